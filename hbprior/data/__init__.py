@@ -1,0 +1,1 @@
+"""Tasks, their encodings as numbers, files, and the simulator."""

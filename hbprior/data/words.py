@@ -1,0 +1,155 @@
+"""Documents as binary bags of words or stems."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from itertools import count
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+import regex
+from scipy import sparse
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from hbprior.data.encoding import Encoding, with_intercept
+from hbprior.data.features import Features, as_documents, as_features, is_text
+from hbprior.gaussian.covariance import Matrix
+from hbprior.messages import InputError, listing
+
+_LONGEST_WORD = 40
+_ASCII_WORD = regex.compile(r"[a-z]{2,}")
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
+# These scripts put no spaces between words, so overlapping pairs of characters stand in.
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]+")
+_CONTRACTION_PIECES = {"ll", "ve", "don", "doesn", "didn", "isn", "aren", "wasn", "wouldn"}
+STOP_WORDS = ENGLISH_STOP_WORDS | _CONTRACTION_PIECES
+
+
+def words_in(document: str) -> list[str]:
+    if document.isascii():
+        return _ASCII_WORD.findall(document.lower())
+    text = unicodedata.normalize("NFKC", document).lower()
+    runs = _UNSPACED.findall(text)
+    pairs = [run[start : start + 2] for run in runs for start in range(max(len(run) - 1, 1))]
+    return _WORD.findall(_UNSPACED.sub(" ", text)) + pairs
+
+
+@cache
+def _stemmer() -> Any:
+    from nltk.stem import PorterStemmer  # slow to import, and tables never need it
+
+    return PorterStemmer()
+
+
+@lru_cache(maxsize=500_000)
+def stem(word: str) -> str:
+    return _stemmer().stem(word, to_lowercase=False)
+
+
+class Bag(NamedTuple):
+    """Which of `words` each document holds, as zeros and ones."""
+
+    presence: sparse.csr_array
+    words: list[str]
+
+    @classmethod
+    def of(cls, documents: Iterable[str]) -> "Bag":
+        ids: dict[str, int] = defaultdict(count().__next__)
+        columns, starts = [], [0]
+        for document in documents:
+            columns.extend(map(ids.__getitem__, dict.fromkeys(words_in(document))))
+            starts.append(len(columns))
+        parts = np.ones(len(columns)), np.array(columns, np.int32), np.array(starts, np.int32)
+        return cls(sparse.csr_array(parts, shape=(len(starts) - 1, len(ids))), list(ids))
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Stems, and for each the readable word that is shown in its place."""
+
+    kind: ClassVar[str] = "vocabulary"
+    stems: tuple[str, ...]
+    words: tuple[str, ...]
+
+    @classmethod
+    def of(cls, bag: Bag, stop_words: frozenset[str] = STOP_WORDS) -> "Vocabulary":
+        """Every stem in the bag, in alphabetical order, shown as its commonest form."""
+        counts = bag.presence.sum(axis=0)
+        forms: dict[str, str] = {}
+        for _, word in sorted(zip(-counts, bag.words, strict=True)):
+            if word not in stop_words and len(word) <= _LONGEST_WORD:
+                forms.setdefault(stem(word), word)
+        stems = tuple(sorted(forms))
+        return cls(stems, tuple(forms[each] for each in stems))
+
+    @classmethod
+    def listed(cls, words: Iterable[str]) -> "Vocabulary":
+        forms: dict[str, str] = {}
+        for word in (unicodedata.normalize("NFKC", str(each)).lower() for each in words):
+            forms.setdefault(stem(word), word)
+        return cls(tuple(forms), tuple(forms.values()))
+
+    def __len__(self) -> int:
+        return len(self.stems)
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return {each: position for position, each in enumerate(self.stems)}
+
+    def find(self, stems: Iterable[str]) -> np.ndarray:
+        """Each stem's position here, or -1."""
+        return np.array([self.position.get(each, -1) for each in stems], dtype=int)
+
+    def select(self, positions: Sequence[int] | np.ndarray) -> "Vocabulary":
+        stems, words = ([part[index] for index in positions] for part in (self.stems, self.words))
+        return Vocabulary(tuple(stems), tuple(words))
+
+    def presence(self, bag: Bag) -> sparse.csr_array:
+        """Which of these stems each document holds."""
+        merged = bag.presence @ selection(self.find(map(stem, bag.words)), len(self))
+        merged.data[:] = 1
+        return merged
+
+
+def selection(positions: np.ndarray, width: int) -> sparse.csr_array:
+    """The matrix that moves column i to `positions[i]`, and drops it where that is -1."""
+    kept = np.flatnonzero(positions >= 0)
+    entries = np.ones(len(kept)), (kept.astype(np.int32), positions[kept].astype(np.int32))
+    return sparse.csr_array(entries, shape=(len(positions), width))
+
+
+def accept_documents(X: Any) -> pd.Series:
+    if isinstance(X, pd.DataFrame) and X.shape[1] == 1:
+        return as_documents(X.iloc[:, 0], X.columns[0])
+    if not is_text(documents := as_features(X)):
+        columns = f" with columns {listing(X.columns)}" if isinstance(X, pd.DataFrame) else ""
+        raise InputError(
+            f"This prior is for text, but X is a table{columns}. Give the one column that holds "
+            "the documents, or a list of strings."
+        )
+    return documents
+
+
+@dataclass(frozen=True, eq=False)
+class WordEncoding(Encoding):
+    """The binary bag of words over a fixed vocabulary."""
+
+    kind = "words"
+    vocabulary: Vocabulary
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.vocabulary.words
+
+    def verify(self) -> None:
+        if len(self.vocabulary.position) != len(self.names):
+            raise ValueError("its stems do not match its words")
+
+    def accept(self, X: Any) -> Features:
+        return accept_documents(X)
+
+    def encode(self, X: Features) -> Matrix:
+        return with_intercept(self.vocabulary.presence(Bag.of(X)))

@@ -1,0 +1,73 @@
+"""What a user could do without a learned prior. Each baseline is run at many settings."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from hbprior.data.encoding import with_intercept
+from hbprior.data.features import is_text, take
+from hbprior.data.tasks import Tasks
+from hbprior.data.words import words_in
+from hbprior.evaluation.episodes import Trial
+from hbprior.gaussian import posterior
+from hbprior.gaussian.batch import fit_many
+from hbprior.gaussian.covariance import Matrix, squared_lengths
+from hbprior.gaussian.distributions import Gaussian
+from hbprior.prior.prior import Prior
+
+ALONE, POOLED, SHRUNK = "alone", "pooled", "shrunk"
+
+# Prior variances of a typical row's logit, and of the intercept.
+_TABLE_GRID = tuple(product((0.03, 0.3, 1, 3, 10, 30), (0.1, 1, 10)))
+_TEXT_GRID = tuple(product((1, 10, 100, 1000), (1,)))
+_POOLED_VARIANCE = 10
+
+
+def baseline_rows(tasks: Tasks, old: np.ndarray, trials: Sequence[Trial], prior: Prior) -> Matrix:
+    """Every row, encoded without the test rows' help: as the prior does, or by TF-IDF."""
+    if not is_text(tasks.X):
+        return prior.encoding.encode(tasks.X)
+
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    seen = [tasks.members[trial.task][trial.pool] for trial in trials]
+    seen += [tasks.members[task] for task in old]
+    vectoriser = TfidfVectorizer(analyzer=words_in, sublinear_tf=True)
+    vectoriser.fit(pd.concat([take(tasks.X, np.concatenate(seen)), pd.Series(["placeholder"])]))
+    return with_intercept(vectoriser.transform(tasks.X)).tocsr()
+
+
+def baseline_logits(
+    tasks: Tasks, rows: Matrix, old: np.ndarray, trials: Sequence[Trial], sizes: Sequence[int]
+) -> Iterator[tuple[str, int, list[np.ndarray]]]:
+    """For each baseline and setting, each trial's test logits as (episodes, sizes, rows)."""
+    width, old_rows = rows.shape[1], np.concatenate([tasks.members[task] for task in old])
+    typical_length = max(squared_lengths(rows[old_rows]).mean() - 1, 1e-6)
+    held_out = [tasks.members[trial.task] for trial in trials]
+    labelled = [
+        members[train[:size]]
+        for members, trial in zip(held_out, trials, strict=True)
+        for train, size in product(trial.train, sizes)
+    ]
+    task_rows = [rows[members] for members in held_out]
+
+    def test_logits(weights: np.ndarray) -> list[np.ndarray]:
+        logits = []
+        for own_rows, trial, own in zip(task_rows, trials, np.split(weights, len(trials)), strict=True):
+            every = (own_rows @ own.T).T.reshape(len(trial.train), len(sizes), -1)
+            logits.append(np.take_along_axis(every, trial.test[:, None], axis=2))
+        return logits
+
+    centres = {ALONE: np.zeros(width)}
+    if tasks.schema.shared:
+        weak = Gaussian.isotropic(width, _POOLED_VARIANCE / typical_length, 100)
+        pooled = posterior.fit(weak, rows[old_rows], tasks.y[old_rows], np.ones(len(old_rows)))
+        centres[SHRUNK] = pooled.mode[:, 0]
+        yield POOLED, 0, test_logits(np.broadcast_to(centres[SHRUNK], (len(labelled), width)))
+    grid = _TEXT_GRID if is_text(tasks.X) else _TABLE_GRID
+    for (name, centre), (setting, (spread, intercept)) in product(centres.items(), enumerate(grid)):
+        variances = np.append(np.full(width - 1, spread / typical_length), intercept)
+        weights, _ = fit_many(Gaussian.diagonal(variances, centre), rows, tasks.y, labelled)
+        yield name, setting, test_logits(weights)

@@ -1,0 +1,55 @@
+"""From each task's scores to learning curves, paired tests and calibration."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from hbprior.evaluation.scoring import METRICS
+
+
+def learning_curves(scores: pd.DataFrame) -> pd.DataFrame:
+    """Means over tasks with 95% intervals: a line for each model and label count."""
+    grouped = scores.groupby(["model", "n_labels"], sort=False)
+    curves = grouped.size().to_frame("n_tasks")
+    for metric in METRICS:
+        mean, margin = grouped[metric].mean(), _margin(grouped[metric].sem(), grouped[metric].count())
+        ceiling = np.inf if metric == "log_loss" else 1
+        curves[metric] = mean
+        curves[f"{metric}_low"] = (mean - margin).clip(lower=0)
+        curves[f"{metric}_high"] = (mean + margin).clip(upper=ceiling)
+    return curves.reset_index()
+
+
+def paired_tests(scores: pd.DataFrame, model: str) -> pd.DataFrame:
+    """`model` minus each other model over tasks, and a one-tailed t test that it is better."""
+    keys = ["model", "n_labels", "task"]
+    long = scores.melt(keys, list(METRICS), var_name="metric")
+    own = long[long["model"] == model].drop(columns="model")
+    pairs = long[long["model"] != model].merge(own, on=[*keys[1:], "metric"], suffixes=("", "_own"))
+    pairs = pairs.assign(difference=pairs["value_own"] - pairs["value"])
+    grouped = pairs.rename(columns={"model": "baseline"}).groupby(
+        ["baseline", "metric", "n_labels"], sort=False
+    )["difference"]
+    tests = grouped.mean().to_frame()
+    error, count = grouped.sem(), grouped.count()
+    tests["low"] = tests["difference"] - _margin(error, count)
+    tests["high"] = tests["difference"] + _margin(error, count)
+    worse = np.where(tests.index.get_level_values("metric") == "auc", -1, 1) * tests["difference"]
+    tests["p_value"] = stats.t.cdf(worse / error.clip(lower=1e-12), count - 1)
+    return tests.reset_index()
+
+
+def calibration(bins: pd.DataFrame) -> pd.DataFrame:
+    """For each tenth of the probability scale, the mean prediction and the share that came true."""
+    shares = bins[["predicted", "observed"]].div(bins["count"], axis=0)
+    return bins.drop(columns="bin").assign(**shares)
+
+
+def calibration_error(table: pd.DataFrame) -> pd.Series:
+    """The expected calibration error at each label count."""
+    gaps = (table["predicted"] - table["observed"]).abs() * table["count"]
+    return gaps.groupby(table["n_labels"]).sum() / table.groupby("n_labels")["count"].sum()
+
+
+def _margin(standard_error: pd.Series, count: pd.Series) -> pd.Series:
+    return standard_error * stats.t.ppf(0.975, count - 1)

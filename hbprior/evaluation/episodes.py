@@ -1,0 +1,87 @@
+"""Episodes: a held-out task, a few of its labels to fit on, and other rows to test on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hbprior.data.features import is_text
+from hbprior.data.tasks import Tasks
+from hbprior.messages import InputError
+
+FEWEST_TEST_ROWS = 6
+_MOST_TEST_ROWS = 1000
+_SIZES = (2, 4, 8, 16, 32)
+
+
+class Trial(NamedTuple):
+    """Episodes on one task. Each is a row of `train` and of `test`, as positions in the task.
+
+    Fewer labels are a prefix of more. `pool` is what a prior may see unlabelled.
+    """
+
+    task: int
+    pool: np.ndarray
+    train: np.ndarray
+    test: np.ndarray
+
+
+def capacities(tasks: Tasks) -> np.ndarray:
+    """How many labels each task can spare."""
+    sizes = np.array([len(rows) for rows in tasks.members])
+    spare = sizes - FEWEST_TEST_ROWS
+    return np.minimum(spare, sizes // 2) if is_text(tasks.X) else spare
+
+
+def choose_sizes(tasks: Tasks, sizes: Sequence[int] | None) -> list[int]:
+    """By default, the label counts that at least half of the usable tasks can spare."""
+    spare = capacities(tasks)
+    if sizes is None:
+        typical = np.median(spare[spare >= 2]) if (spare >= 2).any() else 2
+        sizes = [size for size in _SIZES if size <= typical]
+    if not len(sizes) or min(sizes) < 0 or max(sizes) < 1:
+        raise InputError(f"sizes is {list(sizes)}. Give label counts, such as 2, 8 and 32.")
+    if (spare >= max(sizes)).sum() < 2:
+        raise InputError(
+            f"Fewer than two tasks can spare {max(sizes)} labels and still leave "
+            f"{FEWEST_TEST_ROWS} rows to test on. Ask for fewer labels (sizes=, --size), or add rows."
+        )
+    return sorted({*map(int, sizes), *([0] if tasks.schema.shared else [])})
+
+
+def draw_folds(
+    tasks: Tasks, largest: int, n_folds: int, n_episodes: int, rng: np.random.Generator
+) -> list[tuple[np.ndarray, list[Trial]]]:
+    """For each fold, the old tasks to learn from and trials on the others."""
+    usable = capacities(tasks) >= largest
+    order = rng.permutation(len(tasks))
+    order = order[np.argsort(~usable[order], kind="stable")]
+    n_folds = min(n_folds, usable.sum())
+    repeats = -(-n_episodes // usable.sum())
+    folds = []
+    for held_out in (np.sort(order[fold::n_folds]) for fold in range(n_folds)):
+        if len(old := np.setdiff1d(order, held_out)) < 2:
+            raise InputError(
+                f"With {len(tasks)} tasks in {n_folds} folds, fewer than two are left to learn "
+                "from. Give at least three tasks, or use more folds."
+            )
+        trials = [draw_trial(tasks, task, largest, repeats, rng) for task in held_out if usable[task]]
+        folds.append((old, trials))
+    return folds
+
+
+def draw_trial(
+    tasks: Tasks, task: int, largest: int, repeats: int, rng: np.random.Generator
+) -> Trial:
+    """A table is tested on all undrawn rows; text on a half that is kept out of the pool too."""
+    y = tasks.y[tasks.members[task]]
+    rows = rng.permutation(len(y))
+    pool = rows[: len(y) // 2] if is_text(tasks.X) else rows
+    orders = np.array([rng.permutation(pool) for _ in range(repeats)])
+    if not tasks.schema.shared:
+        # Whoever names two new classes has an example of each.
+        for order in orders:
+            other = np.argmax(y[order] != y[order[0]]) or 1
+            order[[1, other]] = order[[other, 1]]
+    test = np.tile(rows[len(pool) :], (repeats, 1)) if is_text(tasks.X) else orders[:, largest:]
+    return Trial(task, pool, orders[:, :largest], test[:, :_MOST_TEST_ROWS])

@@ -1,0 +1,139 @@
+"""Would a prior learned from these tasks help a new one?"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.evaluation.curves import calibration, learning_curves, paired_tests
+from hbprior.evaluation.episodes import choose_sizes, draw_folds
+from hbprior.evaluation.scoring import METRICS, score_folds
+from hbprior.evaluation.verdict import PRIOR, verdict
+from hbprior.messages import InputError, listing
+from hbprior.methods.catalogue import choose_method
+from hbprior.methods.method import Method, require
+from hbprior.prior.prior import Prior
+from hbprior.prior.summary import Summarised, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_PLOTS = (*METRICS, "calibration", "tasks", "prior")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Summarised):
+    """The result of `evaluate`. The models are "prior", "alone", "pooled" and "shrunk".
+
+    Attributes:
+        curves: Log loss, error and AUC with 95% intervals, for each model and label count.
+        scores: The same metrics for each held-out task.
+        comparisons: The prior minus each baseline, paired over tasks, with one-tailed p values.
+        calibration: The prior's predictions in ten bins, against what happened.
+    """
+
+    curves: pd.DataFrame
+    scores: pd.DataFrame
+    comparisons: pd.DataFrame
+    calibration: pd.DataFrame
+    _tasks: Tasks
+    _method: Method
+    _random_state: int | None
+
+    @property
+    def verdict(self) -> str:
+        return " ".join(verdict(self.curves, self.comparisons))
+
+    @cached_property
+    def prior(self) -> Prior:
+        """The prior learned from all the tasks, on first use."""
+        return self._method._learn(self._tasks, np.random.default_rng(self._random_state), None)
+
+    def plot(self, kind: str = "log_loss", *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the curves of "log_loss", "error" or "auc"; or "calibration", "tasks" or "prior"."""
+        from hbprior.report import figures
+
+        if kind not in _PLOTS:
+            raise InputError(f"There is no plot {kind!r}. Choose from {listing(_PLOTS)}.")
+        if kind == "calibration":
+            return figures.calibration(self.calibration, ax=ax)
+        if kind == "tasks":
+            return figures.task_changes(self.scores, ax=ax)
+        if kind == "prior":
+            return figures.prior_picture(self.prior.summary().tables, ax=ax)
+        return figures.learning_curves(self.curves, kind, ax=ax)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        from hbprior.evaluation.page import write_report
+
+        write_report(self, path)
+
+    def summary(self) -> Summary:
+        facts = {"method": self._method.name, "held_out_tasks": int(self.curves["n_tasks"].max())}
+        tables = {metric: self._side_by_side(metric) for metric in METRICS}
+        return Summary(self.verdict, facts, tables)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The verdict and every table, in types that JSON can hold."""
+        names = "curves", "comparisons", "calibration", "scores"
+        facts = {"verdict": self.verdict, **self.summary().facts}
+        return Summary("Evaluation", facts, {name: getattr(self, name) for name in names}).to_dict()
+
+    def _side_by_side(self, metric: str) -> pd.DataFrame:
+        table = self.curves.pivot(index="n_labels", columns="model", values=metric)
+        table = table[self.curves["model"].unique()]
+        tests = self.comparisons[self.comparisons["metric"] == metric]
+        for baseline, lines in tests.groupby("baseline", sort=False):
+            table[f"p vs {baseline}"] = lines.set_index("n_labels")["p_value"]
+        return table.rename_axis(index="labels", columns=None).reset_index()
+
+
+def evaluate(
+    X: Any,
+    y: Any,
+    *,
+    task: Any = None,
+    method: str | Method = "auto",
+    labels: str = "auto",
+    positive: Any = None,
+    sizes: Sequence[int] | None = None,
+    folds: int = 5,
+    episodes: int = 200,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+) -> Evaluation:
+    """Hold out tasks in turn, learn a prior from the rest, and test it on a few labels of each.
+
+    The baselines are the new task alone and, for shared labels, all old rows pooled and shrinking
+    to the pooled weights. Their strength is tuned on the test rows, which favours them.
+
+    Args:
+        sizes: The label counts. By default, those of 2, 4, 8, 16 and 32 that most tasks can spare.
+        folds: How many groups the tasks are held out in.
+        episodes: The least number of random draws of labels, over all tasks together.
+
+    The other arguments are those of `learn_prior`.
+    """
+    require(folds >= 2, "folds", folds, "2 or more")
+    require(episodes >= 1, "episodes", episodes, "1 or more")
+    tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
+    method, sizes = choose_method(method, tasks), choose_sizes(tasks, sizes)
+    rng = np.random.default_rng(random_state)
+    drawn = draw_folds(tasks, max(sizes), folds, episodes, rng)
+    scores = score_folds(tasks, drawn, {PRIOR: method}, sizes, rng, n_jobs)
+    return Evaluation(
+        learning_curves(scores.tasks),
+        scores.tasks,
+        paired_tests(scores.tasks, PRIOR),
+        calibration(scores.bins).drop(columns="model"),
+        tasks,
+        method,
+        random_state,
+    )

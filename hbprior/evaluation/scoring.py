@@ -1,0 +1,136 @@
+"""Running priors and baselines on the same episodes, and scoring them."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed, effective_n_jobs
+from scipy import special, stats
+
+from hbprior.data.features import take
+from hbprior.data.tasks import Tasks
+from hbprior.evaluation.baselines import baseline_logits, baseline_rows
+from hbprior.evaluation.episodes import Trial
+from hbprior.messages import track
+from hbprior.methods.method import Method
+from hbprior.prior.prior import Prior
+
+METRICS = ("log_loss", "error", "auc")
+_BINS = 10
+
+
+class Scores(NamedTuple):
+    """`tasks` has a line for each model, label count and task; `bins` holds calibration sums."""
+
+    tasks: pd.DataFrame
+    bins: pd.DataFrame
+    seconds: dict[str, float]
+
+
+def score_folds(
+    tasks: Tasks,
+    folds: Sequence[tuple[np.ndarray, list[Trial]]],
+    methods: Mapping[str, Method],
+    sizes: Sequence[int],
+    rng: np.random.Generator,
+    n_jobs: int | None = None,
+) -> Scores:
+    """Score each method, and each baseline at its best setting for each label count."""
+    jobs = [
+        delayed(_score_fold)(tasks, old, trials, methods, sizes, seed)
+        for (old, trials), seed in zip(folds, rng.integers(2**31, size=len(folds)), strict=True)
+    ]
+    # A generator lets progress show, and not every backend can give one.
+    in_process = effective_n_jobs(n_jobs) == 1
+    results = Parallel(n_jobs, return_as="generator" if in_process else "list")(jobs)
+    parts = list(track(results, "Testing on held-out tasks", len(folds)))
+    seconds = {name: float(np.mean([part.seconds[name] for part in parts])) for name in methods}
+    bins = pd.concat([part.bins for part in parts])
+    bins = bins.groupby(["model", "n_labels", "bin"], as_index=False, sort=True).sum()
+    return Scores(best_settings(pd.concat([part.tasks for part in parts])), bins, seconds)
+
+
+def best_settings(scores: pd.DataFrame) -> pd.DataFrame:
+    keys = ["model", "n_labels", "setting"]
+    losses = scores.groupby(keys, as_index=False, sort=False)["log_loss"].mean()
+    best = losses.loc[losses.groupby(keys[:2], sort=False)["log_loss"].idxmin(), keys]
+    return best.merge(scores).drop(columns="setting")
+
+
+def _score_fold(
+    tasks: Tasks,
+    old: np.ndarray,
+    trials: list[Trial],
+    methods: Mapping[str, Method],
+    sizes: Sequence[int],
+    seed: int,
+) -> Scores:
+    scores, bins, seconds = [], [], {}
+    for name, method in methods.items():
+        started = time.perf_counter()
+        prior = method._learn(tasks.subset(old), np.random.default_rng(seed), None)
+        seconds[name] = time.perf_counter() - started
+        logits = [prior_logits(prior, tasks, trial, sizes) for trial in trials]
+        scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=0))
+        bins.append(_calibration_sums(tasks, trials, sizes, logits).assign(model=name))
+    rows = baseline_rows(tasks, old, trials, prior)
+    for name, setting, logits in baseline_logits(tasks, rows, old, trials, sizes):
+        scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=setting))
+    return Scores(pd.concat(scores), pd.concat(bins), seconds)
+
+
+def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]) -> np.ndarray:
+    """Test logits as (episodes, sizes, rows)."""
+    X, y = tasks.task(trial.task)
+    prior = prior.adapt(take(X, trial.pool))
+    rows = prior.encoding.encode(X)
+    logits = np.empty((len(trial.train), len(sizes), trial.test.shape[1]))
+    for episode, (train, test) in enumerate(zip(trial.train, trial.test, strict=True)):
+        test_rows = rows[test]
+        for column, size in enumerate(sizes):
+            fit = prior._fit(rows[train[:size]], y[train[:size]], np.ones(size))
+            logits[episode, column] = fit.rule.logits(fit.posterior, test_rows)[:, 0]
+    return logits
+
+
+def measure(
+    tasks: Tasks, trials: Sequence[Trial], sizes: Sequence[int], logits: Sequence[np.ndarray]
+) -> pd.DataFrame:
+    """Each task's metrics at each label count, averaged over its episodes."""
+    values = [
+        metrics(scores, _test_labels(tasks, trial)) for trial, scores in zip(trials, logits, strict=True)
+    ]
+    table = pd.DataFrame(np.vstack(values), columns=METRICS)
+    names = [tasks.names[trial.task] for trial in trials for _ in sizes]
+    return table.assign(task=names, n_labels=list(sizes) * len(trials))
+
+
+def metrics(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Log loss, error and AUC along the last axis, averaged over the first."""
+    margins = (2 * y - 1) * logits
+    log_loss = -special.log_expit(margins).mean(axis=(0, -1))
+    error = np.heaviside(-margins, 0.5).mean(axis=(0, -1))
+    n_yes, n_no = y.sum(axis=-1), (1 - y).sum(axis=-1)
+    wins = (stats.rankdata(logits, axis=-1) * y).sum(axis=-1) - n_yes * (n_yes + 1) / 2
+    ranked = np.count_nonzero(n_yes * n_no) or np.nan  # a test set of one class has no AUC
+    auc = (wins / np.maximum(n_yes * n_no, 1)).sum(axis=0) / ranked
+    return np.stack([log_loss, error, auc], axis=-1)
+
+
+def _test_labels(tasks: Tasks, trial: Trial) -> np.ndarray:
+    return tasks.y[tasks.members[trial.task]][trial.test][:, None]
+
+
+def _calibration_sums(
+    tasks: Tasks, trials: Sequence[Trial], sizes: Sequence[int], logits: Sequence[np.ndarray]
+) -> pd.DataFrame:
+    y = np.concatenate([_test_labels(tasks, trial).ravel() for trial in trials])
+    parts = []
+    for column, size in enumerate(sizes):
+        p = special.expit(np.concatenate([each[:, column].ravel() for each in logits]))
+        rows = pd.DataFrame({"predicted": p, "observed": y, "count": 1})
+        sums = rows.groupby(np.minimum(p * _BINS, _BINS - 1).astype(int)).sum()
+        parts.append(sums.reset_index(names="bin").assign(n_labels=size))
+    return pd.concat(parts)

@@ -1,0 +1,1 @@
+"""Gaussians over weights, and logistic regression under them."""

@@ -1,0 +1,82 @@
+"""What every method ends in: a Gaussian over the weights, or a mixture of a few."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from hbprior.gaussian.covariance import Covariance, Diagonal, Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian:
+    """N(`mean`, `scale` · `covariance`). The last weight is the intercept."""
+
+    kind: ClassVar[str] = "gaussian"
+    mean: np.ndarray
+    covariance: Covariance
+    scale: float = 1.0
+
+    @classmethod
+    def diagonal(cls, variances: np.ndarray, mean: np.ndarray | None = None) -> "Gaussian":
+        return cls(np.zeros(len(variances)) if mean is None else mean, Diagonal(variances))
+
+    @classmethod
+    def isotropic(cls, size: int, variance: float, intercept_variance: float) -> "Gaussian":
+        return cls.diagonal(np.append(np.full(size - 1, float(variance)), intercept_variance))
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self.scale * self.covariance.variances
+
+    def whiten(self, rows: Matrix) -> Matrix:
+        whitened = self.covariance.whiten(rows)
+        return whitened if self.scale == 1 else whitened * np.sqrt(self.scale)
+
+    def colour(self, z: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.scale) * self.covariance.colour(z)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Σₖ `shares`ₖ · `components`ₖ.
+
+    If `guarded`, the last component is a vague one that stands for "unlike the old tasks".
+    """
+
+    kind: ClassVar[str] = "mixture"
+    components: tuple[Gaussian, ...]
+    shares: np.ndarray
+    guarded: bool = False
+
+    @classmethod
+    def of(cls, gaussian: Gaussian) -> "Mixture":
+        return cls((gaussian,), np.ones(1))
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.shares @ np.array([each.mean for each in self.components])
+
+    @property
+    def variances(self) -> np.ndarray:
+        mean = self.mean
+        moments = [each.variances + (each.mean - mean) ** 2 for each in self.components]
+        return self.shares @ np.array(moments)
+
+    def covariance_matrix(self) -> np.ndarray:
+        within = [each.scale * each.covariance.to_dense() for each in self.components]
+        offsets = np.array([each.mean for each in self.components]) - self.mean
+        return np.tensordot(self.shares, within, 1) + (offsets.T * self.shares) @ offsets
+
+    def verify(self, width: int) -> None:
+        """Raise ValueError unless this is a distribution over `width` weights."""
+        for each in self.components:
+            if not each.mean.shape == each.variances.shape == (width,) or each.variances.min() < 0:
+                raise ValueError("its Gaussian does not match its columns")
+        if self.shares.shape != (len(self.components),) or not (self.shares > 0).all():
+            raise ValueError("its mixture has no valid shares")
+
+    def without_guard(self) -> "Mixture":
+        if not self.guarded:
+            return self
+        return Mixture(self.components[:-1], self.shares[:-1] / self.shares[:-1].sum())

@@ -1,0 +1,37 @@
+"""The boundary between NumPy and JAX: precision, and shapes that compile rarely."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """Jit `function` to run in float64 and return NumPy arrays.
+
+    The precision is set for each call, so the caller's JAX and other threads are untouched.
+    """
+    jitted = jax.jit(function, static_argnames=static)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with jax.enable_x64(True):
+            return jax.tree.map(np.asarray, jitted(*args, **kwargs))
+
+    return call
+
+
+def padded_size(size: int, *, steps_per_doubling: int = 1, least: int = 8) -> int:
+    """Round up to one of a few sizes, since each new shape compiles again."""
+    size = max(int(size), least)
+    step = max(1, 2 ** ((size - 1).bit_length() - 1) // steps_per_doubling)
+    return -(-size // step) * step
+
+
+def pad(array: np.ndarray, *sizes: int) -> np.ndarray:
+    """Append zeros until the leading axes have `sizes`."""
+    padded = np.zeros(sizes + array.shape[len(sizes) :], dtype=array.dtype)
+    padded[tuple(slice(size) for size in array.shape)] = array
+    return padded

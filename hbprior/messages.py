@@ -1,0 +1,56 @@
+"""How the library speaks: errors, warnings, notes and progress."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from itertools import islice
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+logger = logging.getLogger("hbprior")
+
+
+class InputError(ValueError):
+    """Input that hbprior cannot use. The message gives the cause and the remedy."""
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is needed and not installed."""
+
+    @classmethod
+    def of(cls, extra: str, purpose: str) -> "MissingExtraError":
+        return cls(
+            f"{purpose} needs the optional extra '{extra}'. Install it from hbprior's "
+            f"folder with: pip install '.[{extra}]'"
+        )
+
+
+class HbpriorWarning(UserWarning):
+    """The work went on, but the result may not be what was meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, HbpriorWarning, stacklevel=3)
+
+
+def listing(values: Iterable[Any], most: int = 8) -> str:
+    """Quote the first few values for a message."""
+    plain = [value.item() if hasattr(value, "item") else value for value in values]
+    shown = ", ".join(repr(value)[:60] for value in islice(plain, most))
+    return shown if len(plain) <= most else f"{shown} and {len(plain) - most} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+Tracker = Callable[[Iterable[Any], str, int], Iterable[Any]]
+tracker: ContextVar[Tracker | None] = ContextVar("tracker", default=None)
+
+
+def track(steps: Iterable[T], description: str, total: int) -> Iterable[T]:
+    """Pass long work through the caller's progress display, if one is set."""
+    display = tracker.get()
+    return steps if display is None else display(steps, description, total)

@@ -1,0 +1,135 @@
+"""Forms for Σ, each with a fixed-point step up the evidence and a price for its complexity.
+
+With M = Σₜ ggᵀ and J = Σₜ Jₜ, the evidence is stationary where M = J. The steps multiply by their
+ratio, as in MacKay (1992), which is far faster than EM when each task says little.
+The last weight is the intercept, which is never shrunk toward the slopes.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+# Weak hyperpriors, each as a guess for standardised features and its worth in tasks.
+_SLOPE_VARIANCE, _INTERCEPT_VARIANCE, _GUESS_WORTH = 0.1, 1.0, 1.0
+_COMMON_VARIANCE_WORTH = 4.0
+_PULL_RANGE = 2.0, 1e7
+
+
+class Gradient(NamedTuple):
+    scatter: np.ndarray
+    information: np.ndarray
+    n_tasks: int
+
+
+@dataclass(frozen=True, eq=False)
+class Factored:
+    """Σ = diag(`diagonal`) + FFᵀ, with the slopes' variances shrunk toward their common value."""
+
+    diagonal: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def guess(cls, width: int) -> "Factored":
+        slopes = np.full(width - 1, min(_SLOPE_VARIANCE, 2 / width))
+        return cls(np.append(slopes, _INTERCEPT_VARIANCE), np.empty((width, 0)))
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.diag(self.diagonal) + self.factor @ self.factor.T
+
+    @property
+    def rank(self) -> int:
+        return self.factor.shape[1]
+
+    def step(self, gradient: Gradient) -> "Factored":
+        seen = self.diagonal * np.diag(gradient.scatter)
+        expected = self.diagonal * np.diag(gradient.information)
+        slopes, common = self.diagonal[:-1], 1 / np.mean(1 / self.diagonal[:-1])
+        # All slopes move together first: each alone may say too little to move their common value.
+        growth = _ratio(seen[:-1].sum(), expected[:-1].sum(), _SLOPE_VARIANCE / common)
+        own = _ratio(seen[:-1] / growth, expected[:-1], common / slopes, _COMMON_VARIANCE_WORTH)
+        intercept = _ratio(seen[-1], expected[-1], _INTERCEPT_VARIANCE / self.diagonal[-1])
+        # Halfway, since the whole step would swing from side to side, as in Heron's square root.
+        target = linalg.solve(self._resistance(gradient), gradient.scatter @ self.factor)
+        return Factored(self.diagonal * np.append(growth * own, intercept), (self.factor + target) / 2)
+
+    def with_another_factor(self, gradient: Gradient) -> "Factored | None":
+        """Add the direction in which tasks vary most beyond Σ, if the evidence pays for it."""
+        width, n_tasks = len(self.diagonal), gradient.n_tasks
+        if self.rank + 1 > min(width / 2, n_tasks / 4):
+            return None
+        resistance = self._resistance(gradient)
+        [excess], direction = linalg.eigh(gradient.scatter, resistance, subset_by_index=[width - 1] * 2)
+        column = direction * np.sqrt(n_tasks * max(excess - 1, 0))
+        gain = n_tasks / 2 * (excess - 1 - np.log(max(excess, 1)))
+        if gain <= replace(self, factor=column / np.sqrt(max(excess, 1))).price(gradient):
+            return None
+        return replace(self, factor=np.hstack([self.factor, column]))
+
+    def price(self, gradient: Gradient) -> float:
+        """The Occam factor of F, in nats: how far the tasks narrow each loading from its prior."""
+        reliability = np.einsum("dr,de,er->r", self.factor, gradient.information, self.factor)
+        informed = self.diagonal * np.diag(gradient.information)
+        return np.log1p(np.outer(informed, reliability / gradient.n_tasks)).sum() / 2
+
+    def _resistance(self, gradient: Gradient) -> np.ndarray:
+        return gradient.information + np.diag(1 / self.diagonal)
+
+
+@dataclass(frozen=True, eq=False)
+class Shrunk:
+    """A full Σ, pulled toward `target` as if by `pull` more tasks. The evidence sets the pull."""
+
+    matrix: np.ndarray
+    target: Factored
+    pull: float
+
+    @classmethod
+    def around(cls, target: Factored) -> "Shrunk":
+        return cls(target.matrix, target, 2.0 * len(target.diagonal))
+
+    def step(self, gradient: Gradient) -> "Shrunk":
+        root = np.linalg.cholesky(self.matrix)
+        reliabilities, axes = np.linalg.eigh(root.T @ gradient.information @ root)
+        root = root @ axes
+        unroot = np.linalg.inv(root)
+        seen = root.T @ gradient.scatter @ root + self.pull * unroot @ self.target.matrix @ unroot.T
+        root = root / np.sqrt(reliabilities + self.pull)
+        matrix = root @ seen @ root.T
+        moved = replace(self, matrix=(matrix + matrix.T) / 2)
+
+        informed = self._entry_information(reliabilities, gradient.n_tasks)
+        well_determined = self._free_share * (informed / (informed + self.pull)).sum()
+        pull = np.clip(well_determined / max(moved._distance, 1e-12), *_PULL_RANGE)
+        return replace(moved, pull=float(pull))
+
+    def price(self, gradient: Gradient) -> float:
+        root = np.linalg.cholesky(self.matrix)
+        reliabilities = np.linalg.eigvalsh(root.T @ gradient.information @ root)
+        informed = self._entry_information(reliabilities, gradient.n_tasks)
+        narrowing = self._free_share * np.log1p(informed / self.pull).sum()
+        return self.target.price(gradient) + (self.pull * self._distance + narrowing) / 2
+
+    @property
+    def _distance(self) -> float:
+        """Twice the Kullback–Leibler divergence from the target."""
+        ratios = linalg.eigvalsh(self.target.matrix, self.matrix)
+        return (ratios - 1 - np.log(ratios)).sum()
+
+    @property
+    def _free_share(self) -> float:
+        """The share of Σ's entries that the target has not already fitted."""
+        return max(1 - 2 * (1 + self.target.rank) / (len(self.matrix) + 1), 0.1)
+
+    @staticmethod
+    def _entry_information(reliabilities: np.ndarray, n_tasks: int) -> np.ndarray:
+        products = np.outer(reliabilities, reliabilities).clip(0) / n_tasks
+        return products[np.triu_indices(len(reliabilities))]
+
+
+def _ratio(
+    seen: np.ndarray, expected: np.ndarray, guess: np.ndarray, worth: float = _GUESS_WORTH
+) -> np.ndarray:
+    return (seen + worth * guess) / (expected + worth)

@@ -1,0 +1,1 @@
+"""The Prior interface, the classifier, and the file format."""
