@@ -1,6 +1,7 @@
 """How the library speaks: errors, warnings, notes and progress."""
 
 import logging
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 logger = logging.getLogger("hbprior")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 class InputError(ValueError):
@@ -40,6 +42,11 @@ def listing(values: Iterable[Any], most: int = 8) -> str:
     plain = [value.item() if hasattr(value, "item") else value for value in values]
     shown = ", ".join(repr(value)[:60] for value in islice(plain, most))
     return shown if len(plain) <= most else f"{shown} and {len(plain) - most} more"
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelt out, so that it cannot drive a terminal."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def counted(number: int, noun: str) -> str:

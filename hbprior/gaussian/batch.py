@@ -69,13 +69,13 @@ def fit_many(
 
     weights, converged = np.empty((len(members), rows.shape[1])), np.empty(len(members), bool)
     for batch in batches(rows, y, members):
-        whitened = prior.whiten(batch.rows.reshape(-1, rows.shape[1]))
+        whitened = prior.covariance.whiten(batch.rows.reshape(-1, rows.shape[1]))
         designs, bases = reduce_rows(whitened.reshape(*batch.y.shape, -1))
         problems = logistic.Problem(designs, batch.rows @ prior.mean, batch.y, batch.weight)
         z, done = _map_estimates(problems)
         z = z if bases is None else np.einsum("tkm,tm->tk", bases, z)
         real = len(batch.tasks)
-        weights[batch.tasks] = prior.colour(z[:real].T).T
+        weights[batch.tasks] = prior.covariance.colour(z[:real].T).T
         converged[batch.tasks] = done[:real]
     return prior.mean + weights, converged
 

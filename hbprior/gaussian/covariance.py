@@ -88,12 +88,20 @@ class LowRank(Covariance):
     def variances(self) -> np.ndarray:
         return self.diagonal + (self.factor**2).sum(axis=1)
 
+    @cached_property
+    def _own(self) -> np.ndarray:
+        """The weights that have variance of their own. L leaves out the other, empty, columns."""
+        return np.flatnonzero(self.diagonal)
+
     def whiten(self, rows: Matrix) -> Matrix:
-        return side_by_side(Diagonal(self.diagonal).whiten(rows), rows @ self.factor)
+        own = scale_columns(rows[:, self._own], np.sqrt(self.diagonal[self._own]))
+        return side_by_side(own, rows @ self.factor)
 
     def colour(self, z: np.ndarray) -> np.ndarray:
-        size = len(self.diagonal)
-        return Diagonal(self.diagonal).colour(z[:size]) + self.factor @ z[size:]
+        own, shared = np.split(z, [len(self._own)])
+        weights = self.factor @ shared
+        weights[self._own] += np.sqrt(self.diagonal[self._own])[:, None] * own
+        return weights
 
 
 def correlations(matrix: np.ndarray) -> np.ndarray:

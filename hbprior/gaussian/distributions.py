@@ -5,17 +5,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from hbprior.gaussian.covariance import Covariance, Diagonal, Matrix
+from hbprior.gaussian.covariance import Covariance, Diagonal
 
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
-    """N(`mean`, `scale` · `covariance`). The last weight is the intercept."""
+    """N(`mean`, `covariance`). The last weight is the intercept."""
 
     kind: ClassVar[str] = "gaussian"
     mean: np.ndarray
     covariance: Covariance
-    scale: float = 1.0
 
     @classmethod
     def diagonal(cls, variances: np.ndarray, mean: np.ndarray | None = None) -> "Gaussian":
@@ -24,17 +23,6 @@ class Gaussian:
     @classmethod
     def isotropic(cls, size: int, variance: float, intercept_variance: float) -> "Gaussian":
         return cls.diagonal(np.append(np.full(size - 1, float(variance)), intercept_variance))
-
-    @property
-    def variances(self) -> np.ndarray:
-        return self.scale * self.covariance.variances
-
-    def whiten(self, rows: Matrix) -> Matrix:
-        whitened = self.covariance.whiten(rows)
-        return whitened if self.scale == 1 else whitened * np.sqrt(self.scale)
-
-    def colour(self, z: np.ndarray) -> np.ndarray:
-        return np.sqrt(self.scale) * self.covariance.colour(z)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +48,19 @@ class Mixture:
     @property
     def variances(self) -> np.ndarray:
         mean = self.mean
-        moments = [each.variances + (each.mean - mean) ** 2 for each in self.components]
+        moments = [each.covariance.variances + (each.mean - mean) ** 2 for each in self.components]
         return self.shares @ np.array(moments)
 
     def covariance_matrix(self) -> np.ndarray:
-        within = [each.scale * each.covariance.to_dense() for each in self.components]
+        within = [each.covariance.to_dense() for each in self.components]
         offsets = np.array([each.mean for each in self.components]) - self.mean
         return np.tensordot(self.shares, within, 1) + (offsets.T * self.shares) @ offsets
 
     def verify(self, width: int) -> None:
         """Raise ValueError unless this is a distribution over `width` weights."""
         for each in self.components:
-            if not each.mean.shape == each.variances.shape == (width,) or each.variances.min() < 0:
+            variances = each.covariance.variances
+            if not each.mean.shape == variances.shape == (width,) or variances.min() < 0:
                 raise ValueError("its Gaussian does not match its columns")
         if self.shares.shape != (len(self.components),) or not (self.shares > 0).all():
             raise ValueError("its mixture has no valid shares")

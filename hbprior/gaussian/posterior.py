@@ -56,13 +56,13 @@ class Posterior:
     converged: bool
 
     def logit_variances(self, rows: Matrix) -> np.ndarray:
-        whitened = self.prior.whiten(rows)
+        whitened = self.prior.covariance.whiten(rows)
         seen = as_dense(self.subspace.project(whitened))
         removed = ((seen @ self.explained) * seen).sum(axis=1)
         return np.maximum(squared_lengths(whitened) - removed, 0)
 
     def logit_covariance(self, rows: Matrix) -> np.ndarray:
-        whitened = self.prior.whiten(rows)
+        whitened = self.prior.covariance.whiten(rows)
         seen = as_dense(self.subspace.project(whitened))
         return gram(whitened) - seen @ self.explained @ seen.T
 
@@ -109,7 +109,7 @@ def fit(
     prior: Gaussian, rows: Matrix, y: np.ndarray, weight: np.ndarray, n_classes: int = 2
 ) -> Posterior:
     """Fit labels y ∈ {0, …, n_classes - 1}, in the smaller of the label and weight dimensions."""
-    design, subspace = _reduce(prior.whiten(rows))
+    design, subspace = _reduce(prior.covariance.whiten(rows))
     offset = rows @ prior.mean
     if n_classes == 2 and isinstance(design, np.ndarray) and design.shape[1] <= _LARGEST_HESSIAN:
         return _fit_directly(prior, design, subspace, offset, y, weight)
@@ -154,7 +154,7 @@ def _fit_directly(
     labels = (pad(np.asarray(part, dtype=float), rows) for part in (offset, y, weight))
     found = _laplace(logistic.Problem(pad(design, rows, columns), *labels), np.zeros(columns))
     z = np.column_stack([found.mode, found.mode + found.skew])[:size]
-    weights = prior.mean[:, None] + prior.colour(subspace.lift(z))
+    weights = prior.mean[:, None] + prior.covariance.colour(subspace.lift(z))
     explained = np.eye(size) - found.covariance[:size, :size]
     evidence, converged = float(found.log_evidence), bool(found.converged)
     return Posterior(prior, weights[:, :1], weights[:, 1:], subspace, explained, evidence, converged)
@@ -175,7 +175,7 @@ def _fit_iteratively(
     targets = y[:, None].astype(float) if binary else np.eye(n_classes)[y]
     minimum = matrix_free.solve(design * shrink, offset[:, None], targets, weight)
     z = shrink * np.asarray(minimum.point)
-    mode = prior.mean[:, None] + prior.colour(subspace.lift(z))
+    mode = prior.mean[:, None] + prior.covariance.colour(subspace.lift(z))
 
     p = class_probabilities(offset[:, None] + design @ z)
     curvature = weight * (1 - (p**2).sum(axis=1)) / (2 * (n_classes - 1))

@@ -2,9 +2,11 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar, TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
 
 from hbprior.data.features import is_text
@@ -12,8 +14,10 @@ from hbprior.data.screening import screen
 from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Tasks
 from hbprior.gaussian.covariance import Matrix
-from hbprior.messages import InputError
+from hbprior.messages import InputError, track
 from hbprior.prior.prior import Prior
+
+T = TypeVar("T")
 
 
 class Method(ABC):
@@ -45,6 +49,28 @@ def _check_width(width: int, method: str, most: int) -> None:
             f"There are {width:,} features, and {method!r} takes at most {most:,}. Keep fewer "
             "columns (--features), or for wide data use the method 'ensemble'."
         )
+
+
+def sample_tasks(tasks: Tasks, most: int, rng: np.random.Generator) -> list[int]:
+    """Up to `most` random tasks that have both classes, and rows to spare for testing."""
+    usable = [task for task, rows in enumerate(tasks.members) if np.bincount(tasks.y[rows], minlength=2).min() >= 2]
+    if not usable:
+        raise InputError("No old task has two rows of each class. Give more labelled rows.")
+    return rng.permutation(usable)[:most].tolist()
+
+
+def map_tasks(
+    work: Callable[[int, np.random.Generator], T],
+    positions: Sequence[int],
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    description: str,
+) -> list[T]:
+    """Run `work` on each position through joblib. Each gets its own stream of random numbers."""
+    jobs = map(delayed(work), positions, rng.spawn(len(positions)))
+    # A generator lets progress show, and not every backend can give one.
+    results = Parallel(n_jobs, return_as="generator" if effective_n_jobs(n_jobs) == 1 else "list")
+    return list(track(results(jobs), description, len(positions)))
 
 
 def check_convergence(converged: np.ndarray | bool, what: str) -> None:

@@ -18,7 +18,7 @@ from hbprior.gaussian.covariance import Matrix
 from hbprior.gaussian.runtime import compiled
 
 # Loose, because every solve starts from the last one's answer and ends with a full Newton step.
-_TOLERANCE = 1e-3
+_TOLERANCE = 1e-2
 
 _laplace = compiled(jax.vmap(logistic.laplace, in_axes=(0, 0, None)))
 

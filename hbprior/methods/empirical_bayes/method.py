@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 from hbprior.data.encoding import INTERCEPT
 from hbprior.data.tasks import Tasks
@@ -19,6 +20,7 @@ from hbprior.prior.prior import Origin, Prior
 
 MOST_FEATURES = 1000
 _TASKS_SEARCHED = 2000
+_WORTH_THREADS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,14 +47,16 @@ class EmpiricalBayes(Method):
         # A sample of the tasks is enough to choose the form. All of them then fit it.
         sample = np.sort(rng.permutation(len(tasks))[:_TASKS_SEARCHED])
         evidence = Evidence(rows, tasks.y, [tasks.members[each] for each in sample], n_jobs)
-        estimate = best_estimate(evidence, tasks.schema.shared, self.most_clusters, rng)
-        if len(sample) < len(tasks):
-            estimate = climb(Evidence(rows, tasks.y, tasks.members, n_jobs), estimate)
+        # Idle BLAS threads spin, and on small matrices only take cores from JAX.
+        with threadpool_limits(1 if evidence.width < _WORTH_THREADS else None, "blas"):
+            estimate = best_estimate(evidence, tasks.schema.shared, self.most_clusters, rng)
+            if len(sample) < len(tasks):
+                estimate = climb(Evidence(rows, tasks.y, tasks.members, n_jobs), estimate)
         check_convergence(estimate.statistics.converged, "An old task's fit")
 
-        order = np.argsort(-estimate.shares, kind="stable")
+        means, order = estimate.means, np.argsort(-estimate.shares, kind="stable")
         clusters = tuple(
-            Gaussian(estimate.means[k], Dense(estimate.form.matrix + estimate.uncertainty[k]))
+            Gaussian(means.values[k], Dense(estimate.form.matrix + means.uncertainty[k]))
             for k in order
         )
         summaries = None
@@ -121,7 +125,7 @@ class ClusteredPrior(Prior):
             "factors": self.rank,
             "shrinkage_in_tasks": self.pull,
         }
-        tables = {"effects": self.effects()}
+        _, tables = super()._details()
         if len(clusters.shares) > 1:
             means = np.array([each.mean for each in clusters.components]).T
             names = [f"cluster_{number + 1}" for number in range(means.shape[1])]

@@ -8,38 +8,33 @@ import numpy as np
 
 from hbprior.messages import track
 from hbprior.methods.empirical_bayes.evidence import Evidence, Population, Statistics
+from hbprior.methods.empirical_bayes.means import Means
 from hbprior.methods.empirical_bayes.structure import Factored, Gradient, Shrunk
 
 MOST_CLUSTERS = 6
 _SMALLEST_CLUSTER = 3
 _MOST_STEPS = 50
-_MEAN_INTERCEPT_VARIANCE = 10.0
+_LAPLACE_ERROR = 0.02  # nats a task: a smaller gain may be the approximation's own
+_HOPELESS = 15.0  # nats behind, which freeing the rest of Σ will not make up
 
 Form = TypeVar("Form", Factored, Shrunk)
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate(Generic[Form]):
-    """A population, and what was known when the last step toward it was taken.
-
-    The slopes in μ have the prior N(0, `mean_variance`), and each μ has the posterior covariance
-    `uncertainty`. Tasks with their own labels have μ = 0, marked by a `mean_variance` of 0.
-    """
+    """A population, and the statistics from which the last step toward it was taken."""
 
     shares: np.ndarray
-    means: np.ndarray
+    means: Means
     form: Form
-    mean_variance: float
-    uncertainty: np.ndarray
     statistics: Statistics
     gradient: Gradient
-    mean_price: float
 
     @property
     def net_evidence(self) -> float:
         """The log evidence, with μ, Σ and π integrated out to second order."""
         share_price = (len(self.shares) - 1) / 2 * np.log(self.gradient.n_tasks)
-        prices = self.mean_price + self.form.price(self.gradient) + share_price
+        prices = self.means.price + self.form.price(self.gradient) + share_price
         return self.statistics.log_evidence - prices
 
 
@@ -47,39 +42,49 @@ def best_estimate(
     evidence: Evidence, shared: bool, most_clusters: int, rng: np.random.Generator
 ) -> Estimate[Shrunk]:
     most_clusters = min(most_clusters, evidence.n_tasks // (_SMALLEST_CLUSTER + 1)) if shared else 1
-    width = evidence.width
-    start = _step(evidence, np.ones(1), np.zeros((1, width)), Factored.guess(width), float(shared))
-    single = best = _fit_covariance(evidence, start)
+    means = Means.starting_at(np.zeros((1, evidence.width)), learned=shared)
+    start = _step(evidence, np.ones(1), means, Factored.guess(evidence.width))
+    factored = _fit_factors(evidence, start)
+    single = best = _fit_full(evidence, factored)
     sizes = range(2, most_clusters + 1)
     for n_clusters in track(sizes, "Looking for clusters of tasks", len(sizes)):
-        candidate = _fit_covariance(evidence, _split(evidence, single, n_clusters, rng))
-        smallest = candidate.statistics.membership.sum(axis=0).min()
-        if candidate.net_evidence <= best.net_evidence or smallest < _SMALLEST_CLUSTER - 0.5:
+        to_beat = factored.net_evidence
+        factored = _fit_factors(evidence, _split(evidence, single, n_clusters, rng), roughly=True)
+        if factored.net_evidence < to_beat - _HOPELESS:
             break
-        best = candidate
+        candidate = _fit_full(evidence, climb(evidence, factored))
+        smallest = candidate.statistics.membership.sum(axis=0).min()
+        if smallest < _SMALLEST_CLUSTER - 0.5 or n_clusters > len(best.shares) + 2:
+            break
+        if candidate.net_evidence > best.net_evidence + _LAPLACE_ERROR * evidence.n_tasks:
+            best = candidate
     return best
 
 
-def climb(evidence: Evidence, estimate: Estimate[Form]) -> Estimate[Form]:
+def climb(evidence: Evidence, estimate: Estimate[Form], roughly: bool = False) -> Estimate[Form]:
     """Step until two steps in a row change the log evidence by a negligible amount."""
-    negligible, calm = 0.02 + 2e-4 * evidence.n_tasks, 0
+    negligible, calm = (0.02 + 4e-4 * evidence.n_tasks) * (5 if roughly else 1), 0
     for _ in range(_MOST_STEPS):
         before = estimate.statistics.log_evidence
-        estimate = _step(
-            evidence, estimate.shares, estimate.means, estimate.form, estimate.mean_variance
-        )
+        estimate = _step(evidence, estimate.shares, estimate.means, estimate.form)
         calm = calm + 1 if abs(estimate.statistics.log_evidence - before) < negligible else 0
         if calm == 2:
             break
     return estimate
 
 
-def _fit_covariance(evidence: Evidence, estimate: Estimate[Factored]) -> Estimate[Shrunk]:
-    estimate = climb(evidence, estimate)
+def _fit_factors(
+    evidence: Evidence, estimate: Estimate[Factored], roughly: bool = False
+) -> Estimate[Factored]:
+    estimate = climb(evidence, estimate, roughly)
     while richer := estimate.form.with_another_factor(estimate.gradient):
-        estimate = climb(evidence, replace(estimate, form=richer))
+        estimate = climb(evidence, replace(estimate, form=richer), roughly)
+    return estimate
+
+
+def _fit_full(evidence: Evidence, estimate: Estimate[Factored]) -> Estimate[Shrunk]:
     full = Shrunk.around(estimate.form)
-    return climb(evidence, _step(evidence, estimate.shares, estimate.means, full, estimate.mean_variance))
+    return climb(evidence, _step(evidence, estimate.shares, estimate.means, full))
 
 
 def _split(
@@ -95,37 +100,14 @@ def _split(
     sizes = np.bincount(groups, minlength=n_clusters) + 1e-3
     means = np.eye(n_clusters)[groups].T @ single.statistics.weights / sizes[:, None]
     form = Factored.guess(evidence.width)
-    return _step(evidence, sizes / sizes.sum(), means, form, single.mean_variance)
+    return _step(evidence, sizes / sizes.sum(), Means.starting_at(means), form)
 
 
-def _step(
-    evidence: Evidence, shares: np.ndarray, means: np.ndarray, form: Form, mean_variance: float
-) -> Estimate[Form]:
-    """One pass over the tasks: a Newton step for each μ, and a fixed-point step for the rest."""
-    statistics = evidence(Population(shares, means, form.matrix))
-    counts = statistics.membership.sum(axis=0) + 1e-9
-    scatter, information = statistics.scatter, statistics.information
-    uncertainty, mean_price = np.zeros_like(information), 0.0
-    if mean_variance:
-        variances = np.append(np.full(evidence.width - 1, mean_variance), _MEAN_INTERCEPT_VARIANCE)
-        uncertainty = np.linalg.inv(information + np.diag(1 / variances))
-        narrowing = np.log(variances).sum() - np.linalg.slogdet(uncertainty)[1]
-        mean_price = (narrowing.sum() + (means**2 / variances).sum()) / 2
-        move = np.einsum("kde,ke->kd", uncertainty, statistics.score - means / variances)
-        means = means + move
-        # Measure the scatter about the new μ, and add back what fitting μ took out of it (REML).
-        left = statistics.score - np.einsum("kde,ke->kd", information, move)
-        added = _outer(left) - _outer(statistics.score) + information @ uncertainty @ information
-        scatter = scatter + added / counts[:, None, None]
-        unknown = np.einsum("kdd->kd", uncertainty)[:, :-1] / mean_variance
-        mean_variance = ((means[:, :-1] ** 2).sum() + 1) / ((1 - unknown).sum() + 1)
-
-    gradient = Gradient(scatter.sum(axis=0), information.sum(axis=0), evidence.n_tasks)
-    shares = (counts + 1) / (counts + 1).sum()
-    return Estimate(
-        shares, means, form.step(gradient), mean_variance, uncertainty, statistics, gradient, mean_price
-    )
-
-
-def _outer(vectors: np.ndarray) -> np.ndarray:
-    return vectors[:, :, None] * vectors[:, None, :]
+def _step(evidence: Evidence, shares: np.ndarray, means: Means, form: Form) -> Estimate[Form]:
+    """One pass over the tasks, and one step for each of π, μ and Σ."""
+    statistics = evidence(Population(shares, means.values, form.matrix))
+    moved = means.step(statistics)
+    scatter = moved.scatter_about(means, statistics)
+    gradient = Gradient(scatter, statistics.information.sum(axis=0), evidence.n_tasks)
+    counts = statistics.membership.sum(axis=0) + 1
+    return Estimate(counts / counts.sum(), moved, form.step(gradient), statistics, gradient)

@@ -72,7 +72,8 @@ class Factored:
         """The Occam factor of F, in nats: how far the tasks narrow each loading from its prior."""
         reliability = np.einsum("dr,de,er->r", self.factor, gradient.information, self.factor)
         informed = self.diagonal * np.diag(gradient.information)
-        return np.log1p(np.outer(informed, reliability / gradient.n_tasks)).sum() / 2
+        narrowing = np.log1p(np.outer(informed, reliability / gradient.n_tasks)).sum()
+        return (narrowing + (self.factor.T**2 / self.diagonal).sum()) / 2
 
     def _resistance(self, gradient: Gradient) -> np.ndarray:
         return gradient.information + np.diag(1 / self.diagonal)
