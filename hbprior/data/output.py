@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import TextIO
 
 import pandas as pd
-import regex
 
-from hbprior.messages import InputError
+from hbprior.messages import InputError, printable
 
 # What a spreadsheet would evaluate. A sign followed only by a number is left alone.
 _FORMULA = r"^(?s:'*(?:[=@\t\r]|[+-].*[^\d\s.,eE%+-]|[+-].*[^eE][+-]))"
-_CONTROL = regex.compile(r"[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]")
 
 
 @contextmanager
@@ -64,8 +62,3 @@ def restore_formulas(cells: pd.Series) -> pd.Series:
     if not marked.any():
         return cells
     return cells.mask(marked & cells.str.contains(_FORMULA), cells.str[1:])
-
-
-def printable(text: object) -> str:
-    """Text with its control characters spelt out, so that it cannot drive a terminal."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))

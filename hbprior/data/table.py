@@ -1,5 +1,6 @@
 """Tables as numbers: scaling, categories, booleans and gaps, all learned from the old tasks."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -239,7 +240,7 @@ def _as_numbers(frame: pd.DataFrame) -> np.ndarray:
 
 def _category(value: Any) -> str:
     whole = isinstance(value, float) and value.is_integer()
-    return str(int(value) if whole else value).strip().casefold()
+    return unicodedata.normalize("NFC", str(int(value) if whole else value)).strip().casefold()
 
 
 def _codes(column: pd.Series, levels: tuple[str, ...]) -> np.ndarray:

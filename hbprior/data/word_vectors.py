@@ -45,3 +45,11 @@ class WordVectors:
 @cache
 def word_vectors() -> WordVectors:
     return WordVectors()
+
+
+def require_vectors(fingerprint: str) -> None:
+    if word_vectors().fingerprint != fingerprint:
+        raise InputError(
+            "This prior was learned with other word vectors than those installed. Install the "
+            "wordllama release that it was learned with, or learn it again."
+        )

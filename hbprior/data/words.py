@@ -95,6 +95,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.stems)
 
+    def __add__(self, other: "Vocabulary") -> "Vocabulary":
+        return Vocabulary(self.stems + other.stems, self.words + other.words)
+
     @cached_property
     def position(self) -> dict[str, int]:
         return {each: position for position, each in enumerate(self.stems)}
