@@ -13,7 +13,7 @@ from hbprior.data.words import Vocabulary, WordEncoding
 from hbprior.gaussian.covariance import Dense, Diagonal, LowRank
 from hbprior.gaussian.distributions import Gaussian, Mixture
 from hbprior.messages import InputError, listing
-from hbprior.methods import empirical_bayes, ensemble
+from hbprior.methods import blocks, empirical_bayes, ensemble, pair_covariance
 from hbprior.methods.method import Method
 from hbprior.prior import archive
 from hbprior.prior.classifier import PriorClassifier, SavedClassifier
@@ -22,7 +22,9 @@ from hbprior.prior.prior import NO_LABELS, Origin, Prior
 
 _METHODS: Iterable[type[Method]] = (
     ensemble.Ensemble,
+    pair_covariance.PairCovariance,
     empirical_bayes.EmpiricalBayes,
+    #BM
 )
 METHODS = {method.name: method for method in _METHODS}
 
@@ -31,6 +33,8 @@ _STORED: Iterable[Any] = (
     *(TableEncoding, Vocabulary, WordEncoding, Schema, Origin),
     *(FixedPrior, GaussianPrior, RidgePrior, SavedClassifier),
     *(empirical_bayes.ClusteredPrior, empirical_bayes.TaskSummaries),
+    *(pair_covariance.PairPrior, pair_covariance.Cooccurrence),
+    #BK
 )
 KINDS = {stored.kind: stored for stored in _STORED}
 

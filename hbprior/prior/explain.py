@@ -66,3 +66,12 @@ def _largest_first(terms: pd.DataFrame, top: int | None) -> pd.DataFrame:
     small = (terms.groupby("row").cumcount() >= top) & ~remainder
     terms = terms.assign(feature=terms["feature"].mask(small, OTHERS))
     return terms.groupby(["row", "toward", "feature"], sort=False, as_index=False).sum()
+
+
+def in_words(terms: pd.DataFrame) -> pd.DataFrame:
+    """An explanation as one line for each row, such as "toward yes: rocket +1.20; moon +0.35"."""
+    amounts = terms["contribution"].map("{:+.2f}".format)
+    lines = (terms["feature"].astype("str") + " " + amounts).groupby(terms["row"]).agg("; ".join)
+    by_row = terms.groupby("row")
+    table = pd.DataFrame({"explanation": "toward " + by_row["toward"].first().astype("str") + ": " + lines})
+    return table.join(by_row[[name for name in terms if name.startswith("from_")]].sum())

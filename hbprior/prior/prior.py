@@ -64,7 +64,7 @@ class Prior(Summarised):
 
     def _details(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         """A method's own facts and tables for the summary."""
-        return {}, {"effects": self.effects()}
+        return {}, {"effects": self.effects(), "_standard_effects": self._standard_effects()}
 
     def _similar_tasks(self, rows: Matrix, y: np.ndarray, weight: np.ndarray) -> pd.DataFrame | None:
         """The old tasks ranked by how well they explain these labels, if any were kept."""
@@ -111,19 +111,24 @@ class Prior(Summarised):
         `same_sign` is the share of tasks expected to have the mean effect's sign. The features
         that move predictions most come first.
         """
+        table = self._standard_effects()
+        table[["mean", "spread"]] /= self.encoding.scales[table.index, None]
+        return table.reset_index(drop=True)
+
+    def _standard_effects(self) -> pd.DataFrame:
         mixture = self._mixture(NO_LABELS).without_guard()
         mean, spread = mixture.mean[:-1], np.sqrt(mixture.variances[:-1])
         same_sign = ndtr(np.abs(mean) / np.maximum(spread, 1e-300))
         table = pd.DataFrame(
             {
                 "feature": self.feature_names,
-                "mean": mean / self.encoding.scales,
-                "spread": spread / self.encoding.scales,
+                "mean": mean,
+                "spread": spread,
                 "same_sign": same_sign,
                 "pattern": np.where(same_sign >= 0.95, "shared", "varies"),
             }
         )
-        return table.iloc[np.argsort(-np.hypot(mean, spread), kind="stable")].reset_index(drop=True)
+        return table.iloc[np.argsort(-np.hypot(mean, spread), kind="stable")]
 
     def covariance(self, *, n_labels: int = 10) -> pd.DataFrame:
         """Σ over `feature_names`, in their own units, as used with `n_labels` balanced labels."""

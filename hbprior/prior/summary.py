@@ -8,28 +8,34 @@ from typing import Any
 
 import pandas as pd
 
-from hbprior.data.output import printable
+from hbprior.messages import printable
 
 _SHOWN_ROWS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
+    """A table whose name starts with an underscore is only for drawing."""
+
     title: str
     facts: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
+    @property
+    def listed_tables(self) -> dict[str, pd.DataFrame]:
+        return {name: table for name, table in self.tables.items() if not name.startswith("_")}
+
     def to_dict(self) -> dict[str, Any]:
         """Everything, in types that JSON can hold."""
         tables = {
-            name: json.loads(table.to_json(orient="records")) for name, table in self.tables.items()
+            name: json.loads(table.to_json(orient="records")) for name, table in self.listed_tables.items()
         }
         return {"title": self.title, **self.facts, **tables}
 
     def __repr__(self) -> str:
         lines = [printable(self.title)]
         lines += [f"  {heading(name)}: {shown(value)}" for name, value in self.facts.items()]
-        for name, table in self.tables.items():
+        for name, table in self.listed_tables.items():
             lines += ["", _caption(name, table), _abridged(table).to_string(index=False)]
         return "\n".join(lines)
 
@@ -37,7 +43,7 @@ class Summary:
         parts = [f"<p><b>{escape(self.title)}</b></p><ul>"]
         parts += [f"<li>{heading(name)}: {escape(shown(v))}</li>" for name, v in self.facts.items()]
         parts.append("</ul>")
-        for name, table in self.tables.items():
+        for name, table in self.listed_tables.items():
             parts += [f"<p>{_caption(name, table)}</p>", _abridged(table).to_html(index=False)]
         return "".join(parts)
 
@@ -60,7 +66,7 @@ class Summarised(ABC):
 
 
 def heading(name: str) -> str:
-    return name[:1].upper() + name[1:].replace("_", " ")
+    return (name[:1].upper() if name[1:2].isalpha() else name[:1]) + name[1:].replace("_", " ")
 
 
 def shown(value: Any) -> str:

@@ -1,0 +1,75 @@
+"""Section 5: the scale q for each training-set size, by held-out likelihood on old tasks."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_expit
+
+from hbprior.data.encoding import with_intercept
+from hbprior.data.tasks import draw_labels
+from hbprior.gaussian.batch import fit_many
+from hbprior.gaussian.covariance import Matrix, squared_lengths
+from hbprior.gaussian.distributions import Gaussian
+from hbprior.gaussian.runtime import pad
+
+SIZES = (2, 4, 10, 20, 50, 100)
+INTERCEPT_VARIANCE = 1.0
+_TRAINING_SETS = 12
+_MOST_DOCUMENTS = 600
+_MOST_DOUBLINGS = 12
+
+
+class HeldOut(NamedTuple):
+    """An old task, and a root of the Σ that it would get if it were the target."""
+
+    presence: Matrix
+    y: np.ndarray
+    root: np.ndarray
+
+
+def search_scales(problems: Sequence[HeldOut], rng: np.random.Generator) -> np.ndarray:
+    """q for each of `SIZES`. A size that no task can spare takes the q of the one before."""
+    whitened = []
+    for presence, y, root in problems:
+        kept = draw_labels(y, min(len(y), _MOST_DOCUMENTS), rng)
+        rows = pad(presence[kept] @ root, len(kept), len(root))  # one shape whatever the rank
+        whitened.append((with_intercept(rows), y[kept]))
+    typical = np.mean([squared_lengths(rows[:, :-1]).mean() for rows, _ in whitened])
+    q, scales = 4 / max(typical, 1e-12), []
+    for size in SIZES:
+        if usable := [(rows, y) for rows, y in whitened if len(y) >= 1.5 * size]:
+            q = _ascend(_goodness(usable, size, rng), q)
+        scales.append(q)
+    return np.array(scales)
+
+
+def _goodness(
+    problems: Sequence[tuple[Matrix, np.ndarray]], size: int, rng: np.random.Generator
+) -> Callable[[float], float]:
+    """𝒢(q) = Σ_C g_C(q), with the same training sets at every q."""
+    draws = [[draw_labels(y, size, rng) for _ in range(_TRAINING_SETS)] for _, y in problems]
+
+    def goodness(q: float) -> float:
+        total = 0.0
+        for (rows, y), training_sets in zip(problems, draws, strict=True):
+            prior = Gaussian.isotropic(rows.shape[1], q, INTERCEPT_VARIANCE)
+            weights, _ = fit_many(prior, rows, y, training_sets)
+            likelihood = log_expit((2 * y - 1) * (rows @ weights.T).T)
+            total += np.mean([np.delete(*each).mean() for each in zip(likelihood, training_sets, strict=True)])
+        return total
+
+    return goodness
+
+
+def _ascend(goodness: Callable[[float], float], start: float) -> float:
+    """Multiplicative coordinate ascent, finished by a parabola through the best three points."""
+    at = cache(lambda doublings: goodness(start * 2.0**doublings))
+    best = 0
+    for step in (1, -1):
+        while abs(best) < _MOST_DOUBLINGS and at(best + step) > at(best) + 1e-6:
+            best += step
+    below, above = at(best) - at(best - 1), at(best) - at(best + 1)
+    shift = (below - above) / (below + above) / 2 if min(below, above) > 0 else 0
+    return start * 2.0 ** (best + shift)
