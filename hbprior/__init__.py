@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hbprior.data.files import FileFormat
     from hbprior.data.reading import read_rows, read_tasks
     from hbprior.data.simulate import simulate_meetings
     from hbprior.evaluation.evaluate import Evaluation, evaluate
@@ -24,6 +25,7 @@ _HOMES = {
     "EmpiricalBayes": "methods.empirical_bayes",
     "Ensemble": "methods.ensemble",
     "Evaluation": "evaluation.evaluate",
+    "FileFormat": "data.files",
     "GaussianPrior": "prior.fixed",
     "HbpriorWarning": "messages",
     "InputError": "messages",
@@ -45,6 +47,7 @@ __all__ = [
     "EmpiricalBayes",
     "Ensemble",
     "Evaluation",
+    "FileFormat",
     "GaussianPrior",
     "HbpriorWarning",
     "InputError",

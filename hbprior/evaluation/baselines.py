@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
 from hbprior.data.encoding import with_intercept
 from hbprior.data.features import is_text, take
@@ -20,8 +20,8 @@ from hbprior.prior.prior import Prior
 ALONE, POOLED, SHRUNK = "alone", "pooled", "shrunk"
 
 # Prior variances of a typical row's logit, and of the intercept.
-_TABLE_GRID = tuple(product((0.03, 0.3, 1, 3, 10, 30), (0.1, 1, 10)))
-_TEXT_GRID = tuple(product((1, 10, 100, 1000), (1,)))
+_TABLE_GRID = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30), (0.1, 1, 10)
+_TEXT_GRID = (1, 10, 100, 1000), (1,)
 _POOLED_VARIANCE = 10
 
 
@@ -35,8 +35,8 @@ def baseline_rows(tasks: Tasks, old: np.ndarray, trials: Sequence[Trial], prior:
     seen = [tasks.members[trial.task][trial.pool] for trial in trials]
     seen += [tasks.members[task] for task in old]
     vectoriser = TfidfVectorizer(analyzer=words_in, sublinear_tf=True)
-    vectoriser.fit(pd.concat([take(tasks.X, np.concatenate(seen)), pd.Series(["placeholder"])]))
-    return with_intercept(vectoriser.transform(tasks.X)).tocsr()
+    vectoriser.fit(take(tasks.X, np.concatenate(seen)))
+    return with_intercept(sparse.csr_array(vectoriser.transform(tasks.X)))
 
 
 def baseline_logits(
@@ -60,14 +60,16 @@ def baseline_logits(
             logits.append(np.take_along_axis(every, trial.test[:, None], axis=2))
         return logits
 
-    centres = {ALONE: np.zeros(width)}
+    spreads, intercepts = _TEXT_GRID if is_text(tasks.X) else _TABLE_GRID
+    slopes = np.array(spreads) / typical_length
+    priors = {ALONE: [Gaussian.isotropic(width, *each) for each in product(slopes, intercepts)]}
     if tasks.schema.shared:
         weak = Gaussian.isotropic(width, _POOLED_VARIANCE / typical_length, 100)
         pooled = posterior.fit(weak, rows[old_rows], tasks.y[old_rows], np.ones(len(old_rows)))
-        centres[SHRUNK] = pooled.mode[:, 0]
-        yield POOLED, 0, test_logits(np.broadcast_to(centres[SHRUNK], (len(labelled), width)))
-    grid = _TEXT_GRID if is_text(tasks.X) else _TABLE_GRID
-    for (name, centre), (setting, (spread, intercept)) in product(centres.items(), enumerate(grid)):
-        variances = np.append(np.full(width - 1, spread / typical_length), intercept)
-        weights, _ = fit_many(Gaussian.diagonal(variances, centre), rows, tasks.y, labelled)
-        yield name, setting, test_logits(weights)
+        centre = pooled.mode[:, 0]
+        yield POOLED, 0, test_logits(np.broadcast_to(centre, (len(labelled), width)))
+        # Chelba and Acero (2004): one variance about the pooled weights.
+        priors[SHRUNK] = [Gaussian.diagonal(np.full(width, each), centre) for each in slopes]
+    for name, settings in priors.items():
+        for setting, prior in enumerate(settings):
+            yield name, setting, test_logits(fit_many(prior, rows, tasks.y, labelled)[0])

@@ -55,6 +55,11 @@ class Evaluation(Summarised):
         """The prior learned from all the tasks, on first use."""
         return self._method._learn(self._tasks, np.random.default_rng(self._random_state), None)
 
+    @cached_property
+    def _example(self) -> Prior:
+        """Some priors have little to show until they meet a task's rows."""
+        return self.prior.adapt(self._tasks.task(0)[0])
+
     def plot(self, kind: str = "log_loss", *, ax: "Axes | None" = None) -> "Figure":
         """Draw the curves of "log_loss", "error" or "auc"; or "calibration", "tasks" or "prior"."""
         from hbprior.report import figures
@@ -66,7 +71,7 @@ class Evaluation(Summarised):
         if kind == "tasks":
             return figures.task_changes(self.scores, ax=ax)
         if kind == "prior":
-            return figures.prior_picture(self.prior.summary().tables, ax=ax)
+            return figures.prior_picture(self._example.summary().tables, ax=ax)
         return figures.learning_curves(self.curves, kind, ax=ax)
 
     def report(self, path: str | os.PathLike[str]) -> None:

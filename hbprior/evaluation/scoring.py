@@ -1,20 +1,17 @@
 """Running priors and baselines on the same episodes, and scoring them."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs
 from scipy import special, stats
 
 from hbprior.data.features import take
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.baselines import baseline_logits, baseline_rows
 from hbprior.evaluation.episodes import Trial
-from hbprior.messages import track
-from hbprior.methods.method import Method
+from hbprior.methods.method import Method, map_tasks
 from hbprior.prior.prior import Prior
 
 METRICS = ("log_loss", "error", "auc")
@@ -26,7 +23,6 @@ class Scores(NamedTuple):
 
     tasks: pd.DataFrame
     bins: pd.DataFrame
-    seconds: dict[str, float]
 
 
 def score_folds(
@@ -38,18 +34,16 @@ def score_folds(
     n_jobs: int | None = None,
 ) -> Scores:
     """Score each method, and each baseline at its best setting for each label count."""
-    jobs = [
-        delayed(_score_fold)(tasks, old, trials, methods, sizes, seed)
-        for (old, trials), seed in zip(folds, rng.integers(2**31, size=len(folds)), strict=True)
-    ]
-    # A generator lets progress show, and not every backend can give one.
-    in_process = effective_n_jobs(n_jobs) == 1
-    results = Parallel(n_jobs, return_as="generator" if in_process else "list")(jobs)
-    parts = list(track(results, "Testing on held-out tasks", len(folds)))
-    seconds = {name: float(np.mean([part.seconds[name] for part in parts])) for name in methods}
+
+    def score(fold: int, rng: np.random.Generator) -> Scores:
+        old, trials = folds[fold]
+        priors = {name: each._learn(tasks.subset(old), rng, None) for name, each in methods.items()}
+        return score_priors(tasks, old, trials, priors, sizes)
+
+    parts = map_tasks(score, range(len(folds)), rng, n_jobs, "Testing on held-out tasks")
     bins = pd.concat([part.bins for part in parts])
     bins = bins.groupby(["model", "n_labels", "bin"], as_index=False, sort=True).sum()
-    return Scores(best_settings(pd.concat([part.tasks for part in parts])), bins, seconds)
+    return Scores(best_settings(pd.concat([part.tasks for part in parts])), bins)
 
 
 def best_settings(scores: pd.DataFrame) -> pd.DataFrame:
@@ -59,26 +53,23 @@ def best_settings(scores: pd.DataFrame) -> pd.DataFrame:
     return best.merge(scores).drop(columns="setting")
 
 
-def _score_fold(
+def score_priors(
     tasks: Tasks,
     old: np.ndarray,
     trials: list[Trial],
-    methods: Mapping[str, Method],
+    priors: Mapping[str, Prior],
     sizes: Sequence[int],
-    seed: int,
 ) -> Scores:
-    scores, bins, seconds = [], [], {}
-    for name, method in methods.items():
-        started = time.perf_counter()
-        prior = method._learn(tasks.subset(old), np.random.default_rng(seed), None)
-        seconds[name] = time.perf_counter() - started
+    """Score priors that were learned on the tasks `old`, and the baselines at every setting."""
+    scores, bins = [], []
+    for name, prior in priors.items():
         logits = [prior_logits(prior, tasks, trial, sizes) for trial in trials]
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=0))
         bins.append(_calibration_sums(tasks, trials, sizes, logits).assign(model=name))
     rows = baseline_rows(tasks, old, trials, prior)
     for name, setting, logits in baseline_logits(tasks, rows, old, trials, sizes):
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=setting))
-    return Scores(pd.concat(scores), pd.concat(bins), seconds)
+    return Scores(pd.concat(scores), pd.concat(bins))
 
 
 def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The papers' figures and the benchmarks. Run each as `python -m experiments.NAME`."""

@@ -1,0 +1,116 @@
+"""Finding the data, timing, and writing results."""
+
+import argparse
+import json
+import os
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hbprior.data.output import replacing
+from hbprior.data.sentence_encoder import SentenceEncoder, sentence_encoder
+from hbprior.prior.summary import shown
+
+RESULTS = Path(__file__).parent / "results"
+CACHE = Path(__file__).parent / ".cache"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+TABLES = ("speeddating", "computers", "landmine", "heart")
+
+
+def arguments(description: str | None, *parts: str) -> argparse.Namespace:
+    """Parse `--data`, and which of `parts` to run: by default, all."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", help="the folder with tables/ and text/ (or set HBPRIOR_DATA)")
+    if parts:
+        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parsed = parser.parse_args()
+    if parsed.data:
+        os.environ["HBPRIOR_DATA"] = parsed.data
+    return parsed
+
+
+def data_file(name: str) -> Path:
+    path = Path(os.environ.get("HBPRIOR_DATA", "data"), name)
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing. Give the data folder with --data.")
+    return path
+
+
+def table(name: str) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
+    rows = pd.read_csv(data_file(f"tables/{name}.csv"))
+    return rows.drop(columns=["task", "label"]), rows["label"], rows["task"]
+
+
+def corpus(name: str) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(data_file(f"text/{name}.parquet"))
+    except FileNotFoundError:
+        if name != "newsgroups":
+            raise
+    from sklearn.datasets import fetch_20newsgroups
+
+    posts = fetch_20newsgroups(subset="all", remove=("headers",))
+    return pd.DataFrame({"label": np.array(posts.target_names)[posts.target], "text": posts.data})
+
+
+def paired(documents: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+    """Pair classes at random into a `task` column, within each domain if there are domains."""
+    rng, task_of = np.random.default_rng(seed), {}
+    for _, labels in documents["label"].groupby(documents.get("domain", lambda _: 0)):
+        order = rng.permutation(sorted(labels.unique()))
+        for pair in order[: len(order) // 2 * 2].reshape(-1, 2):
+            task_of |= dict.fromkeys(pair, " vs ".join(sorted(pair)))
+    return documents.assign(task=documents["label"].map(task_of)).dropna(subset="task")
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The median time of `work`."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
+
+
+def publish(name: str, result: pd.DataFrame | Figure) -> None:
+    RESULTS.mkdir(exist_ok=True)
+    if isinstance(result, Figure):
+        result.savefig(RESULTS / f"{name}.png", dpi=90)
+        return
+    result.to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.4g")
+    print(f"\n{name}\n{result.map(shown).to_string(index=False)}", flush=True)
+
+
+@cache
+def minilm() -> SentenceEncoder:
+    """The sentence encoder, with every document that an earlier run encoded."""
+    encoder, store = sentence_encoder(MINILM), CACHE / "minilm.npz"
+    if store.exists():
+        with np.load(store) as saved:
+            encoder.remembered.update(zip(json.loads(saved["texts"].tobytes()), saved["vectors"], strict=True))
+    return encoder
+
+
+def sentence_vectors(documents: pd.Series) -> np.ndarray:
+    """MiniLM's vectors, kept on disk since they take longer than any experiment."""
+    encoder = minilm()
+    known = len(encoder.remembered)
+    vectors = encoder.encode(list(documents))
+    if len(encoder.remembered) > known:
+        CACHE.mkdir(exist_ok=True)
+        texts = np.frombuffer(json.dumps(list(encoder.remembered)).encode(), np.uint8)
+        with replacing(CACHE / "minilm.npz") as scratch:
+            np.savez(scratch, texts=texts, vectors=list(encoder.remembered.values()))
+    return vectors
+
+
+def topics(name: str) -> pd.DataFrame:
+    """A corpus with at most 400 documents of each class."""
+    documents = corpus(name).sample(frac=1, random_state=0)
+    return documents.groupby([key for key in ("task", "label") if key in documents]).head(400)

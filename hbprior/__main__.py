@@ -1,0 +1,3 @@
+from hbprior.cli import main
+
+main()

@@ -1,0 +1,49 @@
+"""The command line. Commands import the library only when they run, so `--help` is instant."""
+
+from typing import Annotated
+
+import typer
+
+import hbprior
+from hbprior.cli import demo, new_task, old_tasks
+from hbprior.cli.terminal import reporting
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hbprior {hbprior.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn a prior from old classification tasks, and fit a new one from a few labels."""
+
+
+for command in (
+    old_tasks.learn,
+    new_task.fit,
+    new_task.predict,
+    new_task.suggest,
+    old_tasks.evaluate,
+    old_tasks.sample,
+    new_task.inspect,
+    demo.demo,
+):
+    app.command()(reporting(command))
+
+
+def main() -> None:
+    app(prog_name="hbprior")

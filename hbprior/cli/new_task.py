@@ -1,0 +1,143 @@
+"""The commands that use a saved file on a new task: fit, predict, suggest and inspect."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import hbprior
+from hbprior.cli import options
+from hbprior.cli.options import CsvOutput, Json, Label, ModelFile, RowsFile, Seed, Text, flags
+from hbprior.cli.terminal import check_output, say, show, write_table
+from hbprior.messages import InputError, counted, track
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_AT_ONCE = 50_000
+_REASONS = 5
+
+
+def _open(name: str) -> Any:
+    is_english = name == "english" and not Path(name).is_file()
+    return hbprior.english_prior() if is_english else hbprior.load(name)
+
+
+@flags(file_format=options.file_format)
+def fit(
+    *,
+    new: Annotated[list[str], Argument(metavar="NEW...", help="The new task's rows, labelled or not.")],
+    prior: Annotated[str, Option(help="A file from learn, or 'english'.")],
+    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
+    label: Label = None,
+    text: Text = None,
+    classes: Annotated[
+        list[str] | None, Option(help="Every class, if the labels may lack one. Repeatable.")
+    ] = None,
+    file_format: Any,
+) -> None:
+    """Adapt a prior to a new task's rows, and fit on those that have a label."""
+    import pandas as pd
+
+    from hbprior.data.cells import identifiers
+
+    check_output(output, [*new, prior])
+    learned = _open(prior)
+    if not isinstance(learned, hbprior.Prior):
+        raise InputError(f"{prior} is a fitted model. Give --prior the file that `learn` wrote.")
+    typed = pd.Series(options.column_names(classes) if len(classes or ()) < 2 else classes, dtype="str")
+    named = list(identifiers(typed, learned.schema.class_of).dropna())
+    reading = {"label": label, "text": text, "classes": named, "file_format": file_format}
+    X, y, cells = hbprior.read_rows(*new, model=learned, **reading)
+    if y.isna().all():
+        raise InputError(
+            f"No row has a label in a column {y.name!r}. Fill some in (`hbprior suggest` picks "
+            "which), or name the column with --label."
+        )
+    model = hbprior.PriorClassifier(learned.adapt(X), classes=named or None).fit(X, y)
+    model.save(output)
+    say(f"Wrote {output}: fitted on {counted(y.count(), 'label')} among {counted(len(cells), 'row')}.")
+
+
+@flags(file_format=options.file_format)
+def predict(
+    *,
+    model: ModelFile,
+    rows: RowsFile,
+    output: CsvOutput = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add what drove each prediction, in log odds.")
+    ] = False,
+    text: Text = None,
+    label: Label = None,
+    file_format: Any,
+) -> None:
+    """Write the rows as CSV, with a prediction and each class's probability."""
+    import pandas as pd
+
+    check_output(output, [model, rows])
+    loaded = _open(model)
+    if explain and isinstance(loaded, hbprior.Prior):
+        raise InputError("--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`.")
+    X, _, cells = hbprior.read_rows(rows, model=loaded, text=text, label=label, file_format=file_format)
+
+    def parts() -> Iterator[pd.DataFrame]:
+        starts = range(0, len(cells), _ROWS_AT_ONCE)
+        for start in track(starts, "Predicting", len(starts)):
+            own = slice(start, start + _ROWS_AT_ONCE)
+            added = _predictions(loaded, X.iloc[own], explain)
+            earlier = {name: f"input_{name}" for name in added}
+            yield pd.concat([cells[own].rename(columns=earlier).reset_index(drop=True), added], axis=1)
+
+    write_table(parts(), output)
+
+
+def _predictions(model: Any, X: Any, explain: bool) -> "pd.DataFrame":
+    import numpy as np
+    import pandas as pd
+
+    from hbprior.prior.explain import in_words
+
+    p = model.predict_proba(X)
+    classes = np.arange(2) if model.classes_ is None else model.classes_
+    table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
+    table.insert(0, "prediction", classes[p.argmax(axis=1)])
+    return table.join(in_words(model.explain(X, top=_REASONS))) if explain else table
+
+
+@flags(file_format=options.file_format)
+def suggest(
+    *,
+    model: ModelFile,
+    rows: RowsFile,
+    n: Annotated[int, Option("-n", help="How many rows to pick.")] = 10,
+    output: CsvOutput = None,
+    text: Text = None,
+    label: Label = None,
+    seed: Seed = 0,
+    file_format: Any,
+) -> None:
+    """Write the rows most worth labelling, with an empty label column to fill in."""
+    from hbprior.data.files import name_key
+
+    check_output(output, [model, rows])
+    loaded = _open(model)
+    X, y, cells = hbprior.read_rows(rows, model=loaded, text=text, label=label, file_format=file_format)
+    if y.notna().all():
+        say("Every row has a label already, so all of them are considered.")
+    else:
+        X, cells = X[y.isna()], cells[y.isna()]
+    chosen = cells.iloc[hbprior.suggest(loaded, X, n=n, random_state=seed)]
+    others = [name for name in chosen if name_key(name) != name_key(y.name)]
+    write_table([chosen[others].assign(**{str(y.name): ""})], output)
+    say(f"Fill in the column {y.name!r}. Then give `hbprior fit` that file, any earlier ones and {rows}.")
+
+
+def inspect(
+    file: Annotated[str, Argument(metavar="FILE", help="A file from learn or fit, or 'english'.")],
+    as_json: Json = False,
+) -> None:
+    """Show what a prior or a model has learned."""
+    summary = _open(file).summary()
+    show(summary, summary.to_dict if as_json else None)

@@ -1,0 +1,185 @@
+"""The commands that read old tasks: learn, evaluate and sample."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from typer import Option
+
+import hbprior
+from hbprior.cli import options
+from hbprior.cli.options import Jobs, Json, Label, Old, Seed, Text, column_names, flags
+from hbprior.cli.terminal import check_output, say, show
+from hbprior.messages import InputError
+
+Names = list[str] | None
+
+
+class Input(NamedTuple):
+    """The old tasks' files, and the flags that say how to read them."""
+
+    sources: list[str]
+    columns: dict[str, Any]
+    positive: list[str]
+    labels: str
+    seed: int
+
+    def read(self) -> dict[str, Any]:
+        """The arguments that `learn_prior`, `evaluate` and `sample` have in common."""
+        from hbprior.data.cells import matching
+
+        X, y, task = hbprior.read_tasks(*self.sources, **self.columns)
+        values = list(y.dropna().unique())
+        positive = [
+            value
+            for typed in matching(self.positive, values)
+            for value in ([typed] if typed in values else matching(column_names([typed]), values))
+        ]
+        relation = {"labels": self.labels, "positive": positive or None}
+        return {"X": X, "y": y, "task": task, "random_state": self.seed, **relation}
+
+
+@flags(file_format=options.file_format)
+def old_input(
+    *,
+    old: Old,
+    task: Annotated[
+        str | None,
+        Option(metavar="COL", help="The column of task ids. [default: task, or one task a file]"),
+    ] = None,
+    label: Label = "label",
+    text: Text = None,
+    ignore: Annotated[Names, Option(metavar="COL", help="A column to leave out. Repeatable.")] = None,
+    features: Annotated[Names, Option(metavar="COL", help="A column to keep. Repeatable.")] = None,
+    category: Annotated[
+        Names, Option(metavar="COL", help="A column of numbers that are categories. Repeatable.")
+    ] = None,
+    positive: Annotated[
+        Names, Option(metavar="VALUE", help="A label value that counts as yes. Repeatable.")
+    ] = None,
+    labels: Annotated[
+        str, Option(help="'shared' if the labels mean the same in every task, 'own' if not.")
+    ] = "auto",
+    seed: Seed = 0,
+    file_format: Any,
+) -> Input:
+    lists = {"ignore": ignore, "features": features, "categories": category}
+    columns = {"task": task, "label": label, "text": text, "file_format": file_format}
+    columns |= {name: column_names(given) for name, given in lists.items()}
+    return Input(old, columns, positive or [], labels, seed)
+
+
+class Choice(NamedTuple):
+    """A method's name, and the settings that flags gave it."""
+
+    name: str
+    settings: dict[str, Any]
+
+    def for_rows(self, X: Any) -> Any:
+        from hbprior.methods.catalogue import method_named
+
+        if not self.settings:
+            return self.name
+        method: Any = method_named(self.name, text=X.ndim == 1, width=X.shape[-1])
+        for setting in self.settings.keys() - {field.name for field in dataclasses.fields(method)}:
+            raise InputError(
+                f"The method {method.name!r} has no use for --{setting.replace('_', '-')}. Leave "
+                "that flag out, or choose another --method."
+            )
+        return method(**self.settings)
+
+
+def method_choice(
+    method: Annotated[
+        str, Option(help="auto, empirical-bayes, ensemble, blocks or pair-covariance.")
+    ] = "auto",
+    encoder: Annotated[
+        str | None, Option(help="For blocks: a sentence encoder's Hugging Face name or folder.")
+    ] = None,
+    background: Annotated[
+        str | None, Option(metavar="FILE", help="For pair-covariance: text to count word pairs in.")
+    ] = None,
+    keep_tasks: Annotated[
+        bool, Option("--keep-tasks", help="For empirical-bayes: keep each task's name and weights.")
+    ] = False,
+) -> Choice:
+    from hbprior.data.reading import read_documents
+
+    documents = list(read_documents(background)) if background else None
+    settings = {"encoder": encoder, "background": documents, "keep_tasks": keep_tasks}
+    return Choice(method, {name: value for name, value in settings.items() if value})
+
+
+@flags(source=old_input, choice=method_choice)
+def learn(
+    *,
+    output: Annotated[Path, Option("--output", "-o", help="The prior file to write.")],
+    source: Input,
+    choice: Choice,
+    jobs: Jobs = None,
+) -> None:
+    """Learn a prior from old tasks."""
+    check_output(output, source.sources)
+    given = source.read()
+    prior = hbprior.learn_prior(**given, method=choice.for_rows(given["X"]), n_jobs=jobs)
+    prior.save(output)
+    say(f"Wrote {output}: {prior._title}.")
+
+
+@flags(source=old_input, choice=method_choice)
+def evaluate(
+    *,
+    source: Input,
+    choice: Choice,
+    report: Annotated[Path | None, Option(help="An HTML page to write.")] = None,
+    as_json: Json = False,
+    size: Annotated[list[int] | None, Option(help="A label count to test. Repeatable.")] = None,
+    folds: Annotated[int, Option(help="How many groups the tasks are held out in.")] = 5,
+    episodes: Annotated[int, Option(help="The least number of draws of labels.")] = 200,
+    jobs: Jobs = None,
+) -> None:
+    """Test on held-out tasks whether a prior helps."""
+    check_output(report, source.sources)
+    given = source.read()
+    design = {"sizes": size or None, "folds": folds, "episodes": episodes, "n_jobs": jobs}
+    result = hbprior.evaluate(**given, method=choice.for_rows(given["X"]), **design)
+    show(result, result.to_dict if as_json else None)
+    if report:
+        result.report(report)
+        say(f"Wrote {report}.")
+
+
+@flags(source=old_input)
+def sample(
+    *,
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    source: Input,
+    model: Annotated[str, Option(help="ensemble or covariance. [default: by the input]", show_default=False)] = "auto",
+    chains: int = 4,
+    warmup: Annotated[int, Option(help="Tuning steps for each chain.")] = 500,
+    draws: Annotated[int, Option(help="Draws for each chain.")] = 1000,
+    target_accept: Annotated[float, Option(help="Raise it to cure divergences.")] = 0.85,
+    words: Annotated[int, Option(help="For text: the size of the vocabulary.")] = 100,
+    rows_per_task: Annotated[
+        int | None, Option(help="Keep at most this many rows of a task. [default: 60 for text]")
+    ] = None,
+    most_tasks: Annotated[int | None, Option(help="Keep at most this many tasks.")] = None,
+    pool: Annotated[
+        str | None, Option(metavar="FILE", help="For text: a new task's documents, for their words.")
+    ] = None,
+    folds: Annotated[int, Option(help="Folds of held-out tasks, each sampled anew; or 0.")] = 3,
+    jobs: Annotated[int, Option(help="How many processes run chains; -1 is one a core.")] = -1,
+) -> None:
+    """Check the point estimates against full Bayes, by NUTS."""
+    from hbprior import hierarchical
+    from hbprior.data.reading import read_documents
+
+    if output.is_file() or not output.parent.is_dir():
+        raise InputError(f"Cannot make the folder {output}. Name one inside a folder that exists.")
+    sampler = {"chains": chains, "warmup": warmup, "draws": draws, "target_accept": target_accept}
+    size = {"words": words, "rows_per_task": rows_per_task, "most_tasks": most_tasks}
+    documents = list(read_documents(pool)) if pool else None
+    posterior = hierarchical.sample(**source.read(), model=model, **sampler, **size, pool=documents, folds=folds, n_jobs=jobs)
+    posterior.save(output)
+    show(f"{posterior.verdict}\n\n{posterior}", None)
+    say(f"Wrote posterior.nc, prior.hbp, comparison.csv and report.html in {output}.")

@@ -1,0 +1,73 @@
+"""Arguments and flags that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import hbprior
+
+Old = Annotated[
+    list[str],
+    Argument(metavar="OLD...", help="Files or folders of old tasks, or - for standard input."),
+]
+ModelFile = Annotated[
+    str, Argument(metavar="MODEL_OR_PRIOR", help="A file from learn or fit, or 'english'.")
+]
+RowsFile = Annotated[str, Argument(metavar="ROWS", help="A file of rows, or - for standard input.")]
+CsvOutput = Annotated[
+    Path | None, Option("--output", "-o", help="The CSV file to write. [default: standard output]")
+]
+Text = Annotated[str | None, Option(metavar="COL", help="The column of documents, used alone.")]
+Label = Annotated[str | None, Option(metavar="COL", help="The column of labels.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+Jobs = Annotated[int | None, Option(min=1, help="How many workers share the work.")]
+
+
+def flags(**groups: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Replace a command's parameter by a group's flags, and pass it what the group makes of them.
+
+    Typer reads flags from a signature, and this saves repeating them in every command.
+    """
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+        @wraps(command)
+        def run(**given: Any) -> Any:
+            taken = {name: {flag: given.pop(flag) for flag in own} for name, own in members.items()}
+            return command(**given, **{name: groups[name](**own) for name, own in taken.items()})
+
+        parameters = [
+            flag.replace(kind=flag.KEYWORD_ONLY)
+            for name, parameter in inspect.signature(command).parameters.items()
+            for flag in members.get(name, {name: parameter}).values()
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {flag.name: flag.annotation for flag in parameters}
+        return run
+
+    return decorate
+
+
+def file_format(
+    encoding: Annotated[str | None, Option(help="The text encoding. [default: detected]")] = None,
+    separator: Annotated[
+        str | None, Option(help="The character between cells, or 'tab'. [default: detected]")
+    ] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark. [default: detected]")] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook to read.")] = None,
+) -> "hbprior.FileFormat":
+    separator = "\t" if separator in ("tab", "\\t") else separator
+    return hbprior.FileFormat(encoding=encoding, separator=separator, decimal=decimal, sheet=sheet)
+
+
+def column_names(given: list[str] | None) -> list[str]:
+    """Names from a repeated flag, each of which may be a list with commas, quoted as in CSV."""
+    import csv
+
+    return [name.strip() for row in csv.reader(given or ()) for name in row if name.strip()]

@@ -1,0 +1,137 @@
+"""Results to standard output; notes, warnings, progress and errors to standard error."""
+
+import json
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from hbprior.messages import InputError, MissingExtraError, logger, printable, tracker
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def say(message: object) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def reporting(command: Callable[..., None]) -> Callable[..., None]:
+    """Run a command so that bad input ends in one message and exit status 2."""
+
+    @wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        try:
+            with _messages_shown_once(), _progress_bars():
+                command(*args, **kwargs)
+            sys.stdout.flush()
+        except (InputError, MissingExtraError) as error:
+            say(f"Error: {error}")
+            raise typer.Exit(2) from error
+        except MemoryError as error:
+            say("Error: Out of memory. Use fewer rows or columns, or a larger machine.")
+            raise typer.Exit(2) from error
+        except BrokenPipeError:  # as under `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            say(f"Error: {error}. Check the path, its permissions and the free space.")
+            raise typer.Exit(2) from error
+
+    return run
+
+
+@contextmanager
+def _messages_shown_once() -> Iterator[None]:
+    said: set[str] = set()
+
+    def once(message: str) -> None:
+        if message not in said:
+            said.add(message)
+            say(message)
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            once(record.getMessage())
+
+    handlers, level = logger.handlers, logger.level
+    logger.handlers = [Notes()]
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: once(f"Warning: {message}")
+            yield
+    finally:
+        logger.handlers = handlers
+        logger.setLevel(level)
+
+
+@contextmanager
+def _progress_bars() -> Iterator[None]:
+    if not sys.stderr.isatty() or tracker.get():
+        yield
+        return
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    progress = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+
+    def show(steps: Iterable[Any], description: str, total: int) -> Iterator[Any]:
+        progress.start()
+        bar = progress.add_task(description, total=total)
+        try:
+            for step in steps:
+                yield step
+                progress.advance(bar)
+        finally:
+            progress.remove_task(bar)
+            if not progress.tasks:
+                progress.stop()
+
+    token = tracker.set(show)
+    try:
+        yield
+    finally:
+        tracker.reset(token)
+        progress.stop()
+
+
+def check_output(output: Path | None, inputs: Sequence[str | Path]) -> None:
+    """Refuse, before any long work, an output that cannot or should not be written."""
+    if output is None:
+        return
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"Cannot write {output}. Name a file in a folder that exists.")
+    if output.is_file() and any(Path(each).exists() and output.samefile(each) for each in inputs):
+        raise InputError(f"{output} is also an input, and would be lost. Choose another output.")
+
+
+def show(result: Any, as_dict: Callable[[], dict[str, Any]] | None) -> None:
+    """Print a summary, or for scripts its JSON."""
+    text = json.dumps(as_dict(), indent=1) if as_dict else str(result)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def write_table(parts: Iterable["pd.DataFrame"], output: Path | None) -> None:
+    from hbprior.data.output import replacing, write_csv
+
+    def write(stream: Any) -> None:
+        for number, part in enumerate(parts):
+            write_csv(part, stream, header=number == 0)
+
+    if output is None or str(output) == "-":
+        sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
+        write(sys.stdout)
+        return
+    with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+        write(stream)
+    say(f"Wrote {output}.")

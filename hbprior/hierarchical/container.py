@@ -1,0 +1,74 @@
+"""ArviZ's container and diagnostics. Every difference between its 0.23 and 1.x is here."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from hbprior.hierarchical.nuts import Draws
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    import arviz as az
+
+_IS_LEGACY = az.__version__.startswith("0.")
+_AXES = {"mu": ["feature"], "sigma": ["feature"], "psi": ["pair_feature"], "weights": ["task", "feature"]}
+
+
+def dataset(values: Mapping[str, np.ndarray], axes: Mapping[str, list[str]], names: Mapping[str, Sequence]) -> xr.Dataset:
+    found = xr.Dataset({name: (["chain", "draw", *axes.get(name, [])], each) for name, each in values.items()})
+    return found.assign_coords({axis: list(names.get(str(axis), range(size))) for axis, size in found.sizes.items()})
+
+
+def container(**groups: xr.Dataset) -> Any:
+    return az.InferenceData(**groups) if _IS_LEGACY else xr.DataTree.from_dict(groups)
+
+
+def with_labels(
+    draws: Draws, arguments: Mapping[str, Any], names: Mapping[str, Sequence], rng: np.random.Generator
+) -> Any:
+    """The draws, with each row's log likelihood and a replicated label for every draw."""
+    X, task, y = (arguments[name] for name in ("X", "task", "y"))
+    weights = draws.values["weights"].astype(np.float32)
+    logits = np.empty((*weights.shape[:2], len(y)), np.float32)
+    for position, rows in pd.Series(task).groupby(task).indices.items():
+        logits[:, :, rows] = weights[:, :, position] @ X[rows].T.astype(np.float32)
+    replicated = rng.random(logits.shape, np.float32) < special.expit(logits)
+    log_likelihood = special.log_expit(np.where(y == 1, logits, -logits))
+    by_row, rows = {"y": ["row"]}, {"row": np.arange(len(y))}
+    return container(
+        posterior=dataset(draws.values | {"weights": weights}, _AXES, names),
+        sample_stats=dataset(draws.statistics, {}, {}),
+        log_likelihood=dataset({"y": log_likelihood}, by_row, {}),
+        posterior_predictive=dataset({"y": replicated.astype(np.int8)}, by_row, {}),
+        observed_data=xr.Dataset({"y": ("row", y)}, rows),
+        constant_data=xr.Dataset({"task_of_row": ("row", task)}, rows),
+    )
+
+
+def convergence(draws: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """R-hat and effective sample sizes of scalar quantities, each given as (chains, draws)."""
+    together = dataset({"all": np.stack(list(draws.values()), axis=-1)}, {"all": ["name"]}, {})
+    with warnings.catch_warnings(action="ignore"):  # short or single chains give NaN
+        columns = {
+            "r_hat": az.rhat(together),
+            "bulk_ess": az.ess(together, method="bulk"),
+            "tail_ess": az.ess(together, method="tail"),
+        }
+    return pd.DataFrame({"name": list(draws)} | {key: each["all"].values for key, each in columns.items()})
+
+
+def leave_one_out(idata: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's expected log predictive density, and its Pareto k."""
+    with warnings.catch_warnings(action="ignore"):  # the page reports high k itself
+        found = az.loo(idata, pointwise=True, reff=1.0)
+    return (found.loo_i if _IS_LEGACY else found.elpd_i).values, found.pareto_k.values
+
+
+def to_netcdf(idata: Any, path: Path) -> None:
+    # Draws are close to noise, so compressing them costs much time and saves little.
+    idata.to_netcdf(str(path), engine="h5netcdf", **({"compress": False} if _IS_LEGACY else {}))

@@ -1,0 +1,188 @@
+"""A sampled posterior: its diagnostics, its predictive prior, and its comparison."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hbprior.data.output import replacing, write_csv
+from hbprior.evaluation.curves import paired_tests
+from hbprior.hierarchical import container
+from hbprior.hierarchical.held_out import BAYES, POINT, Design, held_out_scores
+from hbprior.hierarchical.models import separate_model
+from hbprior.hierarchical.nuts import Draws, run_nuts
+from hbprior.hierarchical.problems import Problem
+from hbprior.hierarchical.verdict import troubles, verdict
+from hbprior.messages import InputError, warn
+from hbprior.prior.prior import Prior
+from hbprior.prior.summary import Summarised, Summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Summarised):
+    """The result of `sample`. `seconds` is how long NUTS took, with compilation."""
+
+    _design: Design
+    _problem: Problem
+    _draws: Draws
+    seconds: float
+
+    @cached_property
+    def idata(self) -> Any:
+        """ArviZ's own container: an InferenceData on 0.23, and a DataTree on 1.x."""
+        problem, rng = self._problem, np.random.default_rng(self._design.seed)
+        draws = self._draws._replace(values=problem.stated(self._draws.values))
+        return container.with_labels(draws, problem.arguments, problem.names, rng)
+
+    @cached_property
+    def alternatives(self) -> dict[str, Any]:
+        """This model, no pooling and complete pooling, ready for `az.compare`."""
+        problem, rng = self._problem, np.random.default_rng(self._design.seed)
+        separate = {name: problem.arguments[name] for name in ("X", "task", "y", "n_tasks")}
+        pooled = separate | {"task": np.zeros_like(separate["task"]), "n_tasks": 1}
+        sampler = self._design.sampler.at_most(chains=2, warmup=300, draws=500)
+        found = {"hierarchical": self.idata}
+        for name, arguments, tasks in (
+            ("no pooling", separate, problem.names["task"]),
+            ("complete pooling", pooled, ["all"]),
+        ):
+            draws = run_nuts(separate_model, arguments, sampler, rng, self._design.n_jobs)
+            found[name] = container.with_labels(draws, arguments, problem.names | {"task": tasks}, rng)
+        return found
+
+    @cached_property
+    def _hyperparameters(self) -> dict[str, np.ndarray]:
+        """Each one's draws, as (chains, draws)."""
+        stated, found = self._problem.stated(self._draws.values), {}
+        del stated["weights"]
+        for variable, draws in stated.items():
+            names = self._problem.names["pair_feature" if variable == "psi" else "feature"]
+            if draws.ndim == 2:
+                found[variable] = draws
+            else:
+                found |= {f"{variable}[{name}]": draws[..., k] for k, name in enumerate(names)}
+        return found
+
+    @cached_property
+    def diagnostics(self) -> pd.DataFrame:
+        """R-hat and effective sample sizes for each hyperparameter."""
+        return container.convergence(self._hyperparameters)
+
+    @property
+    def divergences(self) -> int:
+        return int(self._draws.statistics["diverging"].sum())
+
+    @property
+    def troubles(self) -> list[str]:
+        """What is wrong with the sample, in words, with what to try. Empty if nothing is."""
+        return troubles(self.diagnostics, self._draws.statistics)
+
+    @property
+    def point_prior(self) -> Prior:
+        """The paper's point estimate, learned on the same rows and features."""
+        return self._problem.point
+
+    def to_prior(self) -> Prior:
+        """The predictive distribution of a new task's weights."""
+        values = self._draws.values
+        return self._problem.predictive({name: np.concatenate(values[name]) for name in values})
+
+    def compare(self) -> pd.DataFrame:
+        """The point estimates beside full Bayes, with a line for each `kind` and `name`.
+
+        For a hyperparameter, `low` and `high` bound its 90% posterior interval. For a held-out
+        metric they bound the 95% interval of full Bayes, paired over tasks with the point estimate.
+        """
+        seconds = {"point": self._problem.point_seconds, "posterior": self.seconds}
+        timing = pd.DataFrame([{"kind": "time", "name": "seconds to learn", **seconds}])
+        parts = self._estimates(), self._covariance_lines(), self._held_out_lines(), timing
+        table = pd.concat(parts, ignore_index=True)
+        inside = table["point"].between(table["low"], table["high"]).astype("boolean")
+        return table.assign(inside=inside.mask(table["low"].isna()))
+
+    def _estimates(self) -> pd.DataFrame:
+        lines = []
+        for variable, coordinate, name, point in self._problem.point_estimates():
+            draws = self._hyperparameters[f"{variable}[{coordinate}]" if coordinate else variable]
+            lines.append((variable, name, point, *np.quantile(draws, [0.5, 0.05, 0.95])))
+        return pd.DataFrame(lines, columns=["kind", "name", "point", "posterior", "low", "high"])
+
+    @cached_property
+    def _covariances(self) -> tuple[np.ndarray, np.ndarray]:
+        """The point estimate of Σ, as used with 10 labels, and the predictive one."""
+        counts = np.full(2, 5)
+        point, bayes = (each._mixture(counts) for each in (self.point_prior, self.to_prior()))
+        return point.covariance_matrix()[:-1, :-1], bayes.covariance_matrix()[:-1, :-1]
+
+    def _covariance_lines(self) -> pd.DataFrame:
+        point, bayes = self._covariances
+        cosine = (point * bayes).sum() / np.linalg.norm(point) / np.linalg.norm(bayes)
+        lines = {
+            "name": ["mean variance", "cosine with the point estimate"],
+            "point": [np.diag(point).mean(), 1.0],
+            "posterior": [np.diag(bayes).mean(), cosine],
+        }
+        return pd.DataFrame({"kind": "covariance", **lines})
+
+    @cached_property
+    def _scores(self) -> pd.DataFrame | None:
+        try:
+            return held_out_scores(self._design) if self._design.folds else None
+        except InputError as error:
+            warn(f"No tasks could be held out for the comparison. {error}")
+            return None
+
+    def _held_out_lines(self) -> pd.DataFrame:
+        if self._scores is None:
+            return pd.DataFrame()
+        means = self._scores.groupby(["model", "n_labels"])[["log_loss", "error"]].mean()
+        tests = paired_tests(self._scores, BAYES).query("baseline == @POINT and metric != 'auc'")
+        lines = [
+            {
+                "kind": f"held-out {test.metric.replace('_', ' ')}",
+                "name": f"{test.n_labels} labels",
+                "point": (point := means.loc[(POINT, test.n_labels), test.metric]),
+                "posterior": point + test.difference,
+                "low": point + test.low,
+                "high": point + test.high,
+            }
+            for test in tests.itertuples()
+        ]
+        return pd.DataFrame(lines)
+
+    @property
+    def verdict(self) -> str:
+        return " ".join(verdict(self.troubles, self.compare()))
+
+    def summary(self) -> Summary:
+        facts = {
+            "divergences": self.divergences,
+            "highest_r_hat": round(float(self.diagnostics["r_hat"].max()), 3),
+            "lowest_bulk_ess": float(self.diagnostics["bulk_ess"].min()),
+            "seconds": self.seconds,
+        }
+        title = f"Posterior of the {self._problem.name} model"
+        return Summary(title, facts, {"estimates": self._estimates()})
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        from hbprior.hierarchical.page import write_report
+
+        write_report(self, path)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write posterior.nc, prior.hbp, comparison.csv and report.html: all four, or none."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            names = "posterior.nc", "prior.hbp", "comparison.csv", "report.html"
+            draws, prior, table, page = (stack.enter_context(replacing(Path(folder, name))) for name in names)
+            self.report(page)
+            self.to_prior().save(prior)
+            with table.open("w", encoding="utf-8", newline="") as stream:
+                write_csv(self.compare(), stream)
+            container.to_netcdf(self.idata, draws)

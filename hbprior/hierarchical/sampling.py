@@ -1,0 +1,104 @@
+"""The way in: from a user's old tasks to a sampled posterior."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hbprior.data.features import is_text
+from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.data.words import accept_documents
+from hbprior.hierarchical.held_out import Design
+from hbprior.hierarchical.nuts import Sampler, run_nuts
+from hbprior.hierarchical.problems import PROBLEMS, Problem, Size
+from hbprior.hierarchical.result import Posterior
+from hbprior.messages import InputError, counted, listing, logger, warn
+from hbprior.methods.method import require
+
+MOST_STORED = 200_000_000
+
+
+def sample(
+    X: Any,
+    y: Any,
+    *,
+    task: Any = None,
+    model: str = "auto",
+    labels: str = "auto",
+    positive: Any = None,
+    chains: int = 4,
+    warmup: int = 500,
+    draws: int = 1000,
+    target_accept: float = 0.85,
+    words: int = 100,
+    rows_per_task: int | None = None,
+    most_tasks: int | None = None,
+    pool: Sequence[str] | None = None,
+    folds: int = 3,
+    random_state: int | None = 0,
+    n_jobs: int | None = -1,
+) -> Posterior:
+    """Sample a hierarchical model of the old tasks by NUTS.
+
+    Args:
+        model: "ensemble" for (μ, σ) or "covariance" for (ψ, q). "auto" picks the second for text.
+        chains, warmup, draws, target_accept: NUTS's settings; warmup and draws are for each chain.
+        words: For text, the size of the vocabulary.
+        rows_per_task, most_tasks: Keep only a random sample. For text, 60 rows is the default.
+        pool: For text, a new task's unlabelled documents, which then supply half of the words.
+        folds: How many groups of tasks `compare` holds out, each at the price of a short run; or 0.
+        n_jobs: How many processes run chains. -1 is one for each core.
+
+    The other arguments are those of `learn_prior`.
+    """
+    require(folds == 0 or folds >= 2, "folds", folds, "0, or 2 or more")
+    sampler = Sampler(chains, warmup, draws, target_accept)
+    size = Size(words, rows_per_task, most_tasks, () if pool is None else list(accept_documents(pool)))
+    tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
+    rng = np.random.default_rng(random_state)
+    problem = _problem(tasks, model, size, rng)
+    arguments = problem.arguments
+    n_rows, width = arguments["X"].shape
+    if (stored := chains * draws * (n_rows + len(problem.tasks) * width)) > MOST_STORED:
+        raise InputError(
+            f"The draws would hold {stored:,} numbers, and the limit is {MOST_STORED:,}. Lower "
+            "--draws, --rows-per-task or --most-tasks."
+        )
+    logger.info(
+        "Sampling the %s model on %s: %s of %s, after %s to warm up.",
+        *(problem.name, counted(n_rows, "row"), counted(chains, "chain"), counted(draws, "draw"), warmup),
+    )
+    started = time.perf_counter()
+    found = run_nuts(problem.model, arguments, sampler, rng, n_jobs)
+    design = Design(tasks, problem.name, size, sampler, folds, int(rng.integers(2**31)), n_jobs)
+    posterior = Posterior(design, problem, found, time.perf_counter() - started)
+    for trouble in posterior.troubles:
+        warn(trouble)
+    return posterior
+
+
+def model_arguments(
+    X: Any,
+    y: Any,
+    *,
+    task: Any = None,
+    model: str = "auto",
+    labels: str = "auto",
+    positive: Any = None,
+    words: int = 100,
+    rows_per_task: int | None = None,
+    random_state: int | None = 0,
+) -> dict[str, Any]:
+    """Keyword arguments for `ensemble_model` or `covariance_model`, for a sampler of your own."""
+    tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
+    rng = np.random.default_rng(random_state)
+    return _problem(tasks, model, Size(words, rows_per_task), rng).arguments
+
+
+def _problem(tasks: Tasks, model: str, size: Size, rng: np.random.Generator) -> Problem:
+    if model == "auto":
+        model = "covariance" if is_text(tasks.X) else "ensemble"
+    if model not in PROBLEMS:
+        raise InputError(f"There is no model {model!r}. Choose from {listing(['auto', *PROBLEMS])}.")
+    return PROBLEMS[model](tasks, size, rng)

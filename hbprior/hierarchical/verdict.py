@@ -1,0 +1,70 @@
+"""A sample's health, and what full Bayes changed, in plain words."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from hbprior.messages import counted
+
+_HIGHEST_R_HAT = 1.01
+_LOWEST_ESS = 400
+_LOWEST_ENERGY_SHARE = 0.3
+
+
+def troubles(diagnostics: pd.DataFrame, statistics: Mapping[str, np.ndarray]) -> list[str]:
+    found, by_name = [], diagnostics.set_index("name")
+    if divergences := int(statistics["diverging"].sum()):
+        found.append(
+            f"{counted(divergences, 'draw')} diverged, so part of the posterior may be missed. "
+            "Raise target_accept (--target-accept 0.95)."
+        )
+    if len(statistics["energy"]) == 1:
+        found.append("One chain cannot show that it converged. Run four (--chains 4).")
+    elif (r_hat := by_name["r_hat"].fillna(np.inf)).max() > _HIGHEST_R_HAT:
+        found.append(
+            f"The chains disagree: R-hat is {r_hat.max():.3f} for {r_hat.idxmax()}, above "
+            f"{_HIGHEST_R_HAT}. Run them for longer (--warmup, --draws)."
+        )
+    if (ess := by_name["bulk_ess"].fillna(0)).min() < _LOWEST_ESS:
+        found.append(
+            f"The effective sample size (ESS) is only {ess.min():.0f} for {ess.idxmin()}, below "
+            f"{_LOWEST_ESS}, so intervals are rough. Take more draws (--draws)."
+        )
+    if (share := energy_share(statistics["energy"])) < _LOWEST_ENERGY_SHARE:
+        found.append(
+            f"The sampler crosses the energy range slowly (E-BFMI {share:.2f}). Warm up for longer "
+            "(--warmup), or drop columns that separate the labels."
+        )
+    return found
+
+
+def energy_share(energies: np.ndarray) -> float:
+    """The lowest E-BFMI of any chain."""
+    return float(((np.diff(energies) ** 2).mean(axis=1) / energies.var(axis=1).clip(1e-300)).min())
+
+
+def verdict(troubles: list[str], comparison: pd.DataFrame) -> list[str]:
+    """A headline, then the sentences that support it."""
+    losses = comparison[comparison["kind"] == "held-out log loss"]
+    better, worse = (losses["high"] < losses["point"]).any(), (losses["low"] > losses["point"]).any()
+    headline = {
+        (True, False): "Full Bayes predicts new tasks better than the point estimate.",
+        (False, True): "The point estimate predicts new tasks better than full Bayes.",
+        (True, True): "Full Bayes is better at some label counts, and worse at others.",
+        (False, False): "Full Bayes and the point estimate predict new tasks about equally well.",
+    }[better, worse]
+    sentences = [headline if len(losses) else "No tasks were held out, so predictions were not compared."]
+    if len(losses):
+        pairs = (f"{it.posterior:.3f} against {it.point:.3f} with {it.name}" for it in losses.itertuples())
+        sentences.append(f"On held-out tasks, full Bayes has a log loss of {'; '.join(pairs)}.")
+    estimates = comparison[comparison["kind"].isin(["mu", "sigma", "psi", "q"])]
+    seconds = comparison[comparison["kind"] == "time"].iloc[0]
+    sentences.append(
+        f"Of {len(estimates)} point estimates, {estimates['inside'].sum()} lie inside their 90% "
+        f"posterior interval. Sampling took {seconds['posterior']:.0f} s, and the point estimate "
+        f"{seconds['point']:.1f} s."
+    )
+    if troubles:
+        return ["Do not rely on this sample yet.", *troubles, *sentences]
+    return [*sentences, "The sampler shows no sign of trouble."]
