@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.linear_model import LogisticRegression
 
 from hbprior.data.output import replacing
 from hbprior.data.sentence_encoder import SentenceEncoder, sentence_encoder
@@ -66,6 +67,11 @@ def paired(documents: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
         for pair in order[: len(order) // 2 * 2].reshape(-1, 2):
             task_of |= dict.fromkeys(pair, " vs ".join(sorted(pair)))
     return documents.assign(task=documents["label"].map(task_of)).dropna(subset="task")
+
+
+def logistic_regression(strength: float, **options: object) -> LogisticRegression:
+    """scikit-learn's, with prior variance `strength`."""
+    return LogisticRegression(C=strength, max_iter=1000, **options)
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from hbprior.data.features import Features
 from hbprior.gaussian.covariance import Matrix, scale_columns, side_by_side
@@ -41,6 +42,10 @@ class Encoding(ABC):
         """How many of its own units make one encoded unit, for each named column."""
         return np.ones(len(self.names))
 
+    def readable(self, weights: np.ndarray) -> pd.DataFrame:
+        """Columns of weights in their own units, those that move predictions most first."""
+        return ranked_weights(self.names, weights[:-1], self.scales)
+
     def contributions(self, X: Features, weights: np.ndarray) -> tuple[Matrix, Sequence[str]]:
         """Split each row's logit into named terms. The split is linear in `weights`."""
         return scale_columns(self.encode(X), weights), [*self.names, INTERCEPT]
@@ -54,6 +59,13 @@ class Encoding(ABC):
     def text_columns(self) -> tuple[str, ...]:
         """Those of `columns` that hold categories and must not be parsed as numbers."""
         return ()
+
+
+def ranked_weights(names: Sequence[str], weights: np.ndarray, scales: np.ndarray) -> pd.DataFrame:
+    """`toward` is the position of each weight's column."""
+    feature, toward = np.divmod(np.argsort(-np.abs(weights).ravel(), kind="stable"), weights.shape[1])
+    table = {"feature": np.array(names, dtype=object)[feature], "toward": toward}
+    return pd.DataFrame(table | {"weight": weights[feature, toward] / scales[feature]})
 
 
 def with_intercept(*blocks: Matrix) -> Matrix:

@@ -65,6 +65,11 @@ class Bag(NamedTuple):
         parts = np.ones(len(columns)), np.array(columns, np.int32), np.array(starts, np.int32)
         return cls(sparse.csr_array(parts, shape=(len(starts) - 1, len(ids))), list(ids))
 
+    def take(self, rows: np.ndarray) -> "Bag":
+        presence = self.presence[rows]
+        used = np.unique(presence.indices)
+        return Bag(presence[:, used], [self.words[column] for column in used])
+
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:

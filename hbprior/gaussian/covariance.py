@@ -133,6 +133,13 @@ def as_dense(rows: Matrix) -> np.ndarray:
     return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
+def mostly_filled(rows: Matrix) -> np.ndarray:
+    """The columns that are faster to multiply as a dense block."""
+    if isinstance(rows, np.ndarray):
+        return np.ones(rows.shape[1], dtype=bool)
+    return np.bincount(rows.indices, minlength=rows.shape[1]) > rows.shape[0] / 10
+
+
 def squared_lengths(rows: Matrix) -> np.ndarray:
     if isinstance(rows, np.ndarray):
         return np.einsum("ij,ij->i", rows, rows)

@@ -11,35 +11,39 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.sparse.linalg import cg
+from scipy import sparse
 
-from hbprior.gaussian.covariance import Matrix
+from hbprior.gaussian.covariance import Matrix, as_dense, mostly_filled
 from hbprior.gaussian.logistic import log_loss, slope_and_curvature
 from hbprior.gaussian.newton import Minimum, minimise
 from hbprior.gaussian.runtime import compiled, pad, padded_size
 
 
-class Entries(NamedTuple):
-    """The non-zero entries of a sparse design."""
+class Design(NamedTuple):
+    """The columns that are mostly filled, then the non-zero entries of the others."""
 
+    filled: Array | np.ndarray
     rows: Array | np.ndarray
     columns: Array | np.ndarray
     values: Array | np.ndarray
 
+    def times(self, z: Array) -> Array:
+        thin = self.values[:, None] * z[self.columns]
+        return self.filled @ z[: self.filled.shape[1]] + jax.ops.segment_sum(thin, self.rows, len(self.filled))
+
 
 def solve(design: Matrix, offset: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Minimum:
     """The MAP estimate of z. `y` is a column of 0/1, or a row of indicators for each label."""
-    width = design.shape[1]
-    rows, columns = (padded_size(size, steps_per_doubling=2) for size in design.shape)
-    operator: np.ndarray | Entries
-    if isinstance(design, np.ndarray):
-        operator = pad(design, rows, columns)
-    else:
-        entries = design.tocoo()
-        room = padded_size(entries.nnz, steps_per_doubling=2)
-        operator = Entries(*(pad(part, room) for part in (entries.row, entries.col, entries.data)))
-    start = np.zeros((columns, y.shape[1]))
-    minimum = _solve(operator, pad(offset, rows), pad(y, rows), pad(weight, rows), start)
-    return minimum._replace(point=minimum.point[:width])
+    is_filled = mostly_filled(design)
+    filled, thin = as_dense(design[:, is_filled]), sparse.coo_array(design[:, ~is_filled])
+    sizes = *filled.shape, thin.shape[1], thin.nnz
+    height, n_filled, n_thin, room = (padded_size(size, steps_per_doubling=2) for size in sizes)
+    entries = (pad(part, room) for part in (thin.row, n_filled + thin.col, thin.data))
+    labels = (pad(part, height) for part in (offset, y, weight))
+    start = np.zeros((n_filled + n_thin, y.shape[1]))
+    minimum = _solve(Design(pad(filled, height, n_filled), *entries), *labels, start)
+    places = np.where(is_filled, is_filled.cumsum(), n_filled + (~is_filled).cumsum()) - 1
+    return minimum._replace(point=minimum.point[places])
 
 
 def _binary(logits: Array, y: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
@@ -57,20 +61,10 @@ def _softmax(logits: Array, y: Array) -> tuple[Array, Array, Callable[[Array], A
     return -(y * log_p).sum(axis=1), p - y, curve
 
 
-def _product(design: Array | Entries, z: Array, height: int) -> Array:
-    if not isinstance(design, Entries):
-        return design @ z
-    return jax.ops.segment_sum(design.values[:, None] * z[design.columns], design.rows, height)
-
-
 @compiled
-def _solve(
-    design: Array | Entries, offset: Array, y: Array, weight: Array, start: Array
-) -> Minimum:
+def _solve(design: Design, offset: Array, y: Array, weight: Array, start: Array) -> Minimum:
     likelihood = _binary if y.shape[1] == 1 else _softmax
-
-    def forward(z: Array) -> Array:
-        return _product(design, z, len(y))
+    forward = design.times
 
     def backward(residual: Array) -> Array:
         return jax.linear_transpose(forward, start)(weight[:, None] * residual)[0]

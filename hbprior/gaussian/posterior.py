@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, special
 
 from hbprior.gaussian import logistic, matrix_free
-from hbprior.gaussian.covariance import Matrix, as_dense, squared_lengths
+from hbprior.gaussian.covariance import Matrix, as_dense, mostly_filled, squared_lengths
 from hbprior.gaussian.distributions import Gaussian, Mixture
 from hbprior.gaussian.runtime import compiled, pad, padded_size
 
@@ -120,7 +120,7 @@ def gram(rows: Matrix) -> np.ndarray:
     """XXᵀ, with the columns that are mostly filled multiplied as a dense block."""
     if isinstance(rows, np.ndarray):
         return rows @ rows.T
-    filled = np.bincount(rows.indices, minlength=rows.shape[1]) > rows.shape[0] / 20
+    filled = mostly_filled(rows)
     thin = rows[:, ~filled]
     return gram(rows[:, filled].toarray()) + (thin @ thin.T).toarray()
 

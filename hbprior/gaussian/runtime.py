@@ -1,11 +1,15 @@
 """The boundary between NumPy and JAX: precision, and shapes that compile rarely."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import wraps
 from typing import Any
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
+
+_WORTH_THREADS = 200
 
 
 def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
@@ -21,6 +25,11 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Call
             return jax.tree.map(np.asarray, jitted(*args, **kwargs))
 
     return call
+
+
+def few_blas_threads(width: int = 0) -> AbstractContextManager[Any]:
+    """Idle BLAS threads spin, and on small matrices only take cores from JAX."""
+    return threadpool_limits(1 if width < _WORTH_THREADS else None, "blas")
 
 
 def padded_size(size: int, *, steps_per_doubling: int = 1, least: int = 8) -> int:

@@ -24,7 +24,7 @@ _METHODS: Iterable[type[Method]] = (
     ensemble.Ensemble,
     pair_covariance.PairCovariance,
     empirical_bayes.EmpiricalBayes,
-    #BM
+    blocks.Blocks,
 )
 METHODS = {method.name: method for method in _METHODS}
 
@@ -34,7 +34,7 @@ _STORED: Iterable[Any] = (
     *(FixedPrior, GaussianPrior, RidgePrior, SavedClassifier),
     *(empirical_bayes.ClusteredPrior, empirical_bayes.TaskSummaries),
     *(pair_covariance.PairPrior, pair_covariance.Cooccurrence),
-    #BK
+    *blocks.STORED,
 )
 KINDS = {stored.kind: stored for stored in _STORED}
 

@@ -217,12 +217,10 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
         return Summary(title, prior.facts | facts, tables | prior.tables)
 
     def _weights_table(self) -> pd.DataFrame:
-        favoured = self.classes_[-len(self.coef_) :]
-        size = np.abs(self.coef_ * self.prior_.encoding.scales).ravel()
-        order = np.argsort(-size, kind="stable")
-        toward, feature = np.divmod(order, self.coef_.shape[1])
-        columns = {"feature": self.feature_names_[feature], "toward": favoured[toward]}
-        return pd.DataFrame(columns | {"weight": self.coef_.ravel()[order]})
+        fit = self._fitted
+        table = fit.encoding.readable(fit.rule.mean_weights(fit.posterior))
+        table["toward"] = self.classes_[-len(self.coef_) :][table["toward"]]
+        return table
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior and the encoded labelled rows. Treat the file like the data."""

@@ -12,6 +12,7 @@ from hbprior.prior.prior import Fit
 
 UNCERTAINTY = "(uncertainty)"
 OTHERS = "(all others)"
+_ROUNDING = 1e-12
 
 
 def explain(
@@ -43,9 +44,10 @@ def _terms(fit: Fit, classes: np.ndarray, X: Features) -> pd.DataFrame:
     parts = []
     for column in np.unique(chosen) if len(chosen) else [0]:
         own = np.flatnonzero(chosen == column)
-        amounts, names = fit.encoding.contributions(take(X, own), weights[:, column])
+        amounts, names = fit.prior._contributions(take(X, own), weights[:, column])
         found = sparse.hstack([sparse.coo_array(amounts), sparse.coo_array(pull[own, column, None])])
         found = found.tocoo()
+        found.data[np.abs(found.data) < _ROUNDING] = 0
         found.eliminate_zeros()
         part = {
             "row": own[found.row],

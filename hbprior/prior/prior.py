@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from hbprior.data.encoding import Encoding
-from hbprior.data.features import chunks
+from hbprior.data.features import Features, chunks
 from hbprior.data.tasks import Schema, Tasks
 from hbprior.gaussian.covariance import Matrix
 from hbprior.gaussian.distributions import Mixture
@@ -70,10 +70,14 @@ class Prior(Summarised):
         """The old tasks ranked by how well they explain these labels, if any were kept."""
         return None
 
+    def _contributions(self, X: Features, weights: np.ndarray) -> tuple[Matrix, Sequence[str]]:
+        """Split each row's logit into named terms."""
+        return self.encoding.contributions(X, weights)
+
     def _fit(self, rows: Matrix, y: np.ndarray, weight: np.ndarray, n_classes: int = 2) -> "Fit":
         counts = np.bincount(y, weight, n_classes)
         posterior = fit_mixture(self._mixture(counts), rows, y, weight, n_classes)
-        return Fit(self.encoding, self._rule(counts), posterior, rows, y, weight)
+        return Fit(self, self._rule(counts), posterior, rows, y, weight)
 
     def _unfitted(self) -> "Fit":
         no_rows = np.empty((0, len(self.encoding.names) + 1))
@@ -172,12 +176,16 @@ class Prior(Summarised):
 class Fit:
     """A posterior, the encoded labelled rows behind it, and the means to apply it."""
 
-    encoding: Encoding
+    prior: Prior
     rule: Rule
     posterior: MixturePosterior
     rows: Matrix
     y: np.ndarray
     weight: np.ndarray
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.prior.encoding
 
     def apply(self, compute: Callable[[MixturePosterior, Matrix], np.ndarray], X: Any) -> np.ndarray:
         parts = chunks(self.encoding.accept(X))

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from scipy import special
-from threadpoolctl import threadpool_limits
 
 from hbprior.data.encoding import INTERCEPT
 from hbprior.data.tasks import Tasks
 from hbprior.gaussian.covariance import Dense, Matrix
 from hbprior.gaussian.distributions import Gaussian, Mixture
 from hbprior.gaussian.rules import Averaged, Rule
+from hbprior.gaussian.runtime import few_blas_threads
 from hbprior.methods.empirical_bayes.evidence import Evidence
 from hbprior.methods.empirical_bayes.search import MOST_CLUSTERS, best_estimate, climb
 from hbprior.methods.method import Method, check_convergence, encode_table, require
@@ -20,7 +20,6 @@ from hbprior.prior.prior import Origin, Prior
 
 MOST_FEATURES = 1000
 _TASKS_SEARCHED = 2000
-_WORTH_THREADS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +46,7 @@ class EmpiricalBayes(Method):
         # A sample of the tasks is enough to choose the form. All of them then fit it.
         sample = np.sort(rng.permutation(len(tasks))[:_TASKS_SEARCHED])
         evidence = Evidence(rows, tasks.y, [tasks.members[each] for each in sample], n_jobs)
-        # Idle BLAS threads spin, and on small matrices only take cores from JAX.
-        with threadpool_limits(1 if evidence.width < _WORTH_THREADS else None, "blas"):
+        with few_blas_threads(evidence.width):
             estimate = best_estimate(evidence, tasks.schema.shared, self.most_clusters, rng)
             if len(sample) < len(tasks):
                 estimate = climb(Evidence(rows, tasks.y, tasks.members, n_jobs), estimate)

@@ -1,0 +1,100 @@
+"""Learning ψ: the test log loss of the episodes, differentiated through each one's MAP fit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy.optimize import minimize
+
+from hbprior.gaussian import logistic
+from hbprior.gaussian.runtime import compiled, pad, padded_size
+from hbprior.methods.blocks.episodes import KINDS, Episode
+
+import os
+_TOTAL_VARIANCE = 20.0
+_STEPS = int(os.environ.get("ST", 30))
+_RIDGE = float(os.environ.get("RG", 3e-4)) * np.array([1, 3, 3, 3])
+# Old tasks that separate perfectly would otherwise reward infinite confidence.
+_MISLABELLED = 0.002
+_NEGLIGIBLE_LOSS = float(os.environ.get("NL", 0.02))
+
+
+class Settings(NamedTuple):
+    """log ψ and the log calibration as linear in the context; and the old logit's coefficient."""
+
+    log_psi: Array | np.ndarray
+    log_calibration: Array | np.ndarray
+    trust: Array | np.ndarray
+
+
+def untuned(n_blocks: int, shared: bool) -> Settings:
+    constant = np.eye(len(_RIDGE))[0]
+    variance = (_TOTAL_VARIANCE / 10 if shared else _TOTAL_VARIANCE) / n_blocks
+    return Settings(np.outer(np.full(n_blocks, np.log(variance)), constant), 0 * constant, np.array(1.0 * shared))
+
+
+def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
+    by_size = {len(each.y): [] for each in episodes}  # type: dict[int, list[Episode]]
+    for each in episodes:
+        by_size[len(each.y)].append(each)
+    stacks = [_stacked(group) for group in by_size.values()]
+    ridge = np.concatenate([np.tile(_RIDGE, len(start.log_psi) + 1), _RIDGE[:1]])
+
+    def settings(change: np.ndarray) -> Settings:
+        linear = change[:-1].reshape(-1, len(_RIDGE))
+        return Settings(start.log_psi + linear[:-1], start.log_calibration + linear[-1], start.trust + change[-1])
+
+    def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = ridge @ change**2, 2 * ridge * change
+        for stack in stacks:
+            loss, slopes = _value_and_gradient(settings(change), stack)
+            value += loss / len(stacks)
+            gradient += np.concatenate([part.ravel() for part in slopes]) / len(stacks)
+        return value, gradient
+
+    bounds, options = [(-6, 6)] * len(ridge), {"maxiter": _STEPS, "maxfun": _STEPS + 10}
+    return settings(minimize(objective, 0 * ridge, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
+
+
+def _stacked(episodes: Sequence[Episode]) -> Episode:
+    count = padded_size(len(episodes), steps_per_doubling=4)
+    return Episode(*(pad(np.array(parts), count) for parts in zip(*episodes, strict=True)))
+
+
+def episode_loss(settings: Settings, episode: Episode) -> Array:
+    """The MAP logits are offset + Kα, where α = y - p at the labelled rows."""
+    size = episode.kernels.shape[-1]
+    calibration = jnp.exp(settings.log_calibration @ episode.context)
+    psi = jnp.exp(settings.log_psi @ episode.context)
+    kernel = (psi[:, None, None] * episode.kernels).sum(axis=0)
+    offset = settings.trust / calibration * episode.old_logits
+    alpha = _dual_weights(kernel[:size], offset[:size], episode.y[:size])
+    logits = calibration * (offset[size:] + kernel[size:] @ alpha)
+    targets = _MISLABELLED + (1 - 2 * _MISLABELLED) * episode.y[size:]
+    return episode.weight @ (jax.nn.softplus(logits) - targets * logits)
+
+
+def _dual_weights(kernel: Array, offset: Array, y: Array) -> Array:
+    """Solved without derivatives. One more Newton step from the optimum then has the exact ones."""
+    fixed, identity = lax.stop_gradient(kernel), jnp.eye(len(y))
+    root = jnp.linalg.cholesky(fixed + 1e-6 * (1 + jnp.diag(fixed)) * identity)
+    problem = logistic.Problem(root, lax.stop_gradient(offset), y, jnp.ones(len(y)))
+    z = logistic.map_estimate(problem, jnp.zeros(len(y)), 1e-6).point
+    slope, curvature = logistic.slope_and_curvature(problem.offset + root @ z, y)
+    residual = y - jax.nn.sigmoid(offset - kernel @ slope) + slope
+    return jnp.linalg.solve(identity + curvature[:, None] * fixed, residual) - slope
+
+
+@compiled
+def _value_and_gradient(settings: Settings, episodes: Episode) -> tuple[Array, Settings]:
+    """The mean over kinds of pool of the log of their mean loss, so that each has an equal say."""
+    losses, slopes = lax.map(lambda each: jax.value_and_grad(episode_loss)(settings, each), episodes)
+    member = (episodes.kind == jnp.array(KINDS)[:, None]) * episodes.weight.sum(axis=1)
+    present = member.any(axis=1) / member.any(axis=1).sum()
+    shares = member / jnp.maximum(member.sum(axis=1, keepdims=True), 1e-9)
+    means = shares @ losses + _NEGLIGIBLE_LOSS
+    say = (present / means) @ shares
+    return present @ jnp.log(means), jax.tree.map(lambda each: jnp.tensordot(say, each, 1), slopes)

@@ -1,0 +1,119 @@
+"""Views of a document that need no labels: its words, and its vectors."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hbprior.data.sentence_encoder import SentenceEncoder, sentence_encoder
+from hbprior.data.word_vectors import require_vectors, word_vectors
+from hbprior.data.words import STOP_WORDS, Bag, Vocabulary, stem
+from hbprior.gaussian.covariance import scale_columns, squared_lengths
+from hbprior.messages import InputError
+
+_SAME_ENCODER = 0.999  # cosine between two encoders' vectors for one sentence
+
+
+def inverse_lengths(squared: np.ndarray) -> np.ndarray:
+    """What scales each row to unit length, as a column. A row of zeros stays so."""
+    return np.where(squared > 1e-12, squared, np.inf)[:, None] ** -0.5
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    return rows * inverse_lengths(squared_lengths(rows))
+
+
+def recentred(view: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row about the centre, and the factor that gives it unit length: 0 if it was empty."""
+    moved = view - centre
+    return moved, inverse_lengths(squared_lengths(moved) * view.any(axis=1))
+
+
+class Documents(NamedTuple):
+    """Bags of words, and unit vectors: the static ones, then the sentence encoder's if any."""
+
+    bag: Bag
+    vectors: tuple[np.ndarray, ...]
+
+    def take(self, rows: np.ndarray) -> "Documents":
+        return Documents(self.bag.take(rows), tuple(view[rows] for view in self.vectors))
+
+
+@dataclass(frozen=True, eq=False)
+class Encoders:
+    """The fingerprints of the word vectors and, if there is one, of the sentence encoder."""
+
+    kind: ClassVar[str] = "encoders"
+    word_vectors: str
+    sentence_encoder: str | None = None
+    probe: np.ndarray | None = None
+
+    @classmethod
+    def named(cls, name: str | None) -> "Encoders":
+        if name is None:
+            return cls(word_vectors().fingerprint)
+        name = str(Path(name).resolve()) if Path(name).is_dir() else name
+        return cls(word_vectors().fingerprint, name, sentence_encoder(name).fingerprint)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [word_vectors().size, *([] if self.probe is None else [len(self.probe)])]
+
+    def read(self, texts: Iterable[str]) -> Documents:
+        require_vectors(self.word_vectors)
+        bag = Bag.of(texts := list(texts))
+        static = unit(bag.presence @ word_vectors().of(bag.words))
+        if self.sentence_encoder is None:
+            return Documents(bag, (static,))
+        filled = np.array([bool(text.strip()) for text in texts], dtype=bool)
+        return Documents(bag, (static, self._open().encode(texts) * filled[:, None]))
+
+    def _open(self) -> SentenceEncoder:
+        assert self.probe is not None
+        name = os.environ.get("HBPRIOR_ENCODER") or self.sentence_encoder
+        remedy = "Set HBPRIOR_ENCODER to that encoder's name or folder, or learn the prior again."
+        try:
+            encoder = sentence_encoder(name)
+        except InputError as error:
+            raise InputError(f"This prior needs its sentence encoder. {error} {remedy}") from error
+        found = encoder.fingerprint
+        if found.shape != self.probe.shape or found @ self.probe < _SAME_ENCODER:
+            raise InputError(
+                f"The encoder at {name!r} is not the one that this prior was learned with "
+                f"({self.sentence_encoder!r}). {remedy}"
+            )
+        return encoder
+
+
+@dataclass(frozen=True, eq=False)
+class TfIdf:
+    """Binary TF-IDF over stems. Unknown words count toward a row's unit length."""
+
+    kind: ClassVar[str] = "tf-idf"
+    vocabulary: Vocabulary
+    weights: np.ndarray
+    unknown_weight: float
+
+    @classmethod
+    def of(cls, bag: Bag, *, stop_weight: float, fewest_documents: int = 1) -> "TfIdf":
+        every = Vocabulary.of(bag, stop_words=frozenset())
+        counts = every.presence(bag).sum(axis=0)
+        kept = np.flatnonzero(counts >= fewest_documents)
+        vocabulary, unknown = every.select(kept), 1 + np.log1p(bag.presence.shape[0])
+        weights = (unknown - np.log1p(counts[kept])) * np.where(is_stop(vocabulary), stop_weight, 1)
+        return cls(vocabulary, weights, float(unknown))
+
+    def rows(self, bag: Bag) -> sparse.csr_array:
+        weighted = scale_columns(self.vocabulary.presence(bag), self.weights)
+        unknown = self.vocabulary.find(map(stem, bag.words)) < 0
+        unknown &= np.array([word not in STOP_WORDS for word in bag.words], dtype=bool)
+        squared = squared_lengths(weighted) + self.unknown_weight**2 * (bag.presence @ unknown)
+        return sparse.csr_array(weighted * inverse_lengths(squared))
+
+
+def is_stop(vocabulary: Vocabulary) -> np.ndarray:
+    return np.array([word in STOP_WORDS for word in vocabulary.words], dtype=bool)
