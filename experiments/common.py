@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import resource
 import time
 from collections.abc import Callable
 from functools import cache
@@ -23,16 +24,22 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TABLES = ("speeddating", "computers", "landmine", "heart")
 
 
-def arguments(description: str | None, *parts: str) -> argparse.Namespace:
-    """Parse `--data`, and which of `parts` to run: by default, all."""
+def run(description: str | None, *parts: Callable[[], None]) -> None:
+    """An experiment's command line: run all of `parts`, or those named by `--only`."""
+    by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", help="the folder with tables/ and text/ (or set HBPRIOR_DATA)")
-    if parts:
-        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
     parsed = parser.parse_args()
     if parsed.data:
         os.environ["HBPRIOR_DATA"] = parsed.data
-    return parsed
+    RESULTS.mkdir(exist_ok=True)
+    for name in parsed.only:
+        by_name[name]()
+
+
+def peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def data_file(name: str) -> Path:
@@ -85,7 +92,6 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 
 def publish(name: str, result: pd.DataFrame | Figure) -> None:
-    RESULTS.mkdir(exist_ok=True)
     if isinstance(result, Figure):
         result.savefig(RESULTS / f"{name}.png", dpi=90)
         return
@@ -99,7 +105,9 @@ def minilm() -> SentenceEncoder:
     encoder, store = sentence_encoder(MINILM), CACHE / "minilm.npz"
     if store.exists():
         with np.load(store) as saved:
-            encoder.remembered.update(zip(json.loads(saved["texts"].tobytes()), saved["vectors"], strict=True))
+            encoder.remembered.update(
+                zip(json.loads(saved["texts"].tobytes()), saved["vectors"], strict=True)
+            )
     return encoder
 
 

@@ -15,13 +15,18 @@ from experiments.common import logistic_regression, paired, sentence_vectors, to
 from hbprior import Prior
 from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
 from hbprior.evaluation.scoring import metrics
+from hbprior.gaussian.covariance import Matrix
+from hbprior.methods.blocks.prior import BlockPrior
 from hbprior.methods.blocks.views import Encoders
 
 DRAWS = 10
 STRENGTHS = (1, 10, 100, 1000)
 SPREADING = [
     *({"gamma": gamma, "alpha": alpha} for gamma, alpha in product((5, 10, 20, 40), (0.2, 0.9))),
-    *({"kernel": "knn", "n_neighbors": k, "alpha": alpha} for k, alpha in product((10, 25), (0.8, 0.99))),
+    *(
+        {"kernel": "knn", "n_neighbors": k, "alpha": alpha}
+        for k, alpha in product((10, 25), (0.8, 0.99))
+    ),
 ]
 
 
@@ -45,7 +50,10 @@ class Target(NamedTuple):
 def folds(corpus: str, seed: int) -> Iterator[tuple[Tasks, list[Target]]]:
     """Two folds of five pairs of topics, or of eight sentiment tasks. The rest are old tasks."""
     rows = topics(corpus) if corpus == "reviews" else paired(topics(corpus), seed)
-    tasks, rng = gather_tasks(rows["text"], rows["label"], rows["task"]), np.random.default_rng(seed)
+    tasks, rng = (
+        gather_tasks(rows["text"], rows["label"], rows["task"]),
+        np.random.default_rng(seed),
+    )
     for held_out in np.split(rng.permutation(len(tasks))[: 16 if corpus == "reviews" else 10], 2):
         targets = [target for task in held_out for target in _variants(tasks, task, rng)]
         yield tasks.subset(np.setdiff1d(range(len(tasks)), held_out)), targets
@@ -63,28 +71,45 @@ def _variants(tasks: Tasks, task: int, rng: np.random.Generator) -> Iterator[Tar
         ("balanced", halves, 0.5, (2, 10, 50)),
         ("rare", map(thinned, halves), 0.1, (10, 50)),
     ):
-        train = {size: [draw_labels(y[pool], size, rng, share) for _ in range(DRAWS)] for size in sizes}
-        yield Target(tasks.names[task], variant, X.iloc[pool], y[pool], X.iloc[test], y[test], train)
+        train = {
+            size: [draw_labels(y[pool], size, rng, share) for _ in range(DRAWS)] for size in sizes
+        }
+        yield Target(
+            tasks.names[task], variant, X.iloc[pool], y[pool], X.iloc[test], y[test], train
+        )
 
 
-def with_prior(model: str, prior: Prior, target: Target, unlabelled: int | None = None) -> list[dict]:
-    """The prior sees the whole pool, or the labelled documents and `unlabelled` others."""
+def with_prior(model: str, prior: Prior, target: Target) -> list[dict]:
+    prior = prior.adapt(target.pool)
+    pool, test = prior.encoding.encode(target.pool), prior.encoding.encode(target.test)
+    return [
+        target.scored(
+            model, size, [_logits(prior, pool[each], target.pool_y[each], test) for each in draws]
+        )
+        for size, draws in target.train.items()
+    ]
 
-    def adapted(pool: pd.Series) -> tuple:
-        found = prior.adapt(pool)
-        return found, found.encoding.rows(documents[0]), found.encoding.rows(documents[1])
 
-    documents = [prior.encoding.encoders.read(texts) for texts in (target.pool, target.test)]
-    whole, rng, scores = adapted(target.pool), np.random.default_rng(0), []
+def with_small_pool(model: str, prior: BlockPrior, target: Target, unlabelled: int) -> list[dict]:
+    """The prior sees only the labelled documents and `unlabelled` others."""
+    pool, test = prior.encoding.read(target.pool), prior.encoding.read(target.test)
+    rng, scores = np.random.default_rng(0), []
     for size, draws in target.train.items():
         logits = []
         for train in draws:
             others = rng.permutation(np.setdiff1d(range(len(target.pool)), train))[:unlabelled]
-            found, pool, test = whole if unlabelled is None else adapted(target.pool.iloc[[*train, *others]])
-            fit = found._fit(pool[train], target.pool_y[train], np.ones(len(train)))
-            logits.append(fit.rule.logits(fit.posterior, test)[:, 0])
+            adapted = prior.adapt(target.pool.iloc[[*train, *others]])
+            rows = adapted.encoding.rows
+            logits.append(
+                _logits(adapted, rows(pool.take(train)), target.pool_y[train], rows(test))
+            )
         scores.append(target.scored(model, size, logits))
     return scores
+
+
+def _logits(prior: Prior, rows: Matrix, y: np.ndarray, test: Matrix) -> np.ndarray:
+    fit = prior._fit(rows, y, np.ones(len(y)))
+    return fit.rule.logits(fit.posterior, test)[:, 0]
 
 
 def with_peers(target: Target) -> list[dict]:
@@ -97,16 +122,24 @@ def with_peers(target: Target) -> list[dict]:
     scores = []
     for model, view in views.items():
         pool, test = view(target.pool), view(target.test)
-        for (size, draws), (setting, strength) in product(target.train.items(), enumerate(STRENGTHS)):
-            fits = (logistic_regression(strength).fit(pool[each], target.pool_y[each]) for each in draws)
-            scores.append(target.scored(model, size, [fit.decision_function(test) for fit in fits], setting))
+        for (size, draws), (setting, strength) in product(
+            target.train.items(), enumerate(STRENGTHS)
+        ):
+            fits = (
+                logistic_regression(strength).fit(pool[each], target.pool_y[each]) for each in draws
+            )
+            scores.append(
+                target.scored(model, size, [fit.decision_function(test) for fit in fits], setting)
+            )
     for (size, draws), (setting, options) in product(target.train.items(), enumerate(SPREADING)):
         logits = [_spread(pool, target.pool_y, each, test, options) for each in draws]
         scores.append(target.scored("label spreading", size, logits, setting))
     return scores
 
 
-def _spread(pool: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, options: dict) -> np.ndarray:
+def _spread(
+    pool: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, options: dict
+) -> np.ndarray:
     known = np.where(np.isin(range(len(y)), train), y, -1)
     with warnings.catch_warnings(action="ignore"):  # a part of the graph may have no label
         p = LabelSpreading(**options).fit(pool, known).predict_proba(test)[:, 1]

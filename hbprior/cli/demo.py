@@ -25,14 +25,18 @@ class Kind(StrEnum):
 
 def demo(
     kind: Annotated[Kind, Argument(help="Simulated invitations, or docstrings.")] = Kind.table,
-    output: Annotated[Path, Option("--output", "-o", help="The folder to work in.")] = Path("hbprior-demo"),
+    output: Annotated[Path, Option("--output", "-o", help="The folder to work in.")] = Path(
+        "hbprior-demo"
+    ),
 ) -> None:
     """Run the main job on example data."""
     import pandas as pd
 
     folder = output / kind.value
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
-        raise InputError(f"{folder} holds files that the demo did not make. Choose another with -o.")
+        raise InputError(
+            f"{folder} holds files that the demo did not make. Choose another with -o."
+        )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
     old, new, n_labels = _docstrings() if kind is Kind.text else _meetings()
@@ -47,8 +51,12 @@ def demo(
         _run("predict model.hbp rows.csv --explain -o predictions.csv")
         predictions = pd.read_csv("predictions.csv")
         right = (predictions["prediction"] == predictions["label"]).mean()
-        print(f"From {n_labels} labels, {right:.0%} of {len(test)} unseen rows are right.", flush=True)
-        _run("evaluate old.csv --report report.html --size 2 --size 8 --size 32 --folds 3 --episodes 60")
+        print(
+            f"From {n_labels} labels, {right:.0%} of {len(test)} unseen rows are right.", flush=True
+        )
+        _run(
+            "evaluate old.csv --report report.html --size 2 --size 8 --size 32 --folds 3 --episodes 60"
+        )
     say(f"The files are in {folder}. Open report.html there in a browser.")
 
 
@@ -71,7 +79,9 @@ def _meetings() -> tuple["pd.DataFrame", "pd.DataFrame", int]:
 def _docstrings() -> tuple["pd.DataFrame", "pd.DataFrame", int]:
     from hbprior.data.docstrings import docstrings
 
-    say("Real text: installed packages' docstrings. The new task tells scipy.stats from matplotlib.")
+    say(
+        "Real text: installed packages' docstrings. The new task tells scipy.stats from matplotlib."
+    )
     old = docstrings(
         "email", "asyncio", "numpy.ma", "pandas.io", "nltk.parse", "scipy.signal", "rich",
         "sklearn.metrics", "jinja2", "scipy.linalg", "logging", "nltk.corpus",

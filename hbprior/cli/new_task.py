@@ -27,7 +27,9 @@ def _open(name: str) -> Any:
 @flags(file_format=options.file_format)
 def fit(
     *,
-    new: Annotated[list[str], Argument(metavar="NEW...", help="The new task's rows, labelled or not.")],
+    new: Annotated[
+        list[str], Argument(metavar="NEW...", help="The new task's rows, labelled or not.")
+    ],
     prior: Annotated[str, Option(help="A file from learn, or 'english'.")],
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
     label: Label = None,
@@ -46,7 +48,9 @@ def fit(
     learned = _open(prior)
     if not isinstance(learned, hbprior.Prior):
         raise InputError(f"{prior} is a fitted model. Give --prior the file that `learn` wrote.")
-    typed = pd.Series(options.column_names(classes) if len(classes or ()) < 2 else classes, dtype="str")
+    typed = pd.Series(
+        options.column_names(classes) if len(classes or ()) < 2 else classes, dtype="str"
+    )
     named = list(identifiers(typed, learned.schema.class_of).dropna())
     reading = {"label": label, "text": text, "classes": named, "file_format": file_format}
     X, y, cells = hbprior.read_rows(*new, model=learned, **reading)
@@ -57,7 +61,9 @@ def fit(
         )
     model = hbprior.PriorClassifier(learned.adapt(X), classes=named or None).fit(X, y)
     model.save(output)
-    say(f"Wrote {output}: fitted on {counted(y.count(), 'label')} among {counted(len(cells), 'row')}.")
+    say(
+        f"Wrote {output}: fitted on {counted(y.count(), 'label')} among {counted(len(cells), 'row')}."
+    )
 
 
 @flags(file_format=options.file_format)
@@ -79,8 +85,12 @@ def predict(
     check_output(output, [model, rows])
     loaded = _open(model)
     if explain and isinstance(loaded, hbprior.Prior):
-        raise InputError("--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`.")
-    X, _, cells = hbprior.read_rows(rows, model=loaded, text=text, label=label, file_format=file_format)
+        raise InputError(
+            "--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`."
+        )
+    X, _, cells = hbprior.read_rows(
+        rows, model=loaded, text=text, label=label, file_format=file_format
+    )
 
     def parts() -> Iterator[pd.DataFrame]:
         starts = range(0, len(cells), _ROWS_AT_ONCE)
@@ -88,7 +98,9 @@ def predict(
             own = slice(start, start + _ROWS_AT_ONCE)
             added = _predictions(loaded, X.iloc[own], explain)
             earlier = {name: f"input_{name}" for name in added}
-            yield pd.concat([cells[own].rename(columns=earlier).reset_index(drop=True), added], axis=1)
+            yield pd.concat(
+                [cells[own].rename(columns=earlier).reset_index(drop=True), added], axis=1
+            )
 
     write_table(parts(), output)
 
@@ -123,7 +135,9 @@ def suggest(
 
     check_output(output, [model, rows])
     loaded = _open(model)
-    X, y, cells = hbprior.read_rows(rows, model=loaded, text=text, label=label, file_format=file_format)
+    X, y, cells = hbprior.read_rows(
+        rows, model=loaded, text=text, label=label, file_format=file_format
+    )
     if y.notna().all():
         say("Every row has a label already, so all of them are considered.")
     else:
@@ -131,7 +145,9 @@ def suggest(
     chosen = cells.iloc[hbprior.suggest(loaded, X, n=n, random_state=seed)]
     others = [name for name in chosen if name_key(name) != name_key(y.name)]
     write_table([chosen[others].assign(**{str(y.name): ""})], output)
-    say(f"Fill in the column {y.name!r}. Then give `hbprior fit` that file, any earlier ones and {rows}.")
+    say(
+        f"Fill in the column {y.name!r}. Then give `hbprior fit` that file, any earlier ones and {rows}."
+    )
 
 
 def inspect(

@@ -49,7 +49,9 @@ def old_input(
     ] = None,
     label: Label = "label",
     text: Text = None,
-    ignore: Annotated[Names, Option(metavar="COL", help="A column to leave out. Repeatable.")] = None,
+    ignore: Annotated[
+        Names, Option(metavar="COL", help="A column to leave out. Repeatable.")
+    ] = None,
     features: Annotated[Names, Option(metavar="COL", help="A column to keep. Repeatable.")] = None,
     category: Annotated[
         Names, Option(metavar="COL", help="A column of numbers that are categories. Repeatable.")
@@ -154,7 +156,9 @@ def sample(
     *,
     output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
     source: Input,
-    model: Annotated[str, Option(help="ensemble or covariance. [default: by the input]", show_default=False)] = "auto",
+    model: Annotated[
+        str, Option(help="ensemble or covariance. [default: by the input]", show_default=False)
+    ] = "auto",
     chains: int = 4,
     warmup: Annotated[int, Option(help="Tuning steps for each chain.")] = 500,
     draws: Annotated[int, Option(help="Draws for each chain.")] = 1000,
@@ -165,7 +169,8 @@ def sample(
     ] = None,
     most_tasks: Annotated[int | None, Option(help="Keep at most this many tasks.")] = None,
     pool: Annotated[
-        str | None, Option(metavar="FILE", help="For text: a new task's documents, for their words.")
+        str | None,
+        Option(metavar="FILE", help="For text: a new task's documents, for their words."),
     ] = None,
     folds: Annotated[int, Option(help="Folds of held-out tasks, each sampled anew; or 0.")] = 3,
     jobs: Annotated[int, Option(help="How many processes run chains; -1 is one a core.")] = -1,
@@ -179,7 +184,9 @@ def sample(
     sampler = {"chains": chains, "warmup": warmup, "draws": draws, "target_accept": target_accept}
     size = {"words": words, "rows_per_task": rows_per_task, "most_tasks": most_tasks}
     documents = list(read_documents(pool)) if pool else None
-    posterior = hierarchical.sample(**source.read(), model=model, **sampler, **size, pool=documents, folds=folds, n_jobs=jobs)
+    posterior = hierarchical.sample(
+        **source.read(), model=model, **sampler, **size, pool=documents, folds=folds, n_jobs=jobs
+    )
     posterior.save(output)
     show(f"{posterior.verdict}\n\n{posterior}", None)
     say(f"Wrote posterior.nc, prior.hbp, comparison.csv and report.html in {output}.")

@@ -100,20 +100,29 @@ def identifiers(
     """Labels or task ids, spelt as in `known` or else as most cells do. Integers become so."""
     cells = tidied(cells)
     typed = cells.value_counts().sort_index().sort_values(kind="stable").index
-    commonest: dict[str, Any] = {key: each for each in typed if (key := value_key(each)) not in gaps}
+    commonest: dict[str, Any] = {
+        key: each for each in typed if (key := value_key(each)) not in gaps
+    }
     if not known and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", key) for key in commonest):
         commonest = {key: int(key) for key in commonest}
     values = [
         each if each in known else commonest.get(value_key(each)) for each in matching(typed, known)
     ]
-    return pd.Series(np.array(values, object)[typed.get_indexer(cells)], cells.index, object, cells.name)
+    return pd.Series(
+        np.array(values, object)[typed.get_indexer(cells)], cells.index, object, cells.name
+    )
 
 
 def _undecorated(text: pd.Series, all_cells: bool) -> pd.Series:
     """Without currency signs, accountants' minus signs, or a unit that every cell has."""
     text = text.replace(_WORDS_FOR_NUMBERS).str.replace("−", "-")
     units = text.str.extract(r"[0-9] ([^\s0-9]{1,8})$")[0]
-    if all_cells and units.nunique(dropna=False) == 1 and units.notna().all() and units.iloc[0] != "%":
+    if (
+        all_cells
+        and units.nunique(dropna=False) == 1
+        and units.notna().all()
+        and units.iloc[0] != "%"
+    ):
         text = text.str.removesuffix(f" {units.iloc[0]}")
     for pattern, plain in (
         (r"\s*[$€£¥₹]\s*", ""),

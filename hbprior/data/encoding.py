@@ -63,7 +63,9 @@ class Encoding(ABC):
 
 def ranked_weights(names: Sequence[str], weights: np.ndarray, scales: np.ndarray) -> pd.DataFrame:
     """`toward` is the position of each weight's column."""
-    feature, toward = np.divmod(np.argsort(-np.abs(weights).ravel(), kind="stable"), weights.shape[1])
+    feature, toward = np.divmod(
+        np.argsort(-np.abs(weights).ravel(), kind="stable"), weights.shape[1]
+    )
     table = {"feature": np.array(names, dtype=object)[feature], "toward": toward}
     return pd.DataFrame(table | {"weight": weights[feature, toward] / scales[feature]})
 

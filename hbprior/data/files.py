@@ -132,7 +132,9 @@ def _delimited(
     )
     limit = csv.field_size_limit(MOST_BYTES - 1)  # one cell may be a whole document
     try:
-        return Sheet(name, _table(name, ((reader.line_num, row) for row in reader), keys), separator)
+        return Sheet(
+            name, _table(name, ((reader.line_num, row) for row in reader), keys), separator
+        )
     except csv.Error as error:
         raise InputError(
             f"{name} has a stray or unclosed quotation mark at or before line {reader.line_num} "

@@ -110,7 +110,9 @@ def read_rows(
             _require(sheet, [text_column], "--text")
         X = _documents(whole, text_column, others)
     else:
-        wanted = [name for name in encoding.columns if name in others] if encoding.columns else others
+        wanted = (
+            [name for name in encoding.columns if name in others] if encoding.columns else others
+        )
         numbers = [name for name in wanted if name not in encoding.text_columns]
         X = _features(sheets, others, numbers, (), file_format)
 
@@ -125,7 +127,9 @@ def read_rows(
 def read_documents(source: Source) -> pd.Series:
     """The column "text" of a file or folder, or else its column with the most text."""
     cells = _renamed(open_sheet(source, ["text"], _DEFAULT_FORMAT), ["text"]).cells
-    return cells["text" if "text" in cells else max(cells, key=lambda name: cells[name].str.len().sum())]
+    return cells[
+        "text" if "text" in cells else max(cells, key=lambda name: cells[name].str.len().sum())
+    ]
 
 
 def _files(sources: Sequence[Source]) -> Iterator[Source]:
@@ -141,7 +145,9 @@ def _files(sources: Sequence[Source]) -> Iterator[Source]:
 def _renamed(sheet: Sheet, expected: Sequence[str]) -> Sheet:
     """Give columns the expected names that they spell in another way."""
     spelling = {name_key(name): name for name in expected[::-1] if name not in sheet.cells}
-    names = [name if name in expected else spelling.get(name_key(name), name) for name in sheet.cells]
+    names = [
+        name if name in expected else spelling.get(name_key(name), name) for name in sheet.cells
+    ]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{sheet.name} has several columns named {listing(repeated)}. Rename one.")
     if sheet.cells.empty:
@@ -173,7 +179,11 @@ def _tasks(sheets: Sequence[Sheet], column: str) -> pd.Series | None:
     ]
     typed = tidied(pd.concat(parts, ignore_index=True))
     tasks = identifiers(typed, gaps=[""])  # "NA" may well be a region
-    if len(merged := typed[tasks.notna() & (typed.str.replace(r"[.,]0+$", "", regex=True) != tasks.astype("str"))].unique()):
+    if len(
+        merged := typed[
+            tasks.notna() & (typed.str.replace(r"[.,]0+$", "", regex=True) != tasks.astype("str"))
+        ].unique()
+    ):
         warn(f"Task ids that differ only in case or spacing are taken as one: {listing(merged)}.")
     return tasks
 
@@ -201,7 +211,10 @@ def _features(
         ]
 
     parts = read(numbers, unknown)
-    kinds = {name: {part[name].dtype == float for part in parts if part[name].notna().any()} for name in unknown}
+    kinds = {
+        name: {part[name].dtype == float for part in parts if part[name].notna().any()}
+        for name in unknown
+    }
     if any(part[name].dtype != parts[0][name].dtype for part in parts for name in unknown):
         if mixed := [name for name, kind in kinds.items() if len(kind) > 1]:
             raise InputError(

@@ -21,7 +21,11 @@ _EFFECTS = {
 
 
 def simulate_meetings(
-    *, researchers: int = 13, military: int = 8, invitations: int = 100, random_state: int | None = 0
+    *,
+    researchers: int = 13,
+    military: int = 8,
+    invitations: int = 100,
+    random_state: int | None = 0,
 ) -> pd.DataFrame:
     """Simulated people accepting or declining invitations: columns task, label and features."""
     rng = np.random.default_rng(random_state)

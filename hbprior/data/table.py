@@ -165,7 +165,9 @@ class TableEncoding(Encoding):
         complete = [name for name in self.numbers if name in frame and name not in self.gaps]
         emptied = frame[complete].isna().any()
         if self.fills_gaps and emptied.any():
-            warn(f"Gaps are filled with the old tasks' average in {listing(emptied.index[emptied])}.")
+            warn(
+                f"Gaps are filled with the old tasks' average in {listing(emptied.index[emptied])}."
+            )
 
     def encode(self, X: Features) -> Matrix:
         if sparse.issparse(X):

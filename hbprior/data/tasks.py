@@ -199,13 +199,17 @@ def _name_of(column: Any, default: str) -> str:
 
 def _say_how_labels_relate(schema: Schema, n_tasks: int) -> None:
     if schema.shared:
-        relation = f"share the labels {listing(schema.classes)}, so effects and their spread transfer"
+        relation = (
+            f"share the labels {listing(schema.classes)}, so effects and their spread transfer"
+        )
     else:
         relation = "each have their own labels, so only the size and pattern of effects transfer"
     logger.info("The %s %s.", counted(n_tasks, "old task"), relation)
 
 
-def draw_labels(y: np.ndarray, size: int, rng: np.random.Generator, share: float | None = None) -> np.ndarray:
+def draw_labels(
+    y: np.ndarray, size: int, rng: np.random.Generator, share: float | None = None
+) -> np.ndarray:
     """Positions of `size` rows with both classes, `share` of them positive (by default, as in y)."""
     no, yes = rng.permutation(np.flatnonzero(y == 0)), rng.permutation(np.flatnonzero(y == 1))
     n_yes = np.clip(round(size * (y.mean() if share is None else share)), 1, size - 1)

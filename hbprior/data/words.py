@@ -2,10 +2,10 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from itertools import count
+from itertools import count, pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -23,7 +23,9 @@ _LONGEST_WORD = 40
 _ASCII_WORD = regex.compile(r"[a-z]{2,}")
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
 # These scripts put no spaces between words, so overlapping pairs of characters stand in.
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]+")
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]+"
+)
 _CONTRACTION_PIECES = {"ll", "ve", "don", "doesn", "didn", "isn", "aren", "wasn", "wouldn"}
 STOP_WORDS = ENGLISH_STOP_WORDS | _CONTRACTION_PIECES
 
@@ -35,6 +37,12 @@ def words_in(document: str) -> list[str]:
     runs = _UNSPACED.findall(text)
     pairs = [run[start : start + 2] for run in runs for start in range(max(len(run) - 1, 1))]
     return _WORD.findall(_UNSPACED.sub(" ", text)) + pairs
+
+
+def phrases_in(document: str) -> list[str]:
+    """Words and adjacent pairs, so that "not good" differs from "good"."""
+    words = [word for word in words_in(document) if len(word) <= _LONGEST_WORD]
+    return words + [f"{first} {second}" for first, second in pairwise(words)]
 
 
 @cache
@@ -56,11 +64,11 @@ class Bag(NamedTuple):
     words: list[str]
 
     @classmethod
-    def of(cls, documents: Iterable[str]) -> "Bag":
+    def of(cls, documents: Iterable[str], terms_in: Callable[[str], list[str]] = words_in) -> "Bag":
         ids: dict[str, int] = defaultdict(count().__next__)
         columns, starts = [], [0]
         for document in documents:
-            columns.extend(map(ids.__getitem__, dict.fromkeys(words_in(document))))
+            columns.extend(map(ids.__getitem__, dict.fromkeys(terms_in(document))))
             starts.append(len(columns))
         parts = np.ones(len(columns)), np.array(columns, np.int32), np.array(starts, np.int32)
         return cls(sparse.csr_array(parts, shape=(len(starts) - 1, len(ids))), list(ids))

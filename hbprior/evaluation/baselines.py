@@ -55,7 +55,9 @@ def baseline_logits(
 
     def test_logits(weights: np.ndarray) -> list[np.ndarray]:
         logits = []
-        for own_rows, trial, own in zip(task_rows, trials, np.split(weights, len(trials)), strict=True):
+        for own_rows, trial, own in zip(
+            task_rows, trials, np.split(weights, len(trials)), strict=True
+        ):
             every = (own_rows @ own.T).T.reshape(len(trial.train), len(sizes), -1)
             logits.append(np.take_along_axis(every, trial.test[:, None], axis=2))
         return logits

@@ -12,7 +12,10 @@ def learning_curves(scores: pd.DataFrame) -> pd.DataFrame:
     grouped = scores.groupby(["model", "n_labels"], sort=False)
     curves = grouped.size().to_frame("n_tasks")
     for metric in METRICS:
-        mean, margin = grouped[metric].mean(), _margin(grouped[metric].sem(), grouped[metric].count())
+        mean, margin = (
+            grouped[metric].mean(),
+            _margin(grouped[metric].sem(), grouped[metric].count()),
+        )
         ceiling = np.inf if metric == "log_loss" else 1
         curves[metric] = mean
         curves[f"{metric}_low"] = (mean - margin).clip(lower=0)

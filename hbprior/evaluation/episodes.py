@@ -65,7 +65,9 @@ def draw_folds(
                 f"With {len(tasks)} tasks in {n_folds} folds, fewer than two are left to learn "
                 "from. Give at least three tasks, or use more folds."
             )
-        trials = [draw_trial(tasks, task, largest, repeats, rng) for task in held_out if usable[task]]
+        trials = [
+            draw_trial(tasks, task, largest, repeats, rng) for task in held_out if usable[task]
+        ]
         folds.append((old, trials))
     return folds
 

@@ -91,7 +91,8 @@ def measure(
 ) -> pd.DataFrame:
     """Each task's metrics at each label count, averaged over its episodes."""
     values = [
-        metrics(scores, _test_labels(tasks, trial)) for trial, scores in zip(trials, logits, strict=True)
+        metrics(scores, _test_labels(tasks, trial))
+        for trial, scores in zip(trials, logits, strict=True)
     ]
     table = pd.DataFrame(np.vstack(values), columns=METRICS)
     names = [tasks.names[trial.task] for trial in trials for _ in sizes]

@@ -13,7 +13,9 @@ _NOTICEABLE = 0.01
 
 def verdict(curves: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
     """A headline, then the sentences that support it."""
-    losses = curves[curves["n_labels"] > 0].pivot(index="n_labels", columns="model", values="log_loss")
+    losses = curves[curves["n_labels"] > 0].pivot(
+        index="n_labels", columns="model", values="log_loss"
+    )
     on_loss = tests[(tests["metric"] == "log_loss") & (tests["n_labels"] > 0)]
     p_values = on_loss.pivot(index="n_labels", columns="baseline", values="p_value")
     gains = 1 - losses.rdiv(losses[PRIOR], axis=0)[p_values.columns]

@@ -29,7 +29,9 @@ class Design(NamedTuple):
 
     def times(self, z: Array) -> Array:
         thin = self.values[:, None] * z[self.columns]
-        return self.filled @ z[: self.filled.shape[1]] + jax.ops.segment_sum(thin, self.rows, len(self.filled))
+        return self.filled @ z[: self.filled.shape[1]] + jax.ops.segment_sum(
+            thin, self.rows, len(self.filled)
+        )
 
 
 def solve(design: Matrix, offset: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Minimum:

@@ -157,7 +157,9 @@ def _fit_directly(
     weights = prior.mean[:, None] + prior.covariance.colour(subspace.lift(z))
     explained = np.eye(size) - found.covariance[:size, :size]
     evidence, converged = float(found.log_evidence), bool(found.converged)
-    return Posterior(prior, weights[:, :1], weights[:, 1:], subspace, explained, evidence, converged)
+    return Posterior(
+        prior, weights[:, :1], weights[:, 1:], subspace, explained, evidence, converged
+    )
 
 
 def _fit_iteratively(

@@ -16,12 +16,23 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):
     import arviz as az
 
 _IS_LEGACY = az.__version__.startswith("0.")
-_AXES = {"mu": ["feature"], "sigma": ["feature"], "psi": ["pair_feature"], "weights": ["task", "feature"]}
+_AXES = {
+    "mu": ["feature"],
+    "sigma": ["feature"],
+    "psi": ["pair_feature"],
+    "weights": ["task", "feature"],
+}
 
 
-def dataset(values: Mapping[str, np.ndarray], axes: Mapping[str, list[str]], names: Mapping[str, Sequence]) -> xr.Dataset:
-    found = xr.Dataset({name: (["chain", "draw", *axes.get(name, [])], each) for name, each in values.items()})
-    return found.assign_coords({axis: list(names.get(str(axis), range(size))) for axis, size in found.sizes.items()})
+def dataset(
+    values: Mapping[str, np.ndarray], axes: Mapping[str, list[str]], names: Mapping[str, Sequence]
+) -> xr.Dataset:
+    found = xr.Dataset(
+        {name: (["chain", "draw", *axes.get(name, [])], each) for name, each in values.items()}
+    )
+    return found.assign_coords(
+        {axis: list(names.get(str(axis), range(size))) for axis, size in found.sizes.items()}
+    )
 
 
 def container(**groups: xr.Dataset) -> Any:
@@ -29,7 +40,10 @@ def container(**groups: xr.Dataset) -> Any:
 
 
 def with_labels(
-    draws: Draws, arguments: Mapping[str, Any], names: Mapping[str, Sequence], rng: np.random.Generator
+    draws: Draws,
+    arguments: Mapping[str, Any],
+    names: Mapping[str, Sequence],
+    rng: np.random.Generator,
 ) -> Any:
     """The draws, with each row's log likelihood and a replicated label for every draw."""
     X, task, y = (arguments[name] for name in ("X", "task", "y"))
@@ -59,7 +73,9 @@ def convergence(draws: Mapping[str, np.ndarray]) -> pd.DataFrame:
             "bulk_ess": az.ess(together, method="bulk"),
             "tail_ess": az.ess(together, method="tail"),
         }
-    return pd.DataFrame({"name": list(draws)} | {key: each["all"].values for key, each in columns.items()})
+    return pd.DataFrame(
+        {"name": list(draws)} | {key: each["all"].values for key, each in columns.items()}
+    )
 
 
 def leave_one_out(idata: Any) -> tuple[np.ndarray, np.ndarray]:

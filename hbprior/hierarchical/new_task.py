@@ -38,11 +38,18 @@ def sample_weights(
     check_is_fitted(model)
     fit, sampler = model._fitted, Sampler(chains, warmup, draws, target_accept)
     if len(model.classes_) > 2 or len(fit.y) > _MOST_LABELS:
-        raise InputError(f"Only a fit of two classes on up to {_MOST_LABELS:,} labels can be sampled.")
+        raise InputError(
+            f"Only a fit of two classes on up to {_MOST_LABELS:,} labels can be sampled."
+        )
     if chains * draws * fit.rows.shape[1] > _MOST_STORED:
-        raise InputError(f"{fit.rows.shape[1]:,} weights are too many for so many draws. Lower draws.")
+        raise InputError(
+            f"{fit.rows.shape[1]:,} weights are too many for so many draws. Lower draws."
+        )
     components, rng = fit.posterior.components, np.random.default_rng(random_state)
-    designs = [as_dense(each.subspace.project(each.prior.covariance.whiten(fit.rows))) for each in components]
+    designs = [
+        as_dense(each.subspace.project(each.prior.covariance.whiten(fit.rows)))
+        for each in components
+    ]
     width = max(each.shape[1] for each in designs)
     arguments = {
         "designs": np.array([pad(each, len(each), width) for each in designs]),
@@ -69,11 +76,15 @@ def sample_weights(
     )
 
 
-def _new_task_model(designs: Array, offsets: Array, log_shares: Array, y: Array, weight: Array) -> None:
+def _new_task_model(
+    designs: Array, offsets: Array, log_shares: Array, y: Array, weight: Array
+) -> None:
     """The components share one standard normal, so which of them holds can be summed out."""
     informed = numpyro.sample("informed", dist.Normal(0, 1).expand([designs.shape[2]]).to_event(1))
     losses = log_loss(offsets + designs @ informed, jnp.broadcast_to(y, offsets.shape))
-    numpyro.factor("labels", logsumexp(numpyro.deterministic("log_joint", log_shares - losses @ weight)))
+    numpyro.factor(
+        "labels", logsumexp(numpyro.deterministic("log_joint", log_shares - losses @ weight))
+    )
 
 
 def _weights(component: Posterior, informed: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -65,7 +65,11 @@ def run_nuts(
 
 
 def _chain(
-    seed: Array, arrays: dict[str, Array], model: Callable[..., None], settings: tuple, sampler: Sampler
+    seed: Array,
+    arrays: dict[str, Array],
+    model: Callable[..., None],
+    settings: tuple,
+    sampler: Sampler,
 ) -> Draws:
     kernel = NUTS(
         model, target_accept_prob=sampler.target_accept, init_strategy=init_to_uniform(radius=1)

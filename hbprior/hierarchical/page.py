@@ -53,7 +53,11 @@ def _convergence(posterior: "Posterior") -> Section:
         f"{energy_share(energies):.2f}; below 0.3 is poor). Traces should overlap, and each "
         "chain's ranks should be level.",
         {"Traces and ranks": diagnostics.traces(traced), "Energy": diagnostics.energy(energies)},
-        {"The least well sampled": listed.set_axis(["name", "R-hat", "bulk ESS", "tail ESS"], axis=1)},
+        {
+            "The least well sampled": listed.set_axis(
+                ["name", "R-hat", "bulk ESS", "tail ESS"], axis=1
+            )
+        },
     )
 
 
@@ -77,8 +81,14 @@ def _estimates(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
 
 def _replication(posterior: "Posterior") -> Section:
     idata, members = posterior.idata, posterior._problem.tasks.members
-    y, replicated = idata.observed_data["y"].values, np.concatenate(idata.posterior_predictive["y"].values)
-    X, weights = posterior._problem.arguments["X"], idata.posterior["weights"].values.mean(axis=(0, 1))
+    y, replicated = (
+        idata.observed_data["y"].values,
+        np.concatenate(idata.posterior_predictive["y"].values),
+    )
+    X, weights = (
+        posterior._problem.arguments["X"],
+        idata.posterior["weights"].values.mean(axis=(0, 1)),
+    )
     predicted = (X * weights[posterior._problem.tasks.index]).sum(axis=1) > 0
     statistics = {
         "Share of positive labels": (y, replicated),
@@ -87,7 +97,9 @@ def _replication(posterior: "Posterior") -> Section:
     plots = {}
     for label, (seen, again) in statistics.items():
         by_task = np.array([again[:, rows].mean(axis=1) for rows in members]).T
-        plots[label] = diagnostics.predictive_check(np.array([seen[rows].mean() for rows in members]), by_task, label)
+        plots[label] = diagnostics.predictive_check(
+            np.array([seen[rows].mean() for rows in members]), by_task, label
+        )
     return Section(
         "Can the model reproduce the labels?",
         "Posterior predictive checks: labels were simulated from each draw. Most tasks' observed "
@@ -101,16 +113,32 @@ def _prediction(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
     found = {name: leave_one_out(idata) for name, idata in posterior.alternatives.items()}
     own, own_k = found["hierarchical"]
     lines = [
-        (name, elpd.sum(), (elpd - own).sum(), (elpd - own).std() * len(own) ** 0.5, (k > 0.7).sum())
+        (
+            name,
+            elpd.sum(),
+            (elpd - own).sum(),
+            (elpd - own).std() * len(own) ** 0.5,
+            (k > 0.7).sum(),
+        )
         for name, (elpd, k) in found.items()
     ]
-    columns = ["model", "LOO elpd (higher is better)", "difference", "its standard error", "rows with k > 0.7"]
+    columns = [
+        "model",
+        "LOO elpd (higher is better)",
+        "difference",
+        "its standard error",
+        "rows with k > 0.7",
+    ]
     plots = {"Pareto k": diagnostics.pareto_k(own_k)}
     tables = {"Leaving out rows (LOO)": pd.DataFrame(lines, columns=columns)}
     if posterior._scores is not None:
-        plots["Held-out tasks"] = figures.learning_curves(learning_curves(posterior._scores), "log_loss")
+        plots["Held-out tasks"] = figures.learning_curves(
+            learning_curves(posterior._scores), "log_loss"
+        )
         held_out = comparison[comparison["kind"].str.startswith("held-out")].drop(columns="inside")
-        tables["Leaving out tasks"] = held_out.rename(columns={"point": "point estimate", "posterior": "full Bayes"})
+        tables["Leaving out tasks"] = held_out.rename(
+            columns={"point": "point estimate", "posterior": "full Bayes"}
+        )
     return Section(
         "How well does it predict?",
         "LOO leaves out rows, not tasks: it measures how well one more row of a known task is "

@@ -3,8 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,13 +11,13 @@ from scipy import linalg
 
 from hbprior.data.encoding import INTERCEPT, Encoding
 from hbprior.data.features import is_text
-from hbprior.data.tasks import Tasks, draw_labels
+from hbprior.data.tasks import Tasks
 from hbprior.data.words import Bag, Vocabulary
 from hbprior.gaussian.covariance import Dense, as_dense
 from hbprior.gaussian.distributions import Gaussian, Mixture
 from hbprior.gaussian.runtime import compiled
 from hbprior.hierarchical import models
-from hbprior.messages import InputError, counted, logger
+from hbprior.messages import InputError
 from hbprior.methods.ensemble import MOST_FEATURES, ensemble_gaussian
 from hbprior.methods.method import encode_table, require
 from hbprior.methods.pair_covariance import PairCovariance, PairPrior
@@ -109,7 +108,9 @@ class Problem(ABC):
             self._gaussian({name: each[group] for name, each in hyperparameters.items()})
             for group in groups
         )
-        mixture = Mixture(components, np.array([len(each) for each in groups]) / sum(map(len, groups)))
+        mixture = Mixture(
+            components, np.array([len(each) for each in groups]) / sum(map(len, groups))
+        )
         origin = Origin.of(f"hierarchical {self.name}", self.tasks)
         return FixedPrior(self.encoding, self.point.schema, origin, mixture, averaged=True)
 
@@ -129,7 +130,9 @@ class EnsembleProblem(Problem):
 
     def __init__(self, tasks: Tasks, size: Size, rng: np.random.Generator) -> None:
         if is_text(tasks.X):
-            raise InputError("The ensemble model is for tables. For text, use the model 'covariance'.")
+            raise InputError(
+                "The ensemble model is for tables. For text, use the model 'covariance'."
+            )
         self.tasks = size.cut(tasks, rng)
         self._check_size(tasks.X.shape[1] + 1)
         started = time.perf_counter()
@@ -170,7 +173,12 @@ class CovarianceProblem(Problem):
     def __init__(self, tasks: Tasks, size: Size, rng: np.random.Generator) -> None:
         self.tasks = size.cut(tasks, rng)
         width = size.words if is_text(tasks.X) else tasks.X.shape[1]
-        require(width <= MOST_WORDS, "The number of features (--features)", width, f"at most {MOST_WORDS}")
+        require(
+            width <= MOST_WORDS,
+            "The number of features (--features)",
+            width,
+            f"at most {MOST_WORDS}",
+        )
         self._check_size(width + 1)
         words = telling_words(self.tasks, size) if is_text(tasks.X) else None
         started = time.perf_counter()
@@ -187,7 +195,9 @@ class CovarianceProblem(Problem):
 
     @property
     def names(self) -> dict[str, Sequence]:
-        return super().names | {"pair_feature": np.array(self._features.names)[self._identified].tolist()}
+        return super().names | {
+            "pair_feature": np.array(self._features.names)[self._identified].tolist()
+        }
 
     @property
     def _identified(self) -> np.ndarray:
@@ -207,7 +217,10 @@ class CovarianceProblem(Problem):
         searched = 1.5 * point.sizes <= max(3, *map(len, self.tasks.members))
         scales = zip(point.sizes[searched], point.scales[searched], strict=True)
         return [
-            *(("psi", name, name, value) for name, value in zip(self.names["pair_feature"], psi, strict=True)),
+            *(
+                ("psi", name, name, value)
+                for name, value in zip(self.names["pair_feature"], psi, strict=True)
+            ),
             *(("q", "", f"searched at {size} labels", q * variance) for size, q in scales),
         ]
 
@@ -218,7 +231,9 @@ class CovarianceProblem(Problem):
         thinned = slice(None, None, -(-len(values["q"]) // _DRAWS_IN_A_COMPONENT))
         roots = np.array([_unit_root(phi, self._basis) for phi in values["phi"][thinned]])
         slopes = (values["q"][thinned, None, None] * roots @ roots.mT).mean(axis=0)
-        return Gaussian(np.zeros(len(slopes) + 1), Dense(linalg.block_diag(slopes, INTERCEPT_VARIANCE)))
+        return Gaussian(
+            np.zeros(len(slopes) + 1), Dense(linalg.block_diag(slopes, INTERCEPT_VARIANCE))
+        )
 
 
 PROBLEMS = {"ensemble": EnsembleProblem, "covariance": CovarianceProblem}
@@ -247,8 +262,13 @@ def telling_words(tasks: Tasks, size: Size) -> list[str]:
     if len(vocabulary) < 2:
         raise InputError("The old tasks' documents hold no words. Check the text column.")
     presence = vocabulary.presence(bag)
-    groups = [*tasks.members, *([np.arange(len(tasks.y), presence.shape[0])] if len(size.pool) else [])]
+    groups = [
+        *tasks.members,
+        *([np.arange(len(tasks.y), presence.shape[0])] if len(size.pool) else []),
+    ]
     shares = np.array([presence[rows].mean(axis=0) for rows in groups])
-    turns = np.argsort(np.argsort(shares.mean(axis=0) - shares, axis=1, kind="stable"), axis=1) + 1.0
+    turns = (
+        np.argsort(np.argsort(shares.mean(axis=0) - shares, axis=1, kind="stable"), axis=1) + 1.0
+    )
     turns[len(tasks) :] /= len(tasks)
     return list(vocabulary.select(np.argsort(turns.min(axis=0), kind="stable")[: size.words]).words)

@@ -52,7 +52,9 @@ class Posterior(Summarised):
             ("complete pooling", pooled, ["all"]),
         ):
             draws = run_nuts(separate_model, arguments, sampler, rng, self._design.n_jobs)
-            found[name] = container.with_labels(draws, arguments, problem.names | {"task": tasks}, rng)
+            found[name] = container.with_labels(
+                draws, arguments, problem.names | {"task": tasks}, rng
+            )
         return found
 
     @cached_property
@@ -180,7 +182,9 @@ class Posterior(Summarised):
         Path(folder).mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             names = "posterior.nc", "prior.hbp", "comparison.csv", "report.html"
-            draws, prior, table, page = (stack.enter_context(replacing(Path(folder, name))) for name in names)
+            draws, prior, table, page = (
+                stack.enter_context(replacing(Path(folder, name))) for name in names
+            )
             self.report(page)
             self.to_prior().save(prior)
             with table.open("w", encoding="utf-8", newline="") as stream:

@@ -54,7 +54,9 @@ def sample(
     """
     require(folds == 0 or folds >= 2, "folds", folds, "0, or 2 or more")
     sampler = Sampler(chains, warmup, draws, target_accept)
-    size = Size(words, rows_per_task, most_tasks, () if pool is None else list(accept_documents(pool)))
+    size = Size(
+        words, rows_per_task, most_tasks, () if pool is None else list(accept_documents(pool))
+    )
     tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
     rng = np.random.default_rng(random_state)
     problem = _problem(tasks, model, size, rng)
@@ -67,7 +69,13 @@ def sample(
         )
     logger.info(
         "Sampling the %s model on %s: %s of %s, after %s to warm up.",
-        *(problem.name, counted(n_rows, "row"), counted(chains, "chain"), counted(draws, "draw"), warmup),
+        *(
+            problem.name,
+            counted(n_rows, "row"),
+            counted(chains, "chain"),
+            counted(draws, "draw"),
+            warmup,
+        ),
     )
     started = time.perf_counter()
     found = run_nuts(problem.model, arguments, sampler, rng, n_jobs)
@@ -100,5 +108,7 @@ def _problem(tasks: Tasks, model: str, size: Size, rng: np.random.Generator) -> 
     if model == "auto":
         model = "covariance" if is_text(tasks.X) else "ensemble"
     if model not in PROBLEMS:
-        raise InputError(f"There is no model {model!r}. Choose from {listing(['auto', *PROBLEMS])}.")
+        raise InputError(
+            f"There is no model {model!r}. Choose from {listing(['auto', *PROBLEMS])}."
+        )
     return PROBLEMS[model](tasks, size, rng)

@@ -47,16 +47,24 @@ def energy_share(energies: np.ndarray) -> float:
 def verdict(troubles: list[str], comparison: pd.DataFrame) -> list[str]:
     """A headline, then the sentences that support it."""
     losses = comparison[comparison["kind"] == "held-out log loss"]
-    better, worse = (losses["high"] < losses["point"]).any(), (losses["low"] > losses["point"]).any()
+    better, worse = (
+        (losses["high"] < losses["point"]).any(),
+        (losses["low"] > losses["point"]).any(),
+    )
     headline = {
         (True, False): "Full Bayes predicts new tasks better than the point estimate.",
         (False, True): "The point estimate predicts new tasks better than full Bayes.",
         (True, True): "Full Bayes is better at some label counts, and worse at others.",
         (False, False): "Full Bayes and the point estimate predict new tasks about equally well.",
     }[better, worse]
-    sentences = [headline if len(losses) else "No tasks were held out, so predictions were not compared."]
+    sentences = [
+        headline if len(losses) else "No tasks were held out, so predictions were not compared."
+    ]
     if len(losses):
-        pairs = (f"{it.posterior:.3f} against {it.point:.3f} with {it.name}" for it in losses.itertuples())
+        pairs = (
+            f"{it.posterior:.3f} against {it.point:.3f} with {it.name}"
+            for it in losses.itertuples()
+        )
         sentences.append(f"On held-out tasks, full Bayes has a log loss of {'; '.join(pairs)}.")
     estimates = comparison[comparison["kind"].isin(["mu", "sigma", "psi", "q"])]
     seconds = comparison[comparison["kind"] == "time"].iloc[0]

@@ -53,7 +53,11 @@ def _check_width(width: int, method: str, most: int) -> None:
 
 def sample_tasks(tasks: Tasks, most: int, rng: np.random.Generator) -> list[int]:
     """Up to `most` random tasks that have both classes, and rows to spare for testing."""
-    usable = [task for task, rows in enumerate(tasks.members) if np.bincount(tasks.y[rows], minlength=2).min() >= 2]
+    usable = [
+        task
+        for task, rows in enumerate(tasks.members)
+        if np.bincount(tasks.y[rows], minlength=2).min() >= 2
+    ]
     if not usable:
         raise InputError("No old task has two rows of each class. Give more labelled rows.")
     return rng.permutation(usable)[:most].tolist()

@@ -24,7 +24,9 @@ def related_words(words: Sequence[str], root: np.ndarray) -> dict[str, pd.DataFr
     i, j = np.triu_indices(len(leading), 1)
     strongest = np.argsort(-covariance[i, j], kind="stable")[:_LISTED]
     i, j = i[strongest], j[strongest]
-    pairs = pd.DataFrame({"word": names[i], "moves_with": names[j], "correlation": correlation[i, j]})
+    pairs = pd.DataFrame(
+        {"word": names[i], "moves_with": names[j], "correlation": correlation[i, j]}
+    )
 
     order = leaves_list(linkage(correlation[:_PICTURED], "average"))
     picture = pd.DataFrame(correlation[np.ix_(order, order)], names[order], names[order])

@@ -57,7 +57,7 @@ def save(content: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str], kinds: Mapping[str, type]) -> Any:
     """Rebuild the saved object, using no classes but `kinds`."""
     try:
-        stream = Path(path).expanduser().open("rb")  # noqa: SIM115
+        stream = Path(path).expanduser().open("rb")
     except OSError as error:
         raise InputError(f"Could not open {path}: {error.strerror}. Check the path.") from error
     with stream:
@@ -100,7 +100,9 @@ def _describe(value: Any, arrays: list[np.ndarray]) -> Any:
 
 def _read(archive: zipfile.ZipFile, kinds: Mapping[str, type], path: str | os.PathLike[str]) -> Any:
     entries = archive.infolist()
-    if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in entries):
+    if any(
+        each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in entries
+    ):
         raise ValueError("unknown compression")
     too_large = sum(each.file_size for each in entries) > MOST_BYTES
     if too_large or archive.getinfo(_MANIFEST).file_size > _MOST_MANIFEST_BYTES:

@@ -208,7 +208,10 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
         }
         if fit.posterior.prior.guarded:
             facts["chance_unlike_old_tasks"] = self.conflict_
-        if len(shares := fit.posterior.shares[: len(fit.posterior.prior.without_guard().shares)]) > 1:
+        if (
+            len(shares := fit.posterior.shares[: len(fit.posterior.prior.without_guard().shares)])
+            > 1
+        ):
             facts["chance_of_each_cluster"] = shares.tolist()
         tables = {"weights": self._weights_table()}
         if (similar := self.prior_._similar_tasks(fit.rows, fit.y, fit.weight)) is not None:
@@ -276,7 +279,9 @@ def _choose_classes(prior: Prior, given: Any, y: np.ndarray) -> np.ndarray:
             "the others. Name them all with classes= (--classes), or label a row of each."
         )
     if len(classes) > MOST_CLASSES:
-        raise InputError(f"There are {len(classes):,} classes; the limit is {MOST_CLASSES:,}. Merge some.")
+        raise InputError(
+            f"There are {len(classes):,} classes; the limit is {MOST_CLASSES:,}. Merge some."
+        )
     if len(classes) > 2 and prior._mixture(np.ones(len(classes))).mean.any():
         raise InputError(
             f"A prior mean says which of two classes a feature favours, but there are "

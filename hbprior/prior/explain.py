@@ -45,7 +45,9 @@ def _terms(fit: Fit, classes: np.ndarray, X: Features) -> pd.DataFrame:
     for column in np.unique(chosen) if len(chosen) else [0]:
         own = np.flatnonzero(chosen == column)
         amounts, names = fit.prior._contributions(take(X, own), weights[:, column])
-        found = sparse.hstack([sparse.coo_array(amounts), sparse.coo_array(pull[own, column, None])])
+        found = sparse.hstack(
+            [sparse.coo_array(amounts), sparse.coo_array(pull[own, column, None])]
+        )
         found = found.tocoo()
         found.data[np.abs(found.data) < _ROUNDING] = 0
         found.eliminate_zeros()
@@ -75,5 +77,7 @@ def in_words(terms: pd.DataFrame) -> pd.DataFrame:
     amounts = terms["contribution"].map("{:+.2f}".format)
     lines = (terms["feature"].astype("str") + " " + amounts).groupby(terms["row"]).agg("; ".join)
     by_row = terms.groupby("row")
-    table = pd.DataFrame({"explanation": "toward " + by_row["toward"].first().astype("str") + ": " + lines})
+    table = pd.DataFrame(
+        {"explanation": "toward " + by_row["toward"].first().astype("str") + ": " + lines}
+    )
     return table.join(by_row[[name for name in terms if name.startswith("from_")]].sum())

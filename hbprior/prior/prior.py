@@ -66,7 +66,9 @@ class Prior(Summarised):
         """A method's own facts and tables for the summary."""
         return {}, {"effects": self.effects(), "_standard_effects": self._standard_effects()}
 
-    def _similar_tasks(self, rows: Matrix, y: np.ndarray, weight: np.ndarray) -> pd.DataFrame | None:
+    def _similar_tasks(
+        self, rows: Matrix, y: np.ndarray, weight: np.ndarray
+    ) -> pd.DataFrame | None:
         """The old tasks ranked by how well they explain these labels, if any were kept."""
         return None
 
@@ -139,7 +141,9 @@ class Prior(Summarised):
         if len(self.encoding.names) > 10_000:
             raise InputError("Σ is too large to form over 10,000 features. Use effects() instead.")
         mixture = self._mixture(np.full(2, n_labels / 2)).without_guard()
-        matrix = mixture.covariance_matrix()[:-1, :-1] / np.outer(self.encoding.scales, self.encoding.scales)
+        matrix = mixture.covariance_matrix()[:-1, :-1] / np.outer(
+            self.encoding.scales, self.encoding.scales
+        )
         return pd.DataFrame(matrix, index=self.feature_names, columns=self.feature_names)
 
     def summary(self) -> Summary:
@@ -187,6 +191,8 @@ class Fit:
     def encoding(self) -> Encoding:
         return self.prior.encoding
 
-    def apply(self, compute: Callable[[MixturePosterior, Matrix], np.ndarray], X: Any) -> np.ndarray:
+    def apply(
+        self, compute: Callable[[MixturePosterior, Matrix], np.ndarray], X: Any
+    ) -> np.ndarray:
         parts = chunks(self.encoding.accept(X))
         return np.concatenate([compute(self.posterior, self.encoding.encode(X)) for X in parts])

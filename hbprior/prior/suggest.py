@@ -78,7 +78,9 @@ def _gains(covariance: np.ndarray, precision: np.ndarray) -> np.ndarray:
 def _logit_covariance(fit: Fit, rows: Matrix) -> np.ndarray:
     """Within the mixture's components, and between them."""
     shares, components = fit.posterior.shares, fit.posterior.components
-    within = sum(share * each.logit_covariance(rows) for share, each in zip(shares, components, strict=True))
+    within = sum(
+        share * each.logit_covariance(rows) for share, each in zip(shares, components, strict=True)
+    )
     centres = np.array([rows @ each.mean[:, 0] for each in components])
     centres -= shares @ centres
     return within + (centres.T * shares) @ centres

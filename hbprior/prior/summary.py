@@ -28,7 +28,8 @@ class Summary:
     def to_dict(self) -> dict[str, Any]:
         """Everything, in types that JSON can hold."""
         tables = {
-            name: json.loads(table.to_json(orient="records")) for name, table in self.listed_tables.items()
+            name: json.loads(table.to_json(orient="records"))
+            for name, table in self.listed_tables.items()
         }
         return {"title": self.title, **self.facts, **tables}
 

@@ -59,7 +59,9 @@ def calibration(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
 def changes_by_task(scores: pd.DataFrame) -> pd.DataFrame:
     """Each task's log loss with the prior and alone at the fewest labels, most helped first."""
     fewest = scores["n_labels"][scores["n_labels"] > 0].min()
-    losses = scores[scores["n_labels"] == fewest].pivot(index="task", columns="model", values="log_loss")
+    losses = scores[scores["n_labels"] == fewest].pivot(
+        index="task", columns="model", values="log_loss"
+    )
     changes = losses[["alone", "prior"]].assign(change=losses["prior"] - losses["alone"])
     return changes.sort_values("change").rename_axis(columns=None).reset_index()
 
@@ -70,12 +72,16 @@ def task_changes(scores: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     figure, ax = canvas(ax, 6.4, 1.4 + 0.22 * len(changes) if named else 3.7)
     label = "Change in log loss from the prior (below zero, it helped)"
     if named:
-        ax.barh(range(len(changes)), changes["change"], color=np.where(changes["change"] < 0, BLUE, RED))
+        ax.barh(
+            range(len(changes)), changes["change"], color=np.where(changes["change"] < 0, BLUE, RED)
+        )
         name_rows(ax, changes["task"])
     else:
         width = np.ptp(np.append(changes["change"], 0)) / 40 or 1
         steps, counts = np.unique(np.floor(changes["change"] / width), return_counts=True)
-        ax.bar(steps * width, counts, 0.92 * width, align="edge", color=np.where(steps < 0, BLUE, RED))
+        ax.bar(
+            steps * width, counts, 0.92 * width, align="edge", color=np.where(steps < 0, BLUE, RED)
+        )
         ax.set_ylabel("Tasks")
     ax.axvline(0, color=GREY, lw=1)
     ax.set_xlabel(label)
@@ -88,7 +94,10 @@ def prior_picture(tables: Mapping[str, pd.DataFrame], *, ax: Axes | None = None)
         return correlations(tables["_correlations"], ax=ax)
     effects = tables["_standard_effects"].head(_MOST_NAMED)
     figure, ax = canvas(ax, 6.4, 1.4 + 0.24 * len(effects))
-    for pattern, colour, label in (("shared", BLUE, "Tasks agree"), ("varies", GREY, "Sign varies")):
+    for pattern, colour, label in (
+        ("shared", BLUE, "Tasks agree"),
+        ("varies", GREY, "Sign varies"),
+    ):
         if len(rows := np.flatnonzero(effects["pattern"] == pattern)):
             mean, spread = effects["mean"].iloc[rows], effects["spread"].iloc[rows]
             ax.errorbar(mean, rows, xerr=1.645 * spread, fmt="o", ms=4, color=colour, label=label)

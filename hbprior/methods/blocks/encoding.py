@@ -1,13 +1,12 @@
 """Documents as the columns of every block, relative to one pool."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from hbprior.data.encoding import Encoding, ranked_weights, with_intercept
 from hbprior.data.features import Features
@@ -17,10 +16,8 @@ from hbprior.methods.blocks.geometry import FILTERS, RANK, Geometry, Points
 from hbprior.methods.blocks.pooled import PooledModel
 from hbprior.methods.blocks.views import Documents, Encoders, TfIdf, is_stop, recentred
 
-import os
 OLD_TASKS = "old tasks' logit"
 _VECTOR_BLOCKS = "word vectors", "sentence encoder"
-_STOP_WEIGHT = float(os.environ.get("SW", 0.3))
 _MOST_ANCHORS = 1500
 _WORDS_SHOWN = 400
 
@@ -41,7 +38,9 @@ class PoolEncoding(Encoding):
     pooled: PooledModel | None = None
 
     @classmethod
-    def of(cls, encoders: Encoders, pool: Sequence[str], pooled: PooledModel | None) -> "PoolEncoding":
+    def of(
+        cls, encoders: Encoders, pool: Sequence[str], pooled: PooledModel | None
+    ) -> "PoolEncoding":
         distinct = sorted({text for text in pool if text.strip()})  # so row order cannot matter
         sample = np.sort(np.random.default_rng(0).permutation(len(distinct))[:_MOST_ANCHORS])
         anchors = encoders.read(distinct[each] for each in sample)
@@ -52,7 +51,7 @@ class PoolEncoding(Encoding):
     def around(
         cls, encoders: Encoders, pool: Bag, anchors: Documents, pooled: PooledModel | None
     ) -> "PoolEncoding":
-        words = TfIdf.of(pool, stop_weight=_STOP_WEIGHT)
+        words = TfIdf.of(pool)
         # As if there were one more document, at zero: a tiny pool is not wholly its own centre.
         centres = tuple(view.sum(axis=0) / (len(view) + 1) for view in anchors.vectors)
         geometry = Geometry.of(_points(words, centres, anchors))
@@ -72,7 +71,9 @@ class PoolEncoding(Encoding):
     def block_of(self) -> np.ndarray:
         """Each column's position in `block_names`."""
         widths = [*self.dense_widths.values(), 1]
-        return np.append(is_stop(self.words.vocabulary), np.repeat(2 + np.arange(len(widths)), widths))
+        return np.append(
+            is_stop(self.words.vocabulary), np.repeat(2 + np.arange(len(widths)), widths)
+        )
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -89,20 +90,25 @@ class PoolEncoding(Encoding):
     def verify(self) -> None:
         if [len(centre) for centre in self.centres] != self.encoders.sizes:
             raise ValueError("its centres do not match its encoders")
-        vectors = tuple(centre[None] for centre in self.centres)
-        if self.rows(Documents(Bag.of(["word"]), vectors)).shape[1] != len(self.names) + 1:
+        bag, vectors = Bag.of(["word"]), tuple(centre[None] for centre in self.centres)
+        if self.rows(Documents(bag, vectors, bag)).shape[1] != len(self.names) + 1:
             raise ValueError("its blocks do not match its columns")
 
     def accept(self, X: Any) -> Features:
         return accept_documents(X)
 
     def encode(self, X: Features) -> Matrix:
-        return self.rows(self.encoders.read(X))
+        return self.rows(self.read(X))
+
+    def read(self, X: Iterable[str]) -> Documents:
+        return self.encoders.read(X, with_phrases=self.pooled is not None)
 
     def rows(self, documents: Documents) -> Matrix:
         points = self.points(documents)
         score = [self.pooled.logits(documents)[:, None]] if self.pooled else []
-        return with_intercept(points.words, np.hstack([points.vectors, *self.geometry.blocks(points), *score]))
+        return with_intercept(
+            points.words, np.hstack([points.vectors, *self.geometry.blocks(points), *score])
+        )
 
     def points(self, documents: Documents) -> Points:
         return _points(self.words, self.centres, documents)
@@ -114,5 +120,7 @@ class PoolEncoding(Encoding):
 
 
 def _points(words: TfIdf, centres: Sequence[np.ndarray], documents: Documents) -> Points:
-    views = [np.multiply(*recentred(*each)) for each in zip(documents.vectors, centres, strict=True)]
+    views = [
+        np.multiply(*recentred(*each)) for each in zip(documents.vectors, centres, strict=True)
+    ]
     return Points(words.rows(documents.bag), np.hstack(views))

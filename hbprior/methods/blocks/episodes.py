@@ -10,7 +10,7 @@ from hbprior.gaussian.covariance import Matrix
 from hbprior.gaussian.runtime import pad
 from hbprior.methods.blocks.encoding import OLD_TASKS, PoolEncoding
 from hbprior.methods.blocks.pooled import PooledModel
-from hbprior.methods.blocks.prior import context
+from hbprior.methods.blocks.prior import context, gates
 from hbprior.methods.blocks.views import Documents, Encoders
 
 SIZES = (2, 10, 50)
@@ -57,7 +57,9 @@ def rehearse(
         rows, labels = encoding.rows(documents.take(chosen)), y[chosen]
         for size in sizes:
             for draw in range(1 if kind == SMALL else _DRAWS):
-                train = _labels(y[pool], size, kind == WHOLE and draw % 2 == 1, pooled is not None, rng)
+                train = _labels(
+                    y[pool], size, kind == WHOLE and draw % 2 == 1, pooled is not None, rng
+                )
                 tested = len(pool) + rng.permutation(len(test))[:_TEST_ROWS]
                 yield _episode(encoding, rows, labels, train, tested, kind)
 
@@ -82,7 +84,9 @@ def _thinned(y: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.nd
     return np.append(no, yes[: int(np.ceil(len(no) * _RARE_SHARE / (1 - _RARE_SHARE)))])
 
 
-def _labels(y: np.ndarray, size: int, by_chance: bool, shared: bool, rng: np.random.Generator) -> np.ndarray:
+def _labels(
+    y: np.ndarray, size: int, by_chance: bool, shared: bool, rng: np.random.Generator
+) -> np.ndarray:
     """Labels in the pool's proportions, or as chance gives them. Own labels need both classes."""
     drawn = rng.permutation(len(y))[:size]
     if size == len(y) or (by_chance and (shared or np.ptp(y[drawn]))):
@@ -92,18 +96,25 @@ def _labels(y: np.ndarray, size: int, by_chance: bool, shared: bool, rng: np.ran
 
 
 def _episode(
-    encoding: PoolEncoding, rows: Matrix, y: np.ndarray, train: np.ndarray, test: np.ndarray, kind: int
+    encoding: PoolEncoding,
+    rows: Matrix,
+    y: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    kind: int,
 ) -> Episode:
     chosen, size, height = np.append(train, test), len(train), len(train) + _TEST_ROWS
     own = rows[chosen]
     touched = np.unique(own[:size].indices)  # no other column reaches a labelled row
     dense, block_of = pad(own[:, touched].toarray(), height), encoding.block_of[touched]
     blocks = {name: dense[:, block_of == k] for k, name in enumerate(encoding.block_names)}
+    own_context = context(np.bincount(y[train], minlength=2), encoding.pool_size)
+    kernels = np.array([block @ block[:size].T for block in blocks.values()])
     return Episode(
-        np.array([block @ block[:size].T for block in blocks.values()], dtype=np.float32),
+        (gates(encoding.block_names, own_context)[:, None, None] * kernels).astype(np.float32),
         blocks.get(OLD_TASKS, dense[:, :0]).sum(axis=1),
         pad(y[chosen].astype(float), height),
         pad(np.full(len(test), 1 / len(test)), _TEST_ROWS),
-        context(np.bincount(y[train], minlength=2), encoding.pool_size),
+        own_context,
         np.array(kind),
     )

@@ -4,7 +4,6 @@ Both are found on a bounded sample of the pool, the anchors. Any document, in th
 placed by its cosines with them, taken about their centre over all views together.
 """
 
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -15,8 +14,8 @@ from scipy import linalg, sparse
 from hbprior.gaussian.covariance import squared_lengths
 from hbprior.methods.blocks.views import inverse_lengths
 
-RANK = int(os.environ.get("R", 32))
-_NEIGHBOURS = int(os.environ.get("K", 10))
+RANK = 32
+_NEIGHBOURS = 15
 _ITSELF = 0.999
 _TELEPORT = 0.02  # joins the graph weakly, so that a few near-duplicates are not its main mode
 
@@ -125,7 +124,11 @@ class Geometry:
         links = _links(cosines)
         shares = links.toarray() / np.where(cosines > 0, cosines, np.inf)
         votes = np.zeros_like(cosines)
-        each = FILTERS.values(), self._placed(cosines, links), self.gains * weights.reshape(-1, RANK)
+        each = (
+            FILTERS.values(),
+            self._placed(cosines, links),
+            self.gains * weights.reshape(-1, RANK),
+        )
         for block, (_, scale), own in zip(*each, strict=True):
             votes += scale * (shares * (self.modes @ own) if block.graph else self.axes @ own)
         return votes * np.outer(self.about_centre(points)[1], self.about_centre(self.anchors)[1])

@@ -20,7 +20,7 @@ from hbprior.prior.prior import Origin, Prior
 
 _MOST_TASKS = 32
 _FEWEST_REHEARSALS = 12
-_MOST_POOLED = 50_000
+_MOST_POOLED = 30_000
 _POOLED_FOLDS = 3
 
 
@@ -44,12 +44,19 @@ class Blocks(Method):
             )
         encoders = Encoders.named(None if self.encoder is None else os.fspath(self.encoder))
         chosen = sample_tasks(tasks, _MOST_TASKS, rng)
-        pooled, without = _pooled_models(tasks, encoders, rng) if tasks.schema.shared else (None, [None])
+        pooled, without = (
+            _pooled_models(tasks, encoders, rng) if tasks.schema.shared else (None, [None])
+        )
 
         def episodes_of(task: int, rng: np.random.Generator) -> list[Episode]:
             X, y = tasks.task(task)
             kept = draw_labels(y, min(len(y), MOST_DOCUMENTS), rng)
-            given = encoders, encoders.read(take(X, kept)), y[kept], without[task % len(without)]
+            given = (
+                encoders,
+                encoders.read(take(X, kept), tasks.schema.shared),
+                y[kept],
+                without[task % len(without)],
+            )
             with few_blas_threads():
                 repeats = range(-(-_FEWEST_REHEARSALS // len(chosen)))
                 return [episode for _ in repeats for episode in rehearse(*given, rng)]
@@ -58,7 +65,7 @@ class Blocks(Method):
         episodes = [episode for part in parts for episode in part]
         encoding = PoolEncoding.of(encoders, [], pooled)
         with few_blas_threads():
-            found = tune(episodes, untuned(len(encoding.block_names), tasks.schema.shared))
+            found = tune(episodes, untuned(encoding.block_names, tasks.schema.shared))
         contexts = np.array([episode.context for episode in episodes])
         return BlockPrior(
             encoding,
@@ -76,7 +83,9 @@ def _pooled_models(
 ) -> tuple[PooledModel, list[PooledModel]]:
     """The model of all tasks, and for each fold of tasks the model of the others."""
     kept = np.sort(rng.permutation(len(tasks.y))[:_MOST_POOLED])
-    documents, y = encoders.read(take(tasks.X, kept)), tasks.y[kept]
+    documents, y = encoders.read(take(tasks.X, kept), with_phrases=True), tasks.y[kept]
     n_folds = min(_POOLED_FOLDS, len(tasks))
     others = (np.flatnonzero(tasks.index[kept] % n_folds != fold) for fold in range(n_folds))
-    return PooledModel.of(documents, y), [PooledModel.of(documents.take(rows), y[rows]) for rows in others]
+    return PooledModel.of(documents, y), [
+        PooledModel.of(documents.take(rows), y[rows]) for rows in others
+    ]

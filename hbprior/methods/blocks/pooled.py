@@ -1,45 +1,70 @@
 """For shared labels: one model of all the old documents, whose logit carries the mean over."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from hbprior.data.encoding import with_intercept
+from hbprior.data.words import Bag, selection
 from hbprior.gaussian import posterior
+from hbprior.gaussian.covariance import scale_columns, squared_lengths
 from hbprior.gaussian.distributions import Gaussian
-from hbprior.methods.blocks.views import Documents, TfIdf
+from hbprior.methods.blocks.views import Documents, inverse_lengths
 from hbprior.methods.method import check_convergence
 
-import os
-_VARIANCE = float(os.environ.get("PV", 5))
-_FEWEST_DOCUMENTS = 3  # rarer words say little, and would give single documents away
+_PHRASE_VARIANCE, _VECTOR_VARIANCE, _INTERCEPT_VARIANCE = 15.0, 0.5, 10.0
+_FEWEST_DOCUMENTS = 3  # rarer phrases say little, and would give single documents away
+_MOST_PHRASES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class PooledModel:
-    """Weights on the old words, the uncentred vectors and 1. None of these depends on a pool."""
+    """Weights on the old phrases' TF-IDF and on uncentred vectors. None depends on a pool."""
 
     kind: ClassVar[str] = "pooled-model"
-    words: TfIdf
-    weights: np.ndarray
+    phrases: tuple[str, ...]
+    idf: np.ndarray
+    on_phrases: np.ndarray
+    on_vectors: np.ndarray
+    intercept: float
 
     @classmethod
     def of(cls, documents: Documents, y: np.ndarray) -> "PooledModel":
-        words = TfIdf.of(documents.bag, stop_weight=1, fewest_documents=_FEWEST_DOCUMENTS)
-        rows = with_intercept(words.rows(documents.bag), *documents.vectors)
-        prior = Gaussian.isotropic(rows.shape[1], _VARIANCE, _VARIANCE)
-        fit = posterior.fit(prior, rows, y, np.ones(len(y)))
+        bag, vectors = documents.phrases, np.hstack(documents.vectors)
+        counts = bag.presence.sum(axis=0)
+        common = sorted(
+            np.flatnonzero(counts >= _FEWEST_DOCUMENTS), key=lambda k: (-counts[k], bag.words[k])
+        )
+        kept = np.array(common[:_MOST_PHRASES], dtype=int)
+        idf = 1 + np.log1p(len(y)) - np.log1p(counts[kept])
+        rows = with_intercept(_tf_idf(bag.presence[:, kept], idf), vectors)
+        widths = [len(kept), vectors.shape[1], 1]
+        variances = np.repeat([_PHRASE_VARIANCE, _VECTOR_VARIANCE, _INTERCEPT_VARIANCE], widths)
+        fit = posterior.fit(Gaussian.diagonal(variances), rows, y, np.ones(len(y)))
         check_convergence(fit.converged, "The pooled fit")
-        return cls(words, fit.mode[:, 0])
+        on_phrases, on_vectors, [intercept] = np.split(fit.mode[:, 0], np.cumsum(widths)[:-1])
+        return cls(tuple(bag.words[k] for k in kept), idf, on_phrases, on_vectors, float(intercept))
 
-    @property
-    def parts(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """The weights on words and on vectors, and the intercept."""
-        n_words = len(self.words.vocabulary)
-        return self.weights[:n_words], self.weights[n_words:-1], self.weights[-1]
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.phrases, dtype=object)
+
+    def terms(self, bag: Bag) -> sparse.csr_array:
+        """Each phrase's part in each document's logit."""
+        known = selection(self._index.get_indexer(bag.words), len(self.phrases))
+        return sparse.csr_array(
+            scale_columns(_tf_idf(bag.presence @ known, self.idf), self.on_phrases)
+        )
 
     def logits(self, documents: Documents) -> np.ndarray:
-        on_words, on_vectors, intercept = self.parts
-        from_words = self.words.rows(documents.bag) @ on_words
-        return from_words + np.hstack(documents.vectors) @ on_vectors + intercept
+        from_vectors = np.hstack(documents.vectors) @ self.on_vectors
+        return self.terms(documents.phrases).sum(axis=1) + from_vectors + self.intercept
+
+
+def _tf_idf(presence: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
+    weighted = scale_columns(presence, idf)
+    return sparse.csr_array(weighted * inverse_lengths(squared_lengths(weighted)))

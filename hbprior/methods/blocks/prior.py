@@ -1,5 +1,6 @@
 """The prior that `Blocks` learns: a few numbers, until it meets a pool."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,23 +9,30 @@ import pandas as pd
 
 from hbprior.data.features import Features
 from hbprior.gaussian.covariance import Matrix, as_dense
-from hbprior.methods.blocks.attribution import contributions
-from collections.abc import Sequence
 from hbprior.gaussian.distributions import Gaussian, Mixture
 from hbprior.gaussian.rules import PlugIn, Rule
+from hbprior.methods.blocks.attribution import contributions
 from hbprior.methods.blocks.encoding import OLD_TASKS, PoolEncoding
+from hbprior.methods.blocks.geometry import FILTERS
 from hbprior.methods.related import related_words
 from hbprior.prior.prior import Prior
 
+_FEW_UNLABELLED = 20
 _SHOWN_SIZES = 2, 10, 50
 _SHOWN_WORDS = 15
 
 
 def context(counts: np.ndarray, pool_size: int) -> np.ndarray:
-    """What ψ may depend on: the number of labels, their imbalance, and the size of the pool."""
+    """What ψ may depend on: the number of labels, their imbalance, and a lack of other text."""
     typical = max(counts.mean(), 0.5)
     imbalance = counts.std() / typical if counts.sum() > 2 else 0
-    return np.array([1, np.log(typical / 5) / 2, imbalance, np.log(max(pool_size, 1) / 200) / 3])
+    scarcity = _FEW_UNLABELLED / (_FEW_UNLABELLED + max(pool_size - counts.sum(), 0))
+    return np.array([1, np.log(typical / 5) / 2, imbalance, scarcity])
+
+
+def gates(blocks: Sequence[str], context: np.ndarray) -> np.ndarray:
+    """Factors on ψ. The shape of a pool that holds little but the labelled rows is only noise."""
+    return np.array([(1 - context[-1]) ** 2 if name in FILTERS else 1 for name in blocks])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +54,8 @@ class BlockPrior(Prior):
         return context(counts, self.encoding.pool_size).clip(*self.context_range)
 
     def _psi(self, counts: np.ndarray) -> np.ndarray:
-        return np.exp(self.log_psi @ self._context(counts))
+        open_by = gates(self.encoding.block_names, context(counts, self.encoding.pool_size))
+        return open_by * np.exp(self.log_psi @ self._context(counts))
 
     def _calibration(self, counts: np.ndarray) -> float:
         return float(np.exp(self.log_calibration @ self._context(counts)))
@@ -65,10 +74,12 @@ class BlockPrior(Prior):
 
     def adapt(self, X: Any) -> "BlockPrior":
         old = self.encoding
-        return replace(self, encoding=PoolEncoding.of(old.encoders, list(old.accept(X)), old.pooled))
+        return replace(
+            self, encoding=PoolEncoding.of(old.encoders, list(old.accept(X)), old.pooled)
+        )
 
     def _contributions(self, X: Features, weights: np.ndarray) -> tuple[Matrix, Sequence[str]]:
-        return contributions(self.encoding, self.encoding.encoders.read(X), weights)
+        return contributions(self.encoding, self.encoding.read(X), weights)
 
     def _details(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         encoding = self.encoding
@@ -85,12 +96,14 @@ class BlockPrior(Prior):
         if encoding.pool_size:
             covariance = self._mixture(np.full(2, 5)).components[0].covariance
             root = covariance.whiten(encoding.encode(encoding.common_words))[:, :-1]
-            tables |= related_words(encoding.common_words, as_dense(root[:, np.unique(root.indices)]))
+            tables |= related_words(
+                encoding.common_words, as_dense(root[:, np.unique(root.indices)])
+            )
         return facts, tables
 
     def _strongest_old_words(self) -> pd.DataFrame:
         assert self.encoding.pooled
-        weights, words = self.encoding.pooled.parts[0], self.encoding.pooled.words.vocabulary.words
+        weights, words = self.encoding.pooled.on_phrases, self.encoding.pooled.phrases
         order, (no, yes) = np.argsort(weights, kind="stable"), self.schema.classes
         ends = {f"toward {no}": order[:_SHOWN_WORDS], f"toward {yes}": order[::-1][:_SHOWN_WORDS]}
         return pd.DataFrame({name: [words[each] for each in end] for name, end in ends.items()})

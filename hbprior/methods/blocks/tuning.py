@@ -12,14 +12,14 @@ from scipy.optimize import minimize
 from hbprior.gaussian import logistic
 from hbprior.gaussian.runtime import compiled, pad, padded_size
 from hbprior.methods.blocks.episodes import KINDS, Episode
+from hbprior.methods.blocks.geometry import FILTERS
 
-import os
 _TOTAL_VARIANCE = 20.0
-_STEPS = int(os.environ.get("ST", 30))
-_RIDGE = float(os.environ.get("RG", 3e-4)) * np.array([1, 3, 3, 3])
+_STEPS = 30
+_RIDGE = 3e-4 * np.array([1, 3, 3, 1])
 # Old tasks that separate perfectly would otherwise reward infinite confidence.
 _MISLABELLED = 0.002
-_NEGLIGIBLE_LOSS = float(os.environ.get("NL", 0.02))
+_NEGLIGIBLE_LOSS = 0.02
 
 
 class Settings(NamedTuple):
@@ -30,10 +30,12 @@ class Settings(NamedTuple):
     trust: Array | np.ndarray
 
 
-def untuned(n_blocks: int, shared: bool) -> Settings:
-    constant = np.eye(len(_RIDGE))[0]
-    variance = (_TOTAL_VARIANCE / 10 if shared else _TOTAL_VARIANCE) / n_blocks
-    return Settings(np.outer(np.full(n_blocks, np.log(variance)), constant), 0 * constant, np.array(1.0 * shared))
+def untuned(blocks: Sequence[str], shared: bool) -> Settings:
+    """Equal variances, except that the pool's blocks make way for the others as it shrinks."""
+    log_psi = np.zeros((len(blocks), len(_RIDGE)))
+    log_psi[:, 0] = np.log((_TOTAL_VARIANCE / 10 if shared else _TOTAL_VARIANCE) / len(blocks))
+    log_psi[:, -1] = [0 if name in FILTERS else 2 for name in blocks]
+    return Settings(log_psi, np.zeros(len(_RIDGE)), np.array(float(shared)))
 
 
 def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
@@ -45,7 +47,11 @@ def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
 
     def settings(change: np.ndarray) -> Settings:
         linear = change[:-1].reshape(-1, len(_RIDGE))
-        return Settings(start.log_psi + linear[:-1], start.log_calibration + linear[-1], start.trust + change[-1])
+        return Settings(
+            start.log_psi + linear[:-1],
+            start.log_calibration + linear[-1],
+            start.trust + change[-1],
+        )
 
     def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = ridge @ change**2, 2 * ridge * change
@@ -56,7 +62,11 @@ def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
         return value, gradient
 
     bounds, options = [(-6, 6)] * len(ridge), {"maxiter": _STEPS, "maxfun": _STEPS + 10}
-    return settings(minimize(objective, 0 * ridge, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
+    return settings(
+        minimize(
+            objective, 0 * ridge, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        ).x
+    )
 
 
 def _stacked(episodes: Sequence[Episode]) -> Episode:
@@ -91,7 +101,9 @@ def _dual_weights(kernel: Array, offset: Array, y: Array) -> Array:
 @compiled
 def _value_and_gradient(settings: Settings, episodes: Episode) -> tuple[Array, Settings]:
     """The mean over kinds of pool of the log of their mean loss, so that each has an equal say."""
-    losses, slopes = lax.map(lambda each: jax.value_and_grad(episode_loss)(settings, each), episodes)
+    losses, slopes = lax.map(
+        lambda each: jax.value_and_grad(episode_loss)(settings, each), episodes
+    )
     member = (episodes.kind == jnp.array(KINDS)[:, None]) * episodes.weight.sum(axis=1)
     present = member.any(axis=1) / member.any(axis=1).sum()
     shares = member / jnp.maximum(member.sum(axis=1, keepdims=True), 1e-9)

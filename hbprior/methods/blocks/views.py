@@ -11,10 +11,11 @@ from scipy import sparse
 
 from hbprior.data.sentence_encoder import SentenceEncoder, sentence_encoder
 from hbprior.data.word_vectors import require_vectors, word_vectors
-from hbprior.data.words import STOP_WORDS, Bag, Vocabulary, stem
+from hbprior.data.words import STOP_WORDS, Bag, Vocabulary, phrases_in, stem
 from hbprior.gaussian.covariance import scale_columns, squared_lengths
 from hbprior.messages import InputError
 
+_STOP_WEIGHT = 0.3
 _SAME_ENCODER = 0.999  # cosine between two encoders' vectors for one sentence
 
 
@@ -34,13 +35,18 @@ def recentred(view: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 class Documents(NamedTuple):
-    """Bags of words, and unit vectors: the static ones, then the sentence encoder's if any."""
+    """Bags of words, and unit vectors: the static ones, then the sentence encoder's if any.
+
+    Only shared labels need `phrases`.
+    """
 
     bag: Bag
     vectors: tuple[np.ndarray, ...]
+    phrases: Bag
 
     def take(self, rows: np.ndarray) -> "Documents":
-        return Documents(self.bag.take(rows), tuple(view[rows] for view in self.vectors))
+        vectors = tuple(view[rows] for view in self.vectors)
+        return Documents(self.bag.take(rows), vectors, self.phrases.take(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +69,15 @@ class Encoders:
     def sizes(self) -> list[int]:
         return [word_vectors().size, *([] if self.probe is None else [len(self.probe)])]
 
-    def read(self, texts: Iterable[str]) -> Documents:
+    def read(self, documents: Iterable[str], with_phrases: bool = False) -> Documents:
         require_vectors(self.word_vectors)
-        bag = Bag.of(texts := list(texts))
-        static = unit(bag.presence @ word_vectors().of(bag.words))
-        if self.sentence_encoder is None:
-            return Documents(bag, (static,))
-        filled = np.array([bool(text.strip()) for text in texts], dtype=bool)
-        return Documents(bag, (static, self._open().encode(texts) * filled[:, None]))
+        bag = Bag.of(texts := list(documents))
+        vectors = [unit(bag.presence @ word_vectors().of(bag.words))]
+        if self.sentence_encoder is not None:
+            filled = np.array([bool(text.strip()) for text in texts], dtype=bool)
+            vectors.append(self._open().encode(texts) * filled[:, None])
+        phrases = Bag.of(texts if with_phrases else [""] * len(texts), phrases_in)
+        return Documents(bag, tuple(vectors), phrases)
 
     def _open(self) -> SentenceEncoder:
         assert self.probe is not None
@@ -99,13 +106,13 @@ class TfIdf:
     unknown_weight: float
 
     @classmethod
-    def of(cls, bag: Bag, *, stop_weight: float, fewest_documents: int = 1) -> "TfIdf":
-        every = Vocabulary.of(bag, stop_words=frozenset())
-        counts = every.presence(bag).sum(axis=0)
-        kept = np.flatnonzero(counts >= fewest_documents)
-        vocabulary, unknown = every.select(kept), 1 + np.log1p(bag.presence.shape[0])
-        weights = (unknown - np.log1p(counts[kept])) * np.where(is_stop(vocabulary), stop_weight, 1)
-        return cls(vocabulary, weights, float(unknown))
+    def of(cls, bag: Bag) -> "TfIdf":
+        vocabulary = Vocabulary.of(bag, stop_words=frozenset())
+        unknown = 1 + np.log1p(bag.presence.shape[0])
+        weights = unknown - np.log1p(vocabulary.presence(bag).sum(axis=0))
+        return cls(
+            vocabulary, weights * np.where(is_stop(vocabulary), _STOP_WEIGHT, 1), float(unknown)
+        )
 
     def rows(self, bag: Bag) -> sparse.csr_array:
         weighted = scale_columns(self.vocabulary.presence(bag), self.weights)

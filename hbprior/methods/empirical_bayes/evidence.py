@@ -94,7 +94,9 @@ def _batch_statistics(
     starts = (modes - means) @ unroot.T
     starts = starts if bases is None else np.einsum("tdm,ktd->ktm", bases, starts)
     each = [
-        _laplace(logistic.Problem(design, batch.rows @ mean, batch.y, batch.weight), start, _TOLERANCE)
+        _laplace(
+            logistic.Problem(design, batch.rows @ mean, batch.y, batch.weight), start, _TOLERANCE
+        )
         for mean, start in zip(population.means, starts, strict=True)
     ]
     fits = logistic.Laplace(*map(np.array, zip(*each, strict=True)))

@@ -36,7 +36,9 @@ class Means:
         common = np.kron(np.ones((n_clusters, n_clusters)), np.diag(slopes))
         own = np.eye(n_clusters * width) * (n_clusters > 1)
         intercept = np.kron(np.ones((n_clusters, n_clusters)), np.diag(~slopes))
-        precision = np.linalg.inv(self.size * common + self.gap * own + _INTERCEPT_VARIANCE * intercept)
+        precision = np.linalg.inv(
+            self.size * common + self.gap * own + _INTERCEPT_VARIANCE * intercept
+        )
 
         covariance = np.linalg.inv(linalg.block_diag(*statistics.information) + precision)
         flat = self.values.ravel()

@@ -84,7 +84,9 @@ def _guarded(mixture: Mixture, guard: float) -> Mixture:
     moment = mixture.covariance_matrix() + np.outer(mixture.mean, mixture.mean)
     even = np.append(np.full(len(moment) - 1, np.diag(moment)[:-1].mean()), moment[-1, -1])
     vague = Gaussian(np.zeros(len(moment)), Dense((moment + np.diag(even)) / 2))
-    return Mixture((*mixture.components, vague), np.append(mixture.shares * (1 - guard), guard), True)
+    return Mixture(
+        (*mixture.components, vague), np.append(mixture.shares * (1 - guard), guard), True
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +136,9 @@ class ClusteredPrior(Prior):
             tables["members"] = self.tasks.table()
         return facts, tables
 
-    def _similar_tasks(self, rows: Matrix, y: np.ndarray, weight: np.ndarray) -> pd.DataFrame | None:
+    def _similar_tasks(
+        self, rows: Matrix, y: np.ndarray, weight: np.ndarray
+    ) -> pd.DataFrame | None:
         if self.tasks is None:
             return None
         margins = (2 * y - 1)[:, None] * (rows @ self.tasks.weights.T)

@@ -53,7 +53,9 @@ class Factored:
         intercept = _ratio(seen[-1], expected[-1], _INTERCEPT_VARIANCE / self.diagonal[-1])
         # Halfway, since the whole step would swing from side to side, as in Heron's square root.
         target = linalg.solve(self._resistance(gradient), gradient.scatter @ self.factor)
-        return Factored(self.diagonal * np.append(growth * own, intercept), (self.factor + target) / 2)
+        return Factored(
+            self.diagonal * np.append(growth * own, intercept), (self.factor + target) / 2
+        )
 
     def with_another_factor(self, gradient: Gradient) -> "Factored | None":
         """Add the direction in which tasks vary most beyond Σ, if the evidence pays for it."""
@@ -61,7 +63,9 @@ class Factored:
         if self.rank + 1 > min(width / 2, n_tasks / 4):
             return None
         resistance = self._resistance(gradient)
-        [excess], direction = linalg.eigh(gradient.scatter, resistance, subset_by_index=[width - 1] * 2)
+        [excess], direction = linalg.eigh(
+            gradient.scatter, resistance, subset_by_index=[width - 1] * 2
+        )
         column = direction * np.sqrt(n_tasks * max(excess - 1, 0))
         gain = n_tasks / 2 * (excess - 1 - np.log(max(excess, 1)))
         if gain <= replace(self, factor=column / np.sqrt(max(excess, 1))).price(gradient):

@@ -26,7 +26,11 @@ class Sampling(NamedTuple):
 
 
 def estimate_covariances(
-    presence: np.ndarray, y: np.ndarray, pairs: np.ndarray, sampling: Sampling, rng: np.random.Generator
+    presence: np.ndarray,
+    y: np.ndarray,
+    pairs: np.ndarray,
+    sampling: Sampling,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Algorithm 1 for each (i, j) in `pairs`, which index the columns of `presence`."""
     K, V, T = sampling._replace(K=min(sampling.K, presence.shape[1]))
@@ -42,7 +46,9 @@ def estimate_covariances(
     by_pair = np.concatenate(theta).reshape(len(pairs), V, T, K)
     is_variance = (pairs[:, 0] == pairs[:, 1])[:, None, None]
     theta_i = by_pair[..., 0]
-    return corrected_covariance(theta_i, np.where(is_variance, theta_i, by_pair[..., min(1, K - 1)]))
+    return corrected_covariance(
+        theta_i, np.where(is_variance, theta_i, by_pair[..., min(1, K - 1)])
+    )
 
 
 def corrected_covariance(theta_i: np.ndarray, theta_j: np.ndarray) -> np.ndarray:
@@ -54,7 +60,9 @@ def corrected_covariance(theta_i: np.ndarray, theta_j: np.ndarray) -> np.ndarray
     return U - C.mean(axis=-1)
 
 
-def sample_vocabularies(pairs: np.ndarray, n_words: int, K: int, rng: np.random.Generator) -> np.ndarray:
+def sample_vocabularies(
+    pairs: np.ndarray, n_words: int, K: int, rng: np.random.Generator
+) -> np.ndarray:
     """K different words for each pair: i, then j unless it is i, then random ones."""
     chosen = rng.integers(n_words, size=(len(pairs), K))
     chosen[:, :2] = pairs[:, :K]

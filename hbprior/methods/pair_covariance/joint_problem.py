@@ -110,7 +110,9 @@ def _cone_derivatives(psi: Array, word: Array, pair: Array) -> tuple[Array, Arra
     slopes = -(negative[:, None] + negative) / (sizes[:, None] + sizes + 1e-300)
 
     def rotated(direction: Array) -> Array:
-        return (jnp.sqrt(slopes) * (vectors.T @ _candidate(direction, word, pair) @ vectors)).ravel()
+        return (
+            jnp.sqrt(slopes) * (vectors.T @ _candidate(direction, word, pair) @ vectors)
+        ).ravel()
 
     changes = lax.map(rotated, jnp.eye(len(psi)))
     return gradient, changes @ changes.T

@@ -67,12 +67,16 @@ class PairCovariance(Method):
     def __post_init__(self) -> None:
         for setting in ("background", "vocabulary"):
             if (given := getattr(self, setting)) is not None:
-                texts = () if isinstance(given, str) else tuple(x for x in given if isinstance(x, str))
+                texts = (
+                    () if isinstance(given, str) else tuple(x for x in given if isinstance(x, str))
+                )
                 require(len(texts) > 0, setting, str(given)[:40], "a list of strings")
                 object.__setattr__(self, setting, texts)
         for setting in ("vocabulary_size", "n_pairs", "vocabularies", "training_sets"):
             require(getattr(self, setting) >= 1, setting, getattr(self, setting), "1 or more")
-        require(2 <= self.subproblem_words <= 8, "subproblem_words", self.subproblem_words, "2 to 8")
+        require(
+            2 <= self.subproblem_words <= 8, "subproblem_words", self.subproblem_words, "2 to 8"
+        )
         require(self.psd_weight >= 0, "psd_weight", self.psd_weight, "0 or more")
         require(self.scale is None or self.scale > 0, "scale", self.scale, "positive")
 
@@ -87,7 +91,9 @@ class PairCovariance(Method):
         """Algorithm 2 as the paper states it, with q from the nested search of section 5."""
         size, tasks = len(encoding.names), study.tasks
         target = np.arange(size)
-        auxiliary = {task: study.class_words(task, max(size, _PAPER_SIZE)) for task in range(len(tasks))}
+        auxiliary = {
+            task: study.class_words(task, max(size, _PAPER_SIZE)) for task in range(len(tasks))
+        }
         estimates = self._estimate(study, target, auxiliary, self.n_pairs, rng)
         if len(estimates.values) < min(size, 3):
             raise InputError(
@@ -102,27 +108,42 @@ class PairCovariance(Method):
             presence, y = study.documents(task)
             own = study.class_words(task, size)
             # The user's features exist for one vocabulary only, and large ones are too slow to redo.
-            if study.words and self.pair_features is None and len(own) and self._n_held_out(size) > 2:
+            if (
+                study.words
+                and self.pair_features is None
+                and len(own)
+                and self._n_held_out(size) > 2
+            ):
                 others = {other: words for other, words in auxiliary.items() if other != task}
                 found = self._estimate(study, own, others, self.n_pairs, rng)
                 if len(found.values) >= 3:
                     own_features = self._restrict(study.features(own, as_target=task))
                     own_psi, _ = joint_problem.solve([(own_features, found)], self.psd_weight)
-                    return HeldOut(presence[:, own], y, projected_root(own_features.matrix(own_psi)))
+                    return HeldOut(
+                        presence[:, own], y, projected_root(own_features.matrix(own_psi))
+                    )
             return HeldOut(presence[:, target], y, root)
 
         chosen = [] if self.scale else sample_tasks(tasks, _MOST_HELD_OUT, rng)
         held_out = map_tasks(as_target, chosen, rng, n_jobs, "Holding out old tasks to choose q")
-        return self._prior(tasks, encoding, features, psi, root, self._scales(held_out, rng)), features
+        return self._prior(
+            tasks, encoding, features, psi, root, self._scales(held_out, rng)
+        ), features
 
-    def _for_any_vocabulary(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None) -> Prior:
+    def _for_any_vocabulary(
+        self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None
+    ) -> Prior:
         """One ψ over the old tasks' own vocabularies, each with its own text as the pool."""
         if self.pair_features is not None:
-            raise InputError("For text, pair_features cannot be saved for unknown words. Give vocabulary too.")
+            raise InputError(
+                "For text, pair_features cannot be saved for unknown words. Give vocabulary too."
+            )
         size = _check_size(self.vocabulary_size)
         study = Study.of_text(tasks, self.background)
         assert study.words is not None
-        owns = {task: study.frequent_words(task, size) for task in sample_tasks(tasks, len(tasks), rng)}
+        owns = {
+            task: study.frequent_words(task, size) for task in sample_tasks(tasks, len(tasks), rng)
+        }
         chosen = [task for task, own in owns.items() if len(own)][: self._n_held_out(size)]
 
         def as_target(task: int, rng: np.random.Generator) -> tuple[PairFeatures, Estimates]:
@@ -139,8 +160,12 @@ class PairCovariance(Method):
         ]
         source = Cooccurrence.of(study.words, study.source)
         encoding = WordEncoding(Vocabulary((), ()))
-        prior = self._prior(tasks, encoding, problems[0][0], psi, np.empty((0, 0)), self._scales(held_out, rng))
-        prior = replace(prior, source=source, vocabulary_size=size, vectors=word_vectors().fingerprint)
+        prior = self._prior(
+            tasks, encoding, problems[0][0], psi, np.empty((0, 0)), self._scales(held_out, rng)
+        )
+        prior = replace(
+            prior, source=source, vocabulary_size=size, vectors=word_vectors().fingerprint
+        )
         # Until it meets a pool, the prior is over the source's most frequent words.
         return prior.adapt([]) if len(source.vocabulary) else prior
 
@@ -150,8 +175,12 @@ class PairCovariance(Method):
             _check_size(len(vocabulary))
             return Study.of_text(tasks, self.background, vocabulary), WordEncoding(vocabulary)
         if self.vocabulary is not None or self.background is not None:
-            raise InputError("vocabulary and background are for text, and X is a table. Leave them out.")
-        encoding = TableEncoding.unscaled(_check_size(tasks.X.shape[1]), getattr(tasks.X, "columns", None))
+            raise InputError(
+                "vocabulary and background are for text, and X is a table. Leave them out."
+            )
+        encoding = TableEncoding.unscaled(
+            _check_size(tasks.X.shape[1]), getattr(tasks.X, "columns", None)
+        )
         presence = sparse.csr_array(encoding.encode(encoding.accept(tasks.X)))[:, :-1]
         presence.eliminate_zeros()
         if (presence.data != 1).any():
@@ -162,7 +191,9 @@ class PairCovariance(Method):
         return Study(tasks, presence), encoding
 
     def _own_features(self, names: Sequence[str]) -> dict[str, np.ndarray]:
-        given = self.pair_features(list(names)) if callable(self.pair_features) else self.pair_features
+        given = (
+            self.pair_features(list(names)) if callable(self.pair_features) else self.pair_features
+        )
         if given is None:
             return {}
         if not isinstance(given, Mapping):
@@ -178,7 +209,12 @@ class PairCovariance(Method):
         return matrices
 
     def _estimate(
-        self, study: Study, vocabulary: np.ndarray, auxiliary: Mapping[int, np.ndarray], n_pairs: int, rng: np.random.Generator
+        self,
+        study: Study,
+        vocabulary: np.ndarray,
+        auxiliary: Mapping[int, np.ndarray],
+        n_pairs: int,
+        rng: np.random.Generator,
     ) -> Estimates:
         sampling = Sampling(self.subproblem_words, self.vocabularies, self.training_sets)
         return study.estimate(vocabulary, auxiliary, 0 if self.diagonal else n_pairs, sampling, rng)
@@ -190,14 +226,24 @@ class PairCovariance(Method):
         return int(np.clip(_ENTRIES_SOLVED // size**2, 1, _MOST_HELD_OUT))
 
     def _scales(self, held_out: Sequence[HeldOut], rng: np.random.Generator) -> np.ndarray:
-        return np.full(len(SIZES), float(self.scale)) if self.scale else search_scales(held_out, rng)
+        return (
+            np.full(len(SIZES), float(self.scale)) if self.scale else search_scales(held_out, rng)
+        )
 
     def _prior(
-        self, tasks: Tasks, encoding: Encoding, features: PairFeatures, psi: np.ndarray, root: np.ndarray, scales: np.ndarray
+        self,
+        tasks: Tasks,
+        encoding: Encoding,
+        features: PairFeatures,
+        psi: np.ndarray,
+        root: np.ndarray,
+        scales: np.ndarray,
     ) -> PairPrior:
         schema = replace(tasks.schema, shared=False)  # the mean is zero whatever the labels
         named = dict(zip(features.names, psi.tolist(), strict=True))
-        return PairPrior(encoding, schema, Origin.of(self.name, tasks), named, root, np.array(SIZES), scales)
+        return PairPrior(
+            encoding, schema, Origin.of(self.name, tasks), named, root, np.array(SIZES), scales
+        )
 
 
 def _check_size(size: int) -> int:

@@ -66,7 +66,9 @@ class PairPrior(Prior):
         commonest = every.select(most_frequent(every.presence(bag), self.vocabulary_size))
         vocabulary = self.source.filled_up(commonest, self.vocabulary_size)
         if not len(vocabulary):
-            raise InputError("Neither these documents nor the old ones repeat a word. Give more text.")
+            raise InputError(
+                "Neither these documents nor the old ones repeat a word. Give more text."
+            )
         together = blend(self.source.among(vocabulary), vocabulary.presence(bag))
         features = table_2(together, self._linguistic(vocabulary))
         psi = np.array([self.psi.get(name, 0.0) for name in features.names])
@@ -90,4 +92,6 @@ class PairPrior(Prior):
             "psi": pd.DataFrame({"feature": list(self.psi), "psi": list(self.psi.values())}),
             "scale": pd.DataFrame({"labels": self.sizes, "q": self.scales}),
         }
-        return facts | {"unlabelled_rows": self.pool_size}, tables | related_words(self.encoding.names, self.root)
+        return facts | {"unlabelled_rows": self.pool_size}, tables | related_words(
+            self.encoding.names, self.root
+        )

@@ -12,7 +12,7 @@ from hbprior.data.tasks import draw_labels
 from hbprior.gaussian.batch import fit_many
 from hbprior.gaussian.covariance import Matrix, squared_lengths
 from hbprior.gaussian.distributions import Gaussian
-from hbprior.gaussian.runtime import pad
+from hbprior.gaussian.runtime import few_blas_threads, pad
 
 SIZES = (2, 4, 10, 20, 50, 100)
 INTERCEPT_VARIANCE = 1.0
@@ -40,7 +40,8 @@ def search_scales(problems: Sequence[HeldOut], rng: np.random.Generator) -> np.n
     q, scales = 4 / max(typical, 1e-12), []
     for size in SIZES:
         if usable := [(rows, y) for rows, y in whitened if len(y) >= 1.5 * size]:
-            q = _ascend(_goodness(usable, size, rng), q)
+            with few_blas_threads():
+                q = _ascend(_goodness(usable, size, rng), q)
         scales.append(q)
     return np.array(scales)
 
@@ -57,7 +58,9 @@ def _goodness(
             prior = Gaussian.isotropic(rows.shape[1], q, INTERCEPT_VARIANCE)
             weights, _ = fit_many(prior, rows, y, training_sets)
             likelihood = log_expit((2 * y - 1) * (rows @ weights.T).T)
-            total += np.mean([np.delete(*each).mean() for each in zip(likelihood, training_sets, strict=True)])
+            total += np.mean(
+                [np.delete(*each).mean() for each in zip(likelihood, training_sets, strict=True)]
+            )
         return total
 
     return goodness

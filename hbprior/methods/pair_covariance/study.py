@@ -42,7 +42,9 @@ class Study:
         if not presence[: len(tasks.y)].nnz:
             raise InputError("The old tasks' documents hold no words. Check the text column.")
         if not (with_wordnet := wordnet.is_installed()):
-            warn(f"WordNet is not installed, so its two features are left out. {wordnet.HOW_TO_INSTALL}")
+            warn(
+                f"WordNet is not installed, so its two features are left out. {wordnet.HOW_TO_INSTALL}"
+            )
         other = presence[len(tasks.y) :] if background else None
         return cls(tasks, presence[: len(tasks.y)], words, other, with_wordnet)
 
@@ -112,5 +114,7 @@ class Study:
                 presence, y = self.documents(task)
                 column = (np.arange(len(own)) @ selection(own, width)).astype(int)
                 wanted = column[vocabulary[pairs[here]]]
-                values[here] = estimate_covariances(presence[:, own].toarray(), y, wanted, sampling, rng)
+                values[here] = estimate_covariances(
+                    presence[:, own].toarray(), y, wanted, sampling, rng
+                )
         return Estimates(pairs[:, 0], pairs[:, 1], values)

@@ -1,0 +1,245 @@
+"""Raina, Ng and Koller (2006): Figure 1, Tables 1 and 3, and an example that is not text.
+
+The paper's vocabulary, 250 words from each group, is chosen with the target's labels. Nothing else
+of the target reaches ψ or q, and none of its text is in the co-occurrence counts.
+"""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.datasets import load_digits
+
+from experiments.common import RESULTS, corpus, paired, peak_gb, publish, run
+from hbprior import PairCovariance, Prior
+from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
+from hbprior.data.words import Bag, Vocabulary
+from hbprior.gaussian.batch import fit_many
+from hbprior.methods.pair_covariance.cooccurrence import most_frequent
+from hbprior.methods.pair_covariance.prior import PairPrior
+from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
+from hbprior.methods.pair_covariance.study import Study
+from hbprior.report.style import BLUE, GREEN, GREY, RED, panels
+
+EXAMPLE = "comp.os.ms-windows.misc vs rec.motorcycles"
+BY_GROUP, FREQUENT = "250 from each group", "400 most frequent"
+LOOKS = {"SDP": (BLUE, "o"), "diagonal SDP": (GREEN, "^"), "isotropic": (RED, "*")}
+DRAWS = 40
+
+
+def newsgroup_tasks() -> Tasks:
+    """Random pairs, except for the one that the paper uses as its example."""
+    posts = corpus("newsgroups")
+    example = posts["label"].isin(EXAMPLE.split(" vs "))
+    rows = pd.concat([posts[example].assign(task=EXAMPLE), paired(posts[~example])])
+    return gather_tasks(rows["text"], rows["label"], rows["task"])
+
+
+def vocabulary_of(X: pd.Series, y: np.ndarray, kind: str) -> tuple[str, ...]:
+    every = Vocabulary.of(bag := Bag.of(X))
+    presence = every.presence(bag)
+    if kind == FREQUENT:
+        return every.select(most_frequent(presence, 400)).words
+    return every.select(
+        np.union1d(*(most_frequent(presence[y == label], 250) for label in (0, 1)))
+    ).words
+
+
+def errors(
+    prior: Prior, X: pd.Series | np.ndarray, y: np.ndarray, sizes: tuple[int, ...] = SIZES
+) -> pd.DataFrame:
+    """Balanced training sets, the same for every prior, each tested on all other rows."""
+    rows, rng, lines = prior.encoding.encode(X), np.random.default_rng(0), []
+    for size in sizes:
+        draws = [draw_labels(y, size, rng, 0.5) for _ in range(DRAWS)]
+        weights, _ = fit_many(prior._mixture(np.full(2, size / 2)).components[0], rows, y, draws)
+        wrong = np.heaviside((1 - 2 * y) * (rows @ weights.T).T, 0.5)
+        lines.append(
+            (
+                size,
+                100 * np.mean([np.delete(*each).mean() for each in zip(wrong, draws, strict=True)]),
+            )
+        )
+    return pd.DataFrame(lines, columns=["labels", "error"])
+
+
+def three_priors(
+    method: PairCovariance, old: Tasks, rng: np.random.Generator
+) -> tuple[dict[str, PairPrior], Study]:
+    study, encoding = method._fixed_study(old)
+    full, diagonal = (
+        replace(method, diagonal=constrained)._for_one_vocabulary(study, encoding, rng, None)[0]
+        for constrained in (False, True)
+    )
+    size, held_out = len(encoding.names), []
+    for task in range(len(old)):
+        (presence, y), own = study.documents(task), study.class_words(task, size)
+        held_out.append(HeldOut(presence[:, own], y, np.eye(len(own))))
+    isotropic = replace(full, root=np.eye(size), scales=search_scales(held_out, rng))
+    return dict(zip(LOOKS, (full, diagonal, isotropic), strict=True)), study
+
+
+def hold_out(tasks: Tasks, target: int, kind: str) -> pd.DataFrame:
+    (X, y), rng = tasks.task(target), np.random.default_rng(target)
+    method = PairCovariance(vocabulary=vocabulary_of(X, y, kind))
+    priors, study = three_priors(method, tasks.subset(np.delete(range(len(tasks)), target)), rng)
+    if (tasks.names[target], kind) == (EXAMPLE, BY_GROUP):
+        table_1(method, study, rng)
+        figure_1k(priors["SDP"], X, y)
+    found = [
+        errors(prior, X, y).assign(prior=name, q=prior.scales) for name, prior in priors.items()
+    ]
+    return pd.concat(found).assign(task=tasks.names[target], vocabulary=kind)
+
+
+def newsgroups() -> None:
+    started, tasks = time.perf_counter(), newsgroup_tasks()
+    jobs = [
+        delayed(measured)(tasks, target, kind)
+        for kind in (BY_GROUP, FREQUENT)
+        for target in range(len(tasks))
+    ]
+    parts, peaks = zip(*Parallel(2)(jobs), strict=True)
+    scores = pd.concat(parts)
+    scores.to_csv(RESULTS / "raina-by-task.csv", index=False, float_format="%.4g")
+    means = scores.pivot_table("error", ["vocabulary", "labels"], "prior")
+    publish("raina-newsgroups", with_reduction(means))
+    papers = scores[scores["vocabulary"] == BY_GROUP]
+    publish(
+        "raina-table-3",
+        with_reduction(papers.pivot_table("error", "task", "prior")).sort_values("reduction_%"),
+    )
+    figure_1(papers)
+    cost = {"minutes": (time.perf_counter() - started) / 60, "peak_gb": 2 * max(peaks) + peak_gb()}
+    publish("raina-cost", pd.DataFrame([cost]))
+
+
+def measured(tasks: Tasks, target: int, kind: str) -> tuple[pd.DataFrame, float]:
+    return hold_out(tasks, target, kind), peak_gb()
+
+
+def with_reduction(means: pd.DataFrame) -> pd.DataFrame:
+    return means.assign(
+        **{"reduction_%": 100 * (1 - means["SDP"] / means["isotropic"])}
+    ).reset_index()
+
+
+def figure_1(scores: pd.DataFrame) -> None:
+    figure, axes = panels(2, 5, 15, 6)
+    for letter, ax, (task, own) in zip("abcdefghij", axes, scores.groupby("task"), strict=True):
+        for name, line in own.groupby("prior"):
+            ax.plot(
+                line["labels"],
+                line["error"],
+                color=LOOKS[name][0],
+                marker=LOOKS[name][1],
+                label=name,
+            )
+        ax.set_title(f"({letter}) " + task.replace(" vs ", "\nvs "), fontsize=10)
+        ax.set(xscale="log", ylim=(0, 45), xticks=SIZES, xticklabels=SIZES)
+        ax.minorticks_off()
+    axes[0].legend(frameon=False)
+    figure.supxlabel("Labelled documents")
+    figure.supylabel("Test error (%)")
+    publish("raina-figure-1a-j", figure)
+
+
+def table_1(method: PairCovariance, study: Study, rng: np.random.Generator) -> None:
+    words = np.array(method.vocabulary)
+    auxiliary = {task: study.class_words(task, 400) for task in range(len(study.tasks))}
+    i, j, values = method._estimate(study, np.arange(len(words)), auxiliary, method.n_pairs, rng)
+    pairs = pd.DataFrame({"word": words[i], "other": words[j], "covariance": values})[i != j]
+    publish(
+        "raina-table-1",
+        pd.concat([pairs.nlargest(8, "covariance"), pairs.nsmallest(8, "covariance")]),
+    )
+
+
+def figure_1k(prior: PairPrior, X: pd.Series, y: np.ndarray) -> None:
+    """Σ among each class's 50 words of highest weighted pointwise mutual information."""
+    presence, chosen = prior.encoding.encode(X)[:, :-1], []
+    for label in (0, 1):
+        joint = (presence[y == label].sum(axis=0) / len(y)).clip(1e-12)
+        wpmi = joint * np.log2(joint / presence.mean(axis=0) / (y == label).mean())
+        chosen.extend(np.argsort(-wpmi)[:50])
+    covariance = prior.covariance().to_numpy()[np.ix_(chosen, chosen)]
+    figure, [ax] = panels(1, 1, 6.4, 5.4)
+    low, high = np.quantile(covariance, [0.02, 0.98])
+    figure.colorbar(
+        ax.imshow(covariance, cmap="gray", vmin=low, vmax=high), label="Prior covariance"
+    )
+    ax.set_xticks([25, 75], ["MS-Windows words", "Motorcycles words"])
+    ax.set_yticks([25, 75], ["MS-Windows words", "Motorcycles words"], rotation=90, va="center")
+    publish("raina-figure-1k", figure)
+
+
+def dmoz() -> None:
+    """Figure 1(l). Each prior's q is fixed at its mean over the newsgroup targets."""
+    earlier = pd.read_csv(RESULTS / "raina-by-task.csv").query(
+        "labels == 10 and vocabulary == @BY_GROUP"
+    )
+    q, old, rng = earlier.groupby("prior")["q"].mean(), newsgroup_tasks(), np.random.default_rng(0)
+
+    def score(domain: str, pages: pd.DataFrame) -> list[pd.DataFrame]:
+        X, y = pages["text"], pd.factorize(pages["label"])[0]
+        full = PairCovariance(vocabulary=vocabulary_of(X, y, FREQUENT), scale=q["SDP"])._learn(
+            old, np.random.default_rng(0), None
+        )
+        isotropic = replace(
+            full, root=np.eye(len(full.root)), scales=np.full(len(SIZES), q["isotropic"])
+        )
+        priors = {"SDP": full, "isotropic": isotropic}
+        return [
+            errors(prior, X, y, (10,)).assign(prior=name, domain=domain)
+            for name, prior in priors.items()
+        ]
+
+    jobs = [
+        delayed(score)(
+            domain,
+            pages[pages["label"].isin(rng.choice(pages["label"].unique(), 2, replace=False))],
+        )
+        for domain, pages in corpus("dmoz").groupby("domain")
+        for _ in range(10)
+    ]
+    scores = pd.concat([part for parts in Parallel(2)(jobs) for part in parts])
+    table = with_reduction(scores.pivot_table("error", "domain", "prior"))
+    publish("raina-dmoz", table)
+    figure, [ax] = panels(1, 1, 5.4, 3.7)
+    places = np.arange(len(table))
+    ax.bar(places - 0.2, table["isotropic"], 0.4, color=GREY, label="isotropic")
+    ax.bar_label(
+        ax.bar(places + 0.2, table["SDP"], 0.4, color=BLUE, label="SDP"),
+        (-table["reduction_%"]).map("{:+.0f}%".format),
+    )
+    ax.set(xticks=places, xticklabels=table["domain"], ylabel="Test error with 10 labels (%)")
+    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    publish("raina-figure-1l", figure)
+
+
+def digits() -> None:
+    """Pairs of binarised digits, with features from the distance between two pixels."""
+    images, labels = load_digits(return_X_y=True)
+    places = np.indices((8, 8)).reshape(2, -1).T
+    distances = np.linalg.norm(places[:, None] - places, axis=-1)
+    method = PairCovariance(
+        pair_features={
+            f"nearness {width}": np.exp(-((distances / width) ** 2)) for width in (1, 2, 4)
+        }
+    )
+    tasks, scores = gather_tasks(images > 7, labels), []
+    for target in range(len(tasks)):
+        old = tasks.subset(np.delete(range(len(tasks)), target))
+        priors, _ = three_priors(method, old, np.random.default_rng(target))
+        scores += [
+            errors(prior, *tasks.task(target)).assign(prior=name) for name, prior in priors.items()
+        ]
+    publish(
+        "raina-digits", with_reduction(pd.concat(scores).pivot_table("error", "labels", "prior"))
+    )
+
+
+if __name__ == "__main__":
+    run(__doc__, newsgroups, dmoz, digits)
