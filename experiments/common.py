@@ -5,7 +5,7 @@ import json
 import os
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -38,8 +38,8 @@ def run(description: str | None, *parts: Callable[[], None]) -> None:
         by_name[name]()
 
 
-def peak_gb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+def peak_gb(of: int = resource.RUSAGE_SELF) -> float:
+    return resource.getrusage(of).ru_maxrss / 1e6
 
 
 def data_file(name: str) -> Path:
@@ -52,6 +52,11 @@ def data_file(name: str) -> Path:
 def table(name: str) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
     rows = pd.read_csv(data_file(f"tables/{name}.csv"))
     return rows.drop(columns=["task", "label"]), rows["label"], rows["task"]
+
+
+def is_foliated(minefields: Iterable[int]) -> np.ndarray:
+    """Landmine's first 15 tasks are reported as foliated, and the rest as desert."""
+    return np.array(list(minefields)) <= 15
 
 
 def corpus(name: str) -> pd.DataFrame:

@@ -6,6 +6,7 @@ of the target reaches ψ or q, and none of its text is in the co-occurrence coun
 
 import time
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -220,7 +221,7 @@ def dmoz() -> None:
 
 
 def digits() -> None:
-    """Pairs of binarised digits, with features from the distance between two pixels."""
+    """Binarised digits, with features from pixel distances. Old tasks are all other pairs."""
     images, labels = load_digits(return_X_y=True)
     places = np.indices((8, 8)).reshape(2, -1).T
     distances = np.linalg.norm(places[:, None] - places, axis=-1)
@@ -229,12 +230,19 @@ def digits() -> None:
             f"nearness {width}": np.exp(-((distances / width) ** 2)) for width in (1, 2, 4)
         }
     )
-    tasks, scores = gather_tasks(images > 7, labels), []
-    for target in range(len(tasks)):
-        old = tasks.subset(np.delete(range(len(tasks)), target))
+    X, scores = images > 7, []
+    for target, pair in enumerate(np.random.default_rng(0).permutation(10).reshape(5, 2)):
+        others = [
+            np.flatnonzero(np.isin(labels, each))
+            for each in combinations(np.setdiff1d(range(10), pair), 2)
+        ]
+        rows, new = np.concatenate(others), np.isin(labels, pair)
+        task = np.repeat(range(len(others)), [len(each) for each in others])
+        old = gather_tasks(X[rows], labels[rows], task, labels="own")
         priors, _ = three_priors(method, old, np.random.default_rng(target))
         scores += [
-            errors(prior, *tasks.task(target)).assign(prior=name) for name, prior in priors.items()
+            errors(prior, X[new], (labels[new] == pair[1]).astype(int)).assign(prior=name)
+            for name, prior in priors.items()
         ]
     publish(
         "raina-digits", with_reduction(pd.concat(scores).pivot_table("error", "labels", "prior"))

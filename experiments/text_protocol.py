@@ -55,12 +55,15 @@ def folds(corpus: str, seed: int) -> Iterator[tuple[Tasks, list[Target]]]:
         np.random.default_rng(seed),
     )
     for held_out in np.split(rng.permutation(len(tasks))[: 16 if corpus == "reviews" else 10], 2):
-        targets = [target for task in held_out for target in _variants(tasks, task, rng)]
+        targets = [
+            target
+            for task in held_out
+            for target in variants(tasks.names[task], *tasks.task(task), rng)
+        ]
         yield tasks.subset(np.setdiff1d(range(len(tasks)), held_out)), targets
 
 
-def _variants(tasks: Tasks, task: int, rng: np.random.Generator) -> Iterator[Target]:
-    X, y = tasks.task(task)
+def variants(name: str, X: pd.Series, y: np.ndarray, rng: np.random.Generator) -> Iterator[Target]:
     halves = np.array_split(rng.permutation(len(y)), 2)
 
     def thinned(rows: np.ndarray) -> np.ndarray:
@@ -74,9 +77,7 @@ def _variants(tasks: Tasks, task: int, rng: np.random.Generator) -> Iterator[Tar
         train = {
             size: [draw_labels(y[pool], size, rng, share) for _ in range(DRAWS)] for size in sizes
         }
-        yield Target(
-            tasks.names[task], variant, X.iloc[pool], y[pool], X.iloc[test], y[test], train
-        )
+        yield Target(name, variant, X.iloc[pool], y[pool], X.iloc[test], y[test], train)
 
 
 def with_prior(model: str, prior: Prior, target: Target) -> list[dict]:

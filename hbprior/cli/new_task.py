@@ -61,9 +61,7 @@ def fit(
         )
     model = hbprior.PriorClassifier(learned.adapt(X), classes=named or None).fit(X, y)
     model.save(output)
-    say(
-        f"Wrote {output}: fitted on {counted(y.count(), 'label')} among {counted(len(cells), 'row')}."
-    )
+    say(f"Wrote {output}: {counted(y.count(), 'label')} among {counted(len(cells), 'row')}.")
 
 
 @flags(file_format=options.file_format)
@@ -145,9 +143,7 @@ def suggest(
     chosen = cells.iloc[hbprior.suggest(loaded, X, n=n, random_state=seed)]
     others = [name for name in chosen if name_key(name) != name_key(y.name)]
     write_table([chosen[others].assign(**{str(y.name): ""})], output)
-    say(
-        f"Fill in the column {y.name!r}. Then give `hbprior fit` that file, any earlier ones and {rows}."
-    )
+    say(f"Fill in the column {y.name!r}. Then give `hbprior fit` that file and {rows}.")
 
 
 def inspect(

@@ -143,7 +143,12 @@ def evaluate(
     """Test on held-out tasks whether a prior helps."""
     check_output(report, source.sources)
     given = source.read()
-    design = {"sizes": size or None, "folds": folds, "episodes": episodes, "n_jobs": jobs}
+    design: dict[str, Any] = {
+        "sizes": size or None,
+        "folds": folds,
+        "episodes": episodes,
+        "n_jobs": jobs,
+    }
     result = hbprior.evaluate(**given, method=choice.for_rows(given["X"]), **design)
     show(result, result.to_dict if as_json else None)
     if report:
@@ -181,8 +186,17 @@ def sample(
 
     if output.is_file() or not output.parent.is_dir():
         raise InputError(f"Cannot make the folder {output}. Name one inside a folder that exists.")
-    sampler = {"chains": chains, "warmup": warmup, "draws": draws, "target_accept": target_accept}
-    size = {"words": words, "rows_per_task": rows_per_task, "most_tasks": most_tasks}
+    sampler: dict[str, Any] = {
+        "chains": chains,
+        "warmup": warmup,
+        "draws": draws,
+        "target_accept": target_accept,
+    }
+    size: dict[str, Any] = {
+        "words": words,
+        "rows_per_task": rows_per_task,
+        "most_tasks": most_tasks,
+    }
     documents = list(read_documents(pool)) if pool else None
     posterior = hierarchical.sample(
         **source.read(), model=model, **sampler, **size, pool=documents, folds=folds, n_jobs=jobs

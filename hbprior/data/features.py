@@ -73,7 +73,7 @@ def as_column(values: Any, name: str, n_rows: int) -> np.ndarray:
     column = column[:, 0] if column.ndim == 2 and column.shape[1] == 1 else column
     if column.shape != (n_rows,):
         raise InputError(
-            f"{name} has shape {column.shape}, but X has {n_rows} rows. Give one value for each row."
+            f"{name} has shape {column.shape}, but X has {n_rows} rows. Give one value a row."
         )
     return column
 

@@ -54,7 +54,7 @@ class TableEncoding(Encoding):
             return replace(encoding, scale=np.where(largest > 0, largest, 1), fills_gaps=True)
 
         by_name = isinstance(X, pd.DataFrame)
-        inputs = _unique_names(X.columns) if by_name else _positional_names(X.shape[1])
+        inputs = _unique_names(getattr(X, "columns", _positional_names(X.shape[1])))
         frame = pd.DataFrame(X, copy=False).set_axis(inputs, axis=1)
         numbers = tuple(name for name in inputs if _is_numeric(frame[name]))
         levels = {name: _levels(frame[name]) for name in inputs if name not in numbers}

@@ -210,7 +210,7 @@ def _say_how_labels_relate(schema: Schema, n_tasks: int) -> None:
 def draw_labels(
     y: np.ndarray, size: int, rng: np.random.Generator, share: float | None = None
 ) -> np.ndarray:
-    """Positions of `size` rows with both classes, `share` of them positive (by default, as in y)."""
+    """Positions of `size` rows with both classes, `share` of them positive (or as in y)."""
     no, yes = rng.permutation(np.flatnonzero(y == 0)), rng.permutation(np.flatnonzero(y == 1))
     n_yes = np.clip(round(size * (y.mean() if share is None else share)), 1, size - 1)
     return np.concatenate([no[: size - n_yes], yes[:n_yes]])

@@ -66,7 +66,8 @@ class Bag(NamedTuple):
     @classmethod
     def of(cls, documents: Iterable[str], terms_in: Callable[[str], list[str]] = words_in) -> "Bag":
         ids: dict[str, int] = defaultdict(count().__next__)
-        columns, starts = [], [0]
+        columns: list[int] = []
+        starts = [0]
         for document in documents:
             columns.extend(map(ids.__getitem__, dict.fromkeys(terms_in(document))))
             starts.append(len(columns))

@@ -44,7 +44,7 @@ def choose_sizes(tasks: Tasks, sizes: Sequence[int] | None) -> list[int]:
     if (spare >= max(sizes)).sum() < 2:
         raise InputError(
             f"Fewer than two tasks can spare {max(sizes)} labels and still leave "
-            f"{FEWEST_TEST_ROWS} rows to test on. Ask for fewer labels (sizes=, --size), or add rows."
+            f"{FEWEST_TEST_ROWS} test rows. Ask for fewer labels (sizes=, --size), or add rows."
         )
     return sorted({*map(int, sizes), *([0] if tasks.schema.shared else [])})
 

@@ -12,25 +12,26 @@ from jax import Array
 from jaxtyping import Float
 
 from hbprior.gaussian.newton import Minimum, minimise, solve_positive
+from hbprior.gaussian.runtime import Values
 
 
 class Problem(NamedTuple):
     """Rows with label y ∈ [0, 1]. A row of weight 0 is padding."""
 
-    design: Array
-    offset: Array
-    y: Array
-    weight: Array
+    design: Values
+    offset: Values
+    y: Values
+    weight: Values
 
 
 class Laplace(NamedTuple):
     """The posterior of z is about N(mode + skew, covariance)."""
 
-    mode: Array
-    skew: Array
-    covariance: Array
-    log_evidence: Array
-    converged: Array
+    mode: Values
+    skew: Values
+    covariance: Values
+    log_evidence: Values
+    converged: Values
 
 
 def log_loss(logits: Float[Array, "*rows"], y: Float[Array, "*rows"]) -> Float[Array, "*rows"]:

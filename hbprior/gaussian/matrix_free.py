@@ -16,16 +16,16 @@ from scipy import sparse
 from hbprior.gaussian.covariance import Matrix, as_dense, mostly_filled
 from hbprior.gaussian.logistic import log_loss, slope_and_curvature
 from hbprior.gaussian.newton import Minimum, minimise
-from hbprior.gaussian.runtime import compiled, pad, padded_size
+from hbprior.gaussian.runtime import Values, compiled, pad, padded_size
 
 
 class Design(NamedTuple):
     """The columns that are mostly filled, then the non-zero entries of the others."""
 
-    filled: Array | np.ndarray
-    rows: Array | np.ndarray
-    columns: Array | np.ndarray
-    values: Array | np.ndarray
+    filled: Values
+    rows: Values
+    columns: Values
+    values: Values
 
     def times(self, z: Array) -> Array:
         thin = self.values[:, None] * z[self.columns]

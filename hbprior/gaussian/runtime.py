@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
+
+# A field that holds a NumPy array outside a compiled function, and a JAX array inside it.
+Values: TypeAlias = Any
 
 _WORTH_THREADS = 200
 
@@ -32,7 +35,7 @@ def few_blas_threads(width: int = 0) -> AbstractContextManager[Any]:
     return threadpool_limits(1 if width < _WORTH_THREADS else None, "blas")
 
 
-def padded_size(size: int, *, steps_per_doubling: int = 1, least: int = 8) -> int:
+def padded_size(size: int | np.integer, *, steps_per_doubling: int = 1, least: int = 8) -> int:
     """Round up to one of a few sizes, since each new shape compiles again."""
     size = max(int(size), least)
     step = max(1, 2 ** ((size - 1).bit_length() - 1) // steps_per_doubling)

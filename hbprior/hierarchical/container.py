@@ -35,7 +35,7 @@ def dataset(
     )
 
 
-def container(**groups: xr.Dataset) -> Any:
+def container(**groups: Any) -> Any:
     return az.InferenceData(**groups) if _IS_LEGACY else xr.DataTree.from_dict(groups)
 
 

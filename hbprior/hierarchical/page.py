@@ -47,8 +47,8 @@ def _convergence(posterior: "Posterior") -> Section:
     return Section(
         "Did the sampler converge?",
         f"{counted(len(energies), 'chain')} of {counted(energies.shape[1], 'draw')}, with "
-        f"{counted(posterior.divergences, 'divergence')}. R-hat should be at most 1.01 (the highest "
-        f"is {posterior.diagnostics['r_hat'].max():.3f}) and the effective sample size (ESS) at "
+        f"{counted(posterior.divergences, 'divergence')}. R-hat should be at most 1.01 (it is "
+        f"{posterior.diagnostics['r_hat'].max():.3f}) and the effective sample size (ESS) at "
         "least 400. The two energy histograms should be about as wide (E-BFMI is "
         f"{energy_share(energies):.2f}; below 0.3 is poor). Traces should overlap, and each "
         "chain's ranks should be level.",
@@ -143,7 +143,7 @@ def _prediction(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
         "How well does it predict?",
         "LOO leaves out rows, not tasks: it measures how well one more row of a known task is "
         "predicted, and is unreliable for rows with Pareto k above 0.7. What matters for a prior "
-        "is a new task, so the figures beside it hold whole tasks out and learn again without them.",
+        "is a new task, so the figures beside it hold whole tasks out and learn without them.",
         plots,
         tables,
     )

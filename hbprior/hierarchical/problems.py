@@ -202,7 +202,7 @@ class CovarianceProblem(Problem):
     @property
     def _identified(self) -> np.ndarray:
         """A feature that is zero throughout this vocabulary has no ψ to speak of."""
-        return self._axes.any(axis=1)
+        return np.abs(self._axes).sum(axis=1) > 0
 
     def stated(self, sampled: Values) -> dict[str, np.ndarray]:
         psi = self._identity + sampled["phi"] @ self._axes.T

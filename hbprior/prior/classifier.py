@@ -78,7 +78,7 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
             prior = self.prior
         else:
             raise InputError(
-                f"prior is a {type(self.prior).__name__}. Give a Prior, as from learn_prior or load."
+                f"prior is a {type(self.prior).__name__}. Give a Prior, from learn_prior or load."
             )
         X, y, weight = self._accept(prior, X, y, sample_weight)
         if not weight.any():

@@ -58,7 +58,8 @@ def _greedy(fit: Fit, rows: Matrix, n: int) -> list[int]:
     covariance, p = _logit_covariance(fit, rows), fit.rule.probabilities(fit.posterior, rows)
     precision = np.maximum((1 - (p**2).sum(axis=1)) / 2, 1e-12)
     twins = _near_duplicates(stacked(rows, fit.rows[-_CANDIDATES:]))[: len(p)]
-    repeats, picks = twins[:, len(p) :].any(axis=1), []
+    repeats = twins[:, len(p) :].any(axis=1)
+    picks: list[int] = []
     for _ in range(n):
         gains = _gains(covariance, precision)
         gains[repeats] -= gains.max() + 1  # only once nothing else is left

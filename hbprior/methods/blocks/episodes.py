@@ -7,7 +7,7 @@ import numpy as np
 
 from hbprior.data.tasks import draw_labels
 from hbprior.gaussian.covariance import Matrix
-from hbprior.gaussian.runtime import pad
+from hbprior.gaussian.runtime import Values, pad
 from hbprior.methods.blocks.encoding import OLD_TASKS, PoolEncoding
 from hbprior.methods.blocks.pooled import PooledModel
 from hbprior.methods.blocks.prior import context, gates
@@ -30,12 +30,12 @@ class Episode(NamedTuple):
     `kernels` holds each block's prior covariance between every row's logit and the labelled ones'.
     """
 
-    kernels: np.ndarray
-    old_logits: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray
-    context: np.ndarray
-    kind: np.ndarray
+    kernels: Values
+    old_logits: Values
+    y: Values
+    weight: Values
+    context: Values
+    kind: Values
 
 
 def rehearse(

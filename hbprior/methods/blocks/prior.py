@@ -96,9 +96,8 @@ class BlockPrior(Prior):
         if encoding.pool_size:
             covariance = self._mixture(np.full(2, 5)).components[0].covariance
             root = covariance.whiten(encoding.encode(encoding.common_words))[:, :-1]
-            tables |= related_words(
-                encoding.common_words, as_dense(root[:, np.unique(root.indices)])
-            )
+            used = np.unique(root.nonzero()[1])
+            tables |= related_words(encoding.common_words, as_dense(root[:, used]))
         return facts, tables
 
     def _strongest_old_words(self) -> pd.DataFrame:

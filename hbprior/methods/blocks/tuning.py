@@ -10,7 +10,7 @@ from jax import Array, lax
 from scipy.optimize import minimize
 
 from hbprior.gaussian import logistic
-from hbprior.gaussian.runtime import compiled, pad, padded_size
+from hbprior.gaussian.runtime import Values, compiled, pad, padded_size
 from hbprior.methods.blocks.episodes import KINDS, Episode
 from hbprior.methods.blocks.geometry import FILTERS
 
@@ -25,9 +25,9 @@ _NEGLIGIBLE_LOSS = 0.02
 class Settings(NamedTuple):
     """log ψ and the log calibration as linear in the context; and the old logit's coefficient."""
 
-    log_psi: Array | np.ndarray
-    log_calibration: Array | np.ndarray
-    trust: Array | np.ndarray
+    log_psi: Values
+    log_calibration: Values
+    trust: Values
 
 
 def untuned(blocks: Sequence[str], shared: bool) -> Settings:
@@ -39,10 +39,8 @@ def untuned(blocks: Sequence[str], shared: bool) -> Settings:
 
 
 def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
-    by_size = {len(each.y): [] for each in episodes}  # type: dict[int, list[Episode]]
-    for each in episodes:
-        by_size[len(each.y)].append(each)
-    stacks = [_stacked(group) for group in by_size.values()]
+    heights = sorted({len(each.y) for each in episodes})
+    stacks = [_stacked([each for each in episodes if len(each.y) == height]) for height in heights]
     ridge = np.concatenate([np.tile(_RIDGE, len(start.log_psi) + 1), _RIDGE[:1]])
 
     def settings(change: np.ndarray) -> Settings:

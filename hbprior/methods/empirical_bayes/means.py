@@ -61,7 +61,7 @@ class Means:
         )
 
     def scatter_about(self, earlier: "Means", statistics: Statistics) -> np.ndarray:
-        """Σₜ ggᵀ about these means rather than `earlier`, plus what fitting them took out (REML)."""
+        """Σₜ ggᵀ about these means, not `earlier`, plus what fitting them took out (REML)."""
         information, score = statistics.information, statistics.score
         left = score - np.einsum("kde,ke->kd", information, self.values - earlier.values)
         added = left[:, :, None] * left[:, None] - score[:, :, None] * score[:, None]

@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array, lax
 
 from hbprior.gaussian.newton import Minimum, minimise
-from hbprior.gaussian.runtime import compiled, pad, padded_size
+from hbprior.gaussian.runtime import Values, compiled, pad, padded_size
 from hbprior.methods.method import check_convergence
 from hbprior.methods.pair_covariance.features import PairFeatures
 
@@ -31,10 +31,10 @@ class Estimates(NamedTuple):
 
 
 class _Problem(NamedTuple):
-    word: Array | np.ndarray  # (vocabularies, features, n)
-    pair: Array | np.ndarray  # (vocabularies, features, n, n)
-    triangle: Array | np.ndarray  # R from [F e] = QR, so that ‖e - Fψ‖ = ‖R(ψ, -1)‖
-    axes: Array | np.ndarray  # ψ = axes · φ, where φ's features are orthonormal
+    word: Values  # (vocabularies, features, n)
+    pair: Values  # (vocabularies, features, n, n)
+    triangle: Values  # R from [F e] = QR, so that ‖e - Fψ‖ = ‖R(ψ, -1)‖
+    axes: Values  # ψ = axes · φ, where φ's features are orthonormal
     weight: float
 
 
@@ -44,7 +44,7 @@ def solve(
     """The optimal ψ and objective, for λ = `weight`. Vocabularies share ψ, and each has its Σ."""
     rows = [np.c_[features.at(found.i, found.j), found.values] for features, found in vocabularies]
     n_features = rows[0].shape[1] - 1
-    triangle = pad(np.linalg.qr(np.vstack(rows), mode="r"), n_features + 1)
+    triangle = pad(np.asarray(np.linalg.qr(np.vstack(rows), mode="r")), n_features + 1)
     every = [features for features, _ in vocabularies]
     size = padded_size(max(each.word.shape[1] for each in every), steps_per_doubling=8)
     word = np.zeros((len(every), len(every[0].word), size))

@@ -20,7 +20,7 @@ from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
 from hbprior.methods.pair_covariance.estimates import Sampling
 from hbprior.methods.pair_covariance.features import PairFeatures
 from hbprior.methods.pair_covariance.joint_problem import Estimates, projected_root
-from hbprior.methods.pair_covariance.prior import PairPrior
+from hbprior.methods.pair_covariance.prior import PairPrior, levelled_root
 from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
 from hbprior.methods.pair_covariance.study import Study
 from hbprior.prior.prior import Origin, Prior
@@ -98,7 +98,7 @@ class PairCovariance(Method):
         if len(estimates.values) < min(size, 3):
             raise InputError(
                 "The old tasks' frequent words include (almost) none of the vocabulary, so nothing "
-                "can be estimated for it. Leave vocabulary out, and adapt the prior to the new task."
+                "can be estimated for it. Leave vocabulary out, and adapt the prior instead."
             )
         features = self._restrict(study.features(target, extra=self._own_features(encoding.names)))
         psi, _ = joint_problem.solve([(features, estimates)], self.psd_weight)
@@ -107,7 +107,7 @@ class PairCovariance(Method):
         def as_target(task: int, rng: np.random.Generator) -> HeldOut:
             presence, y = study.documents(task)
             own = study.class_words(task, size)
-            # The user's features exist for one vocabulary only, and large ones are too slow to redo.
+            # A user's features fit one vocabulary only, and a large one is too slow to redo.
             if (
                 study.words
                 and self.pair_features is None
@@ -154,7 +154,7 @@ class PairCovariance(Method):
         problems = map_tasks(as_target, chosen, rng, n_jobs, "Estimating covariances")
         psi, _ = joint_problem.solve(problems, self.psd_weight)
         held_out = [
-            HeldOut(presence[:, owns[task]], y, projected_root(features.matrix(psi)))
+            HeldOut(presence[:, owns[task]], y, levelled_root(features, psi))
             for task, (features, _) in zip(chosen, problems, strict=True)
             for presence, y in [study.documents(task)]
         ]
@@ -203,7 +203,7 @@ class PairCovariance(Method):
             square = matrix.shape == (len(names),) * 2
             if not (square and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)):
                 raise InputError(
-                    f"The pair feature {name!r} has shape {matrix.shape}. Make it finite, symmetric "
+                    f"Pair feature {name!r} has shape {matrix.shape}. Make it finite, symmetric "
                     f"and {len(names)} × {len(names)}; words that share a stem count once."
                 )
         return matrices
@@ -249,7 +249,7 @@ class PairCovariance(Method):
 def _check_size(size: int) -> int:
     if size > MOST_WORDS:
         raise InputError(
-            f"A vocabulary of {size:,} is past the {MOST_WORDS:,} for which a full Σ can be solved. "
+            f"A vocabulary of {size:,} is past the {MOST_WORDS:,} that a full Σ allows. "
             "Use fewer, or the method Blocks, which takes any number of words."
         )
     return size

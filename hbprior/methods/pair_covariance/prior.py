@@ -14,7 +14,7 @@ from hbprior.gaussian.rules import PlugIn, Rule
 from hbprior.messages import InputError
 from hbprior.methods.pair_covariance import wordnet
 from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence, blend, most_frequent
-from hbprior.methods.pair_covariance.features import SYNONYMS, linguistic, table_2
+from hbprior.methods.pair_covariance.features import SYNONYMS, PairFeatures, linguistic, table_2
 from hbprior.methods.pair_covariance.joint_problem import projected_root
 from hbprior.methods.pair_covariance.scale import INTERCEPT_VARIANCE
 from hbprior.methods.related import related_words
@@ -25,6 +25,16 @@ def scaled_gaussian(root: np.ndarray, q: float) -> Gaussian:
     only_intercept = np.append(np.zeros(len(root)), INTERCEPT_VARIANCE)
     factor = np.pad(np.sqrt(q) * root, ((0, 1), (0, 0)))
     return Gaussian(np.zeros(len(root) + 1), LowRank(factor, only_intercept))
+
+
+def levelled_root(features: PairFeatures, psi: np.ndarray) -> np.ndarray:
+    """A root of Σ, scaled so that a typical document's logit has variance 1.
+
+    Pools differ in size and in the length of their documents, and one q must serve them all.
+    """
+    root = projected_root(features.matrix(psi))
+    together = features.matrix(np.char.endswith(features.names, ": frequency"))
+    return root / np.sqrt(max(np.vdot(root, together @ root), 1e-12))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,8 +81,11 @@ class PairPrior(Prior):
             )
         together = blend(self.source.among(vocabulary), vocabulary.presence(bag))
         features = table_2(together, self._linguistic(vocabulary))
-        psi = np.array([self.psi.get(name, 0.0) for name in features.names])
-        root = projected_root(features.matrix(psi))
+        if not any(name.startswith("pair") for name in self.psi):
+            features = features.diagonal_only()
+        root = levelled_root(
+            features, np.array([self.psi.get(name, 0.0) for name in features.names])
+        )
         encoding = WordEncoding(vocabulary)
         return replace(self, encoding=encoding, root=root, pool_size=bag.presence.shape[0])
 

@@ -42,9 +42,7 @@ class Study:
         if not presence[: len(tasks.y)].nnz:
             raise InputError("The old tasks' documents hold no words. Check the text column.")
         if not (with_wordnet := wordnet.is_installed()):
-            warn(
-                f"WordNet is not installed, so its two features are left out. {wordnet.HOW_TO_INSTALL}"
-            )
+            warn(f"WordNet is not installed, so it gives no features. {wordnet.HOW_TO_INSTALL}")
         other = presence[len(tasks.y) :] if background else None
         return cls(tasks, presence[: len(tasks.y)], words, other, with_wordnet)
 

@@ -1,0 +1,178 @@
+"""`EmpiricalBayes` and `Ensemble` on real tables against their peers; the guard; the clusters."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import gpboost
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy import stats
+from sklearn.metrics import adjusted_rand_score
+
+from experiments.common import RESULTS, TABLES, is_foliated, publish, run, table
+from hbprior import EmpiricalBayes, Ensemble, evaluate, learn_prior, simulate_meetings
+from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.evaluation.curves import calibration, calibration_error, learning_curves, paired_tests
+from hbprior.evaluation.episodes import Trial, draw_folds
+from hbprior.evaluation.scoring import Scores, best_settings, score_priors
+from hbprior.gaussian.distributions import Gaussian, Mixture
+
+OURS, PEERS = "empirical Bayes", ["alone", "pooled", "shrunk", "GPBoost"]
+SIZES = (2, 8)
+EPISODES = 2000
+
+
+def mixed_model(rows: np.ndarray, y: np.ndarray, task: np.ndarray) -> Gaussian:
+    """GPBoost's logistic model with a random intercept and a random slope on every column."""
+    slopes = rows[:, :-1]
+    model = gpboost.GPModel(
+        likelihood="bernoulli_logit",
+        group_data=task,
+        group_rand_coef_data=slopes,
+        ind_effect_group_rand_coef=[1] * slopes.shape[1],
+    )
+    model.fit(y=y, X=rows)
+    variances = np.roll(np.ravel(model.get_cov_pars())[: rows.shape[1]], -1)
+    return Gaussian.diagonal(variances, np.ravel(model.get_coef())[: rows.shape[1]])
+
+
+def score_fold(tasks: Tasks, old: np.ndarray, trials: list[Trial]) -> Scores:
+    known, rng = tasks.subset(old), np.random.default_rng(0)
+    ensemble = Ensemble()._learn(known, rng, None)
+    mixed = Mixture.of(mixed_model(ensemble.encoding.encode(known.X), known.y, known.index))
+    priors = {
+        OURS: EmpiricalBayes()._learn(known, rng, None),
+        "ensemble": ensemble,
+        "GPBoost": replace(ensemble, mixture=mixed, averaged=True),
+        "GPBoost's mode": replace(ensemble, mixture=mixed),
+    }
+    scores, bins = score_priors(tasks, old, trials, priors, SIZES)
+    scores.loc[scores["model"] == "GPBoost's mode", ["model", "setting"]] = "GPBoost", 1
+    return Scores(scores, bins[bins["model"] == OURS])
+
+
+def peers() -> None:
+    curves, lines = [], []
+    for name in TABLES:
+        tasks = gather_tasks(*table(name))
+        folds = draw_folds(tasks, max(SIZES), 5, EPISODES, np.random.default_rng(0))
+        parts = Parallel(2)(delayed(score_fold)(tasks, *fold) for fold in folds)
+        scores = best_settings(pd.concat([part.tasks for part in parts]))
+        bins = (
+            pd.concat([part.bins for part in parts])
+            .groupby(["model", "n_labels", "bin"], as_index=False)
+            .sum()
+        )
+        curves.append(learning_curves(scores).assign(table=name))
+        tests = (
+            paired_tests(scores, OURS)
+            .query("metric == 'log_loss'")
+            .set_index(["n_labels", "baseline"])
+        )
+        for size, losses in (
+            curves[-1].pivot(index="n_labels", columns="model", values="log_loss").iterrows()
+        ):
+            best = losses[PEERS].idxmin()
+            interval = 1 + tests.loc[(size, best), ["low", "high"]].astype(float) / losses[best]
+            ratios = {"ratio": losses[OURS] / losses[best], **interval}
+            ece = calibration_error(calibration(bins))[size]
+            lines.append(
+                {
+                    "table": name,
+                    "labels": size,
+                    **losses[[*PEERS, "ensemble", OURS]],
+                    **ratios,
+                    "ECE": ece,
+                }
+            )
+    pd.concat(curves).to_csv(RESULTS / "tables-curves.csv", index=False, float_format="%.4g")
+    mean = {"table": "geometric mean", "ratio": stats.gmean([line["ratio"] for line in lines])}
+    publish("tables", pd.DataFrame([*lines, mean]))
+
+
+def meetings(**sizes: int) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
+    rows = simulate_meetings(**sizes)
+    return rows.drop(columns=["task", "label"]), rows["label"], rows["task"]
+
+
+def guard() -> None:
+    """Held-out tasks as they are, and with their labels flipped."""
+    lines = []
+    for name, data in {"heart": table("heart"), "simulated meetings": meetings()}.items():
+        tasks, rng, scores, warned = gather_tasks(*data), np.random.default_rng(0), [], []
+        for old, trials in draw_folds(tasks, 32, 7, 400, rng):
+            prior = EmpiricalBayes()._learn(tasks.subset(old), rng, None)
+            rows = prior.encoding.encode(tasks.X)
+            flipped = replace(tasks, y=np.where(np.isin(tasks.index, old), tasks.y, 1 - tasks.y))
+            scores.append(score_priors(flipped, old, trials, {OURS: prior}, [32]).tasks)
+            for first in (
+                tasks.members[trial.task][train[:16]] for trial in trials for train in trial.train
+            ):
+                fits = (
+                    prior._fit(rows[first], y[first], np.ones(16)) for y in (flipped.y, tasks.y)
+                )
+                warned.append([fit.posterior.guard_share > 0.5 for fit in fits])
+        losses = best_settings(pd.concat(scores)).groupby("model")["log_loss"].mean()
+        lines.append(
+            (
+                name,
+                losses[OURS],
+                losses["alone"],
+                losses[OURS] / losses["alone"],
+                *100 * np.mean(warned, axis=0),
+            )
+        )
+    columns = [
+        "table",
+        "flipped log loss at 32",
+        "alone",
+        "ratio",
+        "% flipped warned at 16",
+        "% ordinary warned",
+    ]
+    publish("guard", pd.DataFrame(lines, columns=columns))
+
+
+def clusters() -> None:
+    def recovered(data: tuple, group_of: Callable) -> tuple[int, float]:
+        X, y, task = data
+        members = (
+            learn_prior(X, y, task=task, method=EmpiricalBayes(keep_tasks=True))
+            .summary()
+            .tables["members"]
+        )
+        return members["cluster"].nunique(), adjusted_rand_score(
+            group_of(members["task"]), members["cluster"]
+        )
+
+    cases = {
+        f"simulated: {researchers} researchers, {military} military": [
+            (
+                meetings(researchers=researchers, military=military, random_state=seed),
+                lambda names: names.str[0],
+            )
+            for seed in range(10)
+        ]
+        for researchers, military in ((13, 8), (30, 30), (21, 0), (60, 0))
+    } | {"landmine": [(table("landmine"), is_foliated)]}
+    lines = []
+    for name, runs in cases.items():
+        counts, agreement = zip(
+            *Parallel(2)(delayed(recovered)(*each) for each in runs), strict=True
+        )
+        lines.append((name, " ".join(map(str, counts)), np.mean(agreement)))
+    publish(
+        "clusters",
+        pd.DataFrame(lines, columns=["tasks", "clusters in each run", "adjusted Rand index"]),
+    )
+
+
+def headline() -> None:
+    """The README's figure."""
+    X, y, task = table("speeddating")
+    publish("learning-curve", evaluate(X, y, task=task, sizes=(2, 4, 8, 12), episodes=1000).plot())
+
+
+if __name__ == "__main__":
+    run(__doc__, peers, guard, clusters, headline)

@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import hbprior
+from hbprior.methods.pair_covariance import wordnet
+from tests import simulated
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-data", action="store_true", help="fail rather than skip")
+
+
+@pytest.fixture(scope="session")
+def need(request):
+    def check(present, reason):
+        if not present:
+            (pytest.fail if request.config.getoption("--require-data") else pytest.skip)(reason)
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def data(need):
+    folder = os.environ.get("HBPRIOR_DATA")
+    need(folder and Path(folder).is_dir(), "set HBPRIOR_DATA to the folder of real data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def with_wordnet(need):
+    need(wordnet.is_installed(), "set NLTK_DATA to a folder with WordNet")
+
+
+@pytest.fixture(scope="session")
+def encoder(need):
+    need(name := os.environ.get("HBPRIOR_TEST_ENCODER"), "set HBPRIOR_TEST_ENCODER to download one")
+    return name
+
+
+@pytest.fixture(scope="session")
+def table_prior():
+    return simulated.learn(simulated.meetings())
+
+
+@pytest.fixture
+def person():
+    """A simulated researcher whom `table_prior` has not seen."""
+    return simulated.meetings(researchers=1, military=0, random_state=99)[:2]
+
+
+@pytest.fixture(scope="session")
+def text_prior():
+    old = simulated.old_documents()
+    return hbprior.learn_prior(old["text"], old["label"])
+
+
+@pytest.fixture(scope="session")
+def review_prior():
+    old = simulated.reviews("music", "cars", "garden")
+    return hbprior.learn_prior(old["text"], old["label"], task=old["task"])
+
+
+@pytest.fixture
+def topic_task():
+    rows = simulated.documents("space", "cooking", seed=1)
+    return rows["text"], rows["label"]

@@ -1,0 +1,51 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+import hbprior
+from hbprior.gaussian import logistic, newton, posterior
+from hbprior.gaussian.runtime import compiled
+
+
+def test_every_label_count_to_100_compiles_at_most_8_times(monkeypatch):
+    traces = []
+    monkeypatch.setattr(
+        posterior, "_laplace", compiled(lambda *each: traces.append(1) or logistic.laplace(*each))
+    )
+    X, model = np.random.default_rng(0).normal(size=(100, 400)), hbprior.PriorClassifier()
+    for size in range(2, 101):
+        model.fit(X[:size], np.arange(size) % 2)
+    assert 1 <= len(traces) <= 8
+
+
+def test_the_callers_jax_stays_float32_on_the_same_arrays():
+    X = np.random.default_rng(0).normal(size=(8, 3))
+    before = jax.jit(lambda v: v @ X)(jnp.ones(8))
+    p = hbprior.PriorClassifier().fit(X, np.arange(8) % 2).predict_proba(X)
+    after = jax.jit(lambda v: v @ X)(jnp.ones(8))
+    assert type(p) is np.ndarray and p.dtype == np.float64
+    assert after.dtype == jnp.float32
+    assert np.array_equal(before, after)
+
+
+def test_a_solve_cut_short_says_so(monkeypatch):
+    monkeypatch.setattr(
+        logistic,
+        "minimise",
+        lambda *each, **options: newton.minimise(*each, **options, max_steps=1),
+    )
+    monkeypatch.setattr(posterior, "_laplace", compiled(lambda *each: logistic.laplace(*each)))
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        model = hbprior.PriorClassifier().fit([[5.0], [-4.0]], [1, 0])
+    assert not model.converged_
+
+
+@pytest.mark.parametrize("size", [3, 40])
+def test_batched_positive_solves_match_numpy(size):
+    roots = np.random.default_rng(0).normal(size=(6, size, size))
+    matrices = roots @ roots.mT + np.eye(size)
+    solutions, log_dets = compiled(jax.vmap(newton.solve_positive))(matrices, roots)
+    assert solutions == pytest.approx(np.linalg.solve(matrices, roots))
+    assert log_dets == pytest.approx(np.linalg.slogdet(matrices)[1])

@@ -1,0 +1,68 @@
+"""Simulated tasks for the tests."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import hbprior
+
+TOPICS = {
+    "space": "moon rocket orbit planet astronaut launch satellite comet galaxy telescope",
+    "cooking": "oven flour butter recipe garlic onion bake sauce pepper dough",
+    "hockey": "goal puck skate referee penalty league goalie playoff arena coach",
+    "medicine": "doctor patient fever vaccine nurse clinic surgery symptom dose therapy",
+    "music": "guitar melody piano chord singer drum concert album violin rhythm",
+    "finance": "bank loan credit mortgage invest dividend budget debt tax salary",
+    "garden": "soil seed rose compost weed tulip hedge shovel lawn blossom",
+    "law": "court judge jury lawyer verdict appeal witness trial statute plaintiff",
+    "cars": "engine brake tyre clutch diesel sedan gearbox mileage bumper exhaust",
+    "weather": "rain storm cloud thunder snow frost wind drizzle forecast humid",
+}
+FILLER = "people today really think thing year good question number place week idea group small"
+
+
+def documents(*topics, per_topic=60, seed=0):
+    """Each document has three words of its topic, one of any topic, and four of filler."""
+    rng, anything = np.random.default_rng(seed), " ".join(TOPICS.values()).split()
+    rows = []
+    for topic in topics * per_topic:
+        own, filler = rng.choice(TOPICS[topic].split(), 3), rng.choice(FILLER.split(), 4)
+        rows.append(
+            (topic, "The " + " ".join(rng.permutation([*own, *filler, rng.choice(anything)])))
+        )
+    return pd.DataFrame(rows, columns=["label", "text"])
+
+
+def old_documents():
+    return documents(*list(TOPICS)[2:])
+
+
+def reviews(*topics, seed=0):
+    """Shared labels: whatever the topic, a review is good or it is not."""
+    rows, rng = documents(*topics, seed=seed), np.random.default_rng(seed)
+    liked = rng.random(len(rows)) < 0.5
+    praise, blame = (
+        rng.choice(each, len(rows)) for each in (["superb", "so nice"], ["awful", "not nice"])
+    )
+    text = rows["text"] + " " + np.where(liked, praise, blame)
+    return pd.DataFrame(
+        {"task": rows["label"], "label": np.where(liked, "up", "down"), "text": text}
+    )
+
+
+def meetings(**options):
+    rows = hbprior.simulate_meetings(**options)
+    return rows.drop(columns=["task", "label"]), rows["label"], rows["task"]
+
+
+def logistic_tasks(weights, n_rows, seed=0):
+    """A task for each row of `weights`, whose last column is the intercept."""
+    rng, task = np.random.default_rng(seed), np.repeat(np.arange(len(weights)), n_rows)
+    X = rng.normal(size=(len(task), weights.shape[1] - 1))
+    logits = (X * weights[task, :-1]).sum(axis=1) + weights[task, -1]
+    return X, (rng.random(len(task)) < expit(logits)).astype(int), task
+
+
+def learn(data, **options):
+    X, y, task = data
+    return hbprior.learn_prior(X, y, task=task, **options)
