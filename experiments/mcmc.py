@@ -58,7 +58,9 @@ def efficiency() -> None:
     arguments, lines = hierarchical.model_arguments(X, y, task=task), []
     for name, model in {"ensemble_model": models.ensemble_model, "centred": centred_model}.items():
         started = time.perf_counter()
-        draws = run_nuts(model, arguments, Sampler(), np.random.default_rng(0), n_jobs=2)
+        draws = run_nuts(
+            model, arguments, Sampler(chains=2, draws=1500), np.random.default_rng(0), n_jobs=2
+        )
         seconds = time.perf_counter() - started
         every = np.concatenate([draws.values["mu"], draws.values["sigma"]], axis=-1)
         found = convergence(dict(enumerate(np.moveaxis(every, -1, 0))))

@@ -166,7 +166,9 @@ def sample(
     ] = "auto",
     chains: int = 4,
     warmup: Annotated[int, Option(help="Tuning steps for each chain.")] = 500,
-    draws: Annotated[int, Option(help="Draws for each chain.")] = 1000,
+    draws: Annotated[
+        int | None, Option(help="Draws for each chain. [default: by the model]")
+    ] = None,
     target_accept: Annotated[float, Option(help="Raise it to cure divergences.")] = 0.85,
     words: Annotated[int, Option(help="For text: the size of the vocabulary.")] = 100,
     rows_per_task: Annotated[

@@ -40,7 +40,7 @@ def covariance_model(
     φ is ψ in orthonormal coordinates. Fixing the identity's weight leaves the scale to q alone.
     """
     phi = numpyro.sample("phi", dist.Normal(0, 1).expand([len(basis)]).to_event(1))
-    q = numpyro.sample("q", dist.LogNormal(0, 1.5))
+    q = numpyro.sample("q", dist.Chi2(1))  # √q is half-normal, like σ in the ensemble model
     z = _standard_normals(X, task, n_tasks)
     slopes = jnp.sqrt(q) * z[:, :-1] @ unit_root(phi, basis)
     observe(jnp.hstack([slopes, INTERCEPT_VARIANCE**0.5 * z[:, -1:]]), X, task, y)

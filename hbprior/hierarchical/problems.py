@@ -67,6 +67,7 @@ class Problem(ABC):
     """Methods that take `values` get draws with the chains run together."""
 
     name: ClassVar[str]
+    usual_draws: ClassVar[int]
     model: Callable[..., None]
     tasks: Tasks
     encoding: Encoding
@@ -126,6 +127,7 @@ class Problem(ABC):
 
 class EnsembleProblem(Problem):
     name = "ensemble"
+    usual_draws = 2500  # cheap ones, and σ mixes slowly
     model = staticmethod(models.ensemble_model)
 
     def __init__(self, tasks: Tasks, size: Size, rng: np.random.Generator) -> None:
@@ -167,6 +169,7 @@ class EnsembleProblem(Problem):
 
 class CovarianceProblem(Problem):
     name = "covariance"
+    usual_draws = 1000
     model = staticmethod(models.covariance_model)
     point: PairPrior
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.methods.method import require
 
 MOST_STORED = 200_000_000
+_FEWEST_USUAL_DRAWS = 500
 
 
 def sample(
@@ -29,7 +31,7 @@ def sample(
     positive: Any = None,
     chains: int = 4,
     warmup: int = 500,
-    draws: int = 1000,
+    draws: int | None = None,
     target_accept: float = 0.85,
     words: int = 100,
     rows_per_task: int | None = None,
@@ -44,6 +46,7 @@ def sample(
     Args:
         model: "ensemble" for (μ, σ) or "covariance" for (ψ, q). "auto" picks the second for text.
         chains, warmup, draws, target_accept: NUTS's settings; warmup and draws are for each chain.
+            By default the ensemble model takes 2,500 draws, and the covariance model 1,000.
         words: For text, the size of the vocabulary.
         rows_per_task, most_tasks: Keep only a random sample. For text, 60 rows is the default.
         pool: For text, a new task's unlabelled documents, which then supply half of the words.
@@ -53,7 +56,7 @@ def sample(
     The other arguments are those of `learn_prior`.
     """
     require(folds == 0 or folds >= 2, "folds", folds, "0, or 2 or more")
-    sampler = Sampler(chains, warmup, draws, target_accept)
+    sampler = Sampler(chains, warmup, Sampler.draws if draws is None else draws, target_accept)
     size = Size(
         words, rows_per_task, most_tasks, () if pool is None else list(accept_documents(pool))
     )
@@ -62,7 +65,11 @@ def sample(
     problem = _problem(tasks, model, size, rng)
     arguments = problem.arguments
     n_rows, width = arguments["X"].shape
-    if (stored := chains * draws * (n_rows + len(problem.tasks) * width)) > MOST_STORED:
+    per_draw = chains * (n_rows + len(problem.tasks) * width)
+    if draws is None:
+        draws = max(min(problem.usual_draws, MOST_STORED // per_draw), _FEWEST_USUAL_DRAWS)
+        sampler = replace(sampler, draws=draws)
+    if (stored := draws * per_draw) > MOST_STORED:
         raise InputError(
             f"The draws would hold {stored:,} numbers, and the limit is {MOST_STORED:,}. Lower "
             "--draws, --rows-per-task or --most-tasks."

@@ -57,7 +57,7 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
             return self._start(X, y, sample_weight, self.classes if classes is None else classes)
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes changed from {listing(self.classes_)}. Call fit to restart.")
-        X, y, weight = self._accept(self.prior_, X, y, sample_weight)
+        X, y, weight = self._accept(self.prior_, self._ready(X)[1], y, sample_weight)
         if self._pool is not None:
             documents, earlier_y, earlier_weight = self._pool
             X = pd.concat([documents, X], ignore_index=True)

@@ -36,9 +36,10 @@ def suggest(
     if X.shape[0] < n:
         warn(f"There are only {counted(X.shape[0], 'row')} to choose from, so all are suggested.")
     order = np.random.default_rng(random_state).permutation(X.shape[0])
-    if is_text(X):  # blank and repeated documents should not crowd the sample
+    if is_text(X):  # blank and repeated documents come last, and only if they are needed
         shuffled: pd.Series = take(X, order)
-        order = order[np.argsort(shuffled.duplicated() | (shuffled == ""), kind="stable")]
+        useless = (shuffled.duplicated() | (shuffled.str.strip() == "")).to_numpy()
+        order = np.append(order[~useless], order[useless][: max(n - (~useless).sum(), 0)])
     candidates = np.sort(order[: max(_CANDIDATES, 2 * n)])
     rows = fit.encoding.encode(take(X, candidates))
     return candidates[_greedy(fit, rows, min(n, len(candidates)))]

@@ -10,7 +10,9 @@ from tests.cli.test_commands import run, table
 GRADED = "--positive 1,2,3,4"
 AS_SAVED = {
     "Speed Dating Data.csv": "--task iid --label dec --features attr,sinc,intel,fun,like,income",
-    "heart_disease_uci.csv": f"--task dataset_location --label heart_disease_status {GRADED}",
+    "heart_disease_uci.csv": (
+        f"--task dataset_location --label heart_disease_status --ignore id {GRADED}"
+    ),
     "processed.*.data": f"--label target {GRADED}",
 }
 
@@ -19,7 +21,7 @@ AS_SAVED = {
 def test_files_as_saved_go_through_learn_and_evaluate(data, tmp_path, pattern):
     given = f"{shlex.join(map(str, sorted(data.glob(f'as-saved/{pattern}'))))} {AS_SAVED[pattern]}"
     assert "share the labels" in run(f"learn {given} -o {tmp_path}/prior").stderr
-    assert "log loss is" in (found := run(f"evaluate {given} --size 2 --folds 2").stdout)
+    assert "log loss is" in (found := run(f"evaluate {given} --size 2 --folds 4").stdout)
     assert "lower than that of the new task alone" in " ".join(found.split())
 
 

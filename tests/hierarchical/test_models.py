@@ -13,8 +13,8 @@ SHORT = Sampler(chains=1, warmup=200, draws=300)
 
 
 def assert_recovered(draws, truth, widest):
-    low, high = np.quantile(draws[0], [0.002, 0.998], axis=0)
-    assert np.all((low < truth) & (truth < high)) and np.all(high - low < widest)
+    spread = draws[0].std(axis=0)
+    assert np.all(np.abs(draws[0].mean(axis=0) - truth) < 3.5 * spread) and np.all(spread < widest)
 
 
 @pytest.mark.parametrize(
@@ -36,8 +36,8 @@ def test_the_ensemble_model_recovers_mu_and_sigma():
     X, y, task = logistic_tasks(np.random.default_rng(0).normal(mu, sigma, (60, 3)), 40)
     arguments = hierarchical.model_arguments(X[:-7], y[:-7], task=task[:-7])
     draws = run_nuts(hierarchical.ensemble_model, arguments, SHORT, np.random.default_rng(0)).values
-    assert_recovered(draws["mu"], mu, 1)
-    assert_recovered(draws["sigma"], sigma, 1)
+    assert_recovered(draws["mu"], mu, 0.2)
+    assert_recovered(draws["sigma"], sigma, 0.2)
 
 
 def test_the_covariance_model_recovers_psi_and_q():
@@ -54,8 +54,8 @@ def test_the_covariance_model_recovers_psi_and_q():
     y = rng.random(len(task)) < expit((X * np.c_[weights, rng.normal(size=60)][task]).sum(axis=1))
     arguments = {"X": X, "task": task, "y": y.astype(int), "basis": basis, "n_tasks": 60}
     draws = run_nuts(hierarchical.covariance_model, arguments, SHORT, rng).values
-    assert_recovered(draws["phi"], phi, 1)
-    assert_recovered(draws["q"], q, 2)
+    assert_recovered(draws["phi"], phi, 0.2)
+    assert_recovered(draws["q"], q, 0.45)
 
 
 def test_a_users_own_sampler_takes_the_model():

@@ -144,7 +144,7 @@ def test_the_english_prior_sorts_a_corpus_that_it_never_saw(data):
         pd.read_parquet(data / "text" / "dmoz.parquet").sample(frac=1, random_state=0),
         [],
     )
-    for pair in pages["label"].unique()[:12].reshape(6, 2):
+    for pair in np.reshape(list(pages["label"].unique()[:12]), (6, 2)):
         own = pages[pages["label"].isin(pair)]
         pool, test = own[:400], own[400:]
         labels = pool["label"].where(pool.groupby("label").cumcount() < 2)
