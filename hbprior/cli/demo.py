@@ -54,7 +54,7 @@ def demo(
         print(
             f"From {n_labels} labels, {right:.0%} of {len(test)} unseen rows are right.", flush=True
         )
-        _run("evaluate old.csv --report report.html --size 2 --size 8 --size 32 --folds 3")
+        _run("evaluate old.csv --report report.html --size 2 --size 8 --size 32 --folds 2")
     say(f"The files are in {folder}. Open report.html there in a browser.")
 
 

@@ -113,7 +113,9 @@ def _predictions(model: Any, X: Any, explain: bool) -> "pd.DataFrame":
     classes = np.arange(2) if model.classes_ is None else model.classes_
     table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
     table.insert(0, "prediction", classes[p.argmax(axis=1)])
-    return table.join(in_words(model.explain(X, top=_REASONS))) if explain else table
+    if not explain:
+        return table
+    return table.join(in_words(model.explain(X, top=_REASONS), table["prediction"].to_numpy()))
 
 
 @flags(file_format=options.file_format)

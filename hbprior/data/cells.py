@@ -30,11 +30,11 @@ class _Numbers(NamedTuple):
     def of(cls, cells: pd.Series) -> "_Numbers":
         codes, found = pd.factorize(cells)
         typed = pd.Series(found, dtype="str").str.strip()
-        text = typed.copy()
-        odd = ~typed.str.fullmatch(_PLAIN)
+        text, odd = typed.copy(), ~typed.str.fullmatch(_PLAIN) & (typed != "")
         text[odd] = typed[odd].str.normalize("NFKC").str.casefold()
         gap = text.isin(_GAPS_AMONG_NUMBERS)
-        text[odd & ~gap] = _undecorated(text[odd & ~gap], all_cells=odd.all())
+        if (decorated := odd & ~gap).any():
+            text[decorated] = _undecorated(text[decorated], all_cells=(decorated | gap).all())
         readings = {mark: _read(text, mark, other) for mark, other in (".,", ",.")}
         return cls(codes, typed, gap.to_numpy(), readings)
 

@@ -71,7 +71,7 @@ def open_sheet(source: Source, expected: Collection[str], form: FileFormat) -> S
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return Sheet(name, _workbook(name, data, keys, form.sheet))
     with _decoded(name, data, form.encoding) as text:
-        sample = text.read(_SAMPLE_CHARACTERS)
+        sample = text.read(_SAMPLE_CHARACTERS).replace("\0", "")  # the dialect detector refuses NUL
         text.seek(0)
         if re.match(r'\ufeff?\s*(\[\s*)?\{\s*"', sample):
             return Sheet(name, _json_records(name, text.read().removeprefix("\ufeff")))

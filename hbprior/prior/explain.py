@@ -72,12 +72,11 @@ def _largest_first(terms: pd.DataFrame, top: int | None) -> pd.DataFrame:
     return terms.groupby(["row", "toward", "feature"], sort=False, as_index=False).sum()
 
 
-def in_words(terms: pd.DataFrame) -> pd.DataFrame:
-    """An explanation as one line for each row, such as "toward yes: rocket +1.20; moon +0.35"."""
-    amounts = terms["contribution"].map("{:+.2f}".format)
-    lines = (terms["feature"].astype("str") + " " + amounts).groupby(terms["row"]).agg("; ".join)
-    by_row = terms.groupby("row")
-    table = pd.DataFrame(
-        {"explanation": "toward " + by_row["toward"].first().astype("str") + ": " + lines}
-    )
-    return table.join(by_row[[name for name in terms if name.startswith("from_")]].sum())
+def in_words(terms: pd.DataFrame, predictions: np.ndarray) -> pd.DataFrame:
+    """A line such as "rocket +1.20; the -0.05" for each row, signed toward its prediction."""
+    parts = [name for name in terms if name.startswith("from_")]
+    signs = np.where(terms["toward"] == predictions[terms["row"]], 1, -1)
+    signed = terms[["contribution", *parts]].mul(signs, axis=0)
+    words = terms["feature"].astype("str") + " " + signed["contribution"].map("{:+.2f}".format)
+    lines = words.groupby(terms["row"]).agg("; ".join).to_frame("explanation")
+    return lines.join(signed[parts].groupby(terms["row"]).sum())
