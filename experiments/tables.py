@@ -112,7 +112,7 @@ def guard() -> None:
                 fits = (
                     prior._fit(rows[first], y[first], np.ones(16)) for y in (flipped.y, tasks.y)
                 )
-                warned.append([fit.posterior.guard_share > 0.5 for fit in fits])
+                warned.append([fit.posterior.contradicts_prior for fit in fits])
         losses = best_settings(pd.concat(scores)).groupby("model")["log_loss"].mean()
         lines.append(
             (

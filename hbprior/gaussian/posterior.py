@@ -11,6 +11,7 @@ from hbprior.gaussian.covariance import Matrix, as_dense, mostly_filled, squared
 from hbprior.gaussian.distributions import Gaussian, Mixture
 from hbprior.gaussian.runtime import compiled, pad, padded_size
 
+_ALARMING_BAYES_FACTOR = 5
 _LARGEST_HESSIAN = 1024
 _LARGEST_DENSE_DESIGN = 50_000_000
 _SKETCH_RANK = 64
@@ -96,6 +97,12 @@ class MixturePosterior:
     @property
     def guard_share(self) -> float:
         return float(self.shares[-1]) if self.prior.guarded else 0.0
+
+    @property
+    def contradicts_prior(self) -> bool:
+        """Whether the labels are several times likelier under the guard than under the rest."""
+        before, after = self.prior.shares[-1], self.guard_share
+        return bool(after * (1 - before) > _ALARMING_BAYES_FACTOR * before * (1 - after))
 
 
 def fit_mixture(

@@ -123,11 +123,12 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
                 "the prior smaller variances."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        if self.conflict_ > 0.5:
+        if self._fitted.posterior.contradicts_prior:
             warn(
-                f"These labels contradict the old tasks: it is {min(self.conflict_, 0.99):.0%} "
-                "likely that this task is unlike them, so the fit leans on its own labels. Check "
-                "that the labels are not swapped and that the columns mean what they did."
+                "These labels contradict the old tasks. They raise the chance that this task is "
+                f"unlike them to {min(self.conflict_, 0.99):.0%}, and the fit leans that much on "
+                "its own labels. Check that the labels are not swapped and that the columns mean "
+                "what they did."
             )
         return self
 

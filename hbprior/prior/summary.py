@@ -67,7 +67,11 @@ class Summarised(ABC):
 
 
 def heading(name: str) -> str:
-    name = {"auc": "AUC", "highest_r_hat": "highest R-hat", "lowest_bulk_ess": "lowest bulk ESS"}.get(name, name)
+    name = {
+        "auc": "AUC",
+        "highest_r_hat": "highest R-hat",
+        "lowest_bulk_ess": "lowest bulk ESS",
+    }.get(name, name)
     return (name[:1].upper() if name[1:2].isalpha() else name[:1]) + name[1:].replace("_", " ")
 
 

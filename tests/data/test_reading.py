@@ -61,7 +61,9 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, variant):
 
 
 def test_a_nul_inside_text_is_kept(saved):
-    assert read_tasks(saved("label,text\na,one two\0three\nb,four five six")).X[0] == "one two\0three"
+    assert (
+        read_tasks(saved("label,text\na,one two\0three\nb,four five six")).X[0] == "one two\0three"
+    )
 
 
 def test_standard_input(monkeypatch):

@@ -10,6 +10,7 @@ from hbprior import HbpriorWarning, InputError, PairCovariance, PriorClassifier
 from hbprior.data.tasks import gather_tasks
 from hbprior.evaluation.episodes import draw_folds
 from hbprior.evaluation.scoring import score_folds
+from hbprior.gaussian.runtime import compiled
 from hbprior.methods.pair_covariance import estimates, joint_problem, wordnet
 from hbprior.methods.pair_covariance.features import table_2
 from tests import simulated
@@ -77,6 +78,13 @@ def joint():
 def test_equation_4_matches_cvxpy(joint, weight):
     expected = joint_objective_by_cvxpy(*joint, weight, solver="CLARABEL")
     assert joint_problem.solve([joint], weight)[1] == pytest.approx(expected, rel=1e-6)
+
+
+def test_the_sampled_hessian_of_large_vocabularies_finds_the_same_optimum(joint, monkeypatch):
+    expected, exact = joint_problem.solve([joint], 1)[1], joint_problem._minimise
+    monkeypatch.setattr(joint_problem, "_EXACT_HESSIAN", 8)
+    monkeypatch.setattr(joint_problem, "_minimise", compiled(lambda it: exact.__wrapped__(it)))
+    assert joint_problem.solve([joint], 1)[1] == pytest.approx(expected, rel=1e-6)
 
 
 def test_the_diagonal_variant_matches_cvxpy(joint):

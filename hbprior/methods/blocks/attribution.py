@@ -12,9 +12,10 @@ from scipy import sparse
 
 from hbprior.data.encoding import INTERCEPT
 from hbprior.data.word_vectors import word_vectors
-from hbprior.data.words import selection, stem
+from hbprior.data.words import Bag, Vocabulary, selection, stem
 from hbprior.gaussian.covariance import side_by_side, squared_lengths, stacked
 from hbprior.methods.blocks.encoding import PoolEncoding
+from hbprior.methods.blocks.geometry import Points
 from hbprior.methods.blocks.views import Documents, inverse_lengths, recentred
 
 REMAINDERS = "(sentence encoder)", "(pool average)", INTERCEPT
@@ -46,53 +47,58 @@ def contributions(
 def _split(
     encoding: PoolEncoding, documents: Documents, weights: np.ndarray
 ) -> tuple[sparse.csr_array, np.ndarray]:
-    points, geometry, pooled = encoding.points(documents), encoding.geometry, encoding.pooled
-    ends = np.cumsum([points.words.shape[1], points.vectors.shape[1], geometry.gains.size])
-    on_words, on_vectors, on_geometry, last = np.split(weights, ends)
-
-    # The geometry's blocks weigh each row along a direction of its own, made of the anchors.
-    pulls = geometry.pulls(points, on_geometry)
-    (centre_words, centre_vectors), total = geometry.centre, pulls.sum(axis=1, keepdims=True)
-    used = np.unique(points.words.indices)
-    toward_words = (
-        on_words[used] + pulls @ geometry.anchor_words[:, used] - total * centre_words[used]
-    )
-    toward_vectors = on_vectors + pulls @ geometry.anchors.vectors - total * centre_vectors
-    average = -pulls @ geometry.about_centre(geometry.anchors)[0]
-
-    by_stem = sparse.csr_array(points.words[:, used] * toward_words)
-    by_word = _among_forms(
-        by_stem,
-        encoding.words.vocabulary.select(used).find(map(stem, documents.bag.words)),
-        documents,
-    )
-    directions = np.split(toward_vectors, np.cumsum(encoding.encoders.sizes)[:-1], axis=1)
+    """The terms of the documents' own words, and the remainders."""
+    by_stem, along_vectors, average = _directions(encoding, encoding.points(documents), weights)
+    ends = np.cumsum(encoding.encoders.sizes)[:-1]
+    directions = np.split(along_vectors, ends, axis=1)  # views, so edits reach both
     for direction, view, centre in zip(
         directions, documents.vectors, encoding.centres, strict=True
     ):
         direction *= recentred(view, centre)[1]
         average -= direction @ centre
 
-    intercept = np.full(len(average), last[-1])
-    if pooled:
-        extra = np.split(last[0] * pooled.on_vectors, np.cumsum(encoding.encoders.sizes)[:-1])
-        directions = [each + more for each, more in zip(directions, extra, strict=True)]
-        intercept += last[0] * pooled.intercept
+    intercept = np.full(len(average), weights[-1])
+    if encoding.pooled:
+        along_vectors += weights[-2] * encoding.pooled.on_vectors
+        intercept += weights[-2] * encoding.pooled.intercept
 
-    vectors, presence = word_vectors().of(documents.bag.words).astype(float), documents.bag.presence
-    scales = inverse_lengths(squared_lengths(presence @ vectors))
-    by_word += sparse.csr_array(presence * ((scales * directions[0]) @ vectors.T))
-    sentence = (
-        (directions[1] * documents.vectors[1]).sum(axis=1) if len(directions) > 1 else 0 * average
-    )
-    return by_word, np.column_stack([sentence, average, intercept])
+    by_word = _among_forms(by_stem, encoding.words.vocabulary, documents.bag)
+    by_word += _among_words(directions[0], documents.bag)
+    sentence = (along_vectors * np.hstack(documents.vectors))[:, directions[0].shape[1] :]
+    return by_word, np.column_stack([sentence.sum(axis=1), average, intercept])
 
 
-def _among_forms(
-    by_stem: sparse.csr_array, columns: np.ndarray, documents: Documents
-) -> sparse.csr_array:
-    """Share each stem's amount equally among its forms in the document."""
-    merge, presence = selection(columns, by_stem.shape[1]), documents.bag.presence
-    each = presence @ merge
-    each.data = 1 / each.data
-    return sparse.csr_array(presence * ((by_stem * each) @ merge.T))
+def _directions(
+    encoding: PoolEncoding, points: Points, weights: np.ndarray
+) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+    """Each stem's term, each row's weights on its vectors, and the anchors' centre's term.
+
+    The geometry's blocks weigh each row along a direction of its own, made of the anchors.
+    """
+    geometry = encoding.geometry
+    ends = np.cumsum([points.words.shape[1], points.vectors.shape[1], geometry.gains.size])
+    on_words, on_vectors, on_geometry, _ = np.split(weights, ends)
+    pulls = geometry.pulls(points, on_geometry)
+    (centre_words, centre_vectors), total = geometry.centre, pulls.sum(axis=1, keepdims=True)
+
+    used = np.unique(points.words.indices)
+    along_words = pulls @ geometry.anchor_words[:, used] - total * centre_words[used]
+    by_stem = sparse.csr_array(points.words[:, used] * (on_words[used] + along_words))
+    along_vectors = on_vectors + pulls @ geometry.anchors.vectors - total * centre_vectors
+    average = -pulls @ geometry.about_centre(geometry.anchors)[0]
+    return by_stem @ selection(used, len(on_words)), along_vectors, average
+
+
+def _among_forms(by_stem: sparse.csr_array, vocabulary: Vocabulary, bag: Bag) -> sparse.csr_array:
+    """Share each stem's term equally among its forms in the document."""
+    merge = selection(vocabulary.find(map(stem, bag.words)), len(vocabulary))
+    shares = bag.presence @ merge
+    shares.data = 1 / shares.data
+    return sparse.csr_array(bag.presence * ((by_stem * shares) @ merge.T))
+
+
+def _among_words(directions: np.ndarray, bag: Bag) -> sparse.csr_array:
+    """Split each document's static vector, along its direction, among the words that it sums."""
+    vectors = word_vectors().of(bag.words).astype(float)
+    scales = inverse_lengths(squared_lengths(bag.presence @ vectors))
+    return sparse.csr_array(bag.presence * ((scales * directions) @ vectors.T))

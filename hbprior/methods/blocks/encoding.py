@@ -19,7 +19,7 @@ from hbprior.methods.blocks.views import Documents, Encoders, TfIdf, is_stop, re
 OLD_TASKS = "old tasks' logit"
 _VECTOR_BLOCKS = "word vectors", "sentence encoder"
 _MOST_ANCHORS = 1500
-_WORDS_SHOWN = 400
+_WORDS_SHOWN = 100
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,9 +57,8 @@ def rehearse(
         rows, labels = encoding.rows(documents.take(chosen)), y[chosen]
         for size in sizes:
             for draw in range(1 if kind == SMALL else _DRAWS):
-                train = _labels(
-                    y[pool], size, kind == WHOLE and draw % 2 == 1, pooled is not None, rng
-                )
+                by_chance = kind == WHOLE and draw % 2 == 1
+                train = _labels(y[pool], size, by_chance, pooled is not None, rng)
                 tested = len(pool) + rng.permutation(len(test))[:_TEST_ROWS]
                 yield _episode(encoding, rows, labels, train, tested, kind)
 

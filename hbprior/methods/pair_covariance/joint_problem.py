@@ -21,6 +21,8 @@ from hbprior.gaussian.runtime import Values, compiled, pad, padded_size
 from hbprior.methods.method import check_convergence
 from hbprior.methods.pair_covariance.features import PairFeatures
 
+_EXACT_HESSIAN = 256
+
 
 class Estimates(NamedTuple):
     """G and e: positions in one vocabulary's Σ, and Algorithm 1's value for each."""
@@ -106,16 +108,27 @@ def _cone_derivatives(psi: Array, word: Array, pair: Array) -> tuple[Array, Arra
     gradient = jnp.append(word @ jnp.diag(excess), jnp.tensordot(pair, excess, 2))
 
     # The divided differences of min(λ, 0), in a form that is safe at equal eigenvalues.
-    sizes = jnp.abs(values)
-    slopes = -(negative[:, None] + negative) / (sizes[:, None] + sizes + 1e-300)
+    (rows, stands_for), sizes = _representatives(len(values)), jnp.abs(values)
+    slopes = -(negative[rows, None] + negative) / (sizes[rows, None] + sizes + 1e-300)
 
     def rotated(direction: Array) -> Array:
-        return (
-            jnp.sqrt(slopes) * (vectors.T @ _candidate(direction, word, pair) @ vectors)
-        ).ravel()
+        change = vectors[:, rows].T @ _candidate(direction, word, pair) @ vectors
+        return (jnp.sqrt(stands_for[:, None] * slopes) * change).ravel()
 
     changes = lax.map(rotated, jnp.eye(len(psi)))
     return gradient, changes @ changes.T
+
+
+def _representatives(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvectors to sum the Hessian over, with weights: all, or the ends and a sample between.
+
+    An inexact Hessian changes the path to the optimum, not the optimum.
+    """
+    stride = max(size // _EXACT_HESSIAN, 1)
+    position = np.arange(size)
+    at_an_end = np.minimum(position, position[::-1]) < _EXACT_HESSIAN // 4
+    rows = position[at_an_end | (position % stride == 0)]
+    return rows, np.where(at_an_end[rows], 1, stride)
 
 
 @compiled
