@@ -5,12 +5,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib.externals.loky import ProcessPoolExecutor
 from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -44,7 +45,7 @@ def report(name: str, lines: list[Line]) -> None:
 
 def apart(work: Callable, *arguments: object) -> object:
     """In a new process, so that compilation and peak memory are its own."""
-    with ProcessPoolExecutor(1) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
 
 

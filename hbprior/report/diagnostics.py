@@ -90,7 +90,7 @@ def predictive_check(observed: np.ndarray, replicated: np.ndarray, label: str) -
         label="Observed",
     )
     ax.set(xlabel="Tasks, in order", ylabel=label, xticks=[])
-    ax.legend(frameon=False, fontsize=9)
+    ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
     return figure
 
 
