@@ -1,5 +1,7 @@
 """The command line. Commands import the library only when they run, so `--help` is instant."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -46,4 +48,7 @@ for command in (
 
 
 def main() -> None:
+    # Sweeping the imported libraries' objects, over and over, took a fifth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     app(prog_name="hbprior")

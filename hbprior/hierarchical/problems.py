@@ -169,7 +169,7 @@ class EnsembleProblem(Problem):
 
 class CovarianceProblem(Problem):
     name = "covariance"
-    usual_draws = 1000
+    usual_draws = 1500
     model = staticmethod(models.covariance_model)
     point: PairPrior
 

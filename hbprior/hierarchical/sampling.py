@@ -46,7 +46,7 @@ def sample(
     Args:
         model: "ensemble" for (μ, σ) or "covariance" for (ψ, q). "auto" picks the second for text.
         chains, warmup, draws, target_accept: NUTS's settings; warmup and draws are for each chain.
-            By default the ensemble model takes 2,500 draws, and the covariance model 1,000.
+            By default the ensemble model takes 2,500 draws, and the covariance model 1,500.
         words: For text, the size of the vocabulary.
         rows_per_task, most_tasks: Keep only a random sample. For text, 60 rows is the default.
         pool: For text, a new task's unlabelled documents, which then supply half of the words.

@@ -1,5 +1,6 @@
 """Real files, unedited, with flags only."""
 
+import json
 import shlex
 
 import pandas as pd
@@ -21,8 +22,9 @@ AS_SAVED = {
 def test_files_as_saved_go_through_learn_and_evaluate(data, tmp_path, pattern):
     given = f"{shlex.join(map(str, sorted(data.glob(f'as-saved/{pattern}'))))} {AS_SAVED[pattern]}"
     assert "share the labels" in run(f"learn {given} -o {tmp_path}/prior").stderr
-    assert "log loss is" in (found := run(f"evaluate {given} --size 2 --folds 4").stdout)
-    assert "lower than that of the new task alone" in " ".join(found.split())
+    found = json.loads(run(f"evaluate {given} --size 2 --folds 4 --json").stdout)
+    auc = pd.DataFrame(found["curves"]).set_index(["model", "n_labels"])["auc"]
+    assert auc["prior", 2] > max(0.7, auc["alone", 2])
 
 
 def test_the_main_job_with_one_person_held_out(data, tmp_path, monkeypatch):
