@@ -99,7 +99,8 @@ def meetings(**sizes: int) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
 def guard() -> None:
     """Held-out tasks as they are, and with their labels flipped."""
     lines = []
-    for name, data in {"heart": table("heart"), "simulated meetings": meetings()}.items():
+    simulated = {f"simulated, seed {seed}": meetings(random_state=seed) for seed in range(5)}
+    for name, data in {"heart": table("heart"), **simulated}.items():
         tasks, rng, scores, warned = gather_tasks(*data), np.random.default_rng(0), [], []
         for old, trials in draw_folds(tasks, 32, 7, 400, rng):
             prior = EmpiricalBayes()._learn(tasks.subset(old), rng, None)
