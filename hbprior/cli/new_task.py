@@ -10,6 +10,7 @@ import hbprior
 from hbprior.cli import options
 from hbprior.cli.options import CsvOutput, Json, Label, ModelFile, RowsFile, Seed, Text, flags
 from hbprior.cli.terminal import check_output, say, show, write_table
+from hbprior.data.spelling import name_key
 from hbprior.messages import InputError, counted, track
 
 if TYPE_CHECKING:
@@ -131,8 +132,6 @@ def suggest(
     file_format: Any,
 ) -> None:
     """Write the rows most worth labelling, with an empty label column to fill in."""
-    from hbprior.data.files import name_key
-
     check_output(output, [model, rows])
     loaded = _open(model)
     X, y, cells = hbprior.read_rows(

@@ -10,6 +10,7 @@ import hbprior
 from hbprior.cli import options
 from hbprior.cli.options import Jobs, Json, Label, Old, Seed, Text, column_names, flags
 from hbprior.cli.terminal import check_output, say, show
+from hbprior.data.spelling import matching
 from hbprior.messages import InputError
 
 Names = list[str] | None
@@ -26,8 +27,6 @@ class Input(NamedTuple):
 
     def read(self) -> dict[str, Any]:
         """The arguments that `learn_prior`, `evaluate` and `sample` have in common."""
-        from hbprior.data.cells import matching
-
         X, y, task = hbprior.read_tasks(*self.sources, **self.columns)
         values = list(y.dropna().unique())
         positive = [

@@ -1,14 +1,14 @@
 """What typed cells mean: numbers in any usual style, categories, labels and ids."""
 
 import re
-import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hbprior.data.files import Sheet
+from hbprior.data.spelling import matching, value_key
 from hbprior.messages import InputError, listing
 
 _GAPS = ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"]
@@ -79,19 +79,6 @@ def tidied(cells: pd.Series) -> pd.Series:
     codes, found = pd.factorize(cells)
     tidy = pd.Series(found, dtype="str").str.strip().str.normalize("NFC")
     return tidy.take(codes).set_axis(cells.index).rename(cells.name)
-
-
-def value_key(value: Any) -> str:
-    """Labels that differ only in letter case, spacing or a trailing .0 are one label."""
-    text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
-    return re.sub(r"^(-?[0-9]+)[.,]0{1,2}$", r"\1", text)
-
-
-def matching(typed: Iterable[Any], known: Iterable[Any]) -> list[Any]:
-    """Each typed value as the known one that it spells, if there is one."""
-    known = list(known)
-    exact, loose = {str(each): each for each in known}, {value_key(each): each for each in known}
-    return [exact.get(str(each), loose.get(value_key(each), each)) for each in typed]
 
 
 def identifiers(

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import sys
-import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from hbprior.data.output import restore_formulas
+from hbprior.data.spelling import name_key
 from hbprior.messages import InputError, counted, listing, warn
 
 MOST_BYTES = 2**31
@@ -52,11 +52,6 @@ class Sheet(NamedTuple):
     name: str
     cells: pd.DataFrame
     separator: str | None = None
-
-
-def name_key(name: object) -> str:
-    """What is left of a column's name without its letter case and spacing."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()
 
 
 def open_sheet(source: Source, expected: Collection[str], form: FileFormat) -> Sheet:

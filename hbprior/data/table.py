@@ -1,6 +1,5 @@
 """Tables as numbers: scaling, categories, booleans and gaps, all learned from the old tasks."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from scipy import sparse
 
 from hbprior.data.encoding import INTERCEPT, Encoding, with_intercept
 from hbprior.data.features import Features, as_features, is_text
+from hbprior.data.spelling import folded
 from hbprior.gaussian.covariance import Matrix, scale_columns
 from hbprior.messages import InputError, listing, warn
 
@@ -242,7 +242,7 @@ def _as_numbers(frame: pd.DataFrame) -> np.ndarray:
 
 def _category(value: Any) -> str:
     whole = isinstance(value, float) and value.is_integer()
-    return unicodedata.normalize("NFC", str(int(value) if whole else value)).strip().casefold()
+    return folded(int(value) if whole else value)
 
 
 def _codes(column: pd.Series, levels: tuple[str, ...]) -> np.ndarray:

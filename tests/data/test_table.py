@@ -19,6 +19,12 @@ def test_columns_are_scaled_and_gaps_are_average():
     ]
 
 
+@pytest.mark.parametrize("typed", ["Pro\xa0Plus", "pro  plus", "pro\tplus ", "pro plus\0\0"])
+def test_a_category_matches_however_it_is_spaced(typed):
+    encoding = TableEncoding.learn(pd.DataFrame({"plan": ["basic", "pro plus"] * 2}))
+    assert encoding.encode(pd.DataFrame({"plan": [typed]})).tolist() == [[-0.5, 0.5, 1]]
+
+
 def test_a_missing_column_is_the_average_and_a_new_one_is_ignored(table_prior, person):
     X, old_mean = person[0], meetings()[0]["hours"].mean()
     with pytest.warns(HbpriorWarning, match="Missing columns.*'hours'"):
