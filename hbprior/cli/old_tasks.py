@@ -77,11 +77,12 @@ class Choice(NamedTuple):
     settings: dict[str, Any]
 
     def for_rows(self, X: Any) -> Any:
+        from hbprior.data.features import as_features
         from hbprior.methods.catalogue import method_named
 
         if not self.settings:
             return self.name
-        method: Any = method_named(self.name, text=X.ndim == 1, width=X.shape[-1])
+        method: Any = method_named(self.name, as_features(X))
         for setting in self.settings.keys() - {field.name for field in dataclasses.fields(method)}:
             raise InputError(
                 f"The method {method.name!r} has no use for --{setting.replace('_', '-')}. Leave "

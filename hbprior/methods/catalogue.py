@@ -1,12 +1,13 @@
 """The one table of methods and of stored kinds, and the two functions that read it."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from hbprior.data.features import is_text
+from hbprior.data.features import Features, is_text
 from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Schema, Tasks, gather_tasks
 from hbprior.data.words import Vocabulary, WordEncoding
@@ -70,16 +71,21 @@ def learn_prior(
 def choose_method(method: str | Method, tasks: Tasks) -> Method:
     if isinstance(method, Method):
         return method
-    return method_named(method, text=is_text(tasks.X), width=tasks.X.shape[-1])()
+    return method_named(method, tasks.X)()
 
 
-def method_named(name: str, *, text: bool, width: int) -> type[Method]:
+def method_named(name: str, X: Features) -> type[Method]:
     if name == "auto":
-        wide = width > empirical_bayes.MOST_FEATURES
-        name = "blocks" if text else "ensemble" if wide else "empirical-bayes"
+        name = "blocks" if is_text(X) else "ensemble" if _is_wide(X) else "empirical-bayes"
     if not isinstance(name, str) or name not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose from {listing(['auto', *METHODS])}.")
     return METHODS[name]
+
+
+def _is_wide(X: Features) -> bool:
+    most = empirical_bayes.MOST_FEATURES
+    with warnings.catch_warnings(action="ignore"):  # the method gives them when it encodes
+        return X.shape[1] > most or len(TableEncoding.learn(X).names) > most
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -91,6 +91,25 @@ def test_awkward_shapes_still_learn_the_signs(n_tasks, n_rows, width):
     assert effects["spread"].between(1e-3, 10).all()
 
 
+def test_a_search_that_is_cut_short_says_so_and_still_learns(caplog):
+    data = logistic_tasks(np.tile([2.0, -2, 0], (20, 1)), 40)
+    with caplog.at_level("INFO", "hbprior"):
+        whole = learn(data)
+        assert "cut short" not in caplog.text
+        hurried = learn(data, method=EmpiricalBayes(effort=1e-9))
+    assert "cut short" in caplog.text
+    assert hurried.predict_proba(data[0]) == pytest.approx(whole.predict_proba(data[0]), abs=0.05)
+
+
+def test_auto_counts_encoded_columns():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({name: rng.permutation(200) // 2 for name in "abcdefghijk"}).astype("category")
+    data = X, rng.random(200) < 0.5, np.arange(200) % 2
+    assert learn(data, labels="shared").summary().facts["method"] == "ensemble"
+    with pytest.raises(InputError, match="1,100 features"):
+        learn(data, method="empirical-bayes")
+
+
 def test_own_labels_give_a_mean_of_zero():
     prior = learn(meetings(), labels="own")
     assert not prior.effects()["mean"].any()

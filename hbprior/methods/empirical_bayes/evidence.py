@@ -44,18 +44,32 @@ class Statistics(NamedTuple):
 
 
 class Evidence:
-    """Evaluates populations on fixed tasks, each time starting from the previous modes."""
+    """Evaluates populations on fixed tasks, each time starting from the previous modes.
+
+    `budget` is in multiplications rather than seconds, so that a result is the same anywhere.
+    """
 
     def __init__(
-        self, rows: Matrix, y: np.ndarray, members: Sequence[np.ndarray], n_jobs: int | None
+        self,
+        rows: Matrix,
+        y: np.ndarray,
+        members: Sequence[np.ndarray],
+        n_jobs: int | None,
+        budget: float = np.inf,
     ) -> None:
-        self.n_tasks, self.width = len(members), rows.shape[1]
+        self.n_tasks, self.width, self._budget = len(members), rows.shape[1], budget
         self._batches = list(batches(rows, y, members))
         self._order = np.argsort(np.concatenate([batch.tasks for batch in self._batches]))
         self._modes: Sequence[np.ndarray | None] = [None] * len(self._batches)
         self._n_jobs = n_jobs
 
+    @property
+    def is_spent(self) -> bool:
+        return self._budget <= 0
+
     def __call__(self, population: Population) -> Statistics:
+        n_clusters, cells = len(population.shares), sum(batch.rows.size for batch in self._batches)
+        self._budget -= (1 + n_clusters) * cells * self.width + 4 * (n_clusters * self.width) ** 3
         root = np.linalg.cholesky(population.covariance)
         unroot = linalg.solve_triangular(root, np.eye(self.width), lower=True)
         results = Parallel(self._n_jobs, prefer="threads")(

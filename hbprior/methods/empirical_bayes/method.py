@@ -13,6 +13,7 @@ from hbprior.gaussian.covariance import Dense, Matrix
 from hbprior.gaussian.distributions import Gaussian, Mixture
 from hbprior.gaussian.rules import Averaged, Rule
 from hbprior.gaussian.runtime import few_blas_threads
+from hbprior.messages import logger
 from hbprior.methods.empirical_bayes.evidence import Evidence
 from hbprior.methods.empirical_bayes.search import MOST_CLUSTERS, best_estimate, climb
 from hbprior.methods.method import Method, check_convergence, encode_table, require
@@ -20,6 +21,7 @@ from hbprior.prior.prior import Origin, Prior
 
 MOST_FEATURES = 1000
 _TASKS_SEARCHED = 2000
+_USUAL_BUDGET = 4e11  # multiplications: under a minute on two cores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,26 +32,37 @@ class EmpiricalBayes(Method):
         most_clusters: The evidence picks the number of clusters, up to this.
         guard: The prior probability that a new task is unlike all the old ones.
         keep_tasks: Keep each old task's name, cluster and weights in the prior.
+        effort: On a very wide or long table, the search stops early and says so. This multiplies
+            the work that it may do first.
     """
 
     name = "empirical-bayes"
     most_clusters: int = MOST_CLUSTERS
     guard: float = 0.05
     keep_tasks: bool = False
+    effort: float = 1.0
 
     def __post_init__(self) -> None:
         require(self.most_clusters >= 1, "most_clusters", self.most_clusters, "1 or more")
         require(0 <= self.guard < 1, "guard", self.guard, "at least 0 and below 1")
+        require(self.effort > 0, "effort", self.effort, "above 0")
 
     def _learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None) -> Prior:
         encoding, rows = encode_table(tasks, self.name, MOST_FEATURES)
         # A sample of the tasks is enough to choose the form. All of them then fit it.
         sample = np.sort(rng.permutation(len(tasks))[:_TASKS_SEARCHED])
-        evidence = Evidence(rows, tasks.y, [tasks.members[each] for each in sample], n_jobs)
+        members, budget = [tasks.members[each] for each in sample], self.effort * _USUAL_BUDGET
+        evidence = Evidence(rows, tasks.y, members, n_jobs, budget)
         with few_blas_threads(evidence.width):
             estimate = best_estimate(evidence, tasks.schema.shared, self.most_clusters, rng)
             if len(sample) < len(tasks):
-                estimate = climb(Evidence(rows, tasks.y, tasks.members, n_jobs), estimate)
+                estimate = climb(Evidence(rows, tasks.y, tasks.members, n_jobs, budget), estimate)
+        if evidence.is_spent:
+            logger.info(
+                "With %s, the search for related effects and clusters was cut short. Keep fewer "
+                "columns (--features), or raise EmpiricalBayes(effort=).",
+                f"{len(tasks.y):,} rows and {len(encoding.names):,} encoded columns",
+            )
         check_convergence(estimate.statistics.converged, "An old task's fit")
 
         means, order = estimate.means, np.argsort(-estimate.shares, kind="stable")

@@ -13,7 +13,7 @@ from hbprior.methods.empirical_bayes.structure import Factored, Gradient, Shrunk
 
 MOST_CLUSTERS = 6
 _SMALLEST_CLUSTER = 3
-_MOST_STEPS = 50
+_FEWEST_STEPS, _MOST_STEPS = 4, 50
 _LAPLACE_ERROR = 0.02  # nats a task: a smaller gain may be the approximation's own
 _HOPELESS = 15.0  # nats behind, which freeing the rest of Σ will not make up
 
@@ -48,6 +48,8 @@ def best_estimate(
     single = best = _fit_full(evidence, factored)
     sizes = range(2, most_clusters + 1)
     for n_clusters in track(sizes, "Looking for clusters of tasks", len(sizes)):
+        if evidence.is_spent:
+            break
         to_beat = factored.net_evidence
         factored = _fit_factors(evidence, _split(evidence, single, n_clusters, rng), roughly=True)
         if factored.net_evidence < to_beat - _HOPELESS:
@@ -64,11 +66,11 @@ def best_estimate(
 def climb(evidence: Evidence, estimate: Estimate[Form], roughly: bool = False) -> Estimate[Form]:
     """Step until two steps in a row change the log evidence by a negligible amount."""
     negligible, calm = (0.02 + 4e-4 * evidence.n_tasks) * (5 if roughly else 1), 0
-    for _ in range(_MOST_STEPS):
+    for count in range(1, _MOST_STEPS + 1):
         before = estimate.statistics.log_evidence
         estimate = _step(evidence, estimate.shares, estimate.means, estimate.form)
         calm = calm + 1 if abs(estimate.statistics.log_evidence - before) < negligible else 0
-        if calm == 2:
+        if calm == 2 or (evidence.is_spent and count >= _FEWEST_STEPS):
             break
     return estimate
 
@@ -77,7 +79,9 @@ def _fit_factors(
     evidence: Evidence, estimate: Estimate[Factored], roughly: bool = False
 ) -> Estimate[Factored]:
     estimate = climb(evidence, estimate, roughly)
-    while richer := estimate.form.with_another_factor(estimate.gradient):
+    while not evidence.is_spent and (
+        richer := estimate.form.with_another_factor(estimate.gradient)
+    ):
         estimate = climb(evidence, replace(estimate, form=richer), roughly)
     return estimate
 
