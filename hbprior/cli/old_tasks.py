@@ -169,7 +169,7 @@ def sample(
     draws: Annotated[
         int | None, Option(help="Draws for each chain. [default: by the model]")
     ] = None,
-    target_accept: Annotated[float, Option(help="Raise it to cure divergences.")] = 0.85,
+    target_accept: Annotated[float, Option(help="Raise it to cure divergences.")] = 0.9,
     words: Annotated[int, Option(help="For text: the size of the vocabulary.")] = 100,
     rows_per_task: Annotated[
         int | None, Option(help="Keep at most this many rows of a task. [default: 60 for text]")

@@ -31,7 +31,7 @@ def sample_weights(
     chains: int = 4,
     warmup: int = 500,
     draws: int = 1000,
-    target_accept: float = 0.85,
+    target_accept: float = Sampler.target_accept,
     random_state: int | None = 0,
 ) -> Any:
     """NUTS draws of a fitted two-class model's `weights`, in own units, as an ArviZ container."""

@@ -25,7 +25,7 @@ class Sampler:
     chains: int = 4
     warmup: int = 500
     draws: int = 1000
-    target_accept: float = 0.85
+    target_accept: float = 0.9
 
     def __post_init__(self) -> None:
         require(self.chains >= 1, "chains", self.chains, "1 or more")

@@ -32,7 +32,7 @@ def sample(
     chains: int = 4,
     warmup: int = 500,
     draws: int | None = None,
-    target_accept: float = 0.85,
+    target_accept: float = Sampler.target_accept,
     words: int = 100,
     rows_per_task: int | None = None,
     most_tasks: int | None = None,
