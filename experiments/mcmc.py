@@ -17,7 +17,7 @@ from hbprior.hierarchical.container import convergence
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.report.style import BLUE, GREY, panels
 
-SIMULATIONS, RANKS, THINNING = 200, 10, 5
+SIMULATIONS, RANKS, THINNING = 1000, 10, 5
 
 
 def against_points(name: str, data: tuple, **settings: int) -> None:
