@@ -23,7 +23,7 @@ def troubles(diagnostics: pd.DataFrame, statistics: Mapping[str, np.ndarray]) ->
         found.append("One chain cannot show that it converged. Run four (--chains 4).")
     elif (r_hat := by_name["r_hat"].fillna(np.inf)).max() > _HIGHEST_R_HAT:
         found.append(
-            f"The chains disagree: R-hat is {r_hat.max():.3f} for {r_hat.idxmax()}, above "
+            f"The chains disagree: R-hat is {r_hat.max():.4f} for {r_hat.idxmax()}, above "
             f"{_HIGHEST_R_HAT}. Run them for longer (--warmup, --draws)."
         )
     if (ess := by_name["bulk_ess"].fillna(0)).min() < _LOWEST_ESS:

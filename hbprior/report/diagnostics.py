@@ -14,6 +14,7 @@ from hbprior.report.style import (
     ORANGE,
     RED,
     canvas,
+    legend_above,
     literal,
     name_rows,
     panels,
@@ -50,7 +51,7 @@ def energy(energies: np.ndarray) -> Figure:
     ):
         ax.hist(values.ravel(), 40, density=True, color=colour, alpha=0.5, label=label)
     ax.set(xlabel="Energy, centred", yticks=[])
-    ax.legend(frameon=False, fontsize=9)
+    legend_above(ax)
     return figure
 
 
@@ -62,7 +63,7 @@ def forest(estimates: pd.DataFrame, label: str, *, log: bool = False) -> Figure:
     ax.plot(estimates["point"], rows, "x", color=RED, label="Point estimate")
     name_rows(ax, estimates["name"])
     ax.set(xlabel=label, xscale="log" if log else "linear")
-    ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+    legend_above(ax)
     return figure
 
 
@@ -90,7 +91,7 @@ def predictive_check(observed: np.ndarray, replicated: np.ndarray, label: str) -
         label="Observed",
     )
     ax.set(xlabel="Tasks, in order", ylabel=label, xticks=[])
-    ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+    legend_above(ax)
     return figure
 
 
@@ -113,5 +114,5 @@ def covariance_entries(point: np.ndarray, posterior: np.ndarray) -> Figure:
     ax.scatter(np.diag(point), np.diag(posterior), 12, BLUE, lw=0, label="Variances")
     ax.axline((0, 0), slope=1, color=GREY, lw=1, ls=":")
     ax.set(xlabel="Point estimate of Σ", ylabel="Posterior mean of Σ")
-    ax.legend(frameon=False, fontsize=9)
+    legend_above(ax)
     return figure

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hbprior.messages import counted
-from hbprior.report.style import BLUE, COLOURS, GREY, RED, canvas, literal, name_rows
+from hbprior.report.style import BLUE, COLOURS, GREY, RED, canvas, legend_above, literal, name_rows
 
 MODEL_NAMES = {
     "prior": "With the prior",
@@ -27,6 +27,7 @@ _MOST_NAMED = 25
 
 
 def learning_curves(curves: pd.DataFrame, metric: str, *, ax: Axes | None = None) -> Figure:
+    may_have_title = ax is not None
     figure, ax = canvas(ax)
     sizes = np.sort(curves["n_labels"].unique())
     # A log scale, with room for zero one step to the left.
@@ -38,7 +39,10 @@ def learning_curves(curves: pd.DataFrame, metric: str, *, ax: Axes | None = None
         ax.fill_between(x, line[f"{metric}_low"], line[f"{metric}_high"], fc=colour, alpha=0.13)
     ax.set_xticks(places, sizes)
     ax.set(xlabel="Labels from the new task", ylabel=_METRIC_NAMES[metric])
-    ax.legend(frameon=False, fontsize=9)
+    if may_have_title:
+        ax.legend(frameon=False, fontsize=9)
+    else:
+        legend_above(ax)
     return figure
 
 
@@ -104,7 +108,7 @@ def prior_picture(tables: Mapping[str, pd.DataFrame], *, ax: Axes | None = None)
     name_rows(ax, effects["feature"])
     ax.axvline(0, color=GREY, lw=1, ls=":")
     ax.set_xlabel("Effect on the log odds, and the range for 90% of tasks")
-    ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    legend_above(ax)
     return figure
 
 

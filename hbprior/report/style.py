@@ -37,6 +37,11 @@ def canvas(ax: Axes | None, width: float = 5.4, height: float = 3.7) -> tuple[Fi
     return figure, ax
 
 
+def legend_above(ax: Axes) -> None:
+    """Outside the plot, where no data can run through it."""
+    ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+
+
 def literal(name: object) -> str:
     """A user's name as a label: short, and never read as a formula."""
     text = printable(name)

@@ -38,6 +38,13 @@ def test_curves_are_drawn_on_the_callers_axes(result):
     )
 
 
+def test_the_legend_is_clear_of_the_curves(result):
+    figure = result.plot("log_loss")
+    figure.draw_without_rendering()
+    (ax,) = figure.axes
+    assert ax.bbox.y1 <= ax.get_legend().get_window_extent().y0 < figure.bbox.y1
+
+
 def test_a_text_page_shows_related_words(tmp_path):
     old = simulated.old_documents()
     hbprior.evaluate(old["text"], old["label"], sizes=[2], folds=2, episodes=8).report(

@@ -59,9 +59,8 @@ class EmpiricalBayes(Method):
                 estimate = climb(Evidence(rows, tasks.y, tasks.members, n_jobs, budget), estimate)
         if evidence.is_spent:
             logger.info(
-                "With %s, the search for related effects and clusters was cut short. Keep fewer "
-                "columns (--features), or raise EmpiricalBayes(effort=).",
-                f"{len(tasks.y):,} rows and {len(encoding.names):,} encoded columns",
+                "The table is large, so the search for related effects and clusters was cut short. "
+                "Keep fewer columns (--features), or raise EmpiricalBayes(effort=)."
             )
         check_convergence(estimate.statistics.converged, "An old task's fit")
 
