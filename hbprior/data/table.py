@@ -52,7 +52,17 @@ class TableEncoding(Encoding):
             encoding = cls.unscaled(X.shape[1])
             largest = abs(encoding.accept(X)).max(axis=0).toarray().ravel()
             return replace(encoding, scale=np.where(largest > 0, largest, 1), fills_gaps=True)
+        encoding, frame = cls._laid_out(X)
+        return encoding._scaled_to(encoding._values(frame))
 
+    @classmethod
+    def width_for(cls, X: Features) -> int:
+        """How many columns `learn` would give, without the cost of building them."""
+        return X.shape[1] if sparse.issparse(X) else len(cls._laid_out(X)[0].names)
+
+    @classmethod
+    def _laid_out(cls, X: Features) -> tuple["TableEncoding", pd.DataFrame]:
+        """The columns, with no scales yet, and X under their names."""
         by_name = isinstance(X, pd.DataFrame)
         inputs = _unique_names(getattr(X, "columns", _positional_names(X.shape[1])))
         frame = pd.DataFrame(X, copy=False).set_axis(inputs, axis=1)
@@ -66,8 +76,7 @@ class TableEncoding(Encoding):
             )
         empty_share = frame[[*numbers, *categories]].isna().mean()
         gaps = tuple(name for name, share in empty_share.items() if 0 < share < 1)
-        encoding = cls(inputs, by_name, numbers, categories, gaps, np.empty(0), np.empty(0))
-        return encoding._scaled_to(encoding._values(frame))
+        return cls(inputs, by_name, numbers, categories, gaps, np.empty(0), np.empty(0)), frame
 
     def _scaled_to(self, values: np.ndarray) -> "TableEncoding":
         known = ~np.isnan(values)

@@ -85,7 +85,7 @@ def method_named(name: str, X: Features) -> type[Method]:
 def _is_wide(X: Features) -> bool:
     most = empirical_bayes.MOST_FEATURES
     with warnings.catch_warnings(action="ignore"):  # the method gives them when it encodes
-        return X.shape[1] > most or len(TableEncoding.learn(X).names) > most
+        return X.shape[1] > most or TableEncoding.width_for(X) > most
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -59,6 +59,7 @@ class Evidence:
     ) -> None:
         self.n_tasks, self.width, self._budget = len(members), rows.shape[1], budget
         self._batches = list(batches(rows, y, members))
+        self._cells = sum(batch.rows.size for batch in self._batches)
         self._order = np.argsort(np.concatenate([batch.tasks for batch in self._batches]))
         self._modes: Sequence[np.ndarray | None] = [None] * len(self._batches)
         self._n_jobs = n_jobs
@@ -68,8 +69,9 @@ class Evidence:
         return self._budget <= 0
 
     def __call__(self, population: Population) -> Statistics:
-        n_clusters, cells = len(population.shares), sum(batch.rows.size for batch in self._batches)
-        self._budget -= (1 + n_clusters) * cells * self.width + 4 * (n_clusters * self.width) ** 3
+        n_clusters = len(population.shares)
+        over_rows = (1 + n_clusters) * self._cells * self.width
+        self._budget -= over_rows + 4 * (n_clusters * self.width) ** 3
         root = np.linalg.cholesky(population.covariance)
         unroot = linalg.solve_triangular(root, np.eye(self.width), lower=True)
         results = Parallel(self._n_jobs, prefer="threads")(
