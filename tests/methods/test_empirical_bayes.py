@@ -101,6 +101,14 @@ def test_a_search_that_is_cut_short_says_so_and_still_learns(caplog):
     assert hurried.predict_proba(data[0]) == pytest.approx(whole.predict_proba(data[0]), abs=0.05)
 
 
+def test_a_fit_of_all_tasks_that_is_cut_short_says_so_too(caplog, monkeypatch):
+    monkeypatch.setattr("hbprior.methods.empirical_bayes.method._TASKS_SEARCHED", 5)
+    monkeypatch.setattr(Evidence, "is_spent", property(lambda evidence: evidence.n_tasks > 5))
+    with caplog.at_level("INFO", "hbprior"):
+        learn(logistic_tasks(np.tile([2.0, -2, 0], (20, 1)), 40))
+    assert "cut short" in caplog.text
+
+
 def test_auto_counts_encoded_columns():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({name: rng.permutation(200) // 2 for name in "abcdefghijk"}).astype("category")

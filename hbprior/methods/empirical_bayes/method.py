@@ -55,9 +55,11 @@ class EmpiricalBayes(Method):
         evidence = Evidence(rows, tasks.y, members, n_jobs, budget)
         with few_blas_threads(evidence.width):
             estimate = best_estimate(evidence, tasks.schema.shared, self.most_clusters, rng)
+            cut_short = evidence.is_spent
             if len(sample) < len(tasks):
-                estimate = climb(Evidence(rows, tasks.y, tasks.members, n_jobs, budget), estimate)
-        if evidence.is_spent:
+                evidence = Evidence(rows, tasks.y, tasks.members, n_jobs, budget)
+                estimate = climb(evidence, estimate)
+        if cut_short or evidence.is_spent:
             logger.info(
                 "The table is large, so the search for related effects and clusters was cut short. "
                 "Keep fewer columns (--features), or raise EmpiricalBayes(effort=)."
