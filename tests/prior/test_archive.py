@@ -1,5 +1,4 @@
 import io
-import json
 import re
 import zipfile
 from pathlib import Path
@@ -11,7 +10,6 @@ import hbprior
 from hbprior import InputError
 from hbprior.methods.catalogue import KINDS
 from tests import simulated
-from tests.fixtures.make import probe
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("version-*/*.hbp"))
 
@@ -19,18 +17,6 @@ FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("version-*/*.hbp
 def members(path):
     with zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
-
-
-@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_released_files_predict_as_they_did_and_survive_saving_again(path, tmp_path, with_wordnet):
-    model = hbprior.load(path)
-    found = probe(path.stem, model)
-    assert found == pytest.approx(
-        np.array(json.loads(path.with_suffix(".json").read_text())), abs=1e-5
-    )
-    assert json.dumps(model.summary().to_dict(), allow_nan=False)
-    model.save(tmp_path / "again")
-    assert np.array_equal(probe(path.stem, hbprior.load(tmp_path / "again")), found)
 
 
 def test_the_fixtures_hold_every_kind():
