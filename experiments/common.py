@@ -14,8 +14,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 
-from hbprior.data.output import replacing
 from hbprior.data.sentence_encoder import SentenceEncoder, sentence_encoder
+from hbprior.files.output import replacing
 from hbprior.prior.summary import shown
 
 RESULTS = Path(__file__).parent / "results"

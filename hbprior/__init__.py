@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hbprior.data.files import FileFormat
-    from hbprior.data.reading import read_rows, read_tasks
     from hbprior.data.simulate import simulate_meetings
     from hbprior.evaluation.evaluate import Evaluation, evaluate
+    from hbprior.files.opening import FileFormat
+    from hbprior.files.reading import read_rows, read_tasks
     from hbprior.messages import HbpriorWarning, InputError
     from hbprior.methods.blocks import Blocks, english_prior
     from hbprior.methods.catalogue import learn_prior, load
@@ -25,7 +25,7 @@ _HOMES = {
     "EmpiricalBayes": "methods.empirical_bayes",
     "Ensemble": "methods.ensemble",
     "Evaluation": "evaluation.evaluate",
-    "FileFormat": "data.files",
+    "FileFormat": "files.opening",
     "GaussianPrior": "prior.fixed",
     "HbpriorWarning": "messages",
     "InputError": "messages",
@@ -36,8 +36,8 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "learn_prior": "methods.catalogue",
     "load": "methods.catalogue",
-    "read_rows": "data.reading",
-    "read_tasks": "data.reading",
+    "read_rows": "files.reading",
+    "read_tasks": "files.reading",
     "simulate_meetings": "data.simulate",
     "suggest": "prior.suggest",
 }

@@ -12,7 +12,17 @@ import pytest
 import hbprior
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["gaussian", "data", "prior", "methods", "report", "evaluation", "hierarchical", "cli"]
+LAYERS = [
+    "gaussian",
+    "data",
+    "files",
+    "prior",
+    "methods",
+    "report",
+    "evaluation",
+    "hierarchical",
+    "cli",
+]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A fence marked `sh` is not run: it installs software, or needs the reader's own files.
 EXAMPLE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)

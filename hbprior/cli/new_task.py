@@ -43,7 +43,7 @@ def fit(
     """Adapt a prior to a new task's rows, and fit on those that have a label."""
     import pandas as pd
 
-    from hbprior.data.cells import identifiers
+    from hbprior.files.cells import identifiers
 
     check_output(output, [*new, prior])
     learned = _open(prior)

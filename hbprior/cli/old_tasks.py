@@ -105,7 +105,7 @@ def method_choice(
         bool, Option("--keep-tasks", help="For empirical-bayes: keep each task's name and weights.")
     ] = False,
 ) -> Choice:
-    from hbprior.data.reading import read_documents
+    from hbprior.files.reading import read_documents
 
     documents = list(read_documents(background)) if background else None
     settings = {"encoder": encoder, "background": documents, "keep_tasks": keep_tasks}
@@ -184,7 +184,7 @@ def sample(
 ) -> None:
     """Check the point estimates against full Bayes, by NUTS."""
     from hbprior import hierarchical
-    from hbprior.data.reading import read_documents
+    from hbprior.files.reading import read_documents
 
     if output.is_file() or not output.parent.is_dir():
         raise InputError(f"Cannot make the folder {output}. Name one inside a folder that exists.")

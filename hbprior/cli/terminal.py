@@ -122,7 +122,7 @@ def show(result: Any, as_dict: Callable[[], dict[str, Any]] | None) -> None:
 
 
 def write_table(parts: Iterable["pd.DataFrame"], output: Path | None) -> None:
-    from hbprior.data.output import replacing, write_csv
+    from hbprior.files.output import replacing, write_csv
 
     def write(stream: Any) -> None:
         for number, part in enumerate(parts):

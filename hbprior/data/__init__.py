@@ -1,1 +1,1 @@
-"""Tasks, their encodings as numbers, files, and the simulator."""
+"""Tasks, their encodings as numbers, and the simulator."""

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.data.output import replacing, write_csv
 from hbprior.evaluation.curves import paired_tests
+from hbprior.files.output import replacing, write_csv
 from hbprior.hierarchical import container
 from hbprior.hierarchical.held_out import BAYES, POINT, Design, held_out_scores
 from hbprior.hierarchical.models import separate_model

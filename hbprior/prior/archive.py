@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hbprior.data.output import replacing
+from hbprior.files.output import replacing
 from hbprior.messages import InputError
 
 FORMAT = "hbprior"

@@ -12,7 +12,7 @@ import pandas as pd
 from jinja2 import Template
 from matplotlib.figure import Figure
 
-from hbprior.data.output import replacing
+from hbprior.files.output import replacing
 from hbprior.prior.summary import heading, shown
 
 _MOST_ROWS = 40

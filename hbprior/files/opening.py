@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hbprior.data.output import restore_formulas
 from hbprior.data.spelling import name_key
+from hbprior.files.output import restore_formulas
 from hbprior.messages import InputError, counted, listing, warn
 
 MOST_BYTES = 2**31

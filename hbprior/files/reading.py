@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hbprior.data.cells import feature_columns, identifiers, tidied
-from hbprior.data.files import FileFormat, Sheet, Source, open_sheet, visible
 from hbprior.data.spelling import name_key
+from hbprior.files.cells import feature_columns, identifiers, tidied
+from hbprior.files.opening import FileFormat, Sheet, Source, open_sheet, visible
 from hbprior.messages import InputError, counted, listing, logger, warn
 
 _DEFAULT_FORMAT = FileFormat()

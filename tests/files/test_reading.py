@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from hbprior import FileFormat, InputError, read_rows, read_tasks
-from hbprior.data import files
-from hbprior.data.output import replacing, write_csv
+from hbprior.files import opening
+from hbprior.files.output import replacing, write_csv
 
 CLEAN = pd.DataFrame(
     {
@@ -107,7 +107,7 @@ def test_a_named_decimal_mark_settles_the_doubt(saved):
 
 
 def test_a_file_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(files, "MOST_BYTES", 10)
+    monkeypatch.setattr(opening, "MOST_BYTES", 10)
     with pytest.raises(InputError, match="larger than the limit"):
         read_tasks(saved(CSV))
 

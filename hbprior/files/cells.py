@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hbprior.data.files import Sheet
 from hbprior.data.spelling import matching, value_key
+from hbprior.files.opening import Sheet
 from hbprior.messages import InputError, listing
 
 _GAPS = ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"]
