@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hbprior.data.simulate import simulate_meetings
     from hbprior.evaluation.evaluate import Evaluation, evaluate
-    from hbprior.files.opening import FileFormat
     from hbprior.files.reading import read_rows, read_tasks
+    from hbprior.files.sheet import FileFormat
     from hbprior.messages import HbpriorWarning, InputError
     from hbprior.methods.blocks import Blocks, english_prior
     from hbprior.methods.catalogue import learn_prior, load
@@ -25,7 +25,7 @@ _HOMES = {
     "EmpiricalBayes": "methods.empirical_bayes",
     "Ensemble": "methods.ensemble",
     "Evaluation": "evaluation.evaluate",
-    "FileFormat": "files.opening",
+    "FileFormat": "files.sheet",
     "GaussianPrior": "prior.fixed",
     "HbpriorWarning": "messages",
     "InputError": "messages",

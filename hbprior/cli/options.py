@@ -61,9 +61,16 @@ def file_format(
     ] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark. [default: detected]")] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook to read.")] = None,
+    header: Annotated[
+        str | None,
+        Option(metavar="LINE|none", help="The line that names the columns. [default: detected]"),
+    ] = None,
 ) -> "hbprior.FileFormat":
     separator = "\t" if separator in ("tab", "\\t") else separator
-    return hbprior.FileFormat(encoding=encoding, separator=separator, decimal=decimal, sheet=sheet)
+    line: Any = header and (int(header) if header.isdecimal() else header.lower())
+    return hbprior.FileFormat(
+        encoding=encoding, separator=separator, decimal=decimal, sheet=sheet, header=line
+    )
 
 
 def column_names(given: list[str] | None) -> list[str]:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.spelling import matching, value_key
-from hbprior.files.opening import Sheet
-from hbprior.messages import InputError, listing
+from hbprior.files.sheet import Sheet
+from hbprior.messages import InputError, listing, warn
 
 _GAPS = ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"]
 _GAPS_AMONG_NUMBERS = [*_GAPS, "-", "--", "–", "—", ".", "none"]
@@ -19,24 +19,30 @@ _CODE = r"0[0-9]+"
 
 
 class _Numbers(NamedTuple):
-    """A column's distinct cells, read with a decimal point and with a decimal comma."""
+    """A column's distinct cells, read with a decimal point and with a decimal comma.
+
+    Cells that the file stores as numbers are in `stored`, and are never read as text.
+    """
 
     codes: np.ndarray
     typed: pd.Series
     gap: np.ndarray
     readings: dict[str, np.ndarray]
+    stored: np.ndarray
 
     @classmethod
-    def of(cls, cells: pd.Series) -> "_Numbers":
-        codes, found = pd.factorize(cells)
+    def of(cls, sheet: Sheet, name: str) -> "_Numbers":
+        stored = sheet.numbers.get(name, pd.Series(np.nan, sheet.cells.index))
+        codes, found = pd.factorize(sheet.cells[name].mask(stored.notna(), ""))
         typed = pd.Series(found, dtype="str").str.strip()
         text, odd = typed.copy(), ~typed.str.fullmatch(_PLAIN) & (typed != "")
         text[odd] = typed[odd].str.normalize("NFKC").str.casefold()
         gap = text.isin(_GAPS_AMONG_NUMBERS)
         if (decorated := odd & ~gap).any():
-            text[decorated] = _undecorated(text[decorated], all_cells=(decorated | gap).all())
+            all_cells = (decorated | gap).all() and stored.isna().all()
+            text[decorated] = _undecorated(text[decorated], all_cells)
         readings = {mark: _read(text, mark, other) for mark, other in (".,", ",.")}
-        return cls(codes, typed, gap.to_numpy(), readings)
+        return cls(codes, typed, gap.to_numpy(), readings, stored.to_numpy(float))
 
     def unreadable(self, *marks: str) -> np.ndarray:
         return np.all([np.isnan(self.readings[mark]) for mark in marks], axis=0) & ~self.gap
@@ -50,14 +56,14 @@ class _Numbers(NamedTuple):
     def is_mostly_numeric(self) -> bool:
         words = self.unreadable(".", ",")[self.codes].sum()
         is_code = self.typed.str.fullmatch(_CODE).any()
-        return not is_code and words <= (~self.gap[self.codes]).sum() / 2
+        return not is_code and words <= (~self.gap[self.codes] | ~np.isnan(self.stored)).sum() / 2
 
 
 def feature_columns(
     sheet: Sheet, numbers: Collection[str], unknown: Collection[str], decimal: str | None
 ) -> pd.DataFrame:
     """Read `numbers` as numbers, and those of `unknown` that look so. The rest are categories."""
-    parsed = {name: _Numbers.of(sheet.cells[name]) for name in (*numbers, *unknown)}
+    parsed = {name: _Numbers.of(sheet, name) for name in (*numbers, *unknown)}
     parsed = {name: it for name, it in parsed.items() if name in numbers or it.is_mostly_numeric}
     # One column that can be read in only one way settles the others.
     settled = {mark for each in parsed.values() if len(each.marks) == 1 for mark in each.marks}
@@ -151,8 +157,12 @@ def _decide(
         is_native = sheet.separator in (None, ",") and not column.typed.str.contains(",").any()
         marks = settled if len(settled) == 1 else {"."} if is_native else set()
         if not marks:
-            raise InputError(
+            doubt = (
                 f"{first(differs)}, where the mark could be a decimal one or separate thousands. "
                 "Say which the decimal mark is: --decimal . or --decimal ,"
             )
-    return column.readings[max(marks)][column.codes]
+            if not (sheet.numbers % 1 > 0).any(axis=None):
+                raise InputError(doubt)
+            warn(f"{doubt} Until then it is taken to be a point.")
+    read = column.readings[max(marks, default=".")][column.codes]
+    return np.where(np.isnan(column.stored), read, column.stored)

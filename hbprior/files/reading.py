@@ -9,7 +9,10 @@ import pandas as pd
 
 from hbprior.data.spelling import name_key
 from hbprior.files.cells import feature_columns, identifiers, tidied
-from hbprior.files.opening import FileFormat, Sheet, Source, open_sheet, visible
+from hbprior.files.folders import separate_tables
+from hbprior.files.header import Expected
+from hbprior.files.opening import open_sheet
+from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.messages import InputError, counted, listing, logger, warn
 
 _DEFAULT_FORMAT = FileFormat()
@@ -53,7 +56,8 @@ def read_tasks(
     sheets: list[Sheet] = []
     for source in _files(sources):
         expected = [*named, *(sheets[0].cells if sheets else ())]
-        sheets.append(_renamed(open_sheet(source, expected, file_format), expected))
+        sheet = open_sheet(source, Expected.of(expected, documents=text is not None), file_format)
+        sheets.append(_renamed(sheet, expected))
         _require(sheets[-1], [label], "--label")
     whole = _joined(sheets)
     for flag, names in {"task": [task], "text": [text], "features": features}.items():
@@ -99,8 +103,11 @@ def read_rows(
         raise InputError("This prior was learned on a table, not on text. Leave --text out.")
     label_column, text_column = label or schema.label_column, text or schema.text_column
     expected = [label_column, schema.task_column, *filter(None, [text_column]), *encoding.columns]
-    typed = [open_sheet(source, expected, file_format) for source in sources]
+    sought = Expected.of(expected, documents=text_column is not None)
+    typed = [open_sheet(source, sought, file_format) for source in sources]
     sheets = [_renamed(sheet, expected) for sheet in typed]
+    if encoding.columns:
+        sheets = [_named_by_position(sheet, encoding.inputs, expected) for sheet in sheets]
     whole = _joined(sheets)
     _require(whole, [label], "--label")
     others = [name for name in whole.cells if name not in (label_column, schema.task_column)]
@@ -127,7 +134,8 @@ def read_rows(
 
 def read_documents(source: Source) -> pd.Series:
     """The column "text" of a file or folder, or else its column with the most text."""
-    cells = _renamed(open_sheet(source, ["text"], _DEFAULT_FORMAT), ["text"]).cells
+    sheet = open_sheet(source, Expected.of(["text"], documents=True), _DEFAULT_FORMAT)
+    cells = _renamed(sheet, ["text"]).cells
     return cells[
         "text" if "text" in cells else max(cells, key=lambda name: cells[name].str.len().sum())
     ]
@@ -138,9 +146,8 @@ def _files(sources: Sequence[Source]) -> Iterator[Source]:
     if not sources:
         raise InputError("No file was given. Name at least one.")
     for source in sources:
-        folder = Path(source).expanduser()
-        inside = visible(folder.iterdir()) if folder.is_dir() else []
-        yield from inside if inside and all(path.is_file() for path in inside) else [source]
+        inside: Sequence[Source] = separate_tables(Path(source).expanduser())
+        yield from inside or [source]
 
 
 def _renamed(sheet: Sheet, expected: Sequence[str]) -> Sheet:
@@ -153,7 +160,15 @@ def _renamed(sheet: Sheet, expected: Sequence[str]) -> Sheet:
         raise InputError(f"{sheet.name} has several columns named {listing(repeated)}. Rename one.")
     if sheet.cells.empty:
         raise InputError(f"{sheet.name} has no rows. Add some.")
-    return sheet._replace(cells=sheet.cells.set_axis(names, axis=1))
+    return sheet.renamed(dict(zip(sheet.cells, names, strict=True)))
+
+
+def _named_by_position(sheet: Sheet, inputs: Sequence[str], expected: Sequence[str]) -> Sheet:
+    unnamed = [name for name in sheet.cells if name not in expected]
+    if sheet.has_header or len(unnamed) != len(inputs):
+        return sheet
+    logger.info("The columns of %s are taken to be %s.", sheet.name, listing(inputs))
+    return sheet.renamed(dict(zip(unnamed, inputs, strict=True)))
 
 
 def _joined(sheets: Sequence[Sheet]) -> Sheet:
@@ -165,7 +180,8 @@ def _require(sheet: Sheet, names: Sequence[str | None], flag: str) -> None:
     if absent := [name for name in names if name is not None and name not in sheet.cells]:
         raise InputError(
             f"{sheet.name} has no column {listing(absent)}. Its columns are "
-            f"{listing(sheet.cells, 20)}. Name the right one with {flag}."
+            f"{listing(sheet.cells, 20)}. Name the right one with {flag}. If those are not "
+            "its columns, give the header's line with --header, or --header none."
         )
 
 

@@ -43,16 +43,6 @@ SAVED = {
 }
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="rows"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize("variant", SAVED)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, variant):
     X, y, task = read_tasks(saved(SAVED[variant]))
