@@ -1,22 +1,24 @@
 """The forms that X may take, and the few things done to all of them alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import narwhals.stable.v2 as narwhals
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hbprior.messages import InputError
+from hbprior.messages import InputError, listing, warn
 
 # A Series is always text: one document in each row.
 Features: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_array | pd.Series
 
 _CHUNK_ROWS = 8192
+_CONVERTED = "hbprior converted"
 
 
 def as_features(X: Any) -> Features:
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := as_pandas(X), pd.DataFrame):
         return X
     if sparse.issparse(X):
         return sparse.csr_array(X, dtype=float)
@@ -37,6 +39,41 @@ def as_features(X: Any) -> Features:
             f"X holds values that are not numbers ({error}). Give a DataFrame for a table with "
             "categories, or a flat list for documents."
         ) from error
+
+
+def as_pandas(X: Any) -> Any:
+    """An Arrow or Polars table, or a list of dicts, as a DataFrame. Anything else stays itself."""
+    if isinstance(X, pd.DataFrame | pd.Series | np.ndarray):
+        return X
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        frame = pd.DataFrame(list(X))
+    elif narwhals.dependencies.is_into_dataframe(X):
+        frame = narwhals.from_native(X, eager_only=True).to_pandas()
+    else:
+        return X
+    frame.attrs[_CONVERTED] = True
+    return frame
+
+
+def was_converted(X: Features) -> bool:
+    return isinstance(X, pd.DataFrame) and _CONVERTED in X.attrs
+
+
+def named_by_position(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Give `frame` these names, if it has as many columns and none of its own names disagrees.
+
+    The first release matched Arrow and Polars tables by position, so programs may rely on that.
+    """
+    given = list(frame.columns)
+    if len(given) != len(names) or given == list(names):
+        return frame
+    if any(own != name and own in names for own, name in zip(given, names, strict=True)):
+        return frame
+    warn(
+        f"The columns {listing(given)} are matched by position to {listing(names)}. Rename them "
+        "to match."
+    )
+    return frame.set_axis(names, axis=1)
 
 
 def as_documents(values: Any, name: Any = None) -> pd.Series:

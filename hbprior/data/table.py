@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from hbprior.data.encoding import INTERCEPT, Encoding, with_intercept
-from hbprior.data.features import Features, as_features, is_text
+from hbprior.data.features import Features, as_features, is_text, named_by_position, was_converted
 from hbprior.data.spelling import folded
 from hbprior.gaussian.covariance import Matrix, scale_columns
 from hbprior.messages import InputError, listing, warn
@@ -38,6 +38,7 @@ class TableEncoding(Encoding):
     centre: np.ndarray
     scale: np.ndarray
     fills_gaps: bool = True
+    positions_stand_in: bool = False
 
     @classmethod
     def unscaled(cls, width: int, names: Sequence[Any] | None = None) -> "TableEncoding":
@@ -76,7 +77,8 @@ class TableEncoding(Encoding):
             )
         empty_share = frame[[*numbers, *categories]].isna().mean()
         gaps = tuple(name for name, share in empty_share.items() if 0 < share < 1)
-        return cls(inputs, by_name, numbers, categories, gaps, np.empty(0), np.empty(0)), frame
+        encoding = cls(inputs, by_name, numbers, categories, gaps, np.empty(0), np.empty(0))
+        return replace(encoding, positions_stand_in=was_converted(X)), frame
 
     def _scaled_to(self, values: np.ndarray) -> "TableEncoding":
         known = ~np.isnan(values)
@@ -127,6 +129,8 @@ class TableEncoding(Encoding):
             )
         if isinstance(X, pd.DataFrame) and self.by_name:
             X = X.set_axis(_unique_names(X.columns), axis=1)
+            if (self.positions_stand_in or was_converted(X)) and self.numbers == self.inputs:
+                X = named_by_position(X, self.inputs)
             self._compare_columns(X)
         elif X.shape[1] != len(self.inputs):
             raise InputError(

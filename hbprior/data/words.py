@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from hbprior.data.encoding import Encoding, with_intercept
-from hbprior.data.features import Features, as_documents, as_features, is_text
+from hbprior.data.features import Features, as_documents, as_features, as_pandas, is_text
 from hbprior.gaussian.covariance import Matrix
 from hbprior.messages import InputError, listing
 
@@ -139,7 +139,7 @@ def selection(positions: np.ndarray, width: int) -> sparse.csr_array:
 
 
 def accept_documents(X: Any) -> pd.Series:
-    if isinstance(X, pd.DataFrame) and X.shape[1] == 1:
+    if isinstance(X := as_pandas(X), pd.DataFrame) and X.shape[1] == 1:
         return as_documents(X.iloc[:, 0], X.columns[0])
     if not is_text(documents := as_features(X)):
         columns = f" with columns {listing(X.columns)}" if isinstance(X, pd.DataFrame) else ""

@@ -13,7 +13,15 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hbprior.data.features import Features, as_column, distinct, take
+from hbprior.data.features import (
+    Features,
+    as_column,
+    as_pandas,
+    distinct,
+    named_by_position,
+    take,
+    was_converted,
+)
 from hbprior.gaussian.covariance import Matrix, stacked
 from hbprior.messages import InputError, counted, listing, warn
 from hbprior.prior import archive
@@ -71,7 +79,7 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
 
     def _start(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         if self.prior is None:
-            X, y = validate_data(self, X, y, accept_sparse="csr")
+            X, y = validate_data(self, as_pandas(X), y, accept_sparse="csr")
             check_classification_targets(y)
             prior: Prior = RidgePrior.over(X.shape[1], getattr(self, "feature_names_in_", None))
         elif isinstance(self.prior, Prior):
@@ -139,6 +147,9 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
     def _ready(self, X: Any) -> tuple[Fit, Any]:
         check_is_fitted(self)
         if self.prior is None:
+            if was_converted(X := as_pandas(X)) and hasattr(self, "feature_names_in_"):
+                names = self.feature_names_in_.tolist()
+                X = X[names] if set(X) == set(names) else named_by_position(X, names)
             X = validate_data(self, X, accept_sparse="csr", reset=False)
         return self._fitted, X
 
