@@ -184,6 +184,8 @@ def _fit_iteratively(
     targets = y[:, None].astype(float) if binary else np.eye(n_classes)[y]
     minimum = matrix_free.solve(design * shrink, offset[:, None], targets, weight)
     z = shrink * np.asarray(minimum.point)
+    if not binary:  # no label informs the classes' mean, so all that it holds is rounding error
+        z -= z.mean(axis=1, keepdims=True)
     mode = prior.mean[:, None] + prior.covariance.colour(subspace.lift(z))
 
     p = class_probabilities(offset[:, None] + design @ z)
