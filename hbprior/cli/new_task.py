@@ -43,7 +43,9 @@ def fit(
     """Adapt a prior to a new task's rows, and fit on those that have a label."""
     import pandas as pd
 
+    from hbprior.data.slips import means_nothing
     from hbprior.files.cells import identifiers
+    from hbprior.files.reading import rows_by_line
 
     check_output(output, [*new, prior])
     learned = _open(prior)
@@ -52,9 +54,10 @@ def fit(
     typed = pd.Series(
         options.column_names(classes) if len(classes or ()) < 2 else classes, dtype="str"
     )
-    named = list(identifiers(typed, learned.schema.class_of).dropna())
-    reading = {"label": label, "text": text, "classes": named, "file_format": file_format}
-    X, y, cells = hbprior.read_rows(*new, model=learned, **reading)
+    named = list(identifiers(typed, learned.schema.class_of, gaps=[""]).dropna())
+    X, y, cells = rows_by_line(new, learned, label, text, named, file_format)
+    if len(named) == 1 and means_nothing(named[0]):  # named only so as not to be read as a gap
+        named = list({*named, *y.dropna()})
     if y.isna().all():
         raise InputError(
             f"No row has a label in a column {y.name!r}. Fill some in (`hbprior suggest` picks "

@@ -27,7 +27,9 @@ class Input(NamedTuple):
 
     def read(self) -> dict[str, Any]:
         """The arguments that `learn_prior`, `evaluate` and `sample` have in common."""
-        X, y, task = hbprior.read_tasks(*self.sources, **self.columns)
+        from hbprior.files.reading import tasks_by_line
+
+        X, y, task = tasks_by_line(self.sources, **self.columns)
         values = list(y.dropna().unique())
         positive = [
             value

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.features import Features, as_column, as_features, distinct, is_text, take
+from hbprior.data.slips import check_classes, check_documents, row_names
 from hbprior.messages import InputError, counted, listing, logger
 
 MERGED_CLASSES = ("no", "yes")
@@ -87,6 +88,9 @@ def gather_tasks(
     n_rows = X.shape[0]
     codes, values = distinct(as_column(y, "y", n_rows), "The label")
     owner, names = _task_ids(task, codes >= 0)
+    check_classes(codes, values, row_names(y, n_rows))
+    if is_text(X):
+        check_documents(X, codes, values, row_names(y, n_rows), owner)
     if len(values) < 2:
         raise InputError(
             f"The old tasks have {counted(len(values), 'label value')} ({listing(values)}). "

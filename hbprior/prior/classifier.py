@@ -18,10 +18,12 @@ from hbprior.data.features import (
     as_column,
     as_pandas,
     distinct,
+    is_text,
     named_by_position,
     take,
     was_converted,
 )
+from hbprior.data.slips import check_classes, check_documents, row_names
 from hbprior.gaussian.covariance import Matrix, stacked
 from hbprior.messages import InputError, counted, listing, warn
 from hbprior.prior import archive
@@ -78,9 +80,9 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
         return self._warn()
 
     def _start(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        given_X, given_y = X, y
         if self.prior is None:
-            X, y = validate_data(self, as_pandas(X), y, accept_sparse="csr")
-            check_classification_targets(y)
+            X, y = self._validated(as_pandas(X), y)
             prior: Prior = RidgePrior.over(X.shape[1], getattr(self, "feature_names_in_", None))
         elif isinstance(self.prior, Prior):
             prior = self.prior
@@ -91,14 +93,25 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
         X, y, weight = self._accept(prior, X, y, sample_weight)
         if not weight.any():
             raise InputError("Every sample_weight is zero. Give at least one row some weight.")
+        _check_labels(prior, classes, X, y, row_names(given_y, len(y)))
         classes = _choose_classes(prior, classes, y)
         pool = (X, y, weight) if prior._awaits_pool else None
         prior = prior if pool is None else prior.adapt(X)
         self._solve(prior, classes, *_labelled_rows(prior, classes, X, y, weight))
         self._pool = pool
+        self.text_column_, self.label_column_ = _name_of(given_X), _name_of(given_y)
         if X.ndim == 2:
             self.n_features_in_ = X.shape[1]
         return self._warn()
+
+    def _validated(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+        """scikit-learn's checks of the input, which know nothing of rows without a label."""
+        labels = np.asarray(y, dtype=object)
+        if not (missing := np.asarray(pd.isna(labels))).any() or missing.all():
+            X, y = validate_data(self, X, y, accept_sparse="csr")
+            check_classification_targets(y)
+            return X, y
+        return validate_data(self, X, accept_sparse="csr"), labels
 
     def _accept(
         self, prior: Prior, X: Any, y: Any, sample_weight: Any
@@ -241,7 +254,10 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
         """Write the prior and the encoded labelled rows. Treat the file like the data."""
         check_is_fitted(self)
         fit, classes = self._fitted, tuple(self.classes_.tolist())
-        archive.save(SavedClassifier(self.prior_, classes, fit.rows, fit.y, fit.weight), path)
+        columns = self.text_column_, self.label_column_
+        archive.save(
+            SavedClassifier(self.prior_, classes, fit.rows, fit.y, fit.weight, *columns), path
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -263,6 +279,8 @@ class SavedClassifier:
     rows: Matrix
     y: np.ndarray
     weight: np.ndarray
+    text_column: str | None = None
+    label_column: str | None = None
 
     def restore(self) -> PriorClassifier:
         if not 2 <= len(self.classes) <= MOST_CLASSES or (self.y >= len(self.classes)).any():
@@ -272,7 +290,21 @@ class SavedClassifier:
         model = PriorClassifier(self.prior, classes=list(self.classes))
         model._solve(self.prior, np.array(self.classes), self.rows, self.y, self.weight)
         model._pool = None
+        model.text_column_, model.label_column_ = self.text_column, self.label_column
         return model
+
+
+def _name_of(column: Any) -> str | None:
+    return name if isinstance(name := getattr(column, "name", None), str) and name else None
+
+
+def _check_labels(prior: Prior, classes: Any, X: Features, y: np.ndarray, rows: pd.Index) -> None:
+    codes, values = distinct(y, "y")
+    check_classes(
+        codes, values, rows, [*prior.schema.class_of, *(() if classes is None else classes)]
+    )
+    if is_text(X):
+        check_documents(X, codes, values, rows)
 
 
 def _choose_classes(prior: Prior, given: Any, y: np.ndarray) -> np.ndarray:
