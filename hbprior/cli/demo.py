@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import hbprior
-from hbprior.cli.terminal import say, write_table
+from hbprior.cli.outputs import write_table
+from hbprior.cli.terminal import say
 from hbprior.messages import InputError
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from typer import Argument, Option
 import hbprior
 from hbprior.cli import options
 from hbprior.cli.options import CsvOutput, Json, Label, ModelFile, RowsFile, Seed, Text, flags
-from hbprior.cli.terminal import check_output, say, show, write_table
+from hbprior.cli.outputs import check_output, keep_answers, keep_labels, write_table
+from hbprior.cli.terminal import say, show
 from hbprior.data.spelling import name_key
 from hbprior.messages import InputError, counted, track
 
@@ -64,6 +65,7 @@ def fit(
             "which), or name the column with --label."
         )
     model = hbprior.PriorClassifier(learned.adapt(X), classes=named or None).fit(X, y)
+    keep_labels(output, str(y.name))
     model.save(output)
     say(f"Wrote {output}: {counted(y.count(), 'label')} among {counted(len(cells), 'row')}.")
 
@@ -90,7 +92,7 @@ def predict(
         raise InputError(
             "--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`."
         )
-    X, _, cells = hbprior.read_rows(
+    X, y, cells = hbprior.read_rows(
         rows, model=loaded, text=text, label=label, file_format=file_format
     )
 
@@ -104,6 +106,8 @@ def predict(
                 [cells[own].rename(columns=earlier).reset_index(drop=True), added], axis=1
             )
 
+    labels = [name for name in cells if name_key(name) == name_key(y.name)]
+    keep_labels(output, str(y.name), cells[labels[0]] if labels else ())
     write_table(parts(), output)
 
 
@@ -146,8 +150,12 @@ def suggest(
         X, cells = X[y.isna()], cells[y.isna()]
     chosen = cells.iloc[hbprior.suggest(loaded, X, n=n, random_state=seed)]
     others = [name for name in chosen if name_key(name) != name_key(y.name)]
+    keep_answers(output, str(y.name), others)
     write_table([chosen[others].assign(**{str(y.name): ""})], output)
-    say(f"Fill in the column {y.name!r}. Then give `hbprior fit` that file and {rows}.")
+    say(
+        f"Fill in the column {y.name!r}. Then give `hbprior fit` that file, any earlier ones, "
+        f"and {rows}."
+    )
 
 
 def inspect(

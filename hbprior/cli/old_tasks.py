@@ -9,7 +9,8 @@ from typer import Option
 import hbprior
 from hbprior.cli import options
 from hbprior.cli.options import Jobs, Json, Label, Old, Seed, Text, column_names, flags
-from hbprior.cli.terminal import check_output, say, show
+from hbprior.cli.outputs import check_output, keep_labels
+from hbprior.cli.terminal import say, show
 from hbprior.data.spelling import matching
 from hbprior.messages import InputError
 
@@ -77,6 +78,7 @@ class Choice(NamedTuple):
 
     name: str
     settings: dict[str, Any]
+    background: str | None
 
     def for_rows(self, X: Any) -> Any:
         from hbprior.data.features import as_features
@@ -111,7 +113,7 @@ def method_choice(
 
     documents = list(read_documents(background)) if background else None
     settings = {"encoder": encoder, "background": documents, "keep_tasks": keep_tasks}
-    return Choice(method, {name: value for name, value in settings.items() if value})
+    return Choice(method, {name: value for name, value in settings.items() if value}, background)
 
 
 @flags(source=old_input, choice=method_choice)
@@ -123,9 +125,10 @@ def learn(
     jobs: Jobs = None,
 ) -> None:
     """Learn a prior from old tasks."""
-    check_output(output, source.sources)
+    check_output(output, [*source.sources, choice.background])
     given = source.read()
     prior = hbprior.learn_prior(**given, method=choice.for_rows(given["X"]), n_jobs=jobs)
+    keep_labels(output, source.columns["label"])
     prior.save(output)
     say(f"Wrote {output}: {prior._title}.")
 
@@ -143,7 +146,7 @@ def evaluate(
     jobs: Jobs = None,
 ) -> None:
     """Test on held-out tasks whether a prior helps."""
-    check_output(report, source.sources)
+    check_output(report, [*source.sources, choice.background])
     given = source.read()
     design: dict[str, Any] = {
         "sizes": size or None,
@@ -154,6 +157,7 @@ def evaluate(
     result = hbprior.evaluate(**given, method=choice.for_rows(given["X"]), **design)
     show(result, result.to_dict if as_json else None)
     if report:
+        keep_labels(report, source.columns["label"])
         result.report(report)
         say(f"Wrote {report}.")
 
@@ -190,6 +194,8 @@ def sample(
 
     if output.is_file() or not output.parent.is_dir():
         raise InputError(f"Cannot make the folder {output}. Name one inside a folder that exists.")
+    for name in ("posterior.nc", "prior.hbp", "comparison.csv", "report.html"):
+        check_output(output / name if output.is_dir() else None, [*source.sources, pool])
     sampler: dict[str, Any] = {
         "chains": chains,
         "warmup": warmup,

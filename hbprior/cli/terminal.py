@@ -5,18 +5,14 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
 from hbprior.messages import InputError, MissingExtraError, logger, printable, tracker
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def say(message: object) -> None:
@@ -74,6 +70,17 @@ def _messages_shown_once() -> Iterator[None]:
 
 
 @contextmanager
+def silenced() -> Iterator[None]:
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
 def _progress_bars() -> Iterator[None]:
     if not sys.stderr.isatty() or tracker.get():
         yield
@@ -104,34 +111,8 @@ def _progress_bars() -> Iterator[None]:
         progress.stop()
 
 
-def check_output(output: Path | None, inputs: Sequence[str | Path]) -> None:
-    """Refuse, before any long work, an output that cannot or should not be written."""
-    if output is None:
-        return
-    if output.is_dir() or not output.parent.is_dir():
-        raise InputError(f"Cannot write {output}. Name a file in a folder that exists.")
-    if output.is_file() and any(Path(each).exists() and output.samefile(each) for each in inputs):
-        raise InputError(f"{output} is also an input, and would be lost. Choose another output.")
-
-
 def show(result: Any, as_dict: Callable[[], dict[str, Any]] | None) -> None:
     """Print a summary, or for scripts its JSON."""
     text = json.dumps(as_dict(), indent=1) if as_dict else str(result)
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
-
-
-def write_table(parts: Iterable["pd.DataFrame"], output: Path | None) -> None:
-    from hbprior.files.output import replacing, write_csv
-
-    def write(stream: Any) -> None:
-        for number, part in enumerate(parts):
-            write_csv(part, stream, header=number == 0)
-
-    if output is None or str(output) == "-":
-        sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
-        write(sys.stdout)
-        return
-    with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        write(stream)
-    say(f"Wrote {output}.")
