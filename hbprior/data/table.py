@@ -12,6 +12,7 @@ from scipy import sparse
 
 from hbprior.data.encoding import INTERCEPT, Encoding, with_intercept
 from hbprior.data.features import Features, as_features, is_text, named_by_position, was_converted
+from hbprior.data.ranges import Ranges
 from hbprior.data.spelling import folded
 from hbprior.gaussian.covariance import Matrix, scale_columns
 from hbprior.messages import InputError, listing, warn
@@ -39,6 +40,7 @@ class TableEncoding(Encoding):
     scale: np.ndarray
     fills_gaps: bool = True
     positions_stand_in: bool = False
+    ranges: Ranges | None = None
 
     @classmethod
     def unscaled(cls, width: int, names: Sequence[Any] | None = None) -> "TableEncoding":
@@ -91,7 +93,8 @@ class TableEncoding(Encoding):
         scale = np.where(constant, np.where(centre == 0, 1, np.abs(centre)), spread)
         # Indicators stay unscaled, or a rare category would get a huge prior effect.
         scale[len(self.numbers) :] = 1
-        return replace(self, centre=centre, scale=scale)
+        ranges = Ranges.of(values[:, : len(self.numbers)])
+        return replace(self, centre=centre, scale=scale, ranges=ranges)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -147,7 +150,21 @@ class TableEncoding(Encoding):
             raise InputError("The sparse X holds NaN or infinity. Replace them with numbers.")
         if isinstance(X, pd.DataFrame):
             self._compare_values(X)
+        if self.fills_gaps:
+            self._compare_ranges(X)
         return X
+
+    def _compare_ranges(self, X: Features) -> None:
+        if sparse.issparse(X):
+            X = (
+                np.vstack([X.min(axis=0).toarray(), X.max(axis=0).toarray()])
+                if X.nnz
+                else X[:1].toarray()
+            )
+        numbers = X if isinstance(X, np.ndarray) else _as_numbers(X.reindex(columns=self.numbers))
+        own = slice(len(self.numbers))
+        ranges = self.ranges or Ranges.around(self.centre[own], self.scale[own])
+        ranges.check(self._checked(numbers), self.numbers)
 
     def _compare_columns(self, frame: pd.DataFrame) -> None:
         absent = [name for name in self.columns if name not in frame]

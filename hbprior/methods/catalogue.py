@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hbprior.data.features import Features, is_text
+from hbprior.data.ranges import Ranges
 from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Schema, Tasks, gather_tasks
 from hbprior.data.words import Vocabulary, WordEncoding
@@ -31,7 +32,7 @@ METHODS = {method.name: method for method in _METHODS}
 
 _STORED: Iterable[Any] = (
     *(Diagonal, Dense, LowRank, Gaussian, Mixture),
-    *(TableEncoding, Vocabulary, WordEncoding, Schema, Origin),
+    *(TableEncoding, Ranges, Vocabulary, WordEncoding, Schema, Origin),
     *(FixedPrior, GaussianPrior, RidgePrior, SavedClassifier),
     *(empirical_bayes.ClusteredPrior, empirical_bayes.TaskSummaries),
     *(pair_covariance.PairPrior, pair_covariance.Cooccurrence),
