@@ -155,12 +155,8 @@ class TableEncoding(Encoding):
         return X
 
     def _compare_ranges(self, X: Features) -> None:
-        if sparse.issparse(X):
-            X = (
-                np.vstack([X.min(axis=0).toarray(), X.max(axis=0).toarray()])
-                if X.nnz
-                else X[:1].toarray()
-            )
+        if isinstance(X, sparse.csr_array):  # it is enough to see each column's two ends
+            X = np.vstack([X.min(0).toarray(), X.max(0).toarray()]) if X.nnz else X[:1].toarray()
         numbers = X if isinstance(X, np.ndarray) else _as_numbers(X.reindex(columns=self.numbers))
         own = slice(len(self.numbers))
         ranges = self.ranges or Ranges.around(self.centre[own], self.scale[own])

@@ -20,6 +20,7 @@ from hbprior.methods.method import Method
 from hbprior.prior import archive
 from hbprior.prior.classifier import PriorClassifier, SavedClassifier
 from hbprior.prior.fixed import FixedPrior, GaussianPrior, RidgePrior
+from hbprior.prior.pool import Pool
 from hbprior.prior.prior import NO_LABELS, Origin, Prior
 
 _METHODS: Iterable[type[Method]] = (
@@ -33,7 +34,7 @@ METHODS = {method.name: method for method in _METHODS}
 _STORED: Iterable[Any] = (
     *(Diagonal, Dense, LowRank, Gaussian, Mixture),
     *(TableEncoding, Ranges, Vocabulary, WordEncoding, Schema, Origin),
-    *(FixedPrior, GaussianPrior, RidgePrior, SavedClassifier),
+    *(FixedPrior, GaussianPrior, RidgePrior, SavedClassifier, Pool),
     *(empirical_bayes.ClusteredPrior, empirical_bayes.TaskSummaries),
     *(pair_covariance.PairPrior, pair_covariance.Cooccurrence),
     *blocks.STORED,

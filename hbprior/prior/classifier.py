@@ -29,6 +29,7 @@ from hbprior.messages import InputError, counted, listing, warn
 from hbprior.prior import archive
 from hbprior.prior.explain import explain
 from hbprior.prior.fixed import RidgePrior
+from hbprior.prior.pool import Pool
 from hbprior.prior.prior import Fit, Prior
 from hbprior.prior.summary import Summary
 
@@ -53,6 +54,8 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
         conflict_: The probability that this task is unlike the old ones, if the prior allows it.
     """
 
+    _pool: Pool | None
+
     def __init__(self, prior: Prior | None = None, *, classes: Any = None) -> None:
         self.prior = prior
         self.classes = classes
@@ -67,13 +70,17 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
             return self._start(X, y, sample_weight, self.classes if classes is None else classes)
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes changed from {listing(self.classes_)}. Call fit to restart.")
+        given_y = y
         X, y, weight = self._accept(self.prior_, self._ready(X)[1], y, sample_weight)
+        _check_labels(self.prior_, self.classes_, X, y, row_names(given_y, len(y)))
+        codes = _codes(self.prior_, self.classes_, y)
         if self._pool is not None:
-            documents, earlier_y, earlier_weight = self._pool
-            X = pd.concat([documents, X], ignore_index=True)
-            y = np.concatenate([earlier_y.astype(object), y.astype(object)])
-            return self._start(X, y, np.concatenate([earlier_weight, weight]), self.classes_)
-        rows, codes, weight = _labelled_rows(self.prior_, self.classes_, X, y, weight)
+            self._pool = self._pool.extended(X, codes, weight)
+            X, codes, weight = self._pool.documents, self._pool.y, self._pool.weight
+            prior = self.prior_.adapt(X)
+            self._solve(prior, self.classes_, *_labelled_rows(prior, X, codes, weight))
+            return self._warn()
+        rows, codes, weight = _labelled_rows(self.prior_, X, codes, weight)
         earlier = self._fitted
         codes, weight = np.append(earlier.y, codes), np.append(earlier.weight, weight)
         self._solve(self.prior_, self.classes_, stacked(earlier.rows, rows), codes, weight)
@@ -95,9 +102,10 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("Every sample_weight is zero. Give at least one row some weight.")
         _check_labels(prior, classes, X, y, row_names(given_y, len(y)))
         classes = _choose_classes(prior, classes, y)
-        pool = (X, y, weight) if prior._awaits_pool else None
+        codes = _codes(prior, classes, y)
+        pool = Pool.of(X, codes, weight) if prior._awaits_pool else None
         prior = prior if pool is None else prior.adapt(X)
-        self._solve(prior, classes, *_labelled_rows(prior, classes, X, y, weight))
+        self._solve(prior, classes, *_labelled_rows(prior, X, codes, weight))
         self._pool = pool
         self.text_column_, self.label_column_ = _name_of(given_X), _name_of(given_y)
         if X.ndim == 2:
@@ -145,8 +153,9 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         if self._fitted.posterior.contradicts_prior:
+            verdict = "contradict" if self.conflict_ >= 0.5 else "are somewhat unusual for"
             warn(
-                "These labels contradict the old tasks. They raise the chance that this task is "
+                f"These labels {verdict} the old tasks. They raise the chance that this task is "
                 f"unlike them to {min(self.conflict_, 0.99):.0%}, and the fit leans that much on "
                 "its own labels. Check that the labels are not swapped and that the columns mean "
                 "what they did."
@@ -245,16 +254,19 @@ class PriorClassifier(ClassifierMixin, BaseEstimator):
         return Summary(title, prior.facts | facts, tables | prior.tables)
 
     def _weights_table(self) -> pd.DataFrame:
+        """Each weight as a positive one, toward the class that it favours."""
         fit = self._fitted
         table = fit.encoding.readable(fit.rule.mean_weights(fit.posterior))
-        table["toward"] = self.classes_[-len(self.coef_) :][table["toward"]]
-        return table
+        if len(self.classes_) == 2:
+            table = table.assign(toward=(table["weight"] >= 0) * 1, weight=table["weight"].abs())
+        table = table[table["weight"] >= 0].reset_index(drop=True)
+        return table.assign(toward=self.classes_[table["toward"]])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior and the encoded labelled rows. Treat the file like the data."""
         check_is_fitted(self)
         fit, classes = self._fitted, tuple(self.classes_.tolist())
-        columns = self.text_column_, self.label_column_
+        columns = self.text_column_, self.label_column_, self._pool
         archive.save(
             SavedClassifier(self.prior_, classes, fit.rows, fit.y, fit.weight, *columns), path
         )
@@ -281,6 +293,7 @@ class SavedClassifier:
     weight: np.ndarray
     text_column: str | None = None
     label_column: str | None = None
+    pool: Pool | None = None
 
     def restore(self) -> PriorClassifier:
         if not 2 <= len(self.classes) <= MOST_CLASSES or (self.y >= len(self.classes)).any():
@@ -289,7 +302,7 @@ class SavedClassifier:
             raise ValueError("its rows do not match its prior")
         model = PriorClassifier(self.prior, classes=list(self.classes))
         model._solve(self.prior, np.array(self.classes), self.rows, self.y, self.weight)
-        model._pool = None
+        model._pool = self.pool
         model.text_column_, model.label_column_ = self.text_column, self.label_column
         return model
 
@@ -334,9 +347,8 @@ def _choose_classes(prior: Prior, given: Any, y: np.ndarray) -> np.ndarray:
     return np.array(classes)
 
 
-def _labelled_rows(
-    prior: Prior, classes: np.ndarray, X: Features, y: np.ndarray, weight: np.ndarray
-) -> tuple[Matrix, np.ndarray, np.ndarray]:
+def _codes(prior: Prior, classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each label's position among the classes, or -1 where there is none."""
     codes, values = distinct(y, "y")
     position = {name: index for index, name in enumerate(classes.tolist())}
     position |= {value: position[name] for value, name in prior.schema.class_of.items()}
@@ -345,7 +357,12 @@ def _labelled_rows(
             f"The labels {listing(unknown)} are not among the known ones: {listing(position)}. "
             "Correct them, or leave those rows unlabelled."
         )
+    return np.array([*(position[value] for value in values), -1])[codes]
+
+
+def _labelled_rows(
+    prior: Prior, X: Features, codes: np.ndarray, weight: np.ndarray
+) -> tuple[Matrix, np.ndarray, np.ndarray]:
     if not (labelled := codes >= 0).all():
         X, codes, weight = take(X, labelled), codes[labelled], weight[labelled]
-    classified = np.array([position[value] for value in values], dtype=int)[codes]
-    return prior.encoding.encode(X), classified, weight
+    return prior.encoding.encode(X), codes, weight

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from hbprior import GaussianPrior, InputError, PriorClassifier
+from hbprior import GaussianPrior, InputError, PriorClassifier, load
 from tests.simulated import learn, logistic_tasks, meetings
 
 
@@ -108,3 +109,32 @@ def test_bad_labels_are_explained(table_prior, person):
 def test_a_bad_covariance_is_explained(covariance, message):
     with pytest.raises(InputError, match=message):
         GaussianPrior([0, 0], covariance)
+
+
+@pytest.mark.parametrize("adapted", [False, True])
+def test_partial_fit_survives_saving(text_prior, topic_task, tmp_path, adapted):
+    X, y = topic_task[0], topic_task[1].where(topic_task[1].index % 30 < 2)
+    model = PriorClassifier(text_prior.adapt(X) if adapted else text_prior)
+    whole = clone(model).fit(X, y)
+    model.fit(X[:20], y[:20]).save(tmp_path / "model")
+    for each in (model, load(tmp_path / "model")):
+        found = each.partial_fit(X[20:], y[20:]).predict_proba(X)
+        assert found == pytest.approx(whole.predict_proba(X), abs=1e-9)
+
+
+@pytest.mark.parametrize("y", [["up", "down"], ["up", "down", "left"]])
+def test_listed_weights_point_toward_the_class_that_they_favour(y):
+    table = PriorClassifier().fit(np.eye(len(y)), y).summary().tables["weights"]
+    assert (table["weight"] > 0).all()
+    assert dict(zip(table["feature"], table["toward"], strict=True)) == {
+        f"x{column}": name for column, name in enumerate(y)
+    }
+
+
+def test_only_a_likely_conflict_is_called_a_contradiction(table_prior, person):
+    X, flipped, said = person[0], person[1].map({"yes": "no", "no": "yes"}), set()
+    for size in range(2, 40):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model = PriorClassifier(table_prior).fit(X[:size], flipped[:size])
+        said |= {(model.conflict_ >= 0.5, "contradict" in str(each.message)) for each in caught}
+    assert said == {(True, True), (False, False)}
