@@ -1,6 +1,7 @@
 """Sentence encoders from Hugging Face or a folder, run by ONNX Runtime."""
 
 import json
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -74,8 +75,12 @@ class SentenceEncoder:
         return (pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32)
 
 
-@lru_cache(maxsize=2)
 def sentence_encoder(name: str) -> SentenceEncoder:
+    return _opened(name, os.getpid())  # a forked worker lacks the threads of its parent's session
+
+
+@lru_cache(maxsize=2)
+def _opened(name: str, process: int) -> SentenceEncoder:
     return SentenceEncoder(name)
 
 

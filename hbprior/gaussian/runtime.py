@@ -1,5 +1,6 @@
 """The boundary between NumPy and JAX: precision, and shapes that compile rarely."""
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_limits
 Values: TypeAlias = Any
 
 _WORTH_THREADS = 200
+_processes: set[int] = set()  # a forked worker inherits its parent's id here
 
 
 def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
@@ -24,10 +26,21 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Call
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        _refuse_a_fork()
         with jax.enable_x64(True):
             return jax.tree.map(np.asarray, jitted(*args, **kwargs))
 
     return call
+
+
+def _refuse_a_fork() -> None:
+    """A fork copies JAX's locks but not its threads, so the next solve would wait for ever."""
+    if _processes - {os.getpid()}:
+        raise RuntimeError(
+            "This process was forked after hbprior had fitted a model, and JAX cannot run in such "
+            "a fork. Start workers with multiprocessing.get_context('spawn'), or use joblib."
+        )
+    _processes.add(os.getpid())
 
 
 def few_blas_threads(width: int = 0) -> AbstractContextManager[Any]:

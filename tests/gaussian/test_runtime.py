@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -49,3 +52,25 @@ def test_batched_positive_solves_match_numpy(size):
     solutions, log_dets = compiled(jax.vmap(newton.solve_positive))(matrices, roots)
     assert solutions == pytest.approx(np.linalg.solve(matrices, roots))
     assert log_dets == pytest.approx(np.linalg.slogdet(matrices)[1])
+
+
+FORKED = """
+import multiprocessing, hbprior
+
+def fit():
+    return hbprior.PriorClassifier(hbprior.english_prior()).fit(["moon", "oven"], ["a", "b"])
+
+def predict():
+    return model.predict(["a rocket"]).tolist()
+
+model = fit()
+with multiprocessing.get_context("fork").Pool(1) as workers:
+    print(workers.apply_async(predict).get(60))
+    workers.apply_async(fit).get(60)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork")
+def test_a_forked_worker_predicts_and_is_told_how_to_fit():
+    done = subprocess.run([sys.executable, "-c", FORKED], capture_output=True, text=True)
+    assert done.stdout == "['a']\n" and "get_context('spawn')" in done.stderr

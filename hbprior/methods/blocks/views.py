@@ -84,7 +84,7 @@ class Encoders:
         name = os.environ.get("HBPRIOR_ENCODER") or self.sentence_encoder
         remedy = "Set HBPRIOR_ENCODER to that encoder's name or folder, or learn the prior again."
         try:
-            encoder = sentence_encoder(name)
+            encoder = sentence_encoder(str(name))
         except InputError as error:
             raise InputError(f"This prior needs its sentence encoder. {error} {remedy}") from error
         found = encoder.fingerprint
