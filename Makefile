@@ -2,13 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV = .venv-demo
 
-.PHONY: demo test lint wheel
+.PHONY: demo test test-lowest lint wheel
 
 demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/hbprior demo
 
 test: $(VENV)/installed
 	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
+
+# The quick tests, on the oldest release of each dependency that pyproject.toml allows.
+QUICK = tests/files tests/data tests/released/test_files.py tests/report tests/cli/test_misread.py \
+	tests/hierarchical/test_sampling.py::test_saving_writes_all_four_files
+test-lowest: $(VENV)/installed
+	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python .venv-lowest
+	$(VENV)/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[all]'
+	$(VENV)/bin/uv pip install --quiet --python .venv-lowest openpyxl polars pytest pytest-xdist
+	.venv-lowest/bin/pytest -o addopts=--import-mode=importlib --numprocesses 2 --dist loadfile \
+		--disable-warnings $(PYTEST_FLAGS) $(QUICK)
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
