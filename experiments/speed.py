@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -139,14 +138,14 @@ def _many_tasks(n_tasks: int) -> tuple[float, float]:
 
 
 def empirical_bayes() -> None:
-    from experiments.tables import mixed_model
+    from experiments.tables import mixed_models
 
     X, y, task = table("speeddating")
     first, warm = (
         seconds(lambda: hbprior.learn_prior(X, y, task=task), repeats) for repeats in (1, 3)
     )
     rows = TableEncoding.learn(X).encode(X)
-    peer = seconds(lambda: mixed_model(rows, y.to_numpy(), task.to_numpy()))
+    peer = seconds(lambda: next(mixed_models(rows, y.to_numpy(), task.to_numpy())))
     (small, _), (large, peak) = apart(_many_tasks, 1000), apart(_many_tasks, 10_000)
     lines = [
         ("learn on speeddating, s", warm, "GPBoost", peer),
@@ -184,9 +183,7 @@ def blocks() -> None:
         apart(_large_pool, 100_000),
         documents(100_000),
     )
-    static = WordLlama.load(
-        cache_dir=Path(find_spec("wordllama").origin).parent, disable_download=True
-    )
+    static = WordLlama.load(disable_download=True)
     peer = seconds(lambda: (TfidfVectorizer().fit_transform(texts), static.embed(texts)))
     whole = large["adapt"] + large["predict"]
     lines = [

@@ -1,7 +1,9 @@
 """`EmpiricalBayes` and `Ensemble` on real tables against their peers; the guard; the clusters."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 
 import gpboost
 import numpy as np
@@ -10,8 +12,18 @@ from joblib import Parallel, delayed
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
-from experiments.common import RESULTS, TABLES, is_foliated, publish, run, table
+from experiments.common import (
+    RESULTS,
+    TABLES,
+    data_file,
+    is_foliated,
+    logistic_regression,
+    publish,
+    run,
+    table,
+)
 from hbprior import EmpiricalBayes, Ensemble, evaluate, learn_prior, simulate_meetings
+from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Tasks, gather_tasks
 from hbprior.evaluation.curves import calibration, calibration_error, learning_curves, paired_tests
 from hbprior.evaluation.episodes import Trial, draw_folds
@@ -23,32 +35,41 @@ SIZES = (2, 8)
 EPISODES = 2000
 
 
-def mixed_model(rows: np.ndarray, y: np.ndarray, task: np.ndarray) -> Gaussian:
-    """GPBoost's logistic model with a random intercept and a random slope on every column."""
+def mixed_models(rows: np.ndarray, y: np.ndarray, task: np.ndarray) -> Iterator[Gaussian]:
+    """GPBoost's logistic model with a random intercept and a random slope on every column.
+
+    It is fitted in three ways, since the plain one breaks down. Where tasks are small, its Laplace
+    objective leads past the optimum to variances in the hundreds, so one fit stops after 20 steps.
+    Where tasks are few, free fixed effects overfit, so one holds them at a ridge fit.
+    """
     slopes = rows[:, :-1]
-    model = gpboost.GPModel(
-        likelihood="bernoulli_logit",
-        group_data=task,
-        group_rand_coef_data=slopes,
-        ind_effect_group_rand_coef=[1] * slopes.shape[1],
-    )
-    model.fit(y=y, X=rows)
-    variances = np.roll(np.ravel(model.get_cov_pars())[: rows.shape[1]], -1)
-    return Gaussian.diagonal(variances, np.ravel(model.get_coef())[: rows.shape[1]])
+    ridge = np.append(logistic_regression(0.1).fit(slopes, y).coef_, 0)
+    for held, free, steps in ((0 * ridge, 0, 1000), (0 * ridge, 0, 20), (ridge, -1, 1000)):
+        model = gpboost.GPModel(
+            likelihood="bernoulli_logit",
+            group_data=task,
+            group_rand_coef_data=slopes,
+            ind_effect_group_rand_coef=[1] * slopes.shape[1],
+            matrix_inversion_method="cholesky",
+        )
+        model.fit(y=y, X=rows[:, free:], offset=rows @ held, params={"maxit": steps})
+        mean = held.copy()
+        mean[free:] = np.ravel(model.get_coef())[: len(mean[free:])]
+        yield Gaussian.diagonal(np.roll(np.ravel(model.get_cov_pars())[: len(mean)], -1), mean)
 
 
 def score_fold(tasks: Tasks, old: np.ndarray, trials: list[Trial]) -> Scores:
     known, rng = tasks.subset(old), np.random.default_rng(0)
     ensemble = Ensemble()._learn(known, rng, None)
-    mixed = Mixture.of(mixed_model(ensemble.encoding.encode(known.X), known.y, known.index))
-    priors = {
-        OURS: EmpiricalBayes()._learn(known, rng, None),
-        "ensemble": ensemble,
-        "GPBoost": replace(ensemble, mixture=mixed, averaged=True),
-        "GPBoost's mode": replace(ensemble, mixture=mixed),
+    mixed = mixed_models(ensemble.encoding.encode(known.X), known.y, known.index)
+    settings = {
+        f"GPBoost {number}": replace(ensemble, mixture=Mixture.of(gaussian), averaged=averaged)
+        for number, (gaussian, averaged) in enumerate(product(mixed, (True, False)))
     }
+    priors = {OURS: EmpiricalBayes()._learn(known, rng, None), "ensemble": ensemble, **settings}
     scores, bins = score_priors(tasks, old, trials, priors, SIZES)
-    scores.loc[scores["model"] == "GPBoost's mode", ["model", "setting"]] = "GPBoost", 1
+    for number, name in enumerate(settings):
+        scores.loc[scores["model"] == name, ["model", "setting"]] = "GPBoost", number
     return Scores(scores, bins[bins["model"] == OURS])
 
 
@@ -135,6 +156,34 @@ def guard() -> None:
     publish("guard", pd.DataFrame(lines, columns=columns))
 
 
+def ranges() -> None:
+    """How often a held-out task draws the range warning: as it is, and with amounts × 100."""
+    lines = []
+    for path in sorted(data_file("tables").glob("*.csv")):
+        X, _, task = table(path.stem)
+        X = X.select_dtypes("number")
+        amounts, fold = [name for name in X if X[name].nunique() > 10], pd.factorize(task)[0] % 5
+        false, true = [], []
+        for held in np.unique(fold):
+            encoding = TableEncoding.learn(X[fold != held])
+            for _, rows in X[fold == held].groupby(task):
+                false.append(_warns_of_range(encoding, rows))
+                true += [
+                    _warns_of_range(encoding, rows.assign(**{name: rows[name] * 100}))
+                    for name in amounts
+                    if rows[name].abs().sum()
+                ]
+        lines.append((path.stem, len(false), sum(false), len(true), sum(true)))
+    found = pd.DataFrame(lines, columns=["table", "tasks", "warned", "× 100", "of those, warned"])
+    publish("ranges", pd.concat([found, found.sum().to_frame().T.assign(table="all")]))
+
+
+def _warns_of_range(encoding: TableEncoding, rows: pd.DataFrame) -> bool:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        encoding.accept(rows)
+    return any("far outside" in str(each.message) for each in caught)
+
+
 def clusters() -> None:
     def recovered(data: tuple, group_of: Callable) -> tuple[int, float]:
         X, y, task = data
@@ -176,4 +225,4 @@ def headline() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, peers, guard, clusters, headline)
+    run(__doc__, peers, guard, ranges, clusters, headline)
