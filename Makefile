@@ -11,7 +11,7 @@ test: $(VENV)/installed
 	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
 # The quick tests, on the oldest release of each dependency that pyproject.toml allows.
-QUICK = tests/files tests/data tests/released/test_files.py tests/report tests/cli/test_misread.py \
+QUICK = tests/files tests/data tests/terms tests/released/test_files.py tests/report tests/cli/test_misread.py \
 	tests/hierarchical/test_sampling.py::test_saving_writes_all_four_files
 test-lowest: $(VENV)/installed
 	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python .venv-lowest

@@ -15,7 +15,7 @@ from hbprior.data.tasks import Tasks, gather_tasks
 from hbprior.evaluation.curves import learning_curves, paired_tests
 from hbprior.evaluation.episodes import capacities, choose_sizes, draw_trial
 from hbprior.evaluation.scoring import measure, prior_logits
-from hbprior.gaussian.distributions import Gaussian, Mixture
+from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.report import figures
 from hbprior.report.style import panels
 

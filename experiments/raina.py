@@ -16,13 +16,13 @@ from sklearn.datasets import load_digits
 from experiments.common import RESULTS, corpus, paired, peak_gb, publish, run
 from hbprior import PairCovariance, Prior
 from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
-from hbprior.data.words import Bag, Vocabulary
-from hbprior.gaussian.batch import fit_many
 from hbprior.methods.pair_covariance.cooccurrence import most_frequent
 from hbprior.methods.pair_covariance.prior import PairPrior
 from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
 from hbprior.methods.pair_covariance.study import Study
 from hbprior.report.style import BLUE, GREEN, GREY, RED, panels
+from hbprior.solve.batch import fit_many
+from hbprior.terms.text.vocabulary import Bag, Vocabulary
 
 EXAMPLE = "comp.os.ms-windows.misc vs rec.motorcycles"
 BY_GROUP, FREQUENT = "250 from each group", "400 most frequent"

@@ -27,12 +27,12 @@ from experiments.common import (
     table,
     topics,
 )
-from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import gather_tasks
-from hbprior.gaussian.batch import fit_many
-from hbprior.gaussian.distributions import Gaussian
 from hbprior.methods.pair_covariance import joint_problem
 from hbprior.methods.pair_covariance.study import Study
+from hbprior.model.distributions import Gaussian
+from hbprior.solve.batch import fit_many
+from hbprior.terms.columns import TableEncoding
 
 Line = tuple[str, float, str | None, float | None]
 

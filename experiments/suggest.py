@@ -10,9 +10,9 @@ from scipy import stats
 from experiments.common import publish, run, table
 from experiments.text_protocol import folds
 from hbprior import Blocks, EmpiricalBayes, Prior, suggest
-from hbprior.data.features import Features, take
 from hbprior.data.tasks import gather_tasks
 from hbprior.evaluation.scoring import metrics
+from hbprior.terms.inputs import Features, take
 
 BUDGET = 10
 REPEATS = 8

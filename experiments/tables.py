@@ -23,12 +23,12 @@ from experiments.common import (
     table,
 )
 from hbprior import EmpiricalBayes, Ensemble, evaluate, learn_prior, simulate_meetings
-from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Tasks, gather_tasks
 from hbprior.evaluation.curves import calibration, calibration_error, learning_curves, paired_tests
 from hbprior.evaluation.episodes import Trial, draw_folds
 from hbprior.evaluation.scoring import Scores, best_settings, score_priors
-from hbprior.gaussian.distributions import Gaussian, Mixture
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.terms.columns import TableEncoding
 
 OURS, PEERS = "empirical Bayes", ["alone", "pooled", "shrunk", "GPBoost"]
 SIZES = (2, 8)

@@ -15,9 +15,9 @@ from experiments.common import logistic_regression, paired, sentence_vectors, to
 from hbprior import Prior
 from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
 from hbprior.evaluation.scoring import metrics
-from hbprior.gaussian.covariance import Matrix
 from hbprior.methods.blocks.prior import BlockPrior
 from hbprior.methods.blocks.views import Encoders
+from hbprior.model.covariance import Matrix
 
 DRAWS = 10
 STRENGTHS = (1, 10, 100, 1000)

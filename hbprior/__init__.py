@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hbprior.data.simulate import simulate_meetings
+    from hbprior.estimators.classifier import PriorClassifier
+    from hbprior.estimators.fixed import GaussianPrior
+    from hbprior.estimators.prior import Prior
+    from hbprior.estimators.suggest import suggest
     from hbprior.evaluation.evaluate import Evaluation, evaluate
     from hbprior.files.reading import read_rows, read_tasks
     from hbprior.files.sheet import FileFormat
@@ -14,10 +18,6 @@ if TYPE_CHECKING:
     from hbprior.methods.empirical_bayes import EmpiricalBayes
     from hbprior.methods.ensemble import Ensemble
     from hbprior.methods.pair_covariance import PairCovariance
-    from hbprior.prior.classifier import PriorClassifier
-    from hbprior.prior.fixed import GaussianPrior
-    from hbprior.prior.prior import Prior
-    from hbprior.prior.suggest import suggest
 
 # Imported on first use, so that `hbprior --help` does not wait for JAX.
 _HOMES = {
@@ -26,12 +26,12 @@ _HOMES = {
     "Ensemble": "methods.ensemble",
     "Evaluation": "evaluation.evaluate",
     "FileFormat": "files.sheet",
-    "GaussianPrior": "prior.fixed",
+    "GaussianPrior": "estimators.fixed",
     "HbpriorWarning": "messages",
     "InputError": "messages",
     "PairCovariance": "methods.pair_covariance",
-    "Prior": "prior.prior",
-    "PriorClassifier": "prior.classifier",
+    "Prior": "estimators.prior",
+    "PriorClassifier": "estimators.classifier",
     "english_prior": "methods.blocks",
     "evaluate": "evaluation.evaluate",
     "learn_prior": "methods.catalogue",
@@ -39,7 +39,7 @@ _HOMES = {
     "read_rows": "files.reading",
     "read_tasks": "files.reading",
     "simulate_meetings": "data.simulate",
-    "suggest": "prior.suggest",
+    "suggest": "estimators.suggest",
 }
 
 __all__ = [

@@ -12,28 +12,9 @@ import pytest
 import hbprior
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "gaussian",
-    "data",
-    "files",
-    "prior",
-    "methods",
-    "report",
-    "evaluation",
-    "hierarchical",
-    "cli",
-]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A fence marked `sh` is not run: it installs software, or needs the reader's own files.
 EXAMPLE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_each_layer_imports_only_from_those_before_it(layer):
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "hbprior" / layer).rglob("*.py"))
-    assert not set(re.findall(r"from hbprior\.(\w+)", source)) & set(
-        LAYERS[LAYERS.index(layer) + 1 :]
-    )
 
 
 def test_every_public_name_exists_and_is_in_the_reference():

@@ -11,8 +11,8 @@ from hbprior.cli import options
 from hbprior.cli.options import CsvOutput, Json, Label, ModelFile, RowsFile, Seed, Text, flags
 from hbprior.cli.outputs import check_output, keep_answers, keep_labels, write_table
 from hbprior.cli.terminal import say, show
-from hbprior.data.spelling import name_key
 from hbprior.messages import InputError, counted, track
+from hbprior.spelling import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -115,7 +115,7 @@ def _predictions(model: Any, X: Any, explain: bool) -> "pd.DataFrame":
     import numpy as np
     import pandas as pd
 
-    from hbprior.prior.explain import in_words
+    from hbprior.model.explain import in_words
 
     p = model.predict_proba(X)
     classes = np.arange(2) if model.classes_ is None else model.classes_

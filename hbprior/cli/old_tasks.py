@@ -11,8 +11,8 @@ from hbprior.cli import options
 from hbprior.cli.options import Jobs, Json, Label, Old, Seed, Text, column_names, flags
 from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.cli.terminal import say, show
-from hbprior.data.spelling import matching
 from hbprior.messages import InputError
+from hbprior.spelling import matching
 
 Names = list[str] | None
 
@@ -81,8 +81,8 @@ class Choice(NamedTuple):
     background: str | None
 
     def for_rows(self, X: Any) -> Any:
-        from hbprior.data.features import as_features
         from hbprior.methods.catalogue import method_named
+        from hbprior.terms.inputs import as_features
 
         if not self.settings:
             return self.name

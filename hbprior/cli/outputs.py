@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hbprior.cli.terminal import say, silenced
-from hbprior.data.spelling import name_key
 from hbprior.files.folders import files_read
 from hbprior.messages import InputError
+from hbprior.spelling import name_key
 
 if TYPE_CHECKING:
     import pandas as pd

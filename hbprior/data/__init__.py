@@ -1,1 +1,1 @@
-"""Tasks, their encodings as numbers, and the simulator."""
+"""Old tasks: gathering them, checking their labels, and simulating some."""

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from hbprior.data.features import Features
-from hbprior.gaussian.covariance import Matrix, scale_columns, side_by_side
+from hbprior.model.covariance import Matrix, scale_columns, side_by_side
+from hbprior.terms.inputs import Features
 
 INTERCEPT = "(intercept)"
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Tasks
-from hbprior.gaussian.covariance import Matrix
 from hbprior.messages import listing, warn
+from hbprior.model.covariance import Matrix
+from hbprior.terms.columns import TableEncoding
 
 _ID_NAME = re.compile(r"(^|[\W_])(id|index|key)$|^unnamed", re.IGNORECASE)
 _ENOUGH_ROWS = 20

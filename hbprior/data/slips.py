@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.data.spelling import folded
 from hbprior.messages import listing, warn
+from hbprior.spelling import folded
 
 FILE_AND_LINE = ["file", "line"]
 _WORDS_FOR_NOTHING = {"na", "n/a", "#n/a", "nan", "none", "null", "<na>"}

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from hbprior.data.features import Features, as_column, as_features, distinct, is_text, take
 from hbprior.data.slips import check_classes, check_documents, row_names
 from hbprior.messages import InputError, counted, listing, logger
+from hbprior.terms.inputs import Features, as_column, as_features, distinct, is_text, take
 
 MERGED_CLASSES = ("no", "yes")
 

@@ -7,15 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from hbprior.data.encoding import with_intercept
-from hbprior.data.features import is_text, take
 from hbprior.data.tasks import Tasks
-from hbprior.data.words import words_in
+from hbprior.estimators.prior import Prior
 from hbprior.evaluation.episodes import Trial
-from hbprior.gaussian import posterior
-from hbprior.gaussian.batch import fit_many
-from hbprior.gaussian.covariance import Matrix, squared_lengths
-from hbprior.gaussian.distributions import Gaussian
-from hbprior.prior.prior import Prior
+from hbprior.model.covariance import Matrix, squared_lengths
+from hbprior.model.distributions import Gaussian
+from hbprior.solve import posterior
+from hbprior.solve.batch import fit_many
+from hbprior.terms.inputs import is_text, take
+from hbprior.terms.text.vocabulary import words_in
 
 ALONE, POOLED, SHRUNK = "alone", "pooled", "shrunk"
 

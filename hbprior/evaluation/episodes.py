@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hbprior.data.features import is_text
 from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError
+from hbprior.terms.inputs import is_text
 
 FEWEST_TEST_ROWS = 6
 _MOST_TEST_ROWS = 1000

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.estimators.prior import Prior
 from hbprior.evaluation.curves import calibration, learning_curves, paired_tests
 from hbprior.evaluation.episodes import choose_sizes, draw_folds
 from hbprior.evaluation.scoring import METRICS, score_folds
@@ -17,8 +18,7 @@ from hbprior.evaluation.verdict import PRIOR, verdict
 from hbprior.messages import InputError, listing
 from hbprior.methods.catalogue import choose_method
 from hbprior.methods.method import Method, require
-from hbprior.prior.prior import Prior
-from hbprior.prior.summary import Summarised, Summary
+from hbprior.model.summary import Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

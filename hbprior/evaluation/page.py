@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from hbprior.evaluation.curves import calibration_error
 from hbprior.evaluation.verdict import verdict
 from hbprior.messages import counted
-from hbprior.prior.summary import heading
+from hbprior.model.summary import heading
 from hbprior.report import figures
 from hbprior.report.html import Section, write_page
 

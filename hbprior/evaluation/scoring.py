@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from hbprior.data.features import take
 from hbprior.data.tasks import Tasks
+from hbprior.estimators.prior import Prior
 from hbprior.evaluation.baselines import baseline_logits, baseline_rows
 from hbprior.evaluation.episodes import Trial
 from hbprior.methods.method import Method, map_tasks
-from hbprior.prior.prior import Prior
+from hbprior.terms.inputs import take
 
 METRICS = ("log_loss", "error", "auc")
 _BINS = 10

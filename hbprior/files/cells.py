@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hbprior.data.spelling import matching, value_key
 from hbprior.files.sheet import Sheet
 from hbprior.messages import InputError, listing, warn
+from hbprior.spelling import matching, value_key
 
 _GAPS = ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"]
 _GAPS_AMONG_NUMBERS = [*_GAPS, "-", "--", "–", "—", ".", "none"]

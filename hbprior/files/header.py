@@ -6,9 +6,9 @@ from itertools import dropwhile, islice
 from statistics import median_high
 from typing import Any, NamedTuple
 
-from hbprior.data.spelling import name_key
 from hbprior.files.sheet import FileFormat, Record
 from hbprior.messages import InputError, listing, logger, warn
+from hbprior.spelling import name_key
 
 WITHIN = 50
 

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from hbprior.data.slips import FILE_AND_LINE
-from hbprior.data.spelling import name_key
 from hbprior.files.cells import feature_columns
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.messages import InputError, listing, logger, warn
+from hbprior.spelling import name_key
 
 
 def each_once(sources: Iterable[Source]) -> list[Source]:

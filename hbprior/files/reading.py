@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from hbprior.data.slips import means_nothing, places
-from hbprior.data.spelling import name_key
 from hbprior.files.cells import identifiers, tidied
 from hbprior.files.folders import separate_tables
 from hbprior.files.header import Expected
@@ -15,6 +14,7 @@ from hbprior.files.joining import check_shared, each_once, joined, joined_featur
 from hbprior.files.opening import open_sheet
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.messages import InputError, counted, listing, logger, warn
+from hbprior.spelling import name_key
 
 _DEFAULT_FORMAT = FileFormat()
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from hbprior.data.features import is_text, take
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.baselines import ALONE
 from hbprior.evaluation.episodes import choose_sizes, draw_folds
@@ -13,6 +12,7 @@ from hbprior.evaluation.scoring import best_settings, score_priors
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.problems import PROBLEMS, Size
 from hbprior.methods.method import map_tasks
+from hbprior.terms.inputs import is_text, take
 
 POINT, BAYES = "point estimate", "full Bayes"
 _EPISODES = 300

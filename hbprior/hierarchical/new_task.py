@@ -11,15 +11,15 @@ from numpyro import distributions as dist
 from sklearn.utils.validation import check_is_fitted
 
 from hbprior.data.encoding import INTERCEPT
-from hbprior.gaussian.covariance import as_dense
-from hbprior.gaussian.logistic import log_loss
-from hbprior.gaussian.posterior import Posterior
-from hbprior.gaussian.runtime import pad
+from hbprior.estimators.classifier import PriorClassifier
 from hbprior.hierarchical.container import container, convergence, dataset
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.verdict import troubles
 from hbprior.messages import InputError, warn
-from hbprior.prior.classifier import PriorClassifier
+from hbprior.model.covariance import as_dense
+from hbprior.solve.objective import log_loss
+from hbprior.solve.posterior import Posterior
+from hbprior.solve.runtime import pad
 
 _MOST_LABELS = 1000
 _MOST_STORED = 50_000_000

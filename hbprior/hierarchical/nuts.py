@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 from numpyro.infer import MCMC, NUTS, init_to_uniform
 
-from hbprior.gaussian.runtime import compiled
 from hbprior.methods.method import map_tasks, require
+from hbprior.solve.runtime import compiled
 
 _STATISTICS = {
     "diverging": "diverging",

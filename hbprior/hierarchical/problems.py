@@ -10,12 +10,9 @@ import numpy as np
 from scipy import linalg
 
 from hbprior.data.encoding import INTERCEPT, Encoding
-from hbprior.data.features import is_text
 from hbprior.data.tasks import Tasks
-from hbprior.data.words import Bag, Vocabulary
-from hbprior.gaussian.covariance import Dense, as_dense
-from hbprior.gaussian.distributions import Gaussian, Mixture
-from hbprior.gaussian.runtime import compiled
+from hbprior.estimators.fixed import FixedPrior
+from hbprior.estimators.prior import Origin, Prior
 from hbprior.hierarchical import models
 from hbprior.messages import InputError
 from hbprior.methods.ensemble import MOST_FEATURES, ensemble_gaussian
@@ -24,8 +21,11 @@ from hbprior.methods.pair_covariance import PairCovariance, PairPrior
 from hbprior.methods.pair_covariance.features import PairFeatures
 from hbprior.methods.pair_covariance.joint_problem import gram, orthonormal_axes
 from hbprior.methods.pair_covariance.scale import INTERCEPT_VARIANCE
-from hbprior.prior.fixed import FixedPrior
-from hbprior.prior.prior import Origin, Prior
+from hbprior.model.covariance import Dense, as_dense
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.solve.runtime import compiled
+from hbprior.terms.inputs import is_text
+from hbprior.terms.text.vocabulary import Bag, Vocabulary
 
 MOST_WORDS = 300
 MOST_WEIGHTS = 30_000

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.estimators.prior import Prior
 from hbprior.evaluation.curves import paired_tests
 from hbprior.files.output import replacing, write_csv
 from hbprior.hierarchical import container
@@ -19,8 +20,7 @@ from hbprior.hierarchical.nuts import Draws, run_nuts
 from hbprior.hierarchical.problems import Problem
 from hbprior.hierarchical.verdict import troubles, verdict
 from hbprior.messages import InputError, warn
-from hbprior.prior.prior import Prior
-from hbprior.prior.summary import Summarised, Summary
+from hbprior.model.summary import Summarised, Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)

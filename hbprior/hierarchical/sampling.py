@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from hbprior.data.features import is_text
 from hbprior.data.tasks import Tasks, gather_tasks
-from hbprior.data.words import accept_documents
 from hbprior.hierarchical.held_out import Design
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.problems import PROBLEMS, Problem, Size
 from hbprior.hierarchical.result import Posterior
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.methods.method import require
+from hbprior.terms.inputs import is_text
+from hbprior.terms.text.vocabulary import accept_documents
 
 MOST_STORED = 200_000_000
 _FEWEST_USUAL_DRAWS = 500

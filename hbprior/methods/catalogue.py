@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from hbprior.data.features import Features, is_text
-from hbprior.data.ranges import Ranges
-from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Schema, Tasks, gather_tasks
-from hbprior.data.words import Vocabulary, WordEncoding
-from hbprior.gaussian.covariance import Dense, Diagonal, LowRank
-from hbprior.gaussian.distributions import Gaussian, Mixture
+from hbprior.estimators.classifier import PriorClassifier, SavedClassifier
+from hbprior.estimators.fixed import FixedPrior, GaussianPrior, RidgePrior
+from hbprior.estimators.pool import Pool
+from hbprior.estimators.prior import NO_LABELS, Origin, Prior
 from hbprior.messages import InputError, listing
 from hbprior.methods import blocks, empirical_bayes, ensemble, pair_covariance
 from hbprior.methods.method import Method
-from hbprior.prior import archive
-from hbprior.prior.classifier import PriorClassifier, SavedClassifier
-from hbprior.prior.fixed import FixedPrior, GaussianPrior, RidgePrior
-from hbprior.prior.pool import Pool
-from hbprior.prior.prior import NO_LABELS, Origin, Prior
+from hbprior.model.covariance import Dense, Diagonal, LowRank
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.store import archive
+from hbprior.terms.columns import TableEncoding
+from hbprior.terms.inputs import Features, is_text
+from hbprior.terms.ranges import Ranges
+from hbprior.terms.text.vocabulary import Vocabulary, WordEncoding
 
 _METHODS: Iterable[type[Method]] = (
     ensemble.Ensemble,

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hbprior.data.tasks import Tasks
-from hbprior.gaussian.batch import fit_many
-from hbprior.gaussian.covariance import Matrix
-from hbprior.gaussian.distributions import Gaussian, Mixture
+from hbprior.estimators.fixed import FixedPrior
+from hbprior.estimators.prior import Origin, Prior
 from hbprior.methods.method import Method, check_convergence, encode_table
-from hbprior.prior.fixed import FixedPrior
-from hbprior.prior.prior import Origin, Prior
+from hbprior.model.covariance import Matrix
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.solve.batch import fit_many
 
 MOST_FEATURES = 1_000_000
 

@@ -9,13 +9,13 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
 
-from hbprior.data.features import is_text
 from hbprior.data.screening import screen
-from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Tasks
-from hbprior.gaussian.covariance import Matrix
+from hbprior.estimators.prior import Prior
 from hbprior.messages import InputError, track
-from hbprior.prior.prior import Prior
+from hbprior.model.covariance import Matrix
+from hbprior.terms.columns import TableEncoding
+from hbprior.terms.inputs import is_text
 
 T = TypeVar("T")
 

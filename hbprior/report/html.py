@@ -13,7 +13,7 @@ from jinja2 import Template
 from matplotlib.figure import Figure
 
 from hbprior.files.output import replacing
-from hbprior.prior.summary import heading, shown
+from hbprior.model.summary import heading, shown
 
 _MOST_ROWS = 40
 _DPI = 160

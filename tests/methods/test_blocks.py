@@ -9,9 +9,9 @@ from sklearn.preprocessing import normalize
 
 import hbprior
 from hbprior import Blocks, InputError, PriorClassifier
-from hbprior.gaussian.runtime import compiled
 from hbprior.methods.blocks import encoding, episodes, tuning
 from hbprior.methods.blocks.views import Encoders
+from hbprior.solve.runtime import compiled
 from tests import simulated
 
 

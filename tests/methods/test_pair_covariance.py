@@ -10,9 +10,9 @@ from hbprior import HbpriorWarning, InputError, PairCovariance, PriorClassifier
 from hbprior.data.tasks import gather_tasks
 from hbprior.evaluation.episodes import draw_folds
 from hbprior.evaluation.scoring import score_folds
-from hbprior.gaussian.runtime import compiled
 from hbprior.methods.pair_covariance import estimates, joint_problem, wordnet
 from hbprior.methods.pair_covariance.features import table_2
+from hbprior.solve.runtime import compiled
 from tests import simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore:WordNet is not installed")

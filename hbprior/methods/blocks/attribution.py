@@ -11,12 +11,12 @@ import pandas as pd
 from scipy import sparse
 
 from hbprior.data.encoding import INTERCEPT
-from hbprior.data.word_vectors import word_vectors
-from hbprior.data.words import Bag, Vocabulary, selection, stem
-from hbprior.gaussian.covariance import side_by_side, squared_lengths, stacked
 from hbprior.methods.blocks.encoding import PoolEncoding
 from hbprior.methods.blocks.geometry import Points
 from hbprior.methods.blocks.views import Documents, inverse_lengths, recentred
+from hbprior.model.covariance import side_by_side, squared_lengths, stacked
+from hbprior.terms.text.vocabulary import Bag, Vocabulary, selection, stem
+from hbprior.terms.text.word_vectors import word_vectors
 
 REMAINDERS = "(sentence encoder)", "(pool average)", INTERCEPT
 _ROWS_AT_ONCE = 256

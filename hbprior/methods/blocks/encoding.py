@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.encoding import Encoding, ranked_weights, with_intercept
-from hbprior.data.features import Features
-from hbprior.data.words import Bag, accept_documents
-from hbprior.gaussian.covariance import Matrix
 from hbprior.methods.blocks.geometry import FILTERS, RANK, Geometry, Points
 from hbprior.methods.blocks.pooled import PooledModel
 from hbprior.methods.blocks.views import Documents, Encoders, TfIdf, is_stop, recentred
+from hbprior.model.covariance import Matrix
+from hbprior.terms.inputs import Features
+from hbprior.terms.text.vocabulary import Bag, accept_documents
 
 OLD_TASKS = "old tasks' logit"
 _VECTOR_BLOCKS = "word vectors", "sentence encoder"

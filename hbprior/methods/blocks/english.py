@@ -6,10 +6,10 @@ from importlib.resources import files
 import numpy as np
 
 from hbprior.data.tasks import Schema
+from hbprior.estimators.prior import Origin, Prior
 from hbprior.methods.blocks.encoding import PoolEncoding
 from hbprior.methods.blocks.prior import BlockPrior
 from hbprior.methods.blocks.views import Encoders
-from hbprior.prior.prior import Origin, Prior
 
 
 def english_prior() -> Prior:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hbprior.data.tasks import draw_labels
-from hbprior.gaussian.covariance import Matrix
-from hbprior.gaussian.runtime import Values, pad
 from hbprior.methods.blocks.encoding import OLD_TASKS, PoolEncoding
 from hbprior.methods.blocks.pooled import PooledModel
 from hbprior.methods.blocks.prior import context, gates
 from hbprior.methods.blocks.views import Documents, Encoders
+from hbprior.model.covariance import Matrix
+from hbprior.solve.runtime import Values, pad
 
 SIZES = (2, 10, 50)
 MOST_DOCUMENTS = 800

@@ -11,8 +11,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from hbprior.gaussian.covariance import squared_lengths
 from hbprior.methods.blocks.views import inverse_lengths
+from hbprior.model.covariance import squared_lengths
 
 RANK = 32
 _NEIGHBOURS = 15

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hbprior.data.features import is_text, take
 from hbprior.data.tasks import Tasks, draw_labels
-from hbprior.gaussian.runtime import few_blas_threads
+from hbprior.estimators.prior import Origin, Prior
 from hbprior.messages import InputError
 from hbprior.methods.blocks.encoding import PoolEncoding
 from hbprior.methods.blocks.episodes import MOST_DOCUMENTS, Episode, rehearse
@@ -16,7 +15,8 @@ from hbprior.methods.blocks.prior import BlockPrior
 from hbprior.methods.blocks.tuning import tune, untuned
 from hbprior.methods.blocks.views import Encoders
 from hbprior.methods.method import Method, map_tasks, sample_tasks
-from hbprior.prior.prior import Origin, Prior
+from hbprior.solve.runtime import few_blas_threads
+from hbprior.terms.inputs import is_text, take
 
 _MOST_TASKS = 32
 _FEWEST_REHEARSALS = 12

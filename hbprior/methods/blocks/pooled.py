@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from hbprior.data.encoding import with_intercept
-from hbprior.data.words import Bag, selection
-from hbprior.gaussian import posterior
-from hbprior.gaussian.covariance import scale_columns, squared_lengths
-from hbprior.gaussian.distributions import Gaussian
 from hbprior.methods.blocks.views import Documents, inverse_lengths
 from hbprior.methods.method import check_convergence
+from hbprior.model.covariance import scale_columns, squared_lengths
+from hbprior.model.distributions import Gaussian
+from hbprior.solve import posterior
+from hbprior.terms.text.vocabulary import Bag, selection
 
 _PHRASE_VARIANCE, _VECTOR_VARIANCE, _INTERCEPT_VARIANCE = 15.0, 0.5, 10.0
 _FEWEST_DOCUMENTS = 3  # rarer phrases say little, and would give single documents away

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.data.features import Features
-from hbprior.gaussian.covariance import Matrix, as_dense
-from hbprior.gaussian.distributions import Gaussian, Mixture
-from hbprior.gaussian.rules import PlugIn, Rule
+from hbprior.estimators.prior import Prior
 from hbprior.methods.blocks.attribution import contributions
 from hbprior.methods.blocks.encoding import OLD_TASKS, PoolEncoding
 from hbprior.methods.blocks.geometry import FILTERS
 from hbprior.methods.related import related_words
-from hbprior.prior.prior import Prior
+from hbprior.model.covariance import Matrix, as_dense
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.rules import PlugIn, Rule
+from hbprior.terms.inputs import Features
 
 _FEW_UNLABELLED = 20
 _SHOWN_SIZES = 2, 10, 50

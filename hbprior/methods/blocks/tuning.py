@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array, lax
 from scipy.optimize import minimize
 
-from hbprior.gaussian import logistic
-from hbprior.gaussian.runtime import Values, compiled, pad, padded_size
 from hbprior.methods.blocks.episodes import KINDS, Episode
 from hbprior.methods.blocks.geometry import FILTERS
+from hbprior.solve import objective
+from hbprior.solve.runtime import Values, compiled, pad, padded_size
 
 _TOTAL_VARIANCE = 20.0
 _STEPS = 30
@@ -51,7 +51,7 @@ def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
             start.trust + change[-1],
         )
 
-    def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
+    def penalised_loss(change: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = ridge @ change**2, 2 * ridge * change
         for stack in stacks:
             loss, slopes = _value_and_gradient(settings(change), stack)
@@ -62,7 +62,7 @@ def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
     bounds, options = [(-6, 6)] * len(ridge), {"maxiter": _STEPS, "maxfun": _STEPS + 10}
     return settings(
         minimize(
-            objective, 0 * ridge, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+            penalised_loss, 0 * ridge, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         ).x
     )
 
@@ -89,9 +89,9 @@ def _dual_weights(kernel: Array, offset: Array, y: Array) -> Array:
     """Solved without derivatives. One more Newton step from the optimum then has the exact ones."""
     fixed, identity = lax.stop_gradient(kernel), jnp.eye(len(y))
     root = jnp.linalg.cholesky(fixed + 1e-6 * (1 + jnp.diag(fixed)) * identity)
-    problem = logistic.Problem(root, lax.stop_gradient(offset), y, jnp.ones(len(y)))
-    z = logistic.map_estimate(problem, jnp.zeros(len(y)), 1e-6).point
-    slope, curvature = logistic.slope_and_curvature(problem.offset + root @ z, y)
+    problem = objective.Problem(root, lax.stop_gradient(offset), y, jnp.ones(len(y)))
+    z = objective.map_estimate(problem, jnp.zeros(len(y)), 1e-6).point
+    slope, curvature = objective.slope_and_curvature(problem.offset + root @ z, y)
     residual = y - jax.nn.sigmoid(offset - kernel @ slope) + slope
     return jnp.linalg.solve(identity + curvature[:, None] * fixed, residual) - slope
 

@@ -9,11 +9,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hbprior.data.sentence_encoder import SentenceEncoder, sentence_encoder
-from hbprior.data.word_vectors import require_vectors, word_vectors
-from hbprior.data.words import STOP_WORDS, Bag, Vocabulary, phrases_in, stem
-from hbprior.gaussian.covariance import scale_columns, squared_lengths
 from hbprior.messages import InputError
+from hbprior.model.covariance import scale_columns, squared_lengths
+from hbprior.terms.text.sentence_encoder import SentenceEncoder, sentence_encoder
+from hbprior.terms.text.vocabulary import STOP_WORDS, Bag, Vocabulary, phrases_in, stem
+from hbprior.terms.text.word_vectors import require_vectors, word_vectors
 
 _STOP_WEIGHT = 0.3
 _SAME_ENCODER = 0.999  # cosine between two encoders' vectors for one sentence

@@ -12,15 +12,15 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy import linalg, special
 
-from hbprior.gaussian import logistic
-from hbprior.gaussian.batch import Batch, batches, reduce_rows
-from hbprior.gaussian.covariance import Matrix
-from hbprior.gaussian.runtime import compiled
+from hbprior.model.covariance import Matrix
+from hbprior.solve import objective
+from hbprior.solve.batch import Batch, batches, reduce_rows
+from hbprior.solve.runtime import compiled
 
 # Loose, because every solve starts from the last one's answer and ends with a full Newton step.
 _TOLERANCE = 1e-2
 
-_laplace = compiled(jax.vmap(logistic.laplace, in_axes=(0, 0, None)))
+_laplace = compiled(jax.vmap(objective.laplace, in_axes=(0, 0, None)))
 
 
 class Population(NamedTuple):
@@ -111,11 +111,11 @@ def _batch_statistics(
     starts = starts if bases is None else np.einsum("tdm,ktd->ktm", bases, starts)
     each = [
         _laplace(
-            logistic.Problem(design, batch.rows @ mean, batch.y, batch.weight), start, _TOLERANCE
+            objective.Problem(design, batch.rows @ mean, batch.y, batch.weight), start, _TOLERANCE
         )
         for mean, start in zip(population.means, starts, strict=True)
     ]
-    fits = logistic.Laplace(*map(np.array, zip(*each, strict=True)))
+    fits = objective.Laplace(*map(np.array, zip(*each, strict=True)))
 
     real = len(batch.tasks)
     log_joint = np.log(population.shares)[:, None] + fits.log_evidence

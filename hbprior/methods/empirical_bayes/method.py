@@ -9,15 +9,15 @@ from scipy import special
 
 from hbprior.data.encoding import INTERCEPT
 from hbprior.data.tasks import Tasks
-from hbprior.gaussian.covariance import Dense, Matrix
-from hbprior.gaussian.distributions import Gaussian, Mixture
-from hbprior.gaussian.rules import Averaged, Rule
-from hbprior.gaussian.runtime import few_blas_threads
+from hbprior.estimators.prior import Origin, Prior
 from hbprior.messages import logger
 from hbprior.methods.empirical_bayes.evidence import Evidence
 from hbprior.methods.empirical_bayes.search import MOST_CLUSTERS, best_estimate, climb
 from hbprior.methods.method import Method, check_convergence, encode_table, require
-from hbprior.prior.prior import Origin, Prior
+from hbprior.model.covariance import Dense, Matrix
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.rules import Averaged, Rule
+from hbprior.solve.runtime import few_blas_threads
 
 MOST_FEATURES = 1000
 _TASKS_SEARCHED = 2000

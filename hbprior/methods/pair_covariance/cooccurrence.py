@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from hbprior.data.words import Vocabulary, selection
+from hbprior.terms.text.vocabulary import Vocabulary, selection
 
 SAVED_WORDS = 4000
 _DOCUMENTS_AT_ONCE = 4096

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hbprior.gaussian import logistic
-from hbprior.gaussian.runtime import compiled, pad, padded_size
 from hbprior.methods.method import check_convergence
+from hbprior.solve import objective
+from hbprior.solve.runtime import compiled, pad, padded_size
 
 INTERCEPT_VARIANCE = 100.0
 _VOCABULARIES_AT_ONCE = 512
@@ -101,8 +101,10 @@ def fit_tables(tables: Array, samples: Array) -> tuple[Array, Array]:
 
     def fit(table: Array, start: Array, tolerance: float) -> tuple[Array, Array]:
         total = table.sum(axis=0).astype(float)
-        problem = logistic.Problem(design, jnp.zeros(2**K), table[1] / jnp.maximum(total, 1), total)
-        minimum = logistic.map_estimate(problem, start, tolerance)
+        problem = objective.Problem(
+            design, jnp.zeros(2**K), table[1] / jnp.maximum(total, 1), total
+        )
+        minimum = objective.map_estimate(problem, start, tolerance)
         return minimum.point, minimum.converged
 
     def fit_vocabulary(table: Array, resampled: Array) -> tuple[Array, Array]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hbprior.data.word_vectors import word_vectors
 from hbprior.methods.pair_covariance import wordnet
+from hbprior.terms.text.word_vectors import word_vectors
 
 SIMILARITY, SYNONYMS, HYPERNYMS = "similarity", "synonyms", "hypernyms"
 _DOCUMENTS_FOR_LOGS = 10_000  # the log features count occurrences in this many documents

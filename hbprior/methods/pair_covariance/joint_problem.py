@@ -16,10 +16,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hbprior.gaussian.newton import Minimum, minimise
-from hbprior.gaussian.runtime import Values, compiled, pad, padded_size
 from hbprior.methods.method import check_convergence
 from hbprior.methods.pair_covariance.features import PairFeatures
+from hbprior.solve.newton import Minimum, minimise
+from hbprior.solve.runtime import Values, compiled, pad, padded_size
 
 _EXACT_HESSIAN = 256
 

@@ -8,11 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from hbprior.data.encoding import Encoding
-from hbprior.data.features import is_text
-from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Tasks
-from hbprior.data.word_vectors import word_vectors
-from hbprior.data.words import Vocabulary, WordEncoding
+from hbprior.estimators.prior import Origin, Prior
 from hbprior.messages import InputError
 from hbprior.methods.method import Method, map_tasks, require, sample_tasks
 from hbprior.methods.pair_covariance import joint_problem
@@ -23,7 +20,10 @@ from hbprior.methods.pair_covariance.joint_problem import Estimates, projected_r
 from hbprior.methods.pair_covariance.prior import PairPrior, levelled_root
 from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
 from hbprior.methods.pair_covariance.study import Study
-from hbprior.prior.prior import Origin, Prior
+from hbprior.terms.columns import TableEncoding
+from hbprior.terms.inputs import is_text
+from hbprior.terms.text.vocabulary import Vocabulary, WordEncoding
+from hbprior.terms.text.word_vectors import word_vectors
 
 MOST_WORDS = 5000
 _PAPER_SIZE = 400

@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.data.word_vectors import require_vectors
-from hbprior.data.words import Bag, Vocabulary, WordEncoding
-from hbprior.gaussian.covariance import LowRank
-from hbprior.gaussian.distributions import Gaussian, Mixture
-from hbprior.gaussian.rules import PlugIn, Rule
+from hbprior.estimators.prior import Prior
 from hbprior.messages import InputError
 from hbprior.methods.pair_covariance import wordnet
 from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence, blend, most_frequent
@@ -18,7 +14,11 @@ from hbprior.methods.pair_covariance.features import SYNONYMS, PairFeatures, lin
 from hbprior.methods.pair_covariance.joint_problem import projected_root
 from hbprior.methods.pair_covariance.scale import INTERCEPT_VARIANCE
 from hbprior.methods.related import related_words
-from hbprior.prior.prior import Prior
+from hbprior.model.covariance import LowRank
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.rules import PlugIn, Rule
+from hbprior.terms.text.vocabulary import Bag, Vocabulary, WordEncoding
+from hbprior.terms.text.word_vectors import require_vectors
 
 
 def scaled_gaussian(root: np.ndarray, q: float) -> Gaussian:

@@ -9,10 +9,10 @@ from scipy.special import log_expit
 
 from hbprior.data.encoding import with_intercept
 from hbprior.data.tasks import draw_labels
-from hbprior.gaussian.batch import fit_many
-from hbprior.gaussian.covariance import Matrix, squared_lengths
-from hbprior.gaussian.distributions import Gaussian
-from hbprior.gaussian.runtime import few_blas_threads, pad
+from hbprior.model.covariance import Matrix, squared_lengths
+from hbprior.model.distributions import Gaussian
+from hbprior.solve.batch import fit_many
+from hbprior.solve.runtime import few_blas_threads, pad
 
 SIZES = (2, 4, 10, 20, 50, 100)
 INTERCEPT_VARIANCE = 1.0

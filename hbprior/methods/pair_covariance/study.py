@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from hbprior.data.tasks import Tasks
-from hbprior.data.words import Bag, Vocabulary, selection
 from hbprior.messages import InputError, warn
 from hbprior.methods.pair_covariance import wordnet
 from hbprior.methods.pair_covariance.cooccurrence import blend, most_frequent, shares_together
 from hbprior.methods.pair_covariance.estimates import Sampling, estimate_covariances
 from hbprior.methods.pair_covariance.features import PairFeatures, linguistic, table_2
 from hbprior.methods.pair_covariance.joint_problem import Estimates
+from hbprior.terms.text.vocabulary import Bag, Vocabulary, selection
 
 
 @dataclass(frozen=True, eq=False)

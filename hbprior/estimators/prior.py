@@ -11,15 +11,15 @@ import pandas as pd
 from scipy.special import ndtr
 
 from hbprior.data.encoding import Encoding
-from hbprior.data.features import Features, chunks
 from hbprior.data.tasks import Schema, Tasks
-from hbprior.gaussian.covariance import Matrix
-from hbprior.gaussian.distributions import Mixture
-from hbprior.gaussian.posterior import MixturePosterior, fit_mixture
-from hbprior.gaussian.rules import Rule
 from hbprior.messages import InputError, counted
-from hbprior.prior import archive
-from hbprior.prior.summary import Summarised, Summary
+from hbprior.model.covariance import Matrix
+from hbprior.model.distributions import Mixture
+from hbprior.model.rules import Rule
+from hbprior.model.summary import Summarised, Summary
+from hbprior.solve.posterior import MixturePosterior, fit_mixture
+from hbprior.store import archive
+from hbprior.terms.inputs import Features, chunks
 
 NO_LABELS = np.zeros(2)
 

@@ -3,11 +3,11 @@ import pytest
 from scipy import integrate, optimize, sparse, special, stats
 from sklearn.linear_model import LogisticRegression
 
-from hbprior.gaussian import matrix_free, posterior
-from hbprior.gaussian.batch import fit_many
-from hbprior.gaussian.covariance import Dense, Diagonal, LowRank
-from hbprior.gaussian.distributions import Gaussian, Mixture
-from hbprior.gaussian.rules import Averaged
+from hbprior.model.covariance import Dense, Diagonal, LowRank
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.rules import Averaged
+from hbprior.solve import matrix_free, posterior
+from hbprior.solve.batch import fit_many
 
 WIDTH = 12
 _rng = np.random.default_rng(0)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import hbprior
 from hbprior import GaussianPrior, HbpriorWarning, PriorClassifier
-from hbprior.data.ranges import Ranges
+from hbprior.terms.ranges import Ranges
 from tests.simulated import learn, logistic_tasks
 
 SIGNALS, Y, TASK = logistic_tasks(np.tile([1.0, -1, 0], (6, 1)), 200)

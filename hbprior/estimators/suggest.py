@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from hbprior.data.features import is_text, take
-from hbprior.gaussian.covariance import Matrix, squared_lengths, stacked
-from hbprior.gaussian.posterior import gram
+from hbprior.estimators.classifier import PriorClassifier
+from hbprior.estimators.prior import Fit, Prior
 from hbprior.messages import InputError, counted, warn
-from hbprior.prior.classifier import PriorClassifier
-from hbprior.prior.prior import Fit, Prior
+from hbprior.model.covariance import Matrix, squared_lengths, stacked
+from hbprior.solve.posterior import gram
+from hbprior.terms.inputs import is_text, take
 
 MOST_SUGGESTED = 2000
 _CANDIDATES = 1500

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from hbprior.gaussian.covariance import Matrix
-from hbprior.gaussian.posterior import MixturePosterior, Posterior, class_probabilities
+from hbprior.model.covariance import Matrix
+from hbprior.solve.posterior import MixturePosterior, Posterior, class_probabilities
 
 # The logistic function as a mixture of normal distribution functions, Σₖ shareₖ Φ(slopeₖ x),
 # good to 5e-5 (Monahan and Stefanski 1992). Each term has an exact Gaussian average.

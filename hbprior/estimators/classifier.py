@@ -13,7 +13,16 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hbprior.data.features import (
+from hbprior.data.slips import check_classes, check_documents, row_names
+from hbprior.estimators.fixed import RidgePrior
+from hbprior.estimators.pool import Pool
+from hbprior.estimators.prior import Fit, Prior
+from hbprior.messages import InputError, counted, listing, warn
+from hbprior.model.covariance import Matrix, stacked
+from hbprior.model.explain import explain
+from hbprior.model.summary import Summary
+from hbprior.store import archive
+from hbprior.terms.inputs import (
     Features,
     as_column,
     as_pandas,
@@ -23,15 +32,6 @@ from hbprior.data.features import (
     take,
     was_converted,
 )
-from hbprior.data.slips import check_classes, check_documents, row_names
-from hbprior.gaussian.covariance import Matrix, stacked
-from hbprior.messages import InputError, counted, listing, warn
-from hbprior.prior import archive
-from hbprior.prior.explain import explain
-from hbprior.prior.fixed import RidgePrior
-from hbprior.prior.pool import Pool
-from hbprior.prior.prior import Fit, Prior
-from hbprior.prior.summary import Summary
 
 MOST_CLASSES = 1000
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hbprior.data.features import Features, chunks, take
+from hbprior.estimators.prior import Fit
 from hbprior.messages import InputError
-from hbprior.prior.prior import Fit
+from hbprior.terms.inputs import Features, chunks, take
 
 UNCERTAINTY = "(uncertainty)"
 OTHERS = "(all others)"

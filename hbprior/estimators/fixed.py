@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from hbprior.data.table import TableEncoding
 from hbprior.data.tasks import Schema
-from hbprior.gaussian.covariance import Covariance, Dense, Diagonal, LowRank, correlations
-from hbprior.gaussian.distributions import Gaussian, Mixture
-from hbprior.gaussian.rules import Averaged, PlugIn, Rule
+from hbprior.estimators.prior import Origin, Prior
 from hbprior.messages import InputError
-from hbprior.prior.prior import Origin, Prior
+from hbprior.model.covariance import Covariance, Dense, Diagonal, LowRank, correlations
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.rules import Averaged, PlugIn, Rule
+from hbprior.terms.columns import TableEncoding
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,8 +14,8 @@ import numpy as np
 from safetensors.numpy import load
 from scipy import sparse
 
-from hbprior.data.tokenizer import open_tokenizer
 from hbprior.messages import InputError
+from hbprior.terms.text.tokenizer import open_tokenizer
 
 
 class WordVectors:

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hbprior.gaussian import logistic, posterior
-from hbprior.gaussian.covariance import Matrix, as_dense
-from hbprior.gaussian.distributions import Gaussian
-from hbprior.gaussian.runtime import compiled, pad, padded_size
+from hbprior.model.covariance import Matrix, as_dense
+from hbprior.model.distributions import Gaussian
+from hbprior.solve import objective, posterior
+from hbprior.solve.runtime import compiled, pad, padded_size
 
 _CELLS_IN_A_BATCH = 1_000_000
 _NEGLIGIBLE_ROWS = 4096
@@ -71,7 +71,7 @@ def fit_many(
     for batch in batches(rows, y, members):
         whitened = prior.covariance.whiten(batch.rows.reshape(-1, rows.shape[1]))
         designs, bases = reduce_rows(whitened.reshape(*batch.y.shape, -1))
-        problems = logistic.Problem(designs, batch.rows @ prior.mean, batch.y, batch.weight)
+        problems = objective.Problem(designs, batch.rows @ prior.mean, batch.y, batch.weight)
         z, done = _map_estimates(problems)
         z = z if bases is None else np.einsum("tkm,tm->tk", bases, z)
         real = len(batch.tasks)
@@ -81,7 +81,7 @@ def fit_many(
 
 
 @compiled
-def _map_estimates(problems: logistic.Problem) -> tuple[Array, Array]:
+def _map_estimates(problems: objective.Problem) -> tuple[Array, Array]:
     start = jnp.zeros(problems.design.shape[2])
-    found = jax.vmap(lambda problem: logistic.map_estimate(problem, start, 1e-10))(problems)
+    found = jax.vmap(lambda problem: objective.map_estimate(problem, start, 1e-10))(problems)
     return found.point, found.converged

@@ -13,10 +13,10 @@ from jax import Array
 from jax.scipy.sparse.linalg import cg
 from scipy import sparse
 
-from hbprior.gaussian.covariance import Matrix, as_dense, mostly_filled
-from hbprior.gaussian.logistic import log_loss, slope_and_curvature
-from hbprior.gaussian.newton import Minimum, minimise
-from hbprior.gaussian.runtime import Values, compiled, pad, padded_size
+from hbprior.model.covariance import Matrix, as_dense, mostly_filled
+from hbprior.solve.newton import Minimum, minimise
+from hbprior.solve.objective import log_loss, slope_and_curvature
+from hbprior.solve.runtime import Values, compiled, pad, padded_size
 
 
 class Design(NamedTuple):

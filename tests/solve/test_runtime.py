@@ -8,14 +8,14 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import hbprior
-from hbprior.gaussian import logistic, newton, posterior
-from hbprior.gaussian.runtime import compiled
+from hbprior.solve import newton, objective, posterior
+from hbprior.solve.runtime import compiled
 
 
 def test_every_label_count_to_100_compiles_at_most_8_times(monkeypatch):
     traces = []
     monkeypatch.setattr(
-        posterior, "_laplace", compiled(lambda *each: traces.append(1) or logistic.laplace(*each))
+        posterior, "_laplace", compiled(lambda *each: traces.append(1) or objective.laplace(*each))
     )
     X, model = np.random.default_rng(0).normal(size=(100, 400)), hbprior.PriorClassifier()
     for size in range(2, 101):
@@ -35,11 +35,11 @@ def test_the_callers_jax_stays_float32_on_the_same_arrays():
 
 def test_a_solve_cut_short_says_so(monkeypatch):
     monkeypatch.setattr(
-        logistic,
+        objective,
         "minimise",
         lambda *each, **options: newton.minimise(*each, **options, max_steps=1),
     )
-    monkeypatch.setattr(posterior, "_laplace", compiled(lambda *each: logistic.laplace(*each)))
+    monkeypatch.setattr(posterior, "_laplace", compiled(lambda *each: objective.laplace(*each)))
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model = hbprior.PriorClassifier().fit([[5.0], [-4.0]], [1, 0])
     assert not model.converged_

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from hbprior.gaussian.newton import Minimum, minimise, solve_positive
-from hbprior.gaussian.runtime import Values
+from hbprior.solve.newton import Minimum, minimise, solve_positive
+from hbprior.solve.runtime import Values
 
 
 class Problem(NamedTuple):

@@ -15,9 +15,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from hbprior.data.encoding import Encoding, with_intercept
-from hbprior.data.features import Features, as_documents, as_features, as_pandas, is_text
-from hbprior.gaussian.covariance import Matrix
 from hbprior.messages import InputError, listing
+from hbprior.model.covariance import Matrix
+from hbprior.terms.inputs import Features, as_documents, as_features, as_pandas, is_text
 
 _LONGEST_WORD = 40
 _ASCII_WORD = regex.compile(r"[a-z]{2,}")

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from hbprior.gaussian.covariance import Covariance, Diagonal
+from hbprior.model.covariance import Covariance, Diagonal
 
 
 @dataclass(frozen=True, eq=False)

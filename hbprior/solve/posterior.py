@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, special
 
-from hbprior.gaussian import logistic, matrix_free
-from hbprior.gaussian.covariance import Matrix, as_dense, mostly_filled, squared_lengths
-from hbprior.gaussian.distributions import Gaussian, Mixture
-from hbprior.gaussian.runtime import compiled, pad, padded_size
+from hbprior.model.covariance import Matrix, as_dense, mostly_filled, squared_lengths
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.solve import matrix_free, objective
+from hbprior.solve.runtime import compiled, pad, padded_size
 
 _ALARMING_BAYES_FACTOR = 5
 _LARGEST_HESSIAN = 1024
 _LARGEST_DENSE_DESIGN = 50_000_000
 _SKETCH_RANK = 64
 
-_laplace = compiled(logistic.laplace)
+_laplace = compiled(objective.laplace)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +159,7 @@ def _fit_directly(
     rows = padded_size(height)
     columns = min(rows, padded_size(subspace.width if subspace.basis is not None else size))
     labels = (pad(np.asarray(part, dtype=float), rows) for part in (offset, y, weight))
-    found = _laplace(logistic.Problem(pad(design, rows, columns), *labels), np.zeros(columns))
+    found = _laplace(objective.Problem(pad(design, rows, columns), *labels), np.zeros(columns))
     z = np.column_stack([found.mode, found.mode + found.skew])[:size]
     weights = prior.mean[:, None] + prior.covariance.colour(subspace.lift(z))
     explained = np.eye(size) - found.covariance[:size, :size]

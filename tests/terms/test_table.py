@@ -5,7 +5,7 @@ from scipy import sparse
 
 import hbprior
 from hbprior import HbpriorWarning, InputError
-from hbprior.data.table import TableEncoding
+from hbprior.terms.columns import TableEncoding
 from tests.simulated import learn, logistic_tasks, meetings
 
 

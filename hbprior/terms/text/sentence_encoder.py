@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hbprior.data.tokenizer import open_tokenizer
 from hbprior.messages import InputError, MissingExtraError, logger, track
+from hbprior.terms.text.tokenizer import open_tokenizer
 
 _PROBE = "A rocket carried the crew to the moon, and the bank declined my card."
 _BATCH = 16

@@ -11,11 +11,11 @@ import pandas as pd
 from scipy import sparse
 
 from hbprior.data.encoding import INTERCEPT, Encoding, with_intercept
-from hbprior.data.features import Features, as_features, is_text, named_by_position, was_converted
-from hbprior.data.ranges import Ranges
-from hbprior.data.spelling import folded
-from hbprior.gaussian.covariance import Matrix, scale_columns
 from hbprior.messages import InputError, listing, warn
+from hbprior.model.covariance import Matrix, scale_columns
+from hbprior.spelling import folded
+from hbprior.terms.inputs import Features, as_features, is_text, named_by_position, was_converted
+from hbprior.terms.ranges import Ranges
 
 MOST_CATEGORIES = 100
 _LARGEST_VALUE = 1e100

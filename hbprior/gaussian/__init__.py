@@ -1,1 +1,0 @@
-"""Gaussians over weights, and logistic regression under them."""

@@ -1,1 +1,0 @@
-"""The Prior interface, the classifier, and the file format."""

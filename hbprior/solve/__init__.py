@@ -1,0 +1,1 @@
+"""The jitted MAP objective, Newton and Laplace, for one task or a batch."""

@@ -1,0 +1,1 @@
+"""The file format. See docs/file-format.md."""

@@ -1,0 +1,1 @@
+"""What the terms of text share: words, stems and vectors."""
