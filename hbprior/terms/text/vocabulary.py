@@ -4,7 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property
+from importlib.resources import files
 from itertools import count, pairwise
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,12 +13,12 @@ import numpy as np
 import pandas as pd
 import regex
 from scipy import sparse
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from hbprior.data.encoding import Encoding, with_intercept
 from hbprior.messages import InputError, listing
 from hbprior.model.covariance import Matrix
 from hbprior.terms.inputs import Features, as_documents, as_features, as_pandas, is_text
+from hbprior.terms.text.stemmer import stem
 
 _LONGEST_WORD = 40
 _ASCII_WORD = regex.compile(r"[a-z]{2,}")
@@ -26,8 +27,8 @@ _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]+"
 )
-_CONTRACTION_PIECES = {"ll", "ve", "don", "doesn", "didn", "isn", "aren", "wasn", "wouldn"}
-STOP_WORDS = ENGLISH_STOP_WORDS | _CONTRACTION_PIECES
+# The Glasgow Information Retrieval Group's list, and pieces of contractions.
+STOP_WORDS = frozenset(files(__package__).joinpath("stop_words.txt").read_text("utf-8").split())
 
 
 def words_in(document: str) -> list[str]:
@@ -43,18 +44,6 @@ def phrases_in(document: str) -> list[str]:
     """Words and adjacent pairs, so that "not good" differs from "good"."""
     words = [word for word in words_in(document) if len(word) <= _LONGEST_WORD]
     return words + [f"{first} {second}" for first, second in pairwise(words)]
-
-
-@cache
-def _stemmer() -> Any:
-    from nltk.stem import PorterStemmer  # slow to import, and tables never need it
-
-    return PorterStemmer()
-
-
-@lru_cache(maxsize=500_000)
-def stem(word: str) -> str:
-    return _stemmer().stem(word, to_lowercase=False)
 
 
 class Bag(NamedTuple):
