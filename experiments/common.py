@@ -14,8 +14,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 
-from hbprior.files.output import replacing
 from hbprior.model.summary import shown
+from hbprior.store.replacing import replacing
 from hbprior.terms.text.sentence_encoder import SentenceEncoder, sentence_encoder
 
 RESULTS = Path(__file__).parent / "results"

@@ -15,6 +15,7 @@ from hbprior.data.tasks import Tasks, gather_tasks
 from hbprior.evaluation.curves import learning_curves, paired_tests
 from hbprior.evaluation.episodes import capacities, choose_sizes, draw_trial
 from hbprior.evaluation.scoring import measure, prior_logits
+from hbprior.model.belief import Fixed
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.report import figures
 from hbprior.report.style import panels
@@ -29,10 +30,10 @@ def transfer(tasks: Tasks, source: np.ndarray | None = None) -> pd.DataFrame:
     targets, scores = np.flatnonzero(is_new if source is None else is_new & ~source), []
     for target in targets:
         old = np.flatnonzero(np.arange(len(tasks)) != target if source is None else source)
-        prior = Ensemble()._learn(tasks.subset(old), rng, None)
+        prior = Ensemble().learn(tasks.subset(old), rng, None)
         standard = Mixture.of(Gaussian.diagonal(np.ones(len(prior.feature_names) + 1)))
         trial = draw_trial(tasks, target, max(sizes), -(-EPISODES // len(targets)), rng)
-        for name, each in {"prior": prior, "alone": replace(prior, mixture=standard)}.items():
+        for name, each in {"prior": prior, "alone": replace(prior, belief=Fixed(standard))}.items():
             logits = prior_logits(each, tasks, trial, sizes)
             scores.append(measure(tasks, [trial], sizes, [logits]).assign(model=name))
     return pd.concat(scores)

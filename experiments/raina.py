@@ -14,10 +14,11 @@ from joblib import Parallel, delayed
 from sklearn.datasets import load_digits
 
 from experiments.common import RESULTS, corpus, paired, peak_gb, publish, run
-from hbprior import PairCovariance, Prior
+from hbprior import PairCovariance
 from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
+from hbprior.estimators.prior import Prior
+from hbprior.methods.pair_covariance.algorithm_1 import Sampling
 from hbprior.methods.pair_covariance.cooccurrence import most_frequent
-from hbprior.methods.pair_covariance.prior import PairPrior
 from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
 from hbprior.methods.pair_covariance.study import Study
 from hbprior.report.style import BLUE, GREEN, GREY, RED, panels
@@ -52,10 +53,10 @@ def errors(
     prior: Prior, X: pd.Series | np.ndarray, y: np.ndarray, sizes: tuple[int, ...] = SIZES
 ) -> pd.DataFrame:
     """Balanced training sets, the same for every prior, each tested on all other rows."""
-    rows, rng, lines = prior.encoding.encode(X), np.random.default_rng(0), []
+    rows, rng, lines = prior.layout.encode(X), np.random.default_rng(0), []
     for size in sizes:
         draws = [draw_labels(y, size, rng, 0.5) for _ in range(DRAWS)]
-        weights, _ = fit_many(prior._mixture(np.full(2, size / 2)).components[0], rows, y, draws)
+        weights, _ = fit_many(prior.mixture(np.full(2, size / 2)).components[0], rows, y, draws)
         wrong = np.heaviside((1 - 2 * y) * (rows @ weights.T).T, 0.5)
         lines.append(
             (
@@ -66,19 +67,25 @@ def errors(
     return pd.DataFrame(lines, columns=["labels", "error"])
 
 
+def made_isotropic(prior: Prior, scales: np.ndarray) -> Prior:
+    root = np.eye(len(prior.layout.feature_names))
+    return replace(prior, belief=replace(prior.belief, root=root, scales=scales))
+
+
 def three_priors(
     method: PairCovariance, old: Tasks, rng: np.random.Generator
-) -> tuple[dict[str, PairPrior], Study]:
-    study, encoding = method._fixed_study(old)
+) -> tuple[dict[str, Prior], Study]:
+    learner = method.learner(old)
+    study, only_variances = learner.study, learner.sampling._replace(n_pairs=0)
     full, diagonal = (
-        replace(method, diagonal=constrained)._for_one_vocabulary(study, encoding, rng, None)[0]
-        for constrained in (False, True)
+        Prior.of(each.for_one_vocabulary(rng, None)[0])
+        for each in (learner, replace(learner, sampling=only_variances))
     )
-    size, held_out = len(encoding.names), []
+    size, held_out = len(full.feature_names), []
     for task in range(len(old)):
         (presence, y), own = study.documents(task), study.class_words(task, size)
         held_out.append(HeldOut(presence[:, own], y, np.eye(len(own))))
-    isotropic = replace(full, root=np.eye(size), scales=search_scales(held_out, rng))
+    isotropic = made_isotropic(full, search_scales(held_out, rng))
     return dict(zip(LOOKS, (full, diagonal, isotropic), strict=True)), study
 
 
@@ -90,7 +97,8 @@ def hold_out(tasks: Tasks, target: int, kind: str) -> pd.DataFrame:
         table_1(method, study, rng)
         figure_1k(priors["SDP"], X, y)
     found = [
-        errors(prior, X, y).assign(prior=name, q=prior.scales) for name, prior in priors.items()
+        errors(prior, X, y).assign(prior=name, q=prior.belief.scales)
+        for name, prior in priors.items()
     ]
     return pd.concat(found).assign(task=tasks.names[target], vocabulary=kind)
 
@@ -150,7 +158,7 @@ def figure_1(scores: pd.DataFrame) -> None:
 def table_1(method: PairCovariance, study: Study, rng: np.random.Generator) -> None:
     words = np.array(method.vocabulary)
     auxiliary = {task: study.class_words(task, 400) for task in range(len(study.tasks))}
-    i, j, values = method._estimate(study, np.arange(len(words)), auxiliary, method.n_pairs, rng)
+    i, j, values = study.estimate(np.arange(len(words)), auxiliary, Sampling(), rng)
     pairs = pd.DataFrame({"word": words[i], "other": words[j], "covariance": values})[i != j]
     publish(
         "raina-table-1",
@@ -158,9 +166,9 @@ def table_1(method: PairCovariance, study: Study, rng: np.random.Generator) -> N
     )
 
 
-def figure_1k(prior: PairPrior, X: pd.Series, y: np.ndarray) -> None:
+def figure_1k(prior: Prior, X: pd.Series, y: np.ndarray) -> None:
     """Σ among each class's 50 words of highest weighted pointwise mutual information."""
-    presence, chosen = prior.encoding.encode(X)[:, :-1], []
+    presence, chosen = prior.layout.encode(X)[:, prior.layout.is_slope], []
     for label in (0, 1):
         joint = (presence[y == label].sum(axis=0) / len(y)).clip(1e-12)
         wpmi = joint * np.log2(joint / presence.mean(axis=0) / (y == label).mean())
@@ -185,12 +193,10 @@ def dmoz() -> None:
 
     def score(domain: str, pages: pd.DataFrame) -> list[pd.DataFrame]:
         X, y = pages["text"], pd.factorize(pages["label"])[0]
-        full = PairCovariance(vocabulary=vocabulary_of(X, y, FREQUENT), scale=q["SDP"])._learn(
+        full = PairCovariance(vocabulary=vocabulary_of(X, y, FREQUENT), scale=q["SDP"]).learn(
             old, np.random.default_rng(0), None
         )
-        isotropic = replace(
-            full, root=np.eye(len(full.root)), scales=np.full(len(SIZES), q["isotropic"])
-        )
+        isotropic = made_isotropic(full, np.full(len(SIZES), q["isotropic"]))
         priors = {"SDP": full, "isotropic": isotropic}
         return [
             errors(prior, X, y, (10,)).assign(prior=name, domain=domain)

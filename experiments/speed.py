@@ -28,11 +28,12 @@ from experiments.common import (
     topics,
 )
 from hbprior.data.tasks import gather_tasks
-from hbprior.methods.pair_covariance import joint_problem
+from hbprior.methods.pair_covariance import equation_4
+from hbprior.methods.pair_covariance.algorithm_1 import Sampling
 from hbprior.methods.pair_covariance.study import Study
 from hbprior.model.distributions import Gaussian
 from hbprior.solve.batch import fit_many
-from hbprior.terms.columns import TableEncoding
+from hbprior.terms.table_layout import learn_layout
 
 Line = tuple[str, float, str | None, float | None]
 
@@ -55,7 +56,7 @@ def core() -> None:
     peer = seconds(lambda: logistic_regression(1).fit(X, y), 500)
 
     tasks = gather_tasks(*table("speeddating"))
-    rows = TableEncoding.learn(tasks.X).encode(tasks.X)
+    rows = learn_layout(tasks.X).encode(tasks.X)
     standard = Gaussian.diagonal(np.ones(rows.shape[1]))
     first_batch, batch = (
         seconds(lambda: fit_many(standard, rows, tasks.y, tasks.members), n) for n in (1, 20)
@@ -80,14 +81,14 @@ def core() -> None:
 def pair_covariance() -> None:
     rows = paired(topics("newsgroups"))
     tasks = gather_tasks(rows["text"], rows["label"], rows["task"])
-    method, rng = hbprior.PairCovariance(), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     study = Study.of_text(tasks, None)
     target, auxiliary = (
         study.frequent_words(0, 400),
         {task: study.class_words(task, 400) for task in range(1, 10)},
     )
-    found = method._estimate(study, target, auxiliary, 15_000, rng)
-    algorithm_1 = seconds(lambda: method._estimate(study, target, auxiliary, 15_000, rng), 3)
+    found = study.estimate(target, auxiliary, Sampling(), rng)
+    algorithm_1 = seconds(lambda: study.estimate(target, auxiliary, Sampling(), rng), 3)
     presence, y = study.documents(1)
     presence = presence[:, auxiliary[1]].toarray()
 
@@ -97,8 +98,8 @@ def pair_covariance() -> None:
 
     loop = seconds(lambda: [one_fit() for _ in range(1000)]) / 1000 * 16 * len(found.values)
     features = study.features(target, as_target=0)
-    _, value = joint_problem.solve([(features, found)], 1.0)
-    solving, theirs = seconds(lambda: joint_problem.solve([(features, found)], 1.0), 3), []
+    _, value = equation_4.solve([(features, found)], 1.0)
+    solving, theirs = seconds(lambda: equation_4.solve([(features, found)], 1.0), 3), []
     peer = seconds(
         lambda: theirs.append(oracles.joint_objective_by_cvxpy(features, found, 1.0, solver="SCS"))
     )
@@ -144,7 +145,7 @@ def empirical_bayes() -> None:
     first, warm = (
         seconds(lambda: hbprior.learn_prior(X, y, task=task), repeats) for repeats in (1, 3)
     )
-    rows = TableEncoding.learn(X).encode(X)
+    rows = learn_layout(X).encode(X)
     peer = seconds(lambda: next(mixed_models(rows, y.to_numpy(), task.to_numpy())))
     (small, _), (large, peak) = apart(_many_tasks, 1000), apart(_many_tasks, 10_000)
     lines = [
@@ -229,8 +230,8 @@ def commands() -> None:
             (
                 "hbprior predict, s",
                 _command(f"predict {model} {new}")[0],
-                "importing scikit-learn and pandas",
-                imports,
+                "importing pandas",
+                seconds(lambda: subprocess.run([*baseline[:2], "import pandas"], check=True), 5),
             ),
         ]
         taken, peak = apart(_command, f"predict {model} {million} -o {output}")

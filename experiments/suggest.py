@@ -12,7 +12,9 @@ from experiments.text_protocol import folds
 from hbprior import Blocks, EmpiricalBayes, Prior, suggest
 from hbprior.data.tasks import gather_tasks
 from hbprior.evaluation.scoring import metrics
-from hbprior.terms.inputs import Features, take
+from hbprior.model.fitted import Labelled
+from hbprior.model.rows import Features, take
+from hbprior.solve.single import fit
 
 BUDGET = 10
 REPEATS = 8
@@ -23,11 +25,10 @@ def compare(
 ) -> Iterator[dict]:
     """Each repeat offers a random 70% of the pool, so that `suggest` varies too."""
     prior, rng = prior.adapt(pool), np.random.default_rng(0)
-    rows, test_rows = prior.encoding.encode(pool), prior.encoding.encode(test)
+    rows, test_rows = prior.layout.encode(pool), prior.layout.encode(test)
 
     def logits(chosen: list[int], at: np.ndarray) -> np.ndarray:
-        fit = prior._fit(rows[chosen], pool_y[chosen], np.ones(len(chosen)))
-        return fit.rule.logits(fit.posterior, at)[:, 0]
+        return fit(prior, Labelled.of(rows[chosen], pool_y[chosen])).scores(at)[:, 0]
 
     for _ in range(REPEATS):
         offered = rng.permutation(len(pool_y))[: int(0.7 * len(pool_y))]
@@ -47,7 +48,7 @@ def compare(
 
 def on_text(corpus: str) -> Iterator[dict]:
     for old, targets in folds(corpus, 0):
-        prior = Blocks()._learn(old, np.random.default_rng(0), None)
+        prior = Blocks().learn(old, np.random.default_rng(0), None)
         for it in targets:
             data = corpus if it.variant == "balanced" else f"rare {corpus}"
             for line in compare(prior, it.pool, it.pool_y, it.test, it.test_y):
@@ -57,7 +58,7 @@ def on_text(corpus: str) -> Iterator[dict]:
 def on_table(name: str) -> Iterator[dict]:
     tasks, rng = gather_tasks(*table(name)), np.random.default_rng(0)
     for held_out in np.array_split(rng.permutation(len(tasks)), 5):
-        prior = EmpiricalBayes()._learn(
+        prior = EmpiricalBayes().learn(
             tasks.subset(np.setdiff1d(range(len(tasks)), held_out)), rng, None
         )
         for task in held_out:

@@ -27,8 +27,12 @@ from hbprior.data.tasks import Tasks, gather_tasks
 from hbprior.evaluation.curves import calibration, calibration_error, learning_curves, paired_tests
 from hbprior.evaluation.episodes import Trial, draw_folds
 from hbprior.evaluation.scoring import Scores, best_settings, score_priors
+from hbprior.model.belief import Fixed
 from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.terms.columns import TableEncoding
+from hbprior.model.fitted import Labelled
+from hbprior.model.layout import Layout
+from hbprior.solve.single import fit
+from hbprior.terms.table_layout import learn_layout
 
 OURS, PEERS = "empirical Bayes", ["alone", "pooled", "shrunk", "GPBoost"]
 SIZES = (2, 8)
@@ -60,13 +64,13 @@ def mixed_models(rows: np.ndarray, y: np.ndarray, task: np.ndarray) -> Iterator[
 
 def score_fold(tasks: Tasks, old: np.ndarray, trials: list[Trial]) -> Scores:
     known, rng = tasks.subset(old), np.random.default_rng(0)
-    ensemble = Ensemble()._learn(known, rng, None)
-    mixed = mixed_models(ensemble.encoding.encode(known.X), known.y, known.index)
+    ensemble = Ensemble().learn(known, rng, None)
+    mixed = mixed_models(ensemble.layout.encode(known.X), known.y, known.index)
     settings = {
-        f"GPBoost {number}": replace(ensemble, mixture=Mixture.of(gaussian), averaged=averaged)
+        f"GPBoost {number}": replace(ensemble, belief=Fixed(Mixture.of(gaussian), averaged))
         for number, (gaussian, averaged) in enumerate(product(mixed, (True, False)))
     }
-    priors = {OURS: EmpiricalBayes()._learn(known, rng, None), "ensemble": ensemble, **settings}
+    priors = {OURS: EmpiricalBayes().learn(known, rng, None), "ensemble": ensemble, **settings}
     scores, bins = score_priors(tasks, old, trials, priors, SIZES)
     for number, name in enumerate(settings):
         scores.loc[scores["model"] == name, ["model", "setting"]] = "GPBoost", number
@@ -124,17 +128,17 @@ def guard() -> None:
     for name, data in {"heart": table("heart"), **simulated}.items():
         tasks, rng, scores, warned = gather_tasks(*data), np.random.default_rng(0), [], []
         for old, trials in draw_folds(tasks, 32, 7, 400, rng):
-            prior = EmpiricalBayes()._learn(tasks.subset(old), rng, None)
-            rows = prior.encoding.encode(tasks.X)
+            prior = EmpiricalBayes().learn(tasks.subset(old), rng, None)
+            rows = prior.layout.encode(tasks.X)
             flipped = replace(tasks, y=np.where(np.isin(tasks.index, old), tasks.y, 1 - tasks.y))
             scores.append(score_priors(flipped, old, trials, {OURS: prior}, [32]).tasks)
             for first in (
                 tasks.members[trial.task][train[:16]] for trial in trials for train in trial.train
             ):
                 fits = (
-                    prior._fit(rows[first], y[first], np.ones(16)) for y in (flipped.y, tasks.y)
+                    fit(prior, Labelled.of(rows[first], y[first])) for y in (flipped.y, tasks.y)
                 )
-                warned.append([fit.posterior.contradicts_prior for fit in fits])
+                warned.append([each.posterior.contradicts_prior for each in fits])
         losses = best_settings(pd.concat(scores)).groupby("model")["log_loss"].mean()
         lines.append(
             (
@@ -165,11 +169,11 @@ def ranges() -> None:
         amounts, fold = [name for name in X if X[name].nunique() > 10], pd.factorize(task)[0] % 5
         false, true = [], []
         for held in np.unique(fold):
-            encoding = TableEncoding.learn(X[fold != held])
+            layout = learn_layout(X[fold != held])
             for _, rows in X[fold == held].groupby(task):
-                false.append(_warns_of_range(encoding, rows))
+                false.append(_warns_of_range(layout, rows))
                 true += [
-                    _warns_of_range(encoding, rows.assign(**{name: rows[name] * 100}))
+                    _warns_of_range(layout, rows.assign(**{name: rows[name] * 100}))
                     for name in amounts
                     if rows[name].abs().sum()
                 ]
@@ -178,9 +182,9 @@ def ranges() -> None:
     publish("ranges", pd.concat([found, found.sum().to_frame().T.assign(table="all")]))
 
 
-def _warns_of_range(encoding: TableEncoding, rows: pd.DataFrame) -> bool:
+def _warns_of_range(layout: Layout, rows: pd.DataFrame) -> bool:
     with warnings.catch_warnings(record=True, action="always") as caught:
-        encoding.accept(rows)
+        layout.accept(rows)
     return any("far outside" in str(each.message) for each in caught)
 
 

@@ -47,15 +47,16 @@ def score_fold(corpus: str, old: Tasks, targets: list[protocol.Target]) -> pd.Da
         minilm()
         methods |= {BOTH: Blocks(encoder=MINILM), "pair covariance": PairCovariance()}
     priors = {
-        name: each._learn(old, np.random.default_rng(0), None) for name, each in methods.items()
+        name: each.learn(old, np.random.default_rng(0), None) for name, each in methods.items()
     }
     if corpus in UNSEEN_BY_ENGLISH:
         priors["english"] = english_prior()
     if corpus == "reviews":
         scores = protocol.with_pooling(old, targets)
     else:
-        start = untuned(priors["blocks"].encoding.block_names, shared=False)
-        priors["blocks, no old tasks"] = replace(priors["blocks"], **start._asdict())
+        start = untuned((blocks := priors["blocks"]).layout, shared=False)
+        belief = replace(blocks.belief, **start._asdict())
+        priors["blocks, no old tasks"] = replace(blocks, belief=belief)
         scores = [line for target in targets for line in protocol.with_peers(target)]
     for target in targets:
         for name, prior in priors.items():

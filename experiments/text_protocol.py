@@ -12,12 +12,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.semi_supervised import LabelSpreading
 
 from experiments.common import logistic_regression, paired, sentence_vectors, topics
-from hbprior import Prior
 from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
 from hbprior.evaluation.scoring import metrics
-from hbprior.methods.blocks.prior import BlockPrior
-from hbprior.methods.blocks.views import Encoders
-from hbprior.model.covariance import Matrix
+from hbprior.model.fitted import Labelled
+from hbprior.model.matrices import Matrix
+from hbprior.model.prior import Prior
+from hbprior.solve.single import fit
+from hbprior.terms.text.reader import Encoders, Text
 
 DRAWS = 10
 STRENGTHS = (1, 10, 100, 1000)
@@ -82,7 +83,7 @@ def variants(name: str, X: pd.Series, y: np.ndarray, rng: np.random.Generator) -
 
 def with_prior(model: str, prior: Prior, target: Target) -> list[dict]:
     prior = prior.adapt(target.pool)
-    pool, test = prior.encoding.encode(target.pool), prior.encoding.encode(target.test)
+    pool, test = prior.layout.encode(target.pool), prior.layout.encode(target.test)
     return [
         target.scored(
             model, size, [_logits(prior, pool[each], target.pool_y[each], test) for each in draws]
@@ -91,16 +92,16 @@ def with_prior(model: str, prior: Prior, target: Target) -> list[dict]:
     ]
 
 
-def with_small_pool(model: str, prior: BlockPrior, target: Target, unlabelled: int) -> list[dict]:
+def with_small_pool(model: str, prior: Prior, target: Target, unlabelled: int) -> list[dict]:
     """The prior sees only the labelled documents and `unlabelled` others."""
-    pool, test = prior.encoding.read(target.pool), prior.encoding.read(target.test)
+    pool, test = prior.layout.reader.read(target.pool), prior.layout.reader.read(target.test)
     rng, scores = np.random.default_rng(0), []
     for size, draws in target.train.items():
         logits = []
         for train in draws:
             others = rng.permutation(np.setdiff1d(range(len(target.pool)), train))[:unlabelled]
             adapted = prior.adapt(target.pool.iloc[[*train, *others]])
-            rows = adapted.encoding.rows
+            rows = adapted.layout.encode_read
             logits.append(
                 _logits(adapted, rows(pool.take(train)), target.pool_y[train], rows(test))
             )
@@ -109,15 +110,14 @@ def with_small_pool(model: str, prior: BlockPrior, target: Target, unlabelled: i
 
 
 def _logits(prior: Prior, rows: Matrix, y: np.ndarray, test: Matrix) -> np.ndarray:
-    fit = prior._fit(rows, y, np.ones(len(y)))
-    return fit.rule.logits(fit.posterior, test)[:, 0]
+    return fit(prior, Labelled.of(rows, y)).scores(test)[:, 0]
 
 
 def with_peers(target: Target) -> list[dict]:
     tfidf = TfidfVectorizer(sublinear_tf=True, stop_words="english").fit(target.pool)
     views = {
         "TF-IDF": tfidf.transform,
-        "static vectors": lambda texts: Encoders.named(None).read(texts).vectors[0],
+        "static vectors": lambda texts: Text(encoders=Encoders.named(None)).read(texts).vectors[0],
         "MiniLM": sentence_vectors,
     }
     scores = []
@@ -130,7 +130,7 @@ def with_peers(target: Target) -> list[dict]:
                 logistic_regression(strength).fit(pool[each], target.pool_y[each]) for each in draws
             )
             scores.append(
-                target.scored(model, size, [fit.decision_function(test) for fit in fits], setting)
+                target.scored(model, size, [it.decision_function(test) for it in fits], setting)
             )
     for (size, draws), (setting, options) in product(target.train.items(), enumerate(SPREADING)):
         logits = [_spread(pool, target.pool_y, each, test, options) for each in draws]
@@ -150,9 +150,9 @@ def _spread(
 def with_pooling(old: Tasks, targets: list[Target]) -> list[dict]:
     tfidf, scores = TfidfVectorizer(sublinear_tf=True).fit(old.X), []
     for setting, strength in enumerate((1, 3, 10, 30)):
-        fit = logistic_regression(strength).fit(tfidf.transform(old.X), old.y)
+        pooled = logistic_regression(strength).fit(tfidf.transform(old.X), old.y)
         for target in targets:
-            logits = fit.decision_function(tfidf.transform(target.test))
+            logits = pooled.decision_function(tfidf.transform(target.test))
             scores += [target.scored("pooled", size, [logits], setting) for size in target.train]
     return scores
 

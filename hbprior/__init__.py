@@ -6,36 +6,37 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hbprior.data.simulate import simulate_meetings
     from hbprior.estimators.classifier import PriorClassifier
-    from hbprior.estimators.fixed import GaussianPrior
-    from hbprior.estimators.prior import Prior
+    from hbprior.estimators.gaussian_prior import GaussianPrior
+    from hbprior.estimators.learning import learn_prior
+    from hbprior.estimators.loading import load
+    from hbprior.estimators.prior import Prior, english_prior
     from hbprior.estimators.suggest import suggest
     from hbprior.evaluation.evaluate import Evaluation, evaluate
     from hbprior.files.reading import read_rows, read_tasks
     from hbprior.files.sheet import FileFormat
     from hbprior.messages import HbpriorWarning, InputError
-    from hbprior.methods.blocks import Blocks, english_prior
-    from hbprior.methods.catalogue import learn_prior, load
-    from hbprior.methods.empirical_bayes import EmpiricalBayes
+    from hbprior.methods.blocks.method import Blocks
+    from hbprior.methods.empirical_bayes.method import EmpiricalBayes
     from hbprior.methods.ensemble import Ensemble
-    from hbprior.methods.pair_covariance import PairCovariance
+    from hbprior.methods.pair_covariance.method import PairCovariance
 
 # Imported on first use, so that `hbprior --help` does not wait for JAX.
 _HOMES = {
-    "Blocks": "methods.blocks",
-    "EmpiricalBayes": "methods.empirical_bayes",
+    "Blocks": "methods.blocks.method",
+    "EmpiricalBayes": "methods.empirical_bayes.method",
     "Ensemble": "methods.ensemble",
     "Evaluation": "evaluation.evaluate",
     "FileFormat": "files.sheet",
-    "GaussianPrior": "estimators.fixed",
+    "GaussianPrior": "estimators.gaussian_prior",
     "HbpriorWarning": "messages",
     "InputError": "messages",
-    "PairCovariance": "methods.pair_covariance",
+    "PairCovariance": "methods.pair_covariance.method",
     "Prior": "estimators.prior",
     "PriorClassifier": "estimators.classifier",
-    "english_prior": "methods.blocks",
+    "english_prior": "estimators.prior",
     "evaluate": "evaluation.evaluate",
-    "learn_prior": "methods.catalogue",
-    "load": "methods.catalogue",
+    "learn_prior": "estimators.learning",
+    "load": "estimators.loading",
     "read_rows": "files.reading",
     "read_tasks": "files.reading",
     "simulate_meetings": "data.simulate",

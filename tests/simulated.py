@@ -5,6 +5,10 @@ import pandas as pd
 from scipy.special import expit
 
 import hbprior
+from hbprior.model.belief import Fixed
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.prior import Origin, Prior, Schema
+from hbprior.terms.table_layout import plain_layout
 
 TOPICS = {
     "space": "moon rocket orbit planet astronaut launch satellite comet galaxy telescope",
@@ -66,3 +70,9 @@ def logistic_tasks(weights, n_rows, seed=0):
 def learn(data, **options):
     X, y, task = data
     return hbprior.learn_prior(X, y, task=task, **options)
+
+
+def prior_of(mixture, family=YES_NO):
+    """For rows that are encoded already."""
+    layout = plain_layout(len(mixture.mean) - 1)
+    return Prior(layout, family, Fixed(mixture, averaged=True), Schema(True), Origin("test"))

@@ -21,9 +21,15 @@ _ROWS_AT_ONCE = 50_000
 _REASONS = 5
 
 
+def _is_english(name: str) -> bool:
+    return name == "english" and not Path(name).is_file()
+
+
 def _open(name: str) -> Any:
-    is_english = name == "english" and not Path(name).is_file()
-    return hbprior.english_prior() if is_english else hbprior.load(name)
+    """A prior or a fit as plain values, which need neither JAX nor scikit-learn."""
+    from hbprior.store.saving import load
+
+    return hbprior.english_prior() if _is_english(name) else load(name)
 
 
 @flags(file_format=options.file_format)
@@ -49,7 +55,7 @@ def fit(
     from hbprior.files.reading import rows_by_line
 
     check_output(output, [*new, prior])
-    learned = _open(prior)
+    learned = hbprior.english_prior() if _is_english(prior) else hbprior.load(prior)
     if not isinstance(learned, hbprior.Prior):
         raise InputError(f"{prior} is a fitted model. Give --prior the file that `learn` wrote.")
     typed = pd.Series(
@@ -86,9 +92,11 @@ def predict(
     """Write the rows as CSV, with a prediction and each class's probability."""
     import pandas as pd
 
+    from hbprior.model.fitted import Fitted
+
     check_output(output, [model, rows])
     loaded = _open(model)
-    if explain and isinstance(loaded, hbprior.Prior):
+    if explain and not isinstance(loaded, Fitted):
         raise InputError(
             "--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`."
         )
@@ -96,11 +104,13 @@ def predict(
         rows, model=loaded, text=text, label=label, file_format=file_format
     )
 
+    fitted = loaded if isinstance(loaded, Fitted) else Fitted.from_old_tasks_alone(loaded)
+
     def parts() -> Iterator[pd.DataFrame]:
         starts = range(0, len(cells), _ROWS_AT_ONCE)
         for start in track(starts, "Predicting", len(starts)):
             own = slice(start, start + _ROWS_AT_ONCE)
-            added = _predictions(loaded, X.iloc[own], explain)
+            added = _predictions(fitted, X.iloc[own], explain)
             earlier = {name: f"input_{name}" for name in added}
             yield pd.concat(
                 [cells[own].rename(columns=earlier).reset_index(drop=True), added], axis=1
@@ -111,19 +121,17 @@ def predict(
     write_table(parts(), output)
 
 
-def _predictions(model: Any, X: Any, explain: bool) -> "pd.DataFrame":
-    import numpy as np
+def _predictions(fitted: Any, X: Any, with_reasons: bool) -> "pd.DataFrame":
     import pandas as pd
 
-    from hbprior.model.explain import in_words
+    from hbprior.model.explain import explain, in_words
 
-    p = model.predict_proba(X)
-    classes = np.arange(2) if model.classes_ is None else model.classes_
+    p, classes = fitted.apply(fitted.expected, X), fitted.classes
     table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
     table.insert(0, "prediction", classes[p.argmax(axis=1)])
-    if not explain:
+    if not with_reasons:
         return table
-    return table.join(in_words(model.explain(X, top=_REASONS), table["prediction"].to_numpy()))
+    return table.join(in_words(explain(fitted, X, _REASONS), table["prediction"].to_numpy()))
 
 
 @flags(file_format=options.file_format)
@@ -163,5 +171,9 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what a prior or a model has learned."""
-    summary = _open(file).summary()
+    from hbprior.model.describe import fitted_summary, prior_summary
+    from hbprior.model.fitted import Fitted
+
+    loaded = _open(file)
+    summary = fitted_summary(loaded) if isinstance(loaded, Fitted) else prior_summary(loaded)
     show(summary, summary.to_dict if as_json else None)

@@ -125,12 +125,14 @@ def learn(
     jobs: Jobs = None,
 ) -> None:
     """Learn a prior from old tasks."""
+    from hbprior.model.describe import title
+
     check_output(output, [*source.sources, choice.background])
     given = source.read()
     prior = hbprior.learn_prior(**given, method=choice.for_rows(given["X"]), n_jobs=jobs)
     keep_labels(output, source.columns["label"])
     prior.save(output)
-    say(f"Wrote {output}: {prior._title}.")
+    say(f"Wrote {output}: {title(prior)}.")
 
 
 @flags(source=old_input, choice=method_choice)

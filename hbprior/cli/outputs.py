@@ -74,7 +74,8 @@ def _copy_aside(path: Path) -> None:
 
 
 def write_table(parts: Iterable["pd.DataFrame"], output: Path | None) -> None:
-    from hbprior.files.output import replacing, write_csv
+    from hbprior.files.output import write_csv
+    from hbprior.store.replacing import replacing
 
     def write(stream: Any) -> None:
         for number, part in enumerate(parts):

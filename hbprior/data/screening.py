@@ -8,15 +8,16 @@ from scipy import sparse, stats
 
 from hbprior.data.tasks import Tasks
 from hbprior.messages import listing, warn
-from hbprior.model.covariance import Matrix
-from hbprior.terms.columns import TableEncoding
+from hbprior.model.layout import Layout
+from hbprior.model.matrices import Matrix
+from hbprior.terms.columns import COLUMNS
 
 _ID_NAME = re.compile(r"(^|[\W_])(id|index|key)$|^unnamed", re.IGNORECASE)
 _ENOUGH_ROWS = 20
 _SCREENED_ROWS = 20_000
 
 
-def screen(tasks: Tasks, encoding: TableEncoding, rows: Matrix) -> None:
+def screen(tasks: Tasks, layout: Layout, rows: Matrix) -> None:
     if len(tasks.y) < _ENOUGH_ROWS:
         return
     step = -(-len(tasks.y) // _SCREENED_ROWS)
@@ -24,14 +25,15 @@ def screen(tasks: Tasks, encoding: TableEncoding, rows: Matrix) -> None:
         _check_signs(tasks, rows)
     if sparse.issparse(rows):
         return
-    frame = pd.DataFrame(tasks.X, copy=False).set_axis(encoding.inputs, axis=1)
-    if ids := [name for name in encoding.numbers if _looks_like_id(frame[name])]:
+    term, frame = layout[COLUMNS], pd.DataFrame(tasks.X, copy=False)
+    frame = frame if isinstance(tasks.X, pd.DataFrame) else frame.set_axis(term.numbers, axis=1)
+    if ids := [name for name in term.numbers if _looks_like_id(frame[name])]:
         warn(
             f"These columns look like row ids: {listing(ids)}. They are used as features; "
             "drop them (--ignore) if they are not."
         )
     if tasks.schema.shared:
-        columns = zip(encoding.sources, rows[::step].T, strict=False)
+        columns = zip(term.sources, rows[::step, layout.slices[COLUMNS]].T, strict=True)
         leaks = {name: None for name, column in columns if _gives_away(column, tasks.y[::step])}
         if leaks:
             warn(

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from hbprior.messages import listing, warn
+from hbprior.model.rows import Features
 from hbprior.spelling import folded
+from hbprior.terms.kinds import kind_of
 
 FILE_AND_LINE = ["file", "line"]
 _WORDS_FOR_NOTHING = {"na", "n/a", "#n/a", "nan", "none", "null", "<na>"}
@@ -63,12 +65,14 @@ def check_classes(
             )
 
 
-def check_documents(
-    documents: pd.Series, codes: np.ndarray, values: list[Any], rows: pd.Index, task: Any = 0
+def check_repeats(
+    X: Features, codes: np.ndarray, values: list[Any], rows: pd.Index, task: Any = 0
 ) -> None:
     """Name the documents that have two labels within one task."""
-    table = pd.DataFrame({"task": task, "text": documents.to_numpy(), "code": codes})[codes >= 0]
-    table = table.assign(text=table["text"].astype("str").str.strip()).query("text != ''")
+    if (identities := kind_of(X).identities(X)) is None:
+        return
+    table = pd.DataFrame({"task": task, "text": identities.to_numpy(), "code": codes})
+    table = table[(codes >= 0) & (table["text"] != "")]
     repeated = table[table.duplicated(["task", "text"], keep=False)]
     groups = repeated.groupby(["task", "text"], sort=False)["code"]
     if not (disputed := [own for _, own in groups if own.nunique() > 1]):

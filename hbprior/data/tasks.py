@@ -2,40 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hbprior.data.slips import check_classes, check_documents, row_names
+from hbprior.data.labels import as_column, distinct
+from hbprior.data.slips import check_classes, check_repeats, row_names
 from hbprior.messages import InputError, counted, listing, logger
-from hbprior.terms.inputs import Features, as_column, as_features, distinct, is_text, take
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.family import Family
+from hbprior.model.prior import Schema
+from hbprior.model.rows import Features, take
+from hbprior.terms.inputs import as_features
+from hbprior.terms.kinds import Kind, kind_of
 
 MERGED_CLASSES = ("no", "yes")
-
-
-@dataclass(frozen=True, eq=False)
-class Schema:
-    """How the old tasks' labels relate, and what their columns were called.
-
-    `classes` are the shared labels, if known. If those were merged from a graded label,
-    `grades` holds the values behind each of the two.
-    """
-
-    kind: ClassVar[str] = "schema"
-    shared: bool
-    classes: tuple[Any, ...] = ()
-    grades: tuple[tuple[Any, ...], ...] = ()
-    task_column: str = "task"
-    label_column: str = "label"
-    text_column: str | None = None
-
-    @property
-    def class_of(self) -> dict[Any, Any]:
-        """The class for each label value that is known."""
-        merged = zip(self.classes, self.grades, strict=False)
-        graded = {value: name for name, values in merged for value in values}
-        return {name: name for name in self.classes} | graded
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +29,15 @@ class Tasks:
     members: list[np.ndarray]
     names: list[Any]
     schema: Schema
+    family: Family = YES_NO
     inferred: bool = field(default=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.members)
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.X)
 
     @property
     def index(self) -> np.ndarray:
@@ -89,8 +76,7 @@ def gather_tasks(
     codes, values = distinct(as_column(y, "y", n_rows), "The label")
     owner, names = _task_ids(task, codes >= 0)
     check_classes(codes, values, row_names(y, n_rows))
-    if is_text(X):
-        check_documents(X, codes, values, row_names(y, n_rows), owner)
+    check_repeats(X, codes, values, row_names(y, n_rows), owner)
     if len(values) < 2:
         raise InputError(
             f"The old tasks have {counted(len(values), 'label value')} ({listing(values)}). "
@@ -102,8 +88,7 @@ def gather_tasks(
     if unlabelled := int((codes < 0).sum()):
         logger.info("Left out %s without a label.", counted(unlabelled, "row"))
 
-    # Sorting documents makes what is later sampled from them independent of the file's order.
-    order = np.argsort(X.to_numpy(), kind="stable") if is_text(X) else np.arange(n_rows)
+    order = kind_of(X).order(X)
     order = order[codes[order] >= 0]
     by_task = pd.Series(order).groupby(owner[order]).indices
     groups = {names[position]: order[rows] for position, rows in by_task.items()}
@@ -123,7 +108,7 @@ def gather_tasks(
         grades,
         _name_of(task, "task"),
         _name_of(y, "label"),
-        _name_of(X, "text") if is_text(X) else None,
+        kind_of(X).column(X),
     )
     _say_how_labels_relate(schema, len(groups))
     ungrouped = Tasks(X, codes, [], [], schema, inferred=labels == "auto")

@@ -7,7 +7,6 @@ import numpy as np
 
 from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError
-from hbprior.terms.inputs import is_text
 
 FEWEST_TEST_ROWS = 6
 _MOST_TEST_ROWS = 1000
@@ -30,7 +29,7 @@ def capacities(tasks: Tasks) -> np.ndarray:
     """How many labels each task can spare."""
     sizes = np.array([len(rows) for rows in tasks.members])
     spare = sizes - FEWEST_TEST_ROWS
-    return np.minimum(spare, sizes // 2) if is_text(tasks.X) else spare
+    return np.minimum(spare, sizes // 2) if tasks.kind.has_pool else spare
 
 
 def choose_sizes(tasks: Tasks, sizes: Sequence[int] | None) -> list[int]:
@@ -75,15 +74,15 @@ def draw_folds(
 def draw_trial(
     tasks: Tasks, task: int, largest: int, repeats: int, rng: np.random.Generator
 ) -> Trial:
-    """A table is tested on all undrawn rows; text on a half that is kept out of the pool too."""
+    """The test rows are all that were not drawn, or where there is a pool the half outside it."""
     y = tasks.y[tasks.members[task]]
     rows = rng.permutation(len(y))
-    pool = rows[: len(y) // 2] if is_text(tasks.X) else rows
+    pool = rows[: len(y) // 2] if tasks.kind.has_pool else rows
     orders = np.array([rng.permutation(pool) for _ in range(repeats)])
     if not tasks.schema.shared:
         # Whoever names two new classes has an example of each.
         for order in orders:
             other = np.argmax(y[order] != y[order[0]]) or 1
             order[[1, other]] = order[[other, 1]]
-    test = np.tile(rows[len(pool) :], (repeats, 1)) if is_text(tasks.X) else orders[:, largest:]
+    test = np.tile(rows[len(pool) :], (repeats, 1)) if tasks.kind.has_pool else orders[:, largest:]
     return Trial(task, pool, orders[:, :largest], test[:, :_MOST_TEST_ROWS])

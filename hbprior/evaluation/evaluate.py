@@ -53,7 +53,7 @@ class Evaluation(Summarised):
     @cached_property
     def prior(self) -> Prior:
         """The prior learned from all the tasks, on first use."""
-        return self._method._learn(self._tasks, np.random.default_rng(self._random_state), None)
+        return Prior.of(self._method.learn(self._tasks, np.random.default_rng(self._random_state)))
 
     @cached_property
     def _example(self) -> Prior:
@@ -129,7 +129,7 @@ def evaluate(
     require(folds >= 2, "folds", folds, "2 or more")
     require(episodes >= 1, "episodes", episodes, "1 or more")
     tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
-    method, sizes = choose_method(method, tasks), choose_sizes(tasks, sizes)
+    method, sizes = choose_method(method, tasks.X), choose_sizes(tasks, sizes)
     rng = np.random.default_rng(random_state)
     drawn = draw_folds(tasks, max(sizes), folds, episodes, rng)
     scores = score_folds(tasks, drawn, {PRIOR: method}, sizes, rng, n_jobs)

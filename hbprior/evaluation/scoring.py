@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
 from hbprior.data.tasks import Tasks
-from hbprior.estimators.prior import Prior
-from hbprior.evaluation.baselines import baseline_logits, baseline_rows
+from hbprior.evaluation.baselines import baseline_logits
 from hbprior.evaluation.episodes import Trial
 from hbprior.methods.method import Method, map_tasks
-from hbprior.terms.inputs import take
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.family import Scores as RowScores
+from hbprior.model.fitted import Labelled
+from hbprior.model.prior import Prior
+from hbprior.model.rows import take
+from hbprior.solve.single import fit
 
 METRICS = ("log_loss", "error", "auc")
 _BINS = 10
@@ -37,7 +41,7 @@ def score_folds(
 
     def score(fold: int, rng: np.random.Generator) -> Scores:
         old, trials = folds[fold]
-        priors = {name: each._learn(tasks.subset(old), rng, None) for name, each in methods.items()}
+        priors = {name: each.learn(tasks.subset(old), rng, None) for name, each in methods.items()}
         return score_priors(tasks, old, trials, priors, sizes)
 
     parts = map_tasks(score, range(len(folds)), rng, n_jobs, "Testing on held-out tasks")
@@ -66,8 +70,7 @@ def score_priors(
         logits = [prior_logits(prior, tasks, trial, sizes) for trial in trials]
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=0))
         bins.append(_calibration_sums(tasks, trials, sizes, logits).assign(model=name))
-    rows = baseline_rows(tasks, old, trials, prior)
-    for name, setting, logits in baseline_logits(tasks, rows, old, trials, sizes):
+    for name, setting, logits in baseline_logits(tasks, prior.layout, old, trials, sizes):
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=setting))
     return Scores(pd.concat(scores), pd.concat(bins))
 
@@ -76,13 +79,13 @@ def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int])
     """Test logits as (episodes, sizes, rows)."""
     X, y = tasks.task(trial.task)
     prior = prior.adapt(take(X, trial.pool))
-    rows = prior.encoding.encode(X)
+    rows = prior.layout.encode(X)
     logits = np.empty((len(trial.train), len(sizes), trial.test.shape[1]))
     for episode, (train, test) in enumerate(zip(trial.train, trial.test, strict=True)):
         test_rows = rows[test]
         for column, size in enumerate(sizes):
-            fit = prior._fit(rows[train[:size]], y[train[:size]], np.ones(size))
-            logits[episode, column] = fit.rule.logits(fit.posterior, test_rows)[:, 0]
+            fitted = fit(prior, Labelled.of(rows[train[:size]], y[train[:size]]))
+            logits[episode, column] = fitted.scores(test_rows)[:, 0]
     return logits
 
 
@@ -102,7 +105,7 @@ def measure(
 def metrics(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Log loss, error and AUC along the last axis, averaged over the first."""
     margins = (2 * y - 1) * logits
-    log_loss = -special.log_expit(margins).mean(axis=(0, -1))
+    log_loss = YES_NO.loss(logits, y).mean(axis=(0, -1))
     error = np.heaviside(-margins, 0.5).mean(axis=(0, -1))
     n_yes, n_no = y.sum(axis=-1), (1 - y).sum(axis=-1)
     wins = (stats.rankdata(logits, axis=-1) * y).sum(axis=-1) - n_yes * (n_yes + 1) / 2
@@ -121,7 +124,8 @@ def _calibration_sums(
     y = np.concatenate([_test_labels(tasks, trial).ravel() for trial in trials])
     parts = []
     for column, size in enumerate(sizes):
-        p = special.expit(np.concatenate([each[:, column].ravel() for each in logits]))
+        centres = np.concatenate([each[:, column].reshape(-1, 1) for each in logits])
+        p = tasks.family.expected(RowScores(centres))[:, 1]
         rows = pd.DataFrame({"predicted": p, "observed": y, "count": 1})
         sums = rows.groupby(np.minimum(p * _BINS, _BINS - 1).astype(int)).sum()
         parts.append(sums.reset_index(names="bin").assign(n_labels=size))

@@ -15,6 +15,7 @@ from hbprior.files.opening import open_sheet
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.spelling import name_key
+from hbprior.terms.table import Table
 
 _DEFAULT_FORMAT = FileFormat()
 
@@ -131,39 +132,39 @@ def rows_by_line(
     file_format: FileFormat,
 ) -> Rows:
     """`read_rows`, with y indexed by file and line so that messages can name them."""
-    prior = getattr(model, "prior_", model)
-    encoding, schema = prior.encoding, prior.schema
+    fitted = model.as_fitted() if hasattr(model, "as_fitted") else None
+    prior = fitted.prior if fitted else model
+    schema, own = prior.schema, (fitted or prior).schema
+    table = prior.layout.reader if isinstance(prior.layout.reader, Table) else None
+    columns = table.columns if table else ()
     if text is not None and schema.text_column is None:
         raise InputError("This prior was learned on a table, not on text. Leave --text out.")
-    label_names = _candidates(label, getattr(model, "label_column_", None), schema.label_column)
-    text_names = _candidates(text, getattr(model, "text_column_", None), schema.text_column)
-    text_names = text_names if schema.text_column else []
-    expected = [*label_names, schema.task_column, *text_names, *encoding.columns]
+    label_names = _candidates(label, own.label_column, schema.label_column)
+    text_names = _candidates(text, own.text_column, schema.text_column)
+    expected = [*label_names, schema.task_column, *text_names, *columns]
     sought = Expected.of(expected, documents=bool(text_names))
     typed = [open_sheet(source, sought, file_format) for source in each_once(sources)]
     sheets = [respelt(sheet, expected) for sheet in typed]
-    if encoding.columns:
-        sheets = [_named_by_position(sheet, encoding.inputs, expected) for sheet in sheets]
+    if table and columns:
+        sheets = [_named_by_position(sheet, table.inputs, expected) for sheet in sheets]
     whole = joined(sheets)
     require(whole, [label], "--label")
     label_column = _first_present(label_names, whole)
     others = [name for name in whole.cells if name not in (label_column, schema.task_column)]
 
-    if text_names:
+    if table is None:
         only_one = text is None and len(others) == 1
         text_column = others[0] if only_one else _first_present(text_names, whole)
         for sheet in sheets:
             require(sheet, [text_column], "--text")
         X = _documents(whole, text_column, others)
     else:
-        wanted = (
-            [name for name in encoding.columns if name in others] if encoding.columns else others
-        )
-        numbers = [name for name in wanted if name not in encoding.text_columns]
+        wanted = [name for name in columns if name in others] if columns else others
+        numbers = [name for name in wanted if name not in table.others]
         X = joined_features(sheets, others, numbers, (), file_format)
     check_shared(sheets, others)
 
-    known = [*schema.class_of, *classes, *(() if model is prior else model.classes_.tolist())]
+    known = [*schema.class_of, *classes, *own.classes]
     labels = whole.cells.get(label_column, pd.Series("", whole.cells.index, "str", label_column))
     y = identifiers(labels, known)
     _check_gaps(y, labels, "list it in --classes")

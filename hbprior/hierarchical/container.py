@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
 from hbprior.hierarchical.nuts import Draws
+from hbprior.model.families.yes_no import YES_NO
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):
     import arviz as az
@@ -51,8 +51,8 @@ def with_labels(
     logits = np.empty((*weights.shape[:2], len(y)), np.float32)
     for position, rows in pd.Series(task).groupby(task).indices.items():
         logits[:, :, rows] = weights[:, :, position] @ X[rows].T.astype(np.float32)
-    replicated = rng.random(logits.shape, np.float32) < special.expit(logits)
-    log_likelihood = special.log_expit(np.where(y == 1, logits, -logits))
+    replicated = YES_NO.draw(logits, rng)
+    log_likelihood = np.array([-YES_NO.loss(chain, y.astype(np.float32)) for chain in logits])
     by_row, rows = {"y": ["row"]}, {"row": np.arange(len(y))}
     return container(
         posterior=dataset(draws.values | {"weights": weights}, _AXES, names),

@@ -12,7 +12,7 @@ from hbprior.evaluation.scoring import best_settings, score_priors
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.problems import PROBLEMS, Size
 from hbprior.methods.method import map_tasks
-from hbprior.terms.inputs import is_text, take
+from hbprior.model.rows import take
 
 POINT, BAYES = "point estimate", "full Bayes"
 _EPISODES = 300
@@ -43,7 +43,7 @@ def held_out_scores(design: Design) -> pd.DataFrame:
     def score(fold: int, rng: np.random.Generator) -> pd.DataFrame:
         old, trials = folds[fold]
         size = design.size
-        if is_text(tasks.X):
+        if tasks.kind.has_pool:
             pools = [tasks.members[trial.task][trial.pool] for trial in trials]
             size = replace(size, pool=list(take(tasks.X, np.concatenate(pools))))
         problem = PROBLEMS[design.model](tasks.subset(old), size, rng)

@@ -13,7 +13,8 @@ from jax import Array
 from numpyro import distributions as dist
 
 from hbprior.hierarchical.projection import soft_root
-from hbprior.methods.pair_covariance.scale import INTERCEPT_VARIANCE
+from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
+from hbprior.model.families.yes_no import YES_NO
 
 _INTERCEPT_SCALE = 2.5
 
@@ -59,7 +60,7 @@ def separate_model(X: Any, task: Any, y: Any = None, *, n_tasks: int | None = No
 def observe(weights: Array, X: Any, task: Any, y: Any) -> None:
     logits = (X * jnp.asarray(numpyro.deterministic("weights", weights))[task]).sum(axis=1)
     with numpyro.plate("row", len(task)):
-        numpyro.sample("y", dist.Bernoulli(logits=logits), obs=y)
+        numpyro.sample("y", YES_NO.distribution(logits), obs=y)
 
 
 def _standard_normals(X: Any, task: Any, n_tasks: int | None) -> Array:

@@ -2,23 +2,21 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import numpyro
 from jax import Array
 from jax.scipy.special import logsumexp
 from numpyro import distributions as dist
-from sklearn.utils.validation import check_is_fitted
 
-from hbprior.data.encoding import INTERCEPT
 from hbprior.estimators.classifier import PriorClassifier
 from hbprior.hierarchical.container import container, convergence, dataset
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.verdict import troubles
 from hbprior.messages import InputError, warn
-from hbprior.model.covariance import as_dense
-from hbprior.solve.objective import log_loss
-from hbprior.solve.posterior import Posterior
+from hbprior.model.distributions import Gaussian
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.matrices import as_dense
+from hbprior.model.posterior import Subspace
 from hbprior.solve.runtime import pad
 
 _MOST_LABELS = 1000
@@ -35,41 +33,45 @@ def sample_weights(
     random_state: int | None = 0,
 ) -> Any:
     """NUTS draws of a fitted two-class model's `weights`, in own units, as an ArviZ container."""
-    check_is_fitted(model)
-    fit, sampler = model._fitted, Sampler(chains, warmup, draws, target_accept)
-    if len(model.classes_) > 2 or len(fit.y) > _MOST_LABELS:
+    fitted, sampler = model.as_fitted(), Sampler(chains, warmup, draws, target_accept)
+    labelled, layout = fitted.labelled, fitted.prior.layout
+    if len(model.classes_) > 2 or len(labelled.y) > _MOST_LABELS:
         raise InputError(
             f"Only a fit of two classes on up to {_MOST_LABELS:,} labels can be sampled."
         )
-    if chains * draws * fit.rows.shape[1] > _MOST_STORED:
-        raise InputError(
-            f"{fit.rows.shape[1]:,} weights are too many for so many draws. Lower draws."
-        )
-    components, rng = fit.posterior.components, np.random.default_rng(random_state)
+    if chains * draws * layout.width > _MOST_STORED:
+        raise InputError(f"{layout.width:,} weights are too many for so many draws. Lower draws.")
+    components = [(prior, each.subspace) for prior, each in fitted.posterior]
+    rng = np.random.default_rng(random_state)
     designs = [
-        as_dense(each.subspace.project(each.prior.covariance.whiten(fit.rows)))
-        for each in components
+        as_dense(subspace.project(prior.covariance.whiten(labelled.rows)))
+        for prior, subspace in components
     ]
     width = max(each.shape[1] for each in designs)
     arguments = {
         "designs": np.array([pad(each, len(each), width) for each in designs]),
-        "offsets": np.array([fit.rows @ each.prior.mean for each in components]),
-        "log_shares": np.log(fit.posterior.prior.shares),
-        "y": fit.y.astype(float),
-        "weight": fit.weight,
+        "offsets": np.array([labelled.rows @ prior.mean for prior, _ in components]),
+        "log_shares": np.log(fitted.posterior.prior.shares),
+        "y": labelled.y.astype(float),
+        "weight": labelled.weight,
     }
     found = run_nuts(_new_task_model, arguments, sampler, rng)
     informed, log_joint = (np.concatenate(found.values[name]) for name in ("informed", "log_joint"))
     chosen = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1)
-    weights = np.empty((fit.rows.shape[1], len(chosen)))
+    weights = np.empty((layout.width, len(chosen)))
     for k, (component, design) in enumerate(zip(components, designs, strict=True)):
-        weights[:, chosen == k] = _weights(component, informed[chosen == k, : design.shape[1]], rng)
+        weights[:, chosen == k] = _weights(
+            *component, informed[chosen == k, : design.shape[1]], rng
+        )
 
     directions = {f"direction {k + 1}": found.values["informed"][..., k] for k in range(width)}
     for trouble in troubles(convergence(directions), found.statistics):
         warn(trouble)
-    values = {"weights": fit.encoding.in_own_units(weights).T.reshape(chains, draws, -1)}
-    names = {"feature": [*fit.encoding.names, INTERCEPT]}
+    weights[layout.is_slope], weights[~layout.is_slope] = layout.in_own_units(weights)
+    values, names = (
+        {"weights": weights.T.reshape(chains, draws, -1)},
+        {"feature": list(layout.names)},
+    )
     return container(
         posterior=dataset(values, {"weights": ["feature"]}, names),
         sample_stats=dataset(found.statistics, {}, {}),
@@ -81,15 +83,16 @@ def _new_task_model(
 ) -> None:
     """The components share one standard normal, so which of them holds can be summed out."""
     informed = numpyro.sample("informed", dist.Normal(0, 1).expand([designs.shape[2]]).to_event(1))
-    losses = log_loss(offsets + designs @ informed, jnp.broadcast_to(y, offsets.shape))
+    losses = YES_NO.loss(offsets + designs @ informed, y)
     numpyro.factor(
         "labels", logsumexp(numpyro.deterministic("log_joint", log_shares - losses @ weight))
     )
 
 
-def _weights(component: Posterior, informed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _weights(
+    prior: Gaussian, subspace: Subspace, informed: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Directions that no label informs are drawn from the prior."""
-    subspace, prior = component.subspace, component.prior
     noise = rng.normal(size=(len(informed), subspace.width))
     z = noise.T + subspace.lift((informed - subspace.project(noise)).T)
     return prior.mean[:, None] + prior.covariance.colour(z)

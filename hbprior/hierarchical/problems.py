@@ -3,34 +3,33 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import linalg
 
-from hbprior.data.encoding import INTERCEPT, Encoding
 from hbprior.data.tasks import Tasks
-from hbprior.estimators.fixed import FixedPrior
-from hbprior.estimators.prior import Origin, Prior
 from hbprior.hierarchical import models
 from hbprior.messages import InputError
 from hbprior.methods.ensemble import MOST_FEATURES, ensemble_gaussian
-from hbprior.methods.method import encode_table, require
-from hbprior.methods.pair_covariance import PairCovariance, PairPrior
+from hbprior.methods.method import encode_table, origin_of, require, require_kind
+from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
+from hbprior.methods.pair_covariance.equation_4 import gram, orthonormal_axes
 from hbprior.methods.pair_covariance.features import PairFeatures
-from hbprior.methods.pair_covariance.joint_problem import gram, orthonormal_axes
-from hbprior.methods.pair_covariance.scale import INTERCEPT_VARIANCE
-from hbprior.model.covariance import Dense, as_dense
+from hbprior.methods.pair_covariance.method import PairCovariance
+from hbprior.model.belief import Fixed
+from hbprior.model.covariance import Dense
 from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.matrices import as_dense
+from hbprior.model.prior import Prior
 from hbprior.solve.runtime import compiled
-from hbprior.terms.inputs import is_text
+from hbprior.terms.kinds import TABLE, TEXT, Kind
 from hbprior.terms.text.vocabulary import Bag, Vocabulary
 
 MOST_WORDS = 300
 MOST_WEIGHTS = 30_000
 MOST_CELLS = 2_000_000
-_DOCUMENTS_PER_TASK = 60
+_ROWS_PER_TASK = {TEXT: 60}
 _COMPONENTS = 3
 _DRAWS_IN_A_COMPONENT = 100
 
@@ -54,7 +53,7 @@ class Size:
             require(value is None or value >= 2, setting, value, "2 or more")
 
     def cut(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
-        most = self.rows_per_task or (_DOCUMENTS_PER_TASK if is_text(tasks.X) else len(tasks.y))
+        most = self.rows_per_task or _ROWS_PER_TASK.get(tasks.kind, len(tasks.y))
         kept = np.sort(rng.permutation(len(tasks))[: self.most_tasks])
         groups = [
             rows if len(rows) <= most else np.sort(rng.permutation(rows)[:most])
@@ -67,23 +66,23 @@ class Problem(ABC):
     """Methods that take `values` get draws with the chains run together."""
 
     name: ClassVar[str]
+    reads: ClassVar[tuple[Kind, ...]]
     usual_draws: ClassVar[int]
     model: Callable[..., None]
     tasks: Tasks
-    encoding: Encoding
     point: Prior
     point_seconds: float
 
     @property
     def arguments(self) -> dict[str, Any]:
-        tasks = self.tasks
-        X = as_dense(self.encoding.encode(self.encoding.accept(tasks.X)))
+        tasks, layout = self.tasks, self.point.layout
+        X = as_dense(layout.encode(layout.reader.accept(tasks.X)))
         return {"X": X, "task": tasks.index, "y": tasks.y, "n_tasks": len(tasks)}
 
     @property
     def names(self) -> dict[str, Sequence]:
         tasks = [str(name) if isinstance(name, bool) else name for name in self.tasks.names]
-        return {"task": tasks, "feature": [*self.encoding.names, INTERCEPT]}
+        return {"task": tasks, "feature": list(self.point.layout.names)}
 
     def stated(self, sampled: Values) -> dict[str, np.ndarray]:
         """The sampler's draws, in the coordinates of the papers."""
@@ -101,7 +100,7 @@ class Problem(ABC):
     def _gaussian(self, values: Values) -> Gaussian:
         """The mean and covariance of a new task's weights, over these draws."""
 
-    def predictive(self, values: Values) -> FixedPrior:
+    def predictive(self, values: Values) -> Prior:
         """A component for each third of the draws by spread keeps the predictive's heavy tails."""
         hyperparameters = {name: each for name, each in values.items() if name != "weights"}
         groups = np.array_split(np.argsort(self._spread(values)), _COMPONENTS)
@@ -112,8 +111,8 @@ class Problem(ABC):
         mixture = Mixture(
             components, np.array([len(each) for each in groups]) / sum(map(len, groups))
         )
-        origin = Origin.of(f"hierarchical {self.name}", self.tasks)
-        return FixedPrior(self.encoding, self.point.schema, origin, mixture, averaged=True)
+        origin = origin_of(f"hierarchical {self.name}", self.tasks)
+        return replace(self.point, belief=Fixed(mixture, averaged=True), origin=origin)
 
     def _check_size(self, width: int) -> None:
         n_weights, n_cells = len(self.tasks) * width, len(self.tasks.y) * width
@@ -127,22 +126,22 @@ class Problem(ABC):
 
 class EnsembleProblem(Problem):
     name = "ensemble"
+    reads = (TABLE,)
     usual_draws = 2500  # cheap ones, and σ mixes slowly
     model = staticmethod(models.ensemble_model)
 
     def __init__(self, tasks: Tasks, size: Size, rng: np.random.Generator) -> None:
-        if is_text(tasks.X):
-            raise InputError(
-                "The ensemble model is for tables. For text, use the model 'covariance'."
-            )
+        require_kind(tasks, self.reads, "The ensemble model", "use the model 'covariance'")
         self.tasks = size.cut(tasks, rng)
         self._check_size(tasks.X.shape[1] + 1)
         started = time.perf_counter()
-        self.encoding, rows = encode_table(self.tasks, self.name, MOST_FEATURES)
+        layout, rows = encode_table(self.tasks, self.name, MOST_FEATURES)
         self._check_size(rows.shape[1])
         self._ensemble = ensemble_gaussian(rows, self.tasks)
-        origin = Origin.of(self.name, self.tasks)
-        self.point = FixedPrior(self.encoding, tasks.schema, origin, Mixture.of(self._ensemble))
+        origin = origin_of(self.name, self.tasks)
+        self.point = Prior(
+            layout, tasks.family, Fixed(Mixture.of(self._ensemble)), tasks.schema, origin
+        )
         self.point_seconds = time.perf_counter() - started
 
     @property
@@ -164,18 +163,19 @@ class EnsembleProblem(Problem):
     def _gaussian(self, values: Values) -> Gaussian:
         mu = values.get("mu", np.zeros_like(values["sigma"]))
         covariance = np.diag((values["sigma"] ** 2).mean(axis=0)) + np.cov(mu.T, ddof=0)
-        return Gaussian(mu.mean(axis=0), Dense(covariance))
+        return Gaussian(mu.mean(axis=0), Dense.of(covariance))
 
 
 class CovarianceProblem(Problem):
     name = "covariance"
+    reads = (TEXT, TABLE)
     usual_draws = 1500
     model = staticmethod(models.covariance_model)
-    point: PairPrior
 
     def __init__(self, tasks: Tasks, size: Size, rng: np.random.Generator) -> None:
         self.tasks = size.cut(tasks, rng)
-        width = size.words if is_text(tasks.X) else tasks.X.shape[1]
+        words = telling_words(self.tasks, size) if tasks.kind.has_pool else None
+        width = len(words) if words else tasks.X.shape[1]
         require(
             width <= MOST_WORDS,
             "The number of features (--features)",
@@ -183,11 +183,9 @@ class CovarianceProblem(Problem):
             f"at most {MOST_WORDS}",
         )
         self._check_size(width + 1)
-        words = telling_words(self.tasks, size) if is_text(tasks.X) else None
         started = time.perf_counter()
-        method = PairCovariance(vocabulary=words)
-        study, self.encoding = method._fixed_study(self.tasks)
-        self.point, self._features = method._for_one_vocabulary(study, self.encoding, rng, None)
+        learner = PairCovariance(vocabulary=words).learner(self.tasks)
+        self.point, self._features = learner.for_one_vocabulary(rng, None)
         self.point_seconds = time.perf_counter() - started
         self._identity, self._axes = traceless_axes(self._features)
         self._basis = np.array([self._features.matrix(axis) for axis in self._axes.T])
@@ -213,7 +211,7 @@ class CovarianceProblem(Problem):
 
     def point_estimates(self) -> list[tuple[str, str, str, float]]:
         """On the model's scale: ψ for a mean diagonal of 1, and q times Σ's mean variance."""
-        point = self.point
+        point: Any = self.point.belief
         psi = np.array(list(point.psi.values()))
         psi = psi[self._identified] / np.diag(self._features.matrix(psi)).mean()
         variance = (point.root**2).sum(axis=1).mean()
@@ -234,9 +232,8 @@ class CovarianceProblem(Problem):
         thinned = slice(None, None, -(-len(values["q"]) // _DRAWS_IN_A_COMPONENT))
         roots = np.array([_unit_root(phi, self._basis) for phi in values["phi"][thinned]])
         slopes = (values["q"][thinned, None, None] * roots @ roots.mT).mean(axis=0)
-        return Gaussian(
-            np.zeros(len(slopes) + 1), Dense(linalg.block_diag(slopes, INTERCEPT_VARIANCE))
-        )
+        covariance = self.point.layout.with_intercept(slopes, INTERCEPT_VARIANCE)
+        return Gaussian(np.zeros(len(covariance)), Dense.of(covariance))
 
 
 PROBLEMS = {"ensemble": EnsembleProblem, "covariance": CovarianceProblem}

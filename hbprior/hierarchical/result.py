@@ -12,7 +12,7 @@ import pandas as pd
 
 from hbprior.estimators.prior import Prior
 from hbprior.evaluation.curves import paired_tests
-from hbprior.files.output import replacing, write_csv
+from hbprior.files.output import write_csv
 from hbprior.hierarchical import container
 from hbprior.hierarchical.held_out import BAYES, POINT, Design, held_out_scores
 from hbprior.hierarchical.models import separate_model
@@ -20,7 +20,9 @@ from hbprior.hierarchical.nuts import Draws, run_nuts
 from hbprior.hierarchical.problems import Problem
 from hbprior.hierarchical.verdict import troubles, verdict
 from hbprior.messages import InputError, warn
+from hbprior.model.describe import slope_covariance
 from hbprior.model.summary import Summarised, Summary
+from hbprior.store.replacing import replacing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,12 +89,14 @@ class Posterior(Summarised):
     @property
     def point_prior(self) -> Prior:
         """The paper's point estimate, learned on the same rows and features."""
-        return self._problem.point
+        return Prior.of(self._problem.point)
 
     def to_prior(self) -> Prior:
         """The predictive distribution of a new task's weights."""
         values = self._draws.values
-        return self._problem.predictive({name: np.concatenate(values[name]) for name in values})
+        return Prior.of(
+            self._problem.predictive({name: np.concatenate(values[name]) for name in values})
+        )
 
     def compare(self) -> pd.DataFrame:
         """The point estimates beside full Bayes, with a line for each `kind` and `name`.
@@ -117,9 +121,7 @@ class Posterior(Summarised):
     @cached_property
     def _covariances(self) -> tuple[np.ndarray, np.ndarray]:
         """The point estimate of Σ, as used with 10 labels, and the predictive one."""
-        counts = np.full(2, 5)
-        point, bayes = (each._mixture(counts) for each in (self.point_prior, self.to_prior()))
-        return point.covariance_matrix()[:-1, :-1], bayes.covariance_matrix()[:-1, :-1]
+        return slope_covariance(self.point_prior, 10), slope_covariance(self.to_prior(), 10)
 
     def _covariance_lines(self) -> pd.DataFrame:
         point, bayes = self._covariances

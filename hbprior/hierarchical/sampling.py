@@ -14,8 +14,7 @@ from hbprior.hierarchical.problems import PROBLEMS, Problem, Size
 from hbprior.hierarchical.result import Posterior
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.methods.method import require
-from hbprior.terms.inputs import is_text
-from hbprior.terms.text.vocabulary import accept_documents
+from hbprior.terms.text.reader import accept_documents
 
 MOST_STORED = 200_000_000
 _FEWEST_USUAL_DRAWS = 500
@@ -113,7 +112,7 @@ def model_arguments(
 
 def _problem(tasks: Tasks, model: str, size: Size, rng: np.random.Generator) -> Problem:
     if model == "auto":
-        model = "covariance" if is_text(tasks.X) else "ensemble"
+        model = next(name for name, problem in PROBLEMS.items() if tasks.kind in problem.reads)
     if model not in PROBLEMS:
         raise InputError(
             f"There is no model {model!r}. Choose from {listing(['auto', *PROBLEMS])}."

@@ -11,36 +11,54 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hbprior.data.screening import screen
 from hbprior.data.tasks import Tasks
-from hbprior.estimators.prior import Prior
 from hbprior.messages import InputError, track
-from hbprior.model.covariance import Matrix
-from hbprior.terms.columns import TableEncoding
-from hbprior.terms.inputs import is_text
+from hbprior.model.layout import Layout
+from hbprior.model.matrices import Matrix
+from hbprior.model.prior import Origin, Prior
+from hbprior.model.rows import Features
+from hbprior.terms.kinds import Kind, kind_of
+from hbprior.terms.table_layout import learn_layout
 
 T = TypeVar("T")
 
 
 class Method(ABC):
-    """A way to learn a prior. Each is a frozen dataclass of its settings."""
+    """A recipe that fills in the parts of a prior. Each is a frozen dataclass of its settings."""
 
     name: ClassVar[str]
+    reads: ClassVar[tuple[Kind, ...]]
+
+    @classmethod
+    def suits(cls, X: Features) -> bool:
+        return kind_of(X) in cls.reads
+
+    def learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None = None) -> Prior:
+        require_kind(tasks, self.reads, f"The method {self.name!r}", "leave the method out")
+        return self._learn(tasks, rng, n_jobs)
 
     @abstractmethod
     def _learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None) -> Prior: ...
 
 
-def encode_table(tasks: Tasks, method: str, most_features: int) -> tuple[TableEncoding, Matrix]:
-    if is_text(tasks.X):
+def require_kind(tasks: Tasks, kinds: Sequence[Kind], what: str, remedy: str) -> None:
+    if tasks.kind not in kinds:
         raise InputError(
-            f"The method {method!r} is for tables, and these tasks are text. Use 'blocks' or "
-            "'pair-covariance'."
+            f"{what} is for {kinds[0].name}, and these tasks are {tasks.kind.name}. "
+            f"{kinds[0].remedy}, or {remedy}."
         )
+
+
+def origin_of(method: str, tasks: Tasks) -> Origin:
+    return Origin(method, len(tasks), len(tasks.y))
+
+
+def encode_table(tasks: Tasks, method: str, most_features: int) -> tuple[Layout, Matrix]:
     _check_width(tasks.X.shape[1], method, most_features)
-    encoding = TableEncoding.learn(tasks.X)
-    _check_width(len(encoding.scale), method, most_features)
-    rows = encoding.encode(tasks.X)
-    screen(tasks, encoding, rows)
-    return encoding, rows
+    layout = learn_layout(tasks.X)
+    _check_width(len(layout.feature_names), method, most_features)
+    rows = layout.encode(tasks.X)
+    screen(tasks, layout, rows)
+    return layout, rows
 
 
 def _check_width(width: int, method: str, most: int) -> None:

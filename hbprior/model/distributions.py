@@ -1,18 +1,17 @@
 """What every method ends in: a Gaussian over the weights, or a mixture of a few."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from hbprior.model.covariance import Covariance, Diagonal
+from hbprior.model.value import Value
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian:
-    """N(`mean`, `covariance`). The last weight is the intercept."""
+class Gaussian(Value):
+    """N(`mean`, `covariance`)."""
 
-    kind: ClassVar[str] = "gaussian"
     mean: np.ndarray
     covariance: Covariance
 
@@ -20,19 +19,14 @@ class Gaussian:
     def diagonal(cls, variances: np.ndarray, mean: np.ndarray | None = None) -> "Gaussian":
         return cls(np.zeros(len(variances)) if mean is None else mean, Diagonal(variances))
 
-    @classmethod
-    def isotropic(cls, size: int, variance: float, intercept_variance: float) -> "Gaussian":
-        return cls.diagonal(np.append(np.full(size - 1, float(variance)), intercept_variance))
-
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class Mixture(Value):
     """Σₖ `shares`ₖ · `components`ₖ.
 
     If `guarded`, the last component is a vague one that stands for "unlike the old tasks".
     """
 
-    kind: ClassVar[str] = "mixture"
     components: tuple[Gaussian, ...]
     shares: np.ndarray
     guarded: bool = False

@@ -1,4 +1,4 @@
-"""Splitting each prediction's logit among the columns or words that drove it."""
+"""Splitting each prediction's score among the columns or words that drove it."""
 
 from typing import Any
 
@@ -6,23 +6,24 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hbprior.estimators.prior import Fit
 from hbprior.messages import InputError
-from hbprior.terms.inputs import Features, chunks, take
+from hbprior.model.fitted import Fitted
+from hbprior.model.rows import Features, chunks, take
 
 UNCERTAINTY = "(uncertainty)"
 OTHERS = "(all others)"
 _ROUNDING = 1e-12
 
 
-def explain(
-    fit: Fit, before: Fit | None, classes: np.ndarray, X: Any, top: int | None
-) -> pd.DataFrame:
-    """`before` is the fit on no labels, for when the old tasks' part should be shown apart."""
+def explain(fit: Fitted, X: Any, top: int | None) -> pd.DataFrame:
     if top is not None and top < 1:
         raise InputError(f"top is {top}. Ask for at least one term, or leave it out for all.")
+    layout, classes = fit.prior.layout, fit.classes
+    # Where the old tasks alone can predict, their part is shown apart.
+    can_predict = fit.prior.schema.shared and fit.family.n_scores == fit.prior.family.n_scores
+    before = Fitted.without_labels(fit.prior) if can_predict else None
     parts, start = [], 0
-    for chunk in chunks(fit.encoding.accept(X)):
+    for chunk in chunks(layout.accept(X), layout.reader.explained_at_once):
         terms = _terms(fit, classes, chunk)
         if before is not None:
             old = _terms(before, classes, chunk).rename(columns={"contribution": "from_old_tasks"})
@@ -33,20 +34,20 @@ def explain(
     return pd.concat(parts, ignore_index=True)
 
 
-def _terms(fit: Fit, classes: np.ndarray, X: Features) -> pd.DataFrame:
+def _terms(fit: Fitted, classes: np.ndarray, X: Features) -> pd.DataFrame:
     """Terms toward the second of two classes, or toward the likeliest of many."""
-    weights = fit.rule.mean_weights(fit.posterior)
-    rows = fit.encoding.encode(X)
-    logits = fit.rule.logits(fit.posterior, rows)
-    # Averaging over the posterior pulls a logit toward zero, and no feature owns that.
-    pull = logits - rows @ weights
-    chosen = logits.argmax(axis=1)
+    layout, weights = fit.prior.layout, fit.weights
+    rows = layout.encode(X)
+    scores = fit.scores(rows)
+    # Averaging over the posterior moves a score, and no feature owns that.
+    unowned = scores - rows @ weights
+    chosen = scores.argmax(axis=1)
     parts = []
     for column in np.unique(chosen) if len(chosen) else [0]:
         own = np.flatnonzero(chosen == column)
-        amounts, names = fit.prior._contributions(take(X, own), weights[:, column])
+        amounts, names = layout.split(take(X, own), weights[:, column])
         found = sparse.hstack(
-            [sparse.coo_array(amounts), sparse.coo_array(pull[own, column, None])]
+            [sparse.coo_array(amounts), sparse.coo_array(unowned[own, column, None])]
         )
         found = found.tocoo()
         found.data[np.abs(found.data) < _ROUNDING] = 0

@@ -12,8 +12,8 @@ import pandas as pd
 from jinja2 import Template
 from matplotlib.figure import Figure
 
-from hbprior.files.output import replacing
 from hbprior.model.summary import heading, shown
+from hbprior.store.replacing import replacing
 
 _MOST_ROWS = 40
 _DPI = 160

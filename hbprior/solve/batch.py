@@ -8,10 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hbprior.model.covariance import Matrix, as_dense
 from hbprior.model.distributions import Gaussian
-from hbprior.solve import objective, posterior
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.family import Family
+from hbprior.model.fitted import Labelled
+from hbprior.model.matrices import Matrix, as_dense
+from hbprior.solve.objective import Problem, map_estimate
 from hbprior.solve.runtime import compiled, pad, padded_size
+from hbprior.solve.single import posterior_under
 
 _CELLS_IN_A_BATCH = 1_000_000
 _NEGLIGIBLE_ROWS = 4096
@@ -60,19 +64,25 @@ def reduce_rows(designs: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def fit_many(
-    prior: Gaussian, rows: Matrix, y: np.ndarray, members: Sequence[np.ndarray]
+    prior: Gaussian,
+    rows: Matrix,
+    y: np.ndarray,
+    members: Sequence[np.ndarray],
+    family: Family = YES_NO,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each task's MAP weights under one prior, and whether each solve converged."""
     if not isinstance(rows, np.ndarray) and rows.shape[1] > _WIDEST_MADE_DENSE:
-        fits = [posterior.fit(prior, rows[each], y[each], np.ones(len(each))) for each in members]
+        fits = [
+            posterior_under(prior, Labelled.of(rows[each], y[each]), family) for each in members
+        ]
         return np.hstack([fit.mode for fit in fits]).T, np.array([fit.converged for fit in fits])
 
     weights, converged = np.empty((len(members), rows.shape[1])), np.empty(len(members), bool)
     for batch in batches(rows, y, members):
         whitened = prior.covariance.whiten(batch.rows.reshape(-1, rows.shape[1]))
         designs, bases = reduce_rows(whitened.reshape(*batch.y.shape, -1))
-        problems = objective.Problem(designs, batch.rows @ prior.mean, batch.y, batch.weight)
-        z, done = _map_estimates(problems)
+        problems = Problem(designs, batch.rows @ prior.mean, batch.y, batch.weight)
+        z, done = _map_estimates(family, problems)
         z = z if bases is None else np.einsum("tkm,tm->tk", bases, z)
         real = len(batch.tasks)
         weights[batch.tasks] = prior.covariance.colour(z[:real].T).T
@@ -81,7 +91,7 @@ def fit_many(
 
 
 @compiled
-def _map_estimates(problems: objective.Problem) -> tuple[Array, Array]:
+def _map_estimates(family: Family, problems: Problem) -> tuple[Array, Array]:
     start = jnp.zeros(problems.design.shape[2])
-    found = jax.vmap(lambda problem: objective.map_estimate(problem, start, 1e-10))(problems)
+    found = jax.vmap(lambda problem: map_estimate(family, problem, start, 1e-10))(problems)
     return found.point, found.converged

@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import wraps
-from typing import Any, TypeAlias
+from contextlib import AbstractContextManager, suppress
+from functools import cache, wraps
+from typing import Any
 
 import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-# A field that holds a NumPy array outside a compiled function, and a JAX array inside it.
-Values: TypeAlias = Any
+from hbprior.model.family import Family
 
 _WORTH_THREADS = 200
 _processes: set[int] = set()  # a forked worker inherits its parent's id here
@@ -27,10 +26,19 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Call
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         _refuse_a_fork()
+        for family in (each for each in args if isinstance(each, Family)):
+            _register(type(family))
         with jax.enable_x64(True):
             return jax.tree.map(np.asarray, jitted(*args, **kwargs))
 
     return call
+
+
+@cache
+def _register(family: type) -> None:
+    """As a tree, a family's numbers can change without compiling again."""
+    with suppress(ValueError):  # another thread was first
+        jax.tree_util.register_dataclass(family)
 
 
 def _refuse_a_fork() -> None:

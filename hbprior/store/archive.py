@@ -1,27 +1,21 @@
-"""The file format: a zip of one JSON manifest and plain arrays. See docs/file-format.md.
+"""A zip of one JSON manifest and plain arrays. What its records mean is in `records`."""
 
-A stored object is a dataclass with a `kind`. Its kind and field names are the format, so a
-renamed one needs a migration, and a new one needs a default.
-"""
-
-import dataclasses
 import json
 import math
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from hbprior.files.output import replacing
 from hbprior.messages import InputError
+from hbprior.store.replacing import replacing
 
 FORMAT = "hbprior"
-VERSION = 1
 MOST_BYTES = 2**31
 _MOST_MANIFEST_BYTES = 2**27
 _MANIFEST = "manifest.json"
@@ -41,9 +35,18 @@ DAMAGE = (
 )
 
 
-def save(content: Any, path: str | os.PathLike[str]) -> None:
+class Record(NamedTuple):
+    kind: str
+    fields: dict[str, Any]
+
+
+# Makes an object of a record whose fields have been made already.
+Builder = Callable[[Record], Any]
+
+
+def write(content: Any, version: int, path: str | os.PathLike[str]) -> None:
     arrays: list[np.ndarray] = []
-    manifest = {"format": FORMAT, "version": VERSION, "content": _describe(content, arrays)}
+    manifest = {"format": FORMAT, "version": version, "content": _describe(content, arrays)}
     text = json.dumps(manifest, allow_nan=False).encode()
     if len(text) > _MOST_MANIFEST_BYTES or sum(each.nbytes for each in arrays) > 0.99 * MOST_BYTES:
         raise InputError("The model is too large to save (2 GiB). Fit it on fewer rows or columns.")
@@ -54,15 +57,15 @@ def save(content: Any, path: str | os.PathLike[str]) -> None:
                 np.lib.format.write_array(stream, array, version=(1, 0), allow_pickle=False)
 
 
-def load(path: str | os.PathLike[str], kinds: Mapping[str, type]) -> Any:
-    """Rebuild the saved object, using no classes but `kinds`."""
+def read(path: str | os.PathLike[str], builders: Mapping[int, Builder]) -> Any:
+    """Rebuild the saved object, by the builder for the file's version."""
     try:
         stream = Path(path).expanduser().open("rb")
     except OSError as error:
         raise InputError(f"Could not open {path}: {error.strerror}. Check the path.") from error
     with stream:
         try:
-            return _read(zipfile.ZipFile(stream), kinds, path)
+            return _read(zipfile.ZipFile(stream), builders, path)
         except InputError:
             raise
         except DAMAGE as error:
@@ -83,9 +86,8 @@ def _entry(name: str) -> zipfile.ZipInfo:
 
 
 def _describe(value: Any, arrays: list[np.ndarray]) -> Any:
-    if dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"kind": vars(type(value))["kind"], "fields": _describe(fields, arrays)["map"]}
+    if isinstance(value, Record):
+        return {"kind": value.kind, "fields": _describe(value.fields, arrays)["map"]}
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": f"{len(arrays) - 1}.npy"}
@@ -98,7 +100,9 @@ def _describe(value: Any, arrays: list[np.ndarray]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _read(archive: zipfile.ZipFile, kinds: Mapping[str, type], path: str | os.PathLike[str]) -> Any:
+def _read(
+    archive: zipfile.ZipFile, builders: Mapping[int, Builder], path: str | os.PathLike[str]
+) -> Any:
     entries = archive.infolist()
     if any(
         each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in entries
@@ -111,9 +115,9 @@ def _read(archive: zipfile.ZipFile, kinds: Mapping[str, type], path: str | os.Pa
         manifest = json.loads(stream.read(_MOST_MANIFEST_BYTES))
     if manifest["format"] != FORMAT:
         raise ValueError("another program's manifest")
-    if manifest["version"] > VERSION:
+    if manifest["version"] > (newest := max(builders)):
         raise InputError(
-            f"{path} has format version {manifest['version']}, newer than the {VERSION} that this "
+            f"{path} has format version {manifest['version']}, newer than the {newest} that this "
             "hbprior reads. Upgrade hbprior."
         )
     unread = set(archive.namelist())
@@ -133,7 +137,7 @@ def _read(archive: zipfile.ZipFile, kinds: Mapping[str, type], path: str | os.Pa
             case {"map": items}:
                 return {key: build(each) for key, each in items.items()}
             case {"kind": kind, "fields": fields}:
-                return _instance(kinds[kind], build({"map": fields}))
+                return builders[manifest["version"]](Record(kind, build({"map": fields})))
             case dict():
                 raise ValueError("an unknown entry")
         return node
@@ -153,15 +157,3 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinity")
     return array
-
-
-def _instance(cls: type, values: dict[str, Any]) -> Any:
-    # Not through __init__, which for a public class takes what users have, not what is stored.
-    instance: Any = object.__new__(cls)
-    for field in dataclasses.fields(cls):
-        required = field.default is dataclasses.MISSING
-        value = values.pop(field.name) if required else values.pop(field.name, field.default)
-        object.__setattr__(instance, field.name, value)
-    if values:
-        raise ValueError(f"unknown fields {sorted(values)}")
-    return instance

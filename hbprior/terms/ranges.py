@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from hbprior.messages import warn
+from hbprior.model.value import Value
 
 _CODES_FOR_MISSING = [
     -99,
@@ -19,13 +19,12 @@ _MOST_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class Ranges:
+class Ranges(Value):
     """A low and a high row for the values but zero that are `usual`, and for all that were `seen`.
 
     Both are rounded outward to about one digit, so that they reveal no row's value.
     """
 
-    kind: ClassVar[str] = "ranges"
     usual: np.ndarray
     seen: np.ndarray
 

@@ -20,12 +20,14 @@ prior = hbprior.learn_prior(rows["text"], rows["label"], task=rows["corpus"], la
 
 # These attributes are not public API; they are what hbprior/methods/blocks/english.py reads back.
 learned = {
-    "word_vectors": prior.encoding.encoders.word_vectors,
+    "word_vectors": prior.layout.reader.encoders.word_vectors,
     "n_tasks": prior.origin.n_tasks,
     "n_rows": prior.origin.n_rows,
-    "log_psi": dict(zip(prior.encoding.block_names, prior.log_psi.round(3).tolist(), strict=True)),
-    "log_calibration": prior.log_calibration.round(3).tolist(),
-    "context_range": prior.context_range.round(3).tolist(),
+    "log_psi": dict(
+        zip(prior.layout.block_names, prior.belief.log_psi.round(3).tolist(), strict=True)
+    ),
+    "log_calibration": prior.belief.log_calibration.round(3).tolist(),
+    "context_range": prior.belief.context_range.round(3).tolist(),
 }
 output.write_text(json.dumps(learned, indent=1) + "\n")
 print(prior)

@@ -6,7 +6,8 @@ import pytest
 
 from hbprior import FileFormat, InputError, read_rows, read_tasks
 from hbprior.files import opening
-from hbprior.files.output import replacing, write_csv
+from hbprior.files.output import write_csv
+from hbprior.store.replacing import replacing
 
 CLEAN = pd.DataFrame(
     {

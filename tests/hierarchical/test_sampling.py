@@ -48,7 +48,7 @@ def test_the_log_likelihood_is_that_of_each_draws_weights(posterior):
 
 
 def test_the_predictive_prior_adds_uncertainty_to_spread(posterior):
-    draws, mixture = posterior.idata.posterior, posterior.to_prior().mixture
+    draws, mixture = posterior.idata.posterior, posterior.to_prior().belief.gaussians
     mu, sigma = (np.concatenate(draws[name].values) for name in ("mu", "sigma"))
     assert mixture.mean == pytest.approx(mu.mean(axis=0))
     assert mixture.variances == pytest.approx(mu.var(axis=0) + (sigma**2).mean(axis=0))

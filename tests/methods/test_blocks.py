@@ -9,10 +9,15 @@ from sklearn.preprocessing import normalize
 
 import hbprior
 from hbprior import Blocks, InputError, PriorClassifier
-from hbprior.methods.blocks import encoding, episodes, tuning
-from hbprior.methods.blocks.views import Encoders
+from hbprior.methods.blocks import episodes, tuning
 from hbprior.solve.runtime import compiled
+from hbprior.terms.text.reader import Encoders
 from tests import simulated
+
+
+def with_reader(prior, **settings):
+    reader = replace(prior.layout.reader, **settings)
+    return replace(prior, layout=replace(prior.layout, reader=reader))
 
 
 def test_two_labels_and_a_pool_sort_unseen_documents(text_prior, topic_task):
@@ -27,13 +32,14 @@ def test_two_labels_and_a_pool_sort_unseen_documents(text_prior, topic_task):
 
 
 def test_the_pool_covariance_block_is_pca_of_the_joint_view(text_prior, topic_task):
-    adapted = text_prior.adapt(topic_task[0]).encoding
-    points = adapted.points(adapted.read(topic_task[0]))
+    adapted = text_prior.adapt(topic_task[0]).layout
+    rows = adapted.through(adapted.reader.read(topic_task[0]))
+    points = adapted["geometry"].points(rows)
     joint = np.c_[points.words.toarray(), points.vectors]
     centred = normalize(joint - joint.mean(axis=0))
     left, strengths, _ = np.linalg.svd(centred, full_matrices=False)
     expected = (left * strengths**4)[:, :32] @ left[:, :32].T
-    block = adapted.geometry.blocks(points)[0]
+    block = rows.columns["geometry"][:, adapted["geometry"].blocks["pool covariance"]]
     assert block @ block.T == pytest.approx(expected / np.diag(expected).mean(), abs=1e-4)
 
 
@@ -41,14 +47,14 @@ def test_the_pool_covariance_block_is_pca_of_the_joint_view(text_prior, topic_ta
 def test_the_tuned_loss_is_the_classifiers_and_its_gradient_is_right(name, request):
     prior, rows = request.getfixturevalue(name), simulated.reviews("space", "cooking", seed=4)
     prior, y = prior.adapt(rows["text"][:60]), (rows["label"] == "up").to_numpy(dtype=int)
-    encoded, train, test = prior.encoding.encode(rows["text"]), np.arange(10), np.arange(60, 120)
-    episode = episodes._episode(prior.encoding, encoded, y, train, test, episodes.WHOLE)
-    prior = replace(prior, context_range=np.array([[-9], [9]]))
-    settings = tuning.Settings(prior.log_psi, prior.log_calibration, np.array(prior.trust))
+    encoded, train, test = prior.layout.encode(rows["text"]), np.arange(10), np.arange(60, 120)
+    episode = episodes._episode(prior.layout, encoded, y, train, test, episodes.WHOLE)
+    belief = replace(prior.belief, context_range=np.array([[-9], [9]]))
+    settings = tuning.Settings(belief.log_psi, belief.log_calibration, np.array(belief.trust))
 
     def loss(moved):
         logits = (
-            PriorClassifier(moved)
+            PriorClassifier(replace(prior, belief=moved))
             .fit(rows["text"][:10], rows["label"][:10])
             .decision_function(rows["text"][60:])
         )
@@ -56,11 +62,12 @@ def test_the_tuned_loss_is_the_classifiers_and_its_gradient_is_right(name, reque
         return -(0.998 * log_expit(margins) + 0.002 * log_expit(-margins)).mean()
 
     value, gradient = compiled(jax.value_and_grad(tuning.episode_loss))(settings, episode)
-    assert value == pytest.approx(loss(prior), rel=1e-4)
+    assert value == pytest.approx(loss(belief), rel=1e-4)
     for field, slope in gradient._asdict().items():
         step = 1e-5 * np.random.default_rng(0).normal(size=slope.shape)
         up, down = (
-            loss(replace(prior, **{field: getattr(prior, field) + sign * step})) for sign in (1, -1)
+            loss(replace(belief, **{field: getattr(belief, field) + sign * step}))
+            for sign in (1, -1)
         )
         assert (slope * step).sum() == pytest.approx((up - down) / 2, rel=2e-3, abs=1e-10)
 
@@ -68,14 +75,13 @@ def test_the_tuned_loss_is_the_classifiers_and_its_gradient_is_right(name, reque
 def test_adapting_replaces_the_earlier_pool(text_prior, topic_task):
     X = topic_task[0]
     again = text_prior.adapt(simulated.old_documents()["text"]).adapt(X)
-    assert (again.encoding.encode(X) != text_prior.adapt(X).encoding.encode(X)).nnz == 0
+    assert (again.layout.encode(X) != text_prior.adapt(X).layout.encode(X)).nnz == 0
 
 
-def test_a_large_pool_keeps_every_word_but_few_anchors(text_prior, topic_task, monkeypatch):
-    monkeypatch.setattr(encoding, "_MOST_ANCHORS", 50)
+def test_a_large_pool_keeps_every_word_but_few_anchors(text_prior, topic_task):
     X, y = topic_task
-    adapted = text_prior.adapt([*X, "zeppelin"])
-    assert len(adapted.encoding.geometry.axes) == 50 and "zeppelin" in adapted.feature_names
+    adapted = with_reader(text_prior, most_anchors=50).adapt([*X, "zeppelin"])
+    assert len(adapted.layout["geometry"].axes) == 50 and "zeppelin" in adapted.feature_names
     assert PriorClassifier(adapted).fit(X[:2], y[:2]).score(X, y) > 0.9
 
 
@@ -105,7 +111,7 @@ def test_many_classes(text_prior):
 
 
 def test_other_word_vectors_are_refused(text_prior):
-    other = replace(text_prior, encoding=replace(text_prior.encoding, encoders=Encoders("other")))
+    other = with_reader(text_prior, encoders=Encoders("other"))
     with pytest.raises(InputError, match="other word vectors"):
         other.adapt(["moon"])
 
@@ -132,8 +138,9 @@ def test_a_sentence_encoder_is_used_recorded_and_checked(
     assert terms.groupby("row")["contribution"].sum().to_numpy() == pytest.approx(
         model.decision_function(X)
     )
+    encoders = prior.layout.reader.encoders
     with pytest.raises(InputError, match="not the one"):
-        replace(prior.encoding.encoders, probe=prior.encoding.encoders.probe[::-1]).read(["moon"])
+        with_reader(prior, encoders=replace(encoders, probe=encoders.probe[::-1])).adapt(["moon"])
     monkeypatch.setenv("HBPRIOR_ENCODER", str(tmp_path))
     with pytest.raises(InputError, match="needs its sentence encoder"):
         model.predict(X)

@@ -12,7 +12,7 @@ def test_it_is_the_mean_and_deviation_of_scikit_learns_fits():
     rows = np.c_[(X - X.mean(axis=0)) / X.std(axis=0), np.ones(len(y))]
     peer = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-12)
     weights = np.vstack([peer.fit(rows[task == each], y[task == each]).coef_ for each in range(6)])
-    mixture = learn((X, y, task), method="ensemble").mixture
+    mixture = learn((X, y, task), method="ensemble").belief.gaussians
     assert mixture.mean == pytest.approx(weights.mean(axis=0), abs=1e-6)
     assert mixture.variances == pytest.approx(weights.var(axis=0, ddof=1), abs=1e-6)
 

@@ -10,8 +10,8 @@ from hbprior import HbpriorWarning, InputError, PairCovariance, PriorClassifier
 from hbprior.data.tasks import gather_tasks
 from hbprior.evaluation.episodes import draw_folds
 from hbprior.evaluation.scoring import score_folds
-from hbprior.methods.pair_covariance import estimates, joint_problem, wordnet
-from hbprior.methods.pair_covariance.features import table_2
+from hbprior.methods.pair_covariance import algorithm_1, equation_4, wordnet
+from hbprior.methods.pair_covariance.features import projected_root, table_2
 from hbprior.solve.runtime import compiled
 from tests import simulated
 
@@ -32,18 +32,18 @@ def prior():
 def test_algorithm_1s_fits_equal_scikit_learns_on_the_same_draws():
     rng = np.random.default_rng(0)
     presence, y = rng.random((300, 5)) < 0.3, rng.integers(2, size=300)
-    tables = estimates.count_patterns(
-        estimates._pack(presence.T)[None], estimates._pack(np.array([y == 0, y == 1]))
+    tables = algorithm_1.count_patterns(
+        algorithm_1._pack(presence.T)[None], algorithm_1._pack(np.array([y == 0, y == 1]))
     )
     assert np.array_equal(
         tables.ravel(), np.bincount(32 * y + presence @ 2 ** np.arange(5), minlength=64)
     )
-    samples = estimates.bootstrap(tables, 4, rng)
+    samples = algorithm_1.bootstrap(tables, 4, rng)
     cells = np.c_[
-        np.tile(estimates.patterns(5), (2, 1)), np.full(64, estimates.INTERCEPT_VARIANCE**0.5)
+        np.tile(algorithm_1.patterns(5), (2, 1)), np.full(64, algorithm_1.INTERCEPT_VARIANCE**0.5)
     ]
     for sample, weights in zip(
-        samples[0], estimates.fit_tables(tables, samples)[0][0], strict=True
+        samples[0], algorithm_1.fit_tables(tables, samples)[0][0], strict=True
     ):
         drawn = np.repeat(np.arange(64), sample.ravel())
         peer = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-12).fit(
@@ -55,11 +55,11 @@ def test_algorithm_1s_fits_equal_scikit_learns_on_the_same_draws():
 
 @pytest.mark.parametrize("T", [2, 4])
 def test_the_correction_leaves_one_part_in_t_of_the_sampling_bias(T):
-    words = estimates.patterns(2)
+    words = algorithm_1.patterns(2)
     p, rng = expit(words @ [0.3, -0.2]), np.random.default_rng(0)
     tables = rng.multinomial(60, np.r_[1 - p, p] / 4, size=(8000, T)).reshape(8000, T, 2, 4)
-    theta = estimates.fit_tables(tables[:, 0], tables)[0][:, None, :, 0]
-    left = estimates.corrected_covariance(theta, theta).mean() - theta.mean() ** 2
+    theta = algorithm_1.fit_tables(tables[:, 0], tables)[0][:, None, :, 0]
+    left = algorithm_1.corrected_covariance(theta, theta).mean() - theta.mean() ** 2
     assert left / theta.var() == pytest.approx(1 / T, abs=0.02)
 
 
@@ -69,29 +69,27 @@ def joint():
     presence, noise = (rng.random((60, 14)) < 0.3).astype(float), rng.normal(size=(14, 14))
     features = table_2(presence.T @ presence / 60, {"similarity": noise + noise.T})
     i, j = np.nonzero(np.triu(rng.random((14, 14)) < 0.6) | np.eye(14, dtype=bool))
-    return features, joint_problem.Estimates(
-        i, j, (noise + noise.T)[i, j] + rng.normal(size=len(i))
-    )
+    return features, equation_4.Estimates(i, j, (noise + noise.T)[i, j] + rng.normal(size=len(i)))
 
 
 @pytest.mark.parametrize("weight", [0.1, 1, 10])
 def test_equation_4_matches_cvxpy(joint, weight):
     expected = joint_objective_by_cvxpy(*joint, weight, solver="CLARABEL")
-    assert joint_problem.solve([joint], weight)[1] == pytest.approx(expected, rel=1e-6)
+    assert equation_4.solve([joint], weight)[1] == pytest.approx(expected, rel=1e-6)
 
 
 def test_the_sampled_hessian_of_large_vocabularies_finds_the_same_optimum(joint, monkeypatch):
-    expected, exact = joint_problem.solve([joint], 1)[1], joint_problem._minimise
-    monkeypatch.setattr(joint_problem, "_EXACT_HESSIAN", 8)
-    monkeypatch.setattr(joint_problem, "_minimise", compiled(lambda it: exact.__wrapped__(it)))
-    assert joint_problem.solve([joint], 1)[1] == pytest.approx(expected, rel=1e-6)
+    expected, exact = equation_4.solve([joint], 1)[1], equation_4._minimise
+    monkeypatch.setattr(equation_4, "_EXACT_HESSIAN", 8)
+    monkeypatch.setattr(equation_4, "_minimise", compiled(lambda it: exact.__wrapped__(it)))
+    assert equation_4.solve([joint], 1)[1] == pytest.approx(expected, rel=1e-6)
 
 
 def test_the_diagonal_variant_matches_cvxpy(joint):
     features, found = joint
-    variances = joint_problem.Estimates(*(part[found.i == found.j] for part in found))
+    variances = equation_4.Estimates(*(part[found.i == found.j] for part in found))
     expected = joint_objective_by_cvxpy(features, variances, 1, diagonal=True, solver="CLARABEL")
-    assert joint_problem.solve([(features.diagonal_only(), variances)], 1)[1] == pytest.approx(
+    assert equation_4.solve([(features.diagonal_only(), variances)], 1)[1] == pytest.approx(
         expected, rel=1e-6
     )
 
@@ -104,9 +102,9 @@ def test_the_papers_alternation_reaches_the_same_point_and_lambda_0_is_least_squ
         candidate = (every @ solver @ np.r_[found.values, covariance.ravel()]).reshape(14, 14)
         values, vectors = np.linalg.eigh(candidate)
         covariance = vectors * values.clip(0) @ vectors.T
-    root = joint_problem.projected_root(features.matrix(joint_problem.solve([joint], 1)[0]))
+    root = projected_root(features.matrix(equation_4.solve([joint], 1)[0]))
     assert root @ root.T == pytest.approx(covariance, abs=1e-5)
-    assert seen @ joint_problem.solve([joint], 0)[0] == pytest.approx(
+    assert seen @ equation_4.solve([joint], 0)[0] == pytest.approx(
         seen @ np.linalg.lstsq(seen, found.values)[0], abs=1e-5
     )
 
@@ -129,7 +127,7 @@ def test_no_target_label_reaches_psi_or_q():
             )
         score_folds(tasks, [(old, trials)], {"prior": method}, [2], np.random.default_rng(0))
     untouched, target_scrambled, old_scrambled = (
-        [*each.psi.values(), *each.scales] for each in priors
+        [*each.belief.psi.values(), *each.belief.scales] for each in priors
     )
     assert untouched == target_scrambled != old_scrambled
 
@@ -193,7 +191,7 @@ def test_without_wordnet_learning_goes_on_but_a_prior_that_needs_it_says_so(
 ):
     monkeypatch.setattr(wordnet, "is_installed", lambda: False)
     with pytest.warns(HbpriorWarning, match="nltk.downloader wordnet") as caught:
-        assert "pair: synonyms" not in learned().psi
+        assert "pair: synonyms" not in learned().belief.psi
     assert len(caught) == 1
     with pytest.raises(InputError, match="needs it to adapt"):
         prior.adapt(["moon"])

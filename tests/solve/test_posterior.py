@@ -5,9 +5,12 @@ from sklearn.linear_model import LogisticRegression
 
 from hbprior.model.covariance import Dense, Diagonal, LowRank
 from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.rules import Averaged
-from hbprior.solve import matrix_free, posterior
+from hbprior.model.families.classes import Classes, family_of
+from hbprior.model.fitted import Labelled
+from hbprior.solve import matrix_free, single
 from hbprior.solve.batch import fit_many
+from hbprior.solve.objective import Problem
+from tests.simulated import prior_of
 
 WIDTH = 12
 _rng = np.random.default_rng(0)
@@ -17,9 +20,9 @@ EXTREME = np.logspace(-8, 8, WIDTH)
 STRUCTURES = {
     "diagonal": (Diagonal(SPREAD), np.diag(SPREAD**0.5)),
     "extreme": (Diagonal(EXTREME), np.diag(EXTREME**0.5)),
-    "dense": (Dense(FACTOR @ FACTOR.T + np.eye(WIDTH)), np.c_[FACTOR, np.eye(WIDTH)]),
-    "dense extreme": (Dense(np.diag(EXTREME)), np.diag(EXTREME**0.5)),
-    "singular": (Dense(FACTOR @ FACTOR.T), FACTOR),
+    "dense": (Dense.of(FACTOR @ FACTOR.T + np.eye(WIDTH)), np.c_[FACTOR, np.eye(WIDTH)]),
+    "dense extreme": (Dense.of(np.diag(EXTREME)), np.diag(EXTREME**0.5)),
+    "singular": (Dense.of(FACTOR @ FACTOR.T), FACTOR),
     "low rank": (LowRank(FACTOR, SPREAD), np.c_[FACTOR, np.diag(SPREAD**0.5)]),
     "only low rank": (LowRank(FACTOR, np.zeros(WIDTH)), FACTOR),
 }
@@ -30,6 +33,10 @@ def problem(n_rows, separable=False, width=WIDTH):
     rows = rng.normal(size=(n_rows, width))
     y = rows[:, -1] > 0 if separable else rng.random(n_rows) < 0.5
     return rows, y.astype(int), rng.uniform(0.5, 2, n_rows)
+
+
+def fit_under(gaussian, rows, y, weight, n_classes=2):
+    return single.posterior_under(gaussian, Labelled(rows, y, weight), family_of(n_classes))
 
 
 def by_scipy(mean, root, rows, y, weight):
@@ -61,7 +68,7 @@ def by_scipy(mean, root, rows, y, weight):
 def test_map_weights_match_an_independent_optimiser(structure, n_rows, separable, form):
     (covariance, root), mean = STRUCTURES[structure], np.linspace(-0.3, 0.3, WIDTH)
     rows, y, weight = problem(n_rows, separable)
-    fit = posterior.fit(Gaussian(mean, covariance), form(rows), y, weight)
+    fit = fit_under(Gaussian(mean, covariance), form(rows), y, weight)
     assert fit.converged
     assert fit.mode[:, 0] == pytest.approx(
         by_scipy(mean, root, rows, y, weight), rel=1e-6, abs=1e-6
@@ -72,7 +79,7 @@ def test_map_weights_match_an_independent_optimiser(structure, n_rows, separable
 def test_isotropic_fit_matches_scikit_learn(n_classes):
     rows, _, weight = problem(40)
     y = np.arange(40) % n_classes
-    fit = posterior.fit(
+    fit = fit_under(
         Gaussian.diagonal(np.ones(WIDTH) * (1 if n_classes == 2 else 2)), rows, y, weight, n_classes
     )
     peer = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-12).fit(
@@ -83,8 +90,8 @@ def test_isotropic_fit_matches_scikit_learn(n_classes):
 
 def test_a_softmax_of_two_classes_with_half_the_variance_is_the_binary_model():
     rows, y, weight = problem(20)
-    z = matrix_free.solve(rows * 0.5**0.5, np.zeros((20, 1)), np.eye(2)[y], weight).point
-    binary = posterior.fit(Gaussian.diagonal(np.ones(WIDTH)), rows, y, weight)
+    z = matrix_free.solve(Classes(2), Problem(rows * 0.5**0.5, np.zeros(20), y, weight)).point
+    binary = fit_under(Gaussian.diagonal(np.ones(WIDTH)), rows, y, weight)
     assert np.diff(z) * 0.5**0.5 == pytest.approx(binary.mode, abs=1e-6)
 
 
@@ -94,7 +101,7 @@ def test_large_sparse_data_matches_scikit_learn():
         [sparse.random_array((1500, 3000), density=0.003, rng=rng), np.ones((1500, 1))]
     )
     rows, y = sparse.csr_array(rows), rng.integers(2, size=1500)
-    fit = posterior.fit(Gaussian.diagonal(np.ones(3001)), rows, y, np.ones(1500))
+    fit = fit_under(Gaussian.diagonal(np.ones(3001)), rows, y, np.ones(1500))
     peer = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-12).fit(rows, y)
     assert fit.converged
     assert pytest.approx(peer.coef_, abs=1e-6) == fit.mode.T
@@ -114,18 +121,16 @@ def test_many_ragged_fits_match_single_ones(structure):
 @pytest.mark.parametrize("structure", ["diagonal", "dense", "low rank"])
 def test_laplace_covariance_is_the_inverse_hessian(structure, n_rows):
     (covariance, root), (rows, y, weight) = STRUCTURES[structure], problem(n_rows)
-    fit, others = (
-        posterior.fit(Gaussian(np.zeros(WIDTH), covariance), rows, y, weight),
-        problem(7)[0],
-    )
+    prior, others = Gaussian(np.zeros(WIDTH), covariance), problem(7)[0]
+    fit = fit_under(prior, rows, y, weight)
     curvature = weight * stats.logistic.pdf(rows @ fit.mode[:, 0])
     expected = (
         others
         @ np.linalg.inv(np.linalg.inv(root @ root.T) + (rows.T * curvature) @ rows)
         @ others.T
     )
-    assert fit.logit_covariance(others) == pytest.approx(expected)
-    assert fit.logit_variances(others) == pytest.approx(np.diag(expected))
+    assert fit.covariance(prior, others) == pytest.approx(expected)
+    assert fit.variances(prior, others)[:, 0] == pytest.approx(np.diag(expected))
 
 
 @pytest.mark.parametrize(("n_rows", "tolerance"), [(4, 0.02), (200, 0.003)])
@@ -139,9 +144,7 @@ def test_evidence_and_averaged_prediction_match_quadrature(n_rows, tolerance):
     density = 0.7 * stats.norm.pdf(grid, -1) + 0.3 * stats.norm.pdf(grid, 2)
     joint = density * np.exp(weight @ special.log_expit((2 * y - 1)[:, None] * rows * grid))
     evidence = integrate.trapezoid(joint, grid)
-    fit = posterior.fit_mixture(prior, rows, y, weight)
-    assert fit.log_evidence == pytest.approx(np.log(evidence), abs=tolerance)
+    fit = single.fit(prior_of(prior), Labelled(rows, y, weight))
+    assert fit.posterior.log_evidence == pytest.approx(np.log(evidence), abs=tolerance)
     expected = integrate.trapezoid(joint * special.expit(2 * grid), grid) / evidence
-    assert Averaged().probabilities(fit, np.array([[2.0]]))[0, 1] == pytest.approx(
-        expected, abs=tolerance
-    )
+    assert fit.expected(np.array([[2.0]]))[0, 1] == pytest.approx(expected, abs=tolerance)

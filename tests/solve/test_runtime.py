@@ -8,14 +8,14 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import hbprior
-from hbprior.solve import newton, objective, posterior
+from hbprior.solve import newton, objective, single
 from hbprior.solve.runtime import compiled
 
 
 def test_every_label_count_to_100_compiles_at_most_8_times(monkeypatch):
     traces = []
     monkeypatch.setattr(
-        posterior, "_laplace", compiled(lambda *each: traces.append(1) or objective.laplace(*each))
+        single, "_laplace", compiled(lambda *each: traces.append(1) or objective.laplace(*each))
     )
     X, model = np.random.default_rng(0).normal(size=(100, 400)), hbprior.PriorClassifier()
     for size in range(2, 101):
@@ -39,7 +39,7 @@ def test_a_solve_cut_short_says_so(monkeypatch):
         "minimise",
         lambda *each, **options: newton.minimise(*each, **options, max_steps=1),
     )
-    monkeypatch.setattr(posterior, "_laplace", compiled(lambda *each: objective.laplace(*each)))
+    monkeypatch.setattr(single, "_laplace", compiled(lambda *each: objective.laplace(*each)))
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model = hbprior.PriorClassifier().fit([[5.0], [-4.0]], [1, 0])
     assert not model.converged_

@@ -1,6 +1,7 @@
 import io
 import re
 import zipfile
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,10 @@ import pytest
 
 import hbprior
 from hbprior import InputError
-from hbprior.methods.catalogue import KINDS
+from hbprior.store.records import KINDS, VERSION
 from tests import simulated
 
-FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("version-*/*.hbp"))
+FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob(f"version-{VERSION}/*.hbp"))
 
 
 def members(path):
@@ -21,7 +22,12 @@ def members(path):
 
 def test_the_fixtures_hold_every_kind():
     manifests = b"".join(members(path)["manifest.json"] for path in FIXTURES).decode()
-    assert set(re.findall(r'"kind": "([\w-]+)"', manifests)) == set(KINDS)
+    assert set(re.findall(r'"kind": "([\w-]+)"', manifests)) == {*KINDS, "documents"}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_record_holds_all_of_its_values_fields(name):
+    assert set(KINDS[name].attributes.values()) == {each.name for each in fields(KINDS[name].cls)}
 
 
 def test_a_learned_prior_holds_no_task_name_or_document(table_prior, review_prior, tmp_path):
@@ -47,7 +53,7 @@ def npy(array=None, shape=None):
 @pytest.mark.parametrize(
     ("member", "change", "message"),
     [
-        ("manifest.json", lambda old: old.replace(b'"version": 1', b'"version": 99'), "Upgrade"),
+        ("manifest.json", lambda old: old.replace(b'"version": 2', b'"version": 99'), "Upgrade"),
         ("manifest.json", lambda old: old.replace(b'"dense"', b'"os.system"'), "damaged"),
         ("manifest.json", lambda old: b"[" * 100_000, "damaged"),
         ("0.npy", lambda old: npy(shape=(10**12,)), "not the array that it claims"),

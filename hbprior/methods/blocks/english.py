@@ -5,23 +5,20 @@ from importlib.resources import files
 
 import numpy as np
 
-from hbprior.data.tasks import Schema
-from hbprior.estimators.prior import Origin, Prior
-from hbprior.methods.blocks.encoding import PoolEncoding
-from hbprior.methods.blocks.prior import BlockPrior
-from hbprior.methods.blocks.views import Encoders
+from hbprior.methods.blocks.belief import BlockVariances, block_layout
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.prior import Origin, Prior, Schema
+from hbprior.terms.text.reader import Encoders
 
 
-def english_prior() -> Prior:
-    """A prior for sorting English documents by topic, for when there are no old tasks."""
+def english() -> Prior:
     learned = json.loads(files(__package__).joinpath("english.json").read_bytes())
-    encoding = PoolEncoding.of(Encoders(learned["word_vectors"]), [], None)
-    return BlockPrior(
-        encoding,
-        Schema(shared=False, text_column="text"),
-        Origin("blocks", learned["n_tasks"], learned["n_rows"]),
-        np.array([learned["log_psi"][name] for name in encoding.block_names]),
+    layout = block_layout(Encoders(learned["word_vectors"]))
+    belief = BlockVariances(
+        np.array([learned["log_psi"][name] for name in layout.block_names]),
         np.array(learned["log_calibration"]),
         0.0,
         np.array(learned["context_range"]),
     )
+    origin = Origin("blocks", learned["n_tasks"], learned["n_rows"])
+    return Prior(layout, YES_NO, belief, Schema(shared=False, text_column="text"), origin)

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hbprior.data.tasks import draw_labels
-from hbprior.methods.blocks.encoding import OLD_TASKS, PoolEncoding
-from hbprior.methods.blocks.pooled import PooledModel
-from hbprior.methods.blocks.prior import context, gates
-from hbprior.methods.blocks.views import Documents, Encoders
-from hbprior.model.covariance import Matrix
-from hbprior.solve.runtime import Values, pad
+from hbprior.methods.blocks.belief import context, gates
+from hbprior.model.family import Values
+from hbprior.model.layout import Layout
+from hbprior.model.matrices import Matrix
+from hbprior.model.term import Pool
+from hbprior.solve.runtime import pad
+from hbprior.terms.pooled_words import OLD_TASKS
+from hbprior.terms.text.reader import Documents
 
 SIZES = (2, 10, 50)
 MOST_DOCUMENTS = 800
@@ -39,28 +41,28 @@ class Episode(NamedTuple):
 
 
 def rehearse(
-    encoders: Encoders,
+    layout: Layout,
     documents: Documents,
     y: np.ndarray,
-    pooled: PooledModel | None,
     rng: np.random.Generator,
 ) -> Iterator[Episode]:
-    """Episodes on one old task, which `pooled` has not seen."""
-    y = y if pooled or rng.random() < 0.5 else 1 - y  # with own labels, either class may be rare
+    """Episodes on one old task, which the layout's pooled model has not seen."""
+    shared = OLD_TASKS in layout
+    y = y if shared or rng.random() < 0.5 else 1 - y  # with own labels, either class may be rare
     half = draw_labels(y, len(y) // 2, rng)
     halves = half, np.setdiff1d(np.arange(len(y)), half)
     for kind, pool, test, sizes in _pools(y, *halves, rng):
         anchors = documents.take(pool)
-        encoding = PoolEncoding.around(encoders, anchors.bag, anchors, pooled)
+        adapted = layout.adapt(Pool(len(pool), anchors.bag, anchors))
         test = rng.permutation(test)[: _TEST_ROWS * (1 if kind == SMALL else _DRAWS)]
         chosen = np.append(pool, test)
-        rows, labels = encoding.rows(documents.take(chosen)), y[chosen]
+        rows, labels = adapted.encode_read(documents.take(chosen)), y[chosen]
         for size in sizes:
             for draw in range(1 if kind == SMALL else _DRAWS):
                 by_chance = kind == WHOLE and draw % 2 == 1
-                train = _labels(y[pool], size, by_chance, pooled is not None, rng)
+                train = _labels(y[pool], size, by_chance, shared, rng)
                 tested = len(pool) + rng.permutation(len(test))[:_TEST_ROWS]
-                yield _episode(encoding, rows, labels, train, tested, kind)
+                yield _episode(adapted, rows, labels, train, tested, kind)
 
 
 def _pools(
@@ -95,7 +97,7 @@ def _labels(
 
 
 def _episode(
-    encoding: PoolEncoding,
+    layout: Layout,
     rows: Matrix,
     y: np.ndarray,
     train: np.ndarray,
@@ -105,12 +107,12 @@ def _episode(
     chosen, size, height = np.append(train, test), len(train), len(train) + _TEST_ROWS
     own = rows[chosen]
     touched = np.unique(own[:size].indices)  # no other column reaches a labelled row
-    dense, block_of = pad(own[:, touched].toarray(), height), encoding.block_of[touched]
-    blocks = {name: dense[:, block_of == k] for k, name in enumerate(encoding.block_names)}
-    own_context = context(np.bincount(y[train], minlength=2), encoding.pool_size)
+    dense, block_of = pad(own[:, touched].toarray(), height), layout.block_of[touched]
+    blocks = {name: dense[:, block_of == k] for k, name in enumerate(layout.block_names)}
+    own_context = context(layout, np.bincount(y[train], minlength=2))
     kernels = np.array([block @ block[:size].T for block in blocks.values()])
     return Episode(
-        (gates(encoding.block_names, own_context)[:, None, None] * kernels).astype(np.float32),
+        (gates(layout, own_context)[:, None, None] * kernels).astype(np.float32),
         blocks.get(OLD_TASKS, dense[:, :0]).sum(axis=1),
         pad(y[chosen].astype(float), height),
         pad(np.full(len(test), 1 / len(test)), _TEST_ROWS),

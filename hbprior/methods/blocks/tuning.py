@@ -9,10 +9,13 @@ import numpy as np
 from jax import Array, lax
 from scipy.optimize import minimize
 
+from hbprior.methods.blocks.belief import is_geometry
 from hbprior.methods.blocks.episodes import KINDS, Episode
-from hbprior.methods.blocks.geometry import FILTERS
-from hbprior.solve import objective
-from hbprior.solve.runtime import Values, compiled, pad, padded_size
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.family import Values
+from hbprior.model.layout import Layout
+from hbprior.solve.objective import Problem, map_estimate
+from hbprior.solve.runtime import compiled, pad, padded_size
 
 _TOTAL_VARIANCE = 20.0
 _STEPS = 30
@@ -30,11 +33,13 @@ class Settings(NamedTuple):
     trust: Values
 
 
-def untuned(blocks: Sequence[str], shared: bool) -> Settings:
+def untuned(layout: Layout, shared: bool) -> Settings:
     """Equal variances, except that the pool's blocks make way for the others as it shrinks."""
-    log_psi = np.zeros((len(blocks), len(_RIDGE)))
-    log_psi[:, 0] = np.log((_TOTAL_VARIANCE / 10 if shared else _TOTAL_VARIANCE) / len(blocks))
-    log_psi[:, -1] = [0 if name in FILTERS else 2 for name in blocks]
+    log_psi = np.zeros((len(layout.block_names), len(_RIDGE)))
+    log_psi[:, 0] = np.log(
+        (_TOTAL_VARIANCE / 10 if shared else _TOTAL_VARIANCE) / len(layout.block_names)
+    )
+    log_psi[:, -1] = np.where(is_geometry(layout), 0, 2)
     return Settings(log_psi, np.zeros(len(_RIDGE)), np.array(float(shared)))
 
 
@@ -82,23 +87,23 @@ def episode_loss(settings: Settings, episode: Episode) -> Array:
     alpha = _dual_weights(kernel[:size], offset[:size], episode.y[:size])
     logits = calibration * (offset[size:] + kernel[size:] @ alpha)
     targets = _MISLABELLED + (1 - 2 * _MISLABELLED) * episode.y[size:]
-    return episode.weight @ (jax.nn.softplus(logits) - targets * logits)
+    return episode.weight @ YES_NO.loss(logits, targets)
 
 
 def _dual_weights(kernel: Array, offset: Array, y: Array) -> Array:
     """Solved without derivatives. One more Newton step from the optimum then has the exact ones."""
     fixed, identity = lax.stop_gradient(kernel), jnp.eye(len(y))
     root = jnp.linalg.cholesky(fixed + 1e-6 * (1 + jnp.diag(fixed)) * identity)
-    problem = objective.Problem(root, lax.stop_gradient(offset), y, jnp.ones(len(y)))
-    z = objective.map_estimate(problem, jnp.zeros(len(y)), 1e-6).point
-    slope, curvature = objective.slope_and_curvature(problem.offset + root @ z, y)
-    residual = y - jax.nn.sigmoid(offset - kernel @ slope) + slope
-    return jnp.linalg.solve(identity + curvature[:, None] * fixed, residual) - slope
+    problem = Problem(root, lax.stop_gradient(offset), y, jnp.ones(len(y)))
+    z = map_estimate(YES_NO, problem, jnp.zeros(len(y)), 1e-6).point
+    slope, curve = YES_NO.derivatives(problem.offset + root @ z, y)
+    residual = slope - YES_NO.derivatives(offset - kernel @ slope, y)[0]
+    return jnp.linalg.solve(identity + curve(fixed), residual) - slope
 
 
 @compiled
 def _value_and_gradient(settings: Settings, episodes: Episode) -> tuple[Array, Settings]:
-    """The mean over kinds of pool of the log of their mean loss, so that each has an equal say."""
+    """The mean over kinds of pool of the log of their mean loss, so that each weighs the same."""
     losses, slopes = lax.map(
         lambda each: jax.value_and_grad(episode_loss)(settings, each), episodes
     )
@@ -106,5 +111,7 @@ def _value_and_gradient(settings: Settings, episodes: Episode) -> tuple[Array, S
     present = member.any(axis=1) / member.any(axis=1).sum()
     shares = member / jnp.maximum(member.sum(axis=1, keepdims=True), 1e-9)
     means = shares @ losses + _NEGLIGIBLE_LOSS
-    say = (present / means) @ shares
-    return present @ jnp.log(means), jax.tree.map(lambda each: jnp.tensordot(say, each, 1), slopes)
+    weights = (present / means) @ shares
+    return present @ jnp.log(means), jax.tree.map(
+        lambda each: jnp.tensordot(weights, each, 1), slopes
+    )

@@ -12,15 +12,16 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy import linalg, special
 
-from hbprior.model.covariance import Matrix
-from hbprior.solve import objective
+from hbprior.model.family import Family
+from hbprior.model.matrices import Matrix
 from hbprior.solve.batch import Batch, batches, reduce_rows
+from hbprior.solve.objective import Laplace, Problem, laplace
 from hbprior.solve.runtime import compiled
 
 # Loose, because every solve starts from the last one's answer and ends with a full Newton step.
 _TOLERANCE = 1e-2
 
-_laplace = compiled(jax.vmap(objective.laplace, in_axes=(0, 0, None)))
+_laplace = compiled(jax.vmap(laplace, in_axes=(None, 0, 0, None)))
 
 
 class Population(NamedTuple):
@@ -51,13 +52,16 @@ class Evidence:
 
     def __init__(
         self,
+        family: Family,
         rows: Matrix,
+        is_slope: np.ndarray,
         y: np.ndarray,
         members: Sequence[np.ndarray],
         n_jobs: int | None,
         budget: float = np.inf,
     ) -> None:
         self.n_tasks, self.width, self._budget = len(members), rows.shape[1], budget
+        self.family, self.is_slope = family, is_slope
         self._batches = list(batches(rows, y, members))
         self._cells = sum(batch.rows.size for batch in self._batches)
         self._order = np.argsort(np.concatenate([batch.tasks for batch in self._batches]))
@@ -75,7 +79,7 @@ class Evidence:
         root = np.linalg.cholesky(population.covariance)
         unroot = linalg.solve_triangular(root, np.eye(self.width), lower=True)
         results = Parallel(self._n_jobs, prefer="threads")(
-            delayed(_batch_statistics)(batch, modes, population, root, unroot)
+            delayed(_batch_statistics)(self.family, batch, modes, population, root, unroot)
             for batch, modes in zip(self._batches, self._modes, strict=True)
         )
         parts, self._modes = zip(*results, strict=True)
@@ -91,6 +95,7 @@ class Evidence:
 
 
 def _batch_statistics(
+    family: Family,
     batch: Batch,
     modes: np.ndarray | None,
     population: Population,
@@ -111,11 +116,11 @@ def _batch_statistics(
     starts = starts if bases is None else np.einsum("tdm,ktd->ktm", bases, starts)
     each = [
         _laplace(
-            objective.Problem(design, batch.rows @ mean, batch.y, batch.weight), start, _TOLERANCE
+            family, Problem(design, batch.rows @ mean, batch.y, batch.weight), start, _TOLERANCE
         )
         for mean, start in zip(population.means, starts, strict=True)
     ]
-    fits = objective.Laplace(*map(np.array, zip(*each, strict=True)))
+    fits = Laplace(*map(np.array, zip(*each, strict=True)))
 
     real = len(batch.tasks)
     log_joint = np.log(population.shares)[:, None] + fits.log_evidence

@@ -14,28 +14,28 @@ _INTERCEPT_VARIANCE = 10.0
 class Means:
     """μₖ = μ + δₖ, with μ's slopes drawn from N(0, `size`) and each δₖ from N(0, `gap`).
 
-    `uncertainty` is each μₖ's posterior covariance and `price` their Occam factor, in nats.
+    `uncertainty` is each μₖ's posterior covariance and `penalty` their Occam factor, in nats.
     """
 
     values: np.ndarray
     uncertainty: np.ndarray
+    is_slope: np.ndarray
     learned: bool
     size: float = 1.0
     gap: float = 0.1
-    price: float = 0.0
+    penalty: float = 0.0
 
     @classmethod
-    def starting_at(cls, values: np.ndarray, learned: bool = True) -> "Means":
-        return cls(values, np.zeros((*values.shape, values.shape[1])), learned)
+    def starting_at(cls, values: np.ndarray, is_slope: np.ndarray, learned: bool = True) -> "Means":
+        return cls(values, np.zeros((*values.shape, values.shape[1])), is_slope, learned)
 
     def step(self, statistics: Statistics) -> "Means":
         if not self.learned:
             return self
         n_clusters, width = self.values.shape
-        slopes = np.arange(width) < width - 1
-        common = np.kron(np.ones((n_clusters, n_clusters)), np.diag(slopes))
+        common = np.kron(np.ones((n_clusters, n_clusters)), np.diag(self.is_slope))
         own = np.eye(n_clusters * width) * (n_clusters > 1)
-        intercept = np.kron(np.ones((n_clusters, n_clusters)), np.diag(~slopes))
+        intercept = np.kron(np.ones((n_clusters, n_clusters)), np.diag(~self.is_slope))
         precision = np.linalg.inv(
             self.size * common + self.gap * own + _INTERCEPT_VARIANCE * intercept
         )
@@ -45,10 +45,13 @@ class Means:
         narrowing = -np.linalg.slogdet(precision)[1] - np.linalg.slogdet(covariance)[1]
         moved = flat + covariance @ (statistics.score.ravel() - precision @ flat)
 
-        pull, informed = precision @ moved, precision - precision @ covariance @ precision
+        force, informed = precision @ moved, precision - precision @ covariance @ precision
 
         def refitted(variance: float, pattern: np.ndarray, guess: float) -> float:
-            seen, expected = variance * pull @ pattern @ pull, variance * (informed * pattern).sum()
+            seen, expected = (
+                variance * force @ pattern @ force,
+                variance * (informed * pattern).sum(),
+            )
             return (variance * seen + guess) / (expected + 1)
 
         return replace(
@@ -57,7 +60,7 @@ class Means:
             uncertainty=np.einsum("kdke->kde", covariance.reshape(self.values.shape * 2)),
             size=refitted(self.size, common, Means.size),
             gap=refitted(self.gap, own, Means.gap),
-            price=(narrowing + flat @ precision @ flat) / 2,
+            penalty=(narrowing + flat @ precision @ flat) / 2,
         )
 
     def scatter_about(self, earlier: "Means", statistics: Statistics) -> np.ndarray:

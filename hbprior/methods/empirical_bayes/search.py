@@ -33,17 +33,17 @@ class Estimate(Generic[Form]):
     @property
     def net_evidence(self) -> float:
         """The log evidence, with μ, Σ and π integrated out to second order."""
-        share_price = (len(self.shares) - 1) / 2 * np.log(self.gradient.n_tasks)
-        prices = self.means.price + self.form.price(self.gradient) + share_price
-        return self.statistics.log_evidence - prices
+        share_penalty = (len(self.shares) - 1) / 2 * np.log(self.gradient.n_tasks)
+        penalties = self.means.penalty + self.form.penalty(self.gradient) + share_penalty
+        return self.statistics.log_evidence - penalties
 
 
 def best_estimate(
     evidence: Evidence, shared: bool, most_clusters: int, rng: np.random.Generator
 ) -> Estimate[Shrunk]:
     most_clusters = min(most_clusters, evidence.n_tasks // (_SMALLEST_CLUSTER + 1)) if shared else 1
-    means = Means.starting_at(np.zeros((1, evidence.width)), learned=shared)
-    start = _step(evidence, np.ones(1), means, Factored.guess(evidence.width))
+    means = Means.starting_at(np.zeros((1, evidence.width)), evidence.is_slope, learned=shared)
+    start = _step(evidence, np.ones(1), means, Factored.guess(evidence.is_slope))
     factored = _fit_factors(evidence, start)
     single = best = _fit_full(evidence, factored)
     sizes = range(2, most_clusters + 1)
@@ -103,8 +103,8 @@ def _split(
         groups = KMeans(n_clusters, n_init=5, random_state=rng.integers(2**31)).fit_predict(points)
     sizes = np.bincount(groups, minlength=n_clusters) + 1e-3
     means = np.eye(n_clusters)[groups].T @ single.statistics.weights / sizes[:, None]
-    form = Factored.guess(evidence.width)
-    return _step(evidence, sizes / sizes.sum(), Means.starting_at(means), form)
+    form = Factored.guess(evidence.is_slope)
+    return _step(evidence, sizes / sizes.sum(), Means.starting_at(means, evidence.is_slope), form)
 
 
 def _step(evidence: Evidence, shares: np.ndarray, means: Means, form: Form) -> Estimate[Form]:

@@ -1,8 +1,8 @@
-"""Forms for Σ, each with a fixed-point step up the evidence and a price for its complexity.
+"""Forms for Σ, each with a fixed-point step up the evidence and a penalty for its complexity.
 
 With M = Σₜ ggᵀ and J = Σₜ Jₜ, the evidence is stationary where M = J. The steps multiply by their
 ratio, as in MacKay (1992), which is far faster than EM when each task says little.
-The last weight is the intercept, which is never shrunk toward the slopes.
+An intercept is never shrunk toward the slopes.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from scipy import linalg
 # Weak hyperpriors, each as a guess for standardised features and its worth in tasks.
 _SLOPE_VARIANCE, _INTERCEPT_VARIANCE, _GUESS_WORTH = 0.1, 1.0, 1.0
 _COMMON_VARIANCE_WORTH = 4.0
-_PULL_RANGE = 2.0, 1e7
+_SHRINKAGE_RANGE = 2.0, 1e7
 
 
 class Gradient(NamedTuple):
@@ -29,11 +29,13 @@ class Factored:
 
     diagonal: np.ndarray
     factor: np.ndarray
+    is_slope: np.ndarray
 
     @classmethod
-    def guess(cls, width: int) -> "Factored":
-        slopes = np.full(width - 1, min(_SLOPE_VARIANCE, 2 / width))
-        return cls(np.append(slopes, _INTERCEPT_VARIANCE), np.empty((width, 0)))
+    def guess(cls, is_slope: np.ndarray) -> "Factored":
+        width = len(is_slope)
+        diagonal = np.where(is_slope, min(_SLOPE_VARIANCE, 2 / width), _INTERCEPT_VARIANCE)
+        return cls(diagonal, np.empty((width, 0)), is_slope)
 
     @property
     def matrix(self) -> np.ndarray:
@@ -46,16 +48,16 @@ class Factored:
     def step(self, gradient: Gradient) -> "Factored":
         seen = self.diagonal * np.diag(gradient.scatter)
         expected = self.diagonal * np.diag(gradient.information)
-        slopes, common = self.diagonal[:-1], 1 / np.mean(1 / self.diagonal[:-1])
+        slopes = self.is_slope
+        common = 1 / np.mean(1 / self.diagonal[slopes])
         # All slopes move together first: each alone may say too little to move their common value.
-        growth = _ratio(seen[:-1].sum(), expected[:-1].sum(), _SLOPE_VARIANCE / common)
-        own = _ratio(seen[:-1] / growth, expected[:-1], common / slopes, _COMMON_VARIANCE_WORTH)
-        intercept = _ratio(seen[-1], expected[-1], _INTERCEPT_VARIANCE / self.diagonal[-1])
+        growth = _ratio(seen[slopes].sum(), expected[slopes].sum(), _SLOPE_VARIANCE / common)
+        own = _ratio(seen / growth, expected, common / self.diagonal, _COMMON_VARIANCE_WORTH)
+        intercept = _ratio(seen, expected, _INTERCEPT_VARIANCE / self.diagonal)
+        diagonal = self.diagonal * np.where(slopes, growth * own, intercept)
         # Halfway, since the whole step would swing from side to side, as in Heron's square root.
         target = linalg.solve(self._resistance(gradient), gradient.scatter @ self.factor)
-        return Factored(
-            self.diagonal * np.append(growth * own, intercept), (self.factor + target) / 2
-        )
+        return replace(self, diagonal=diagonal, factor=(self.factor + target) / 2)
 
     def with_another_factor(self, gradient: Gradient) -> "Factored | None":
         """Add the direction in which tasks vary most beyond Σ, if the evidence pays for it."""
@@ -68,11 +70,11 @@ class Factored:
         )
         column = direction * np.sqrt(n_tasks * max(excess - 1, 0))
         gain = n_tasks / 2 * (excess - 1 - np.log(max(excess, 1)))
-        if gain <= replace(self, factor=column / np.sqrt(max(excess, 1))).price(gradient):
+        if gain <= replace(self, factor=column / np.sqrt(max(excess, 1))).penalty(gradient):
             return None
         return replace(self, factor=np.hstack([self.factor, column]))
 
-    def price(self, gradient: Gradient) -> float:
+    def penalty(self, gradient: Gradient) -> float:
         """The Occam factor of F, in nats: how far the tasks narrow each loading from its prior."""
         reliability = np.einsum("dr,de,er->r", self.factor, gradient.information, self.factor)
         informed = self.diagonal * np.diag(gradient.information)
@@ -85,11 +87,11 @@ class Factored:
 
 @dataclass(frozen=True, eq=False)
 class Shrunk:
-    """A full Σ, pulled toward `target` as if by `pull` more tasks. The evidence sets the pull."""
+    """A full Σ, shrunk toward `target` as if by `shrinkage` more tasks. The evidence sets that."""
 
     matrix: np.ndarray
     target: Factored
-    pull: float
+    shrinkage: float
 
     @classmethod
     def around(cls, target: Factored) -> "Shrunk":
@@ -100,22 +102,25 @@ class Shrunk:
         reliabilities, axes = np.linalg.eigh(root.T @ gradient.information @ root)
         root = root @ axes
         unroot = np.linalg.inv(root)
-        seen = root.T @ gradient.scatter @ root + self.pull * unroot @ self.target.matrix @ unroot.T
-        root = root / np.sqrt(reliabilities + self.pull)
+        seen = (
+            root.T @ gradient.scatter @ root
+            + self.shrinkage * unroot @ self.target.matrix @ unroot.T
+        )
+        root = root / np.sqrt(reliabilities + self.shrinkage)
         matrix = root @ seen @ root.T
         moved = replace(self, matrix=(matrix + matrix.T) / 2)
 
         informed = self._entry_information(reliabilities, gradient.n_tasks)
-        well_determined = self._free_share * (informed / (informed + self.pull)).sum()
-        pull = np.clip(well_determined / max(moved._distance, 1e-12), *_PULL_RANGE)
-        return replace(moved, pull=float(pull))
+        well_determined = self._free_share * (informed / (informed + self.shrinkage)).sum()
+        shrinkage = np.clip(well_determined / max(moved._distance, 1e-12), *_SHRINKAGE_RANGE)
+        return replace(moved, shrinkage=float(shrinkage))
 
-    def price(self, gradient: Gradient) -> float:
+    def penalty(self, gradient: Gradient) -> float:
         root = np.linalg.cholesky(self.matrix)
         reliabilities = np.linalg.eigvalsh(root.T @ gradient.information @ root)
         informed = self._entry_information(reliabilities, gradient.n_tasks)
-        narrowing = self._free_share * np.log1p(informed / self.pull).sum()
-        return self.target.price(gradient) + (self.pull * self._distance + narrowing) / 2
+        narrowing = self._free_share * np.log1p(informed / self.shrinkage).sum()
+        return self.target.penalty(gradient) + (self.shrinkage * self._distance + narrowing) / 2
 
     @property
     def _distance(self) -> float:

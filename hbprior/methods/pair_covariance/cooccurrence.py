@@ -1,16 +1,17 @@
 """How often words share a document: in a corpus at hand, or as a table saved without it."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from hbprior.terms.text.vocabulary import Vocabulary, selection
+from hbprior.model.matrices import selection
+from hbprior.model.value import Value
+from hbprior.terms.text.vocabulary import Vocabulary
 
 SAVED_WORDS = 4000
 _DOCUMENTS_AT_ONCE = 4096
-_HALF_TRUSTED_POOL = 50
+HALF_TRUSTED_POOL = 50
 
 
 def count_together(presence: sparse.csr_array) -> np.ndarray:
@@ -25,9 +26,11 @@ def shares_together(presence: sparse.csr_array) -> np.ndarray:
     return count_together(presence) / max(presence.shape[0], 1)
 
 
-def blend(source: np.ndarray, pool: sparse.csr_array) -> np.ndarray:
-    """Give the task's own text up to half of the say, however large the other source is."""
-    own = 0.5 * pool.shape[0] / (pool.shape[0] + _HALF_TRUSTED_POOL)
+def blend(
+    source: np.ndarray, pool: sparse.csr_array, half_trusted: int = HALF_TRUSTED_POOL
+) -> np.ndarray:
+    """Give the task's own text up to half of the weight, however large the other source is."""
+    own = 0.5 * pool.shape[0] / (pool.shape[0] + half_trusted)
     return (1 - own) * source + own * shares_together(pool)
 
 
@@ -37,10 +40,9 @@ def most_frequent(presence: sparse.csr_array, size: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Cooccurrence:
+class Cooccurrence(Value):
     """The upper triangle of the counts among a corpus's commonest words, commonest first."""
 
-    kind: ClassVar[str] = "cooccurrence"
     vocabulary: Vocabulary
     counts: np.ndarray
     n_documents: int

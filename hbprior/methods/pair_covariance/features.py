@@ -9,7 +9,7 @@ from hbprior.methods.pair_covariance import wordnet
 from hbprior.terms.text.word_vectors import word_vectors
 
 SIMILARITY, SYNONYMS, HYPERNYMS = "similarity", "synonyms", "hypernyms"
-_DOCUMENTS_FOR_LOGS = 10_000  # the log features count occurrences in this many documents
+DOCUMENTS_FOR_LOGS = 10_000  # the log features count occurrences in this many documents
 
 
 class PairFeatures(NamedTuple):
@@ -32,7 +32,18 @@ class PairFeatures(NamedTuple):
         return PairFeatures(self.names[: len(self.word)], self.word, self.pair[:0])
 
 
-def table_2(together: np.ndarray, extra: Mapping[str, np.ndarray]) -> PairFeatures:
+def projected_root(matrix: np.ndarray) -> np.ndarray:
+    """L such that LLᵀ is the positive semidefinite matrix nearest to `matrix`."""
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > 1e-12 * np.abs(values).max()
+    return vectors[:, kept] * np.sqrt(values[kept])
+
+
+def table_2(
+    together: np.ndarray,
+    extra: Mapping[str, np.ndarray],
+    documents_for_logs: int = DOCUMENTS_FOR_LOGS,
+) -> PairFeatures:
     """Features from the share of documents that hold each two words, and from `extra` matrices."""
     totals = together.sum(axis=1)
     inverse_root = np.where(totals > 0, totals, np.inf) ** -0.5
@@ -47,7 +58,7 @@ def table_2(together: np.ndarray, extra: Mapping[str, np.ndarray]) -> PairFeatur
         "cooccurrence^3": squared @ normalised,
         "low rank": (vectors[:, leading] * values[leading]) @ vectors[:, leading].T,
         "frequency": together,
-        "log frequency": np.log1p(_DOCUMENTS_FOR_LOGS * together),
+        "log frequency": np.log1p(documents_for_logs * together),
         **extra,
     }
     pairs_only = {"cooccurrence", SIMILARITY, SYNONYMS, HYPERNYMS}

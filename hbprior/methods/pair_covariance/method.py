@@ -1,35 +1,28 @@
-"""Algorithm 2, end to end."""
+"""The `PairCovariance` method: its settings, and the study of the old tasks that they ask for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from hbprior.data.encoding import Encoding
 from hbprior.data.tasks import Tasks
-from hbprior.estimators.prior import Origin, Prior
 from hbprior.messages import InputError
-from hbprior.methods.method import Method, map_tasks, require, sample_tasks
-from hbprior.methods.pair_covariance import joint_problem
-from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
-from hbprior.methods.pair_covariance.estimates import Sampling
-from hbprior.methods.pair_covariance.features import PairFeatures
-from hbprior.methods.pair_covariance.joint_problem import Estimates, projected_root
-from hbprior.methods.pair_covariance.prior import PairPrior, levelled_root
-from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
+from hbprior.methods.method import Method, require
+from hbprior.methods.pair_covariance.algorithm_1 import Sampling
 from hbprior.methods.pair_covariance.study import Study
-from hbprior.terms.columns import TableEncoding
-from hbprior.terms.inputs import is_text
-from hbprior.terms.text.vocabulary import Vocabulary, WordEncoding
-from hbprior.terms.text.word_vectors import word_vectors
+from hbprior.methods.pair_covariance.vocabularies import NAME, PAPER_SIZE, Learner
+from hbprior.model.layout import Layout
+from hbprior.model.prior import Prior
+from hbprior.terms.intercept import Intercept
+from hbprior.terms.kinds import TABLE, TEXT
+from hbprior.terms.table_layout import plain_layout
+from hbprior.terms.text.reader import Text
+from hbprior.terms.text.vocabulary import Vocabulary
+from hbprior.terms.words import Words
 
 MOST_WORDS = 5000
-_PAPER_SIZE = 400
-_MOST_HELD_OUT = 10
-# How many entries of Σ may be solved for, over all the old tasks that stand in for the target.
-_ENTRIES_SOLVED = 10 * 600**2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,11 +44,12 @@ class PairCovariance(Method):
         scale: A fixed q, in place of the search.
     """
 
-    name = "pair-covariance"
+    name = NAME
+    reads = (TEXT, TABLE)
     background: Sequence[str] | None = None
     vocabulary: Sequence[str] | None = None
     pair_features: Mapping[str, Any] | np.ndarray | Callable[[list[str]], Any] | None = None
-    vocabulary_size: int = _PAPER_SIZE
+    vocabulary_size: int = PAPER_SIZE
     n_pairs: int = 15_000
     subproblem_words: int = 5
     vocabularies: int = 4
@@ -81,114 +75,43 @@ class PairCovariance(Method):
         require(self.scale is None or self.scale > 0, "scale", self.scale, "positive")
 
     def _learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None) -> Prior:
-        if is_text(tasks.X) and self.vocabulary is None:
-            return self._for_any_vocabulary(tasks, rng, n_jobs)
-        return self._for_one_vocabulary(*self._fixed_study(tasks), rng, n_jobs)[0]
+        learner = self.learner(tasks)
+        if learner.layout.feature_names:
+            return learner.for_one_vocabulary(rng, n_jobs)[0]
+        return learner.for_any_vocabulary(self.vocabulary_size, rng, n_jobs)
 
-    def _for_one_vocabulary(
-        self, study: Study, encoding: Encoding, rng: np.random.Generator, n_jobs: int | None
-    ) -> tuple[PairPrior, PairFeatures]:
-        """Algorithm 2 as the paper states it, with q from the nested search of section 5."""
-        size, tasks = len(encoding.names), study.tasks
-        target = np.arange(size)
-        auxiliary = {
-            task: study.class_words(task, max(size, _PAPER_SIZE)) for task in range(len(tasks))
-        }
-        estimates = self._estimate(study, target, auxiliary, self.n_pairs, rng)
-        if len(estimates.values) < min(size, 3):
-            raise InputError(
-                "The old tasks' frequent words include (almost) none of the vocabulary, so nothing "
-                "can be estimated for it. Leave vocabulary out, and adapt the prior instead."
-            )
-        features = self._restrict(study.features(target, extra=self._own_features(encoding.names)))
-        psi, _ = joint_problem.solve([(features, estimates)], self.psd_weight)
-        root = projected_root(features.matrix(psi))
+    def learner(self, tasks: Tasks) -> Learner:
+        """Its layout has no features if the vocabulary is left to each later pool."""
+        study, layout = {TEXT: self._of_words, TABLE: self._of_binary_columns}[tasks.kind](tasks)
+        n_pairs = 0 if self.diagonal else self.n_pairs
+        sampling = Sampling(self.subproblem_words, self.vocabularies, self.training_sets, n_pairs)
+        own_features = self._own_features(layout.feature_names)
+        return Learner(study, layout, sampling, self.psd_weight, self.scale, own_features)
 
-        def as_target(task: int, rng: np.random.Generator) -> HeldOut:
-            presence, y = study.documents(task)
-            own = study.class_words(task, size)
-            # A user's features fit one vocabulary only, and a large one is too slow to redo.
-            if (
-                study.words
-                and self.pair_features is None
-                and len(own)
-                and self._n_held_out(size) > 2
-            ):
-                others = {other: words for other, words in auxiliary.items() if other != task}
-                found = self._estimate(study, own, others, self.n_pairs, rng)
-                if len(found.values) >= 3:
-                    own_features = self._restrict(study.features(own, as_target=task))
-                    own_psi, _ = joint_problem.solve([(own_features, found)], self.psd_weight)
-                    return HeldOut(
-                        presence[:, own], y, projected_root(own_features.matrix(own_psi))
-                    )
-            return HeldOut(presence[:, target], y, root)
-
-        chosen = [] if self.scale else sample_tasks(tasks, _MOST_HELD_OUT, rng)
-        held_out = map_tasks(as_target, chosen, rng, n_jobs, "Holding out old tasks to choose q")
-        return self._prior(
-            tasks, encoding, features, psi, root, self._scales(held_out, rng)
-        ), features
-
-    def _for_any_vocabulary(
-        self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None
-    ) -> Prior:
-        """One ψ over the old tasks' own vocabularies, each with its own text as the pool."""
-        if self.pair_features is not None:
+    def _of_words(self, tasks: Tasks) -> tuple[Study, Layout]:
+        if self.vocabulary is None and self.pair_features is not None:
             raise InputError(
                 "For text, pair_features cannot be saved for unknown words. Give vocabulary too."
             )
-        size = _check_size(self.vocabulary_size)
-        study = Study.of_text(tasks, self.background)
-        assert study.words is not None
-        owns = {
-            task: study.frequent_words(task, size) for task in sample_tasks(tasks, len(tasks), rng)
-        }
-        chosen = [task for task, own in owns.items() if len(own)][: self._n_held_out(size)]
+        vocabulary = Vocabulary.listed(self.vocabulary or ())
+        _check_size(len(vocabulary) or self.vocabulary_size)
+        layout = Layout(Text(), (Words(vocabulary), Intercept()))
+        return Study.of_text(tasks, self.background, vocabulary), layout
 
-        def as_target(task: int, rng: np.random.Generator) -> tuple[PairFeatures, Estimates]:
-            own, n_pairs = owns[task], -(-self.n_pairs // len(chosen))
-            features = self._restrict(study.features(own, as_target=task, adapted=True))
-            return features, self._estimate(study, own, {task: own}, n_pairs, rng)
-
-        problems = map_tasks(as_target, chosen, rng, n_jobs, "Estimating covariances")
-        psi, _ = joint_problem.solve(problems, self.psd_weight)
-        held_out = [
-            HeldOut(presence[:, owns[task]], y, levelled_root(features, psi))
-            for task, (features, _) in zip(chosen, problems, strict=True)
-            for presence, y in [study.documents(task)]
-        ]
-        source = Cooccurrence.of(study.words, study.source)
-        encoding = WordEncoding(Vocabulary((), ()))
-        prior = self._prior(
-            tasks, encoding, problems[0][0], psi, np.empty((0, 0)), self._scales(held_out, rng)
-        )
-        prior = replace(
-            prior, source=source, vocabulary_size=size, vectors=word_vectors().fingerprint
-        )
-        # Until it meets a pool, the prior is over the source's most frequent words.
-        return prior.adapt([]) if len(source.vocabulary) else prior
-
-    def _fixed_study(self, tasks: Tasks) -> tuple[Study, Encoding]:
-        if is_text(tasks.X):
-            vocabulary = Vocabulary.listed(self.vocabulary or ())
-            _check_size(len(vocabulary))
-            return Study.of_text(tasks, self.background, vocabulary), WordEncoding(vocabulary)
+    def _of_binary_columns(self, tasks: Tasks) -> tuple[Study, Layout]:
         if self.vocabulary is not None or self.background is not None:
             raise InputError(
                 "vocabulary and background are for text, and X is a table. Leave them out."
             )
-        encoding = TableEncoding.unscaled(
-            _check_size(tasks.X.shape[1]), getattr(tasks.X, "columns", None)
-        )
-        presence = sparse.csr_array(encoding.encode(encoding.accept(tasks.X)))[:, :-1]
+        layout = plain_layout(_check_size(tasks.X.shape[1]), getattr(tasks.X, "columns", None))
+        presence = sparse.csr_array(layout.encode(layout.accept(tasks.X)))[:, layout.is_slope]
         presence.eliminate_zeros()
         if (presence.data != 1).any():
             raise InputError(
                 "'pair-covariance' needs text, or features that are all 0 or 1. Binarise them, or "
                 "use 'empirical-bayes'."
             )
-        return Study(tasks, presence), encoding
+        return Study(tasks, presence), layout
 
     def _own_features(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         given = (
@@ -207,43 +130,6 @@ class PairCovariance(Method):
                     f"and {len(names)} × {len(names)}; words that share a stem count once."
                 )
         return matrices
-
-    def _estimate(
-        self,
-        study: Study,
-        vocabulary: np.ndarray,
-        auxiliary: Mapping[int, np.ndarray],
-        n_pairs: int,
-        rng: np.random.Generator,
-    ) -> Estimates:
-        sampling = Sampling(self.subproblem_words, self.vocabularies, self.training_sets)
-        return study.estimate(vocabulary, auxiliary, 0 if self.diagonal else n_pairs, sampling, rng)
-
-    def _restrict(self, features: PairFeatures) -> PairFeatures:
-        return features.diagonal_only() if self.diagonal else features
-
-    def _n_held_out(self, size: int) -> int:
-        return int(np.clip(_ENTRIES_SOLVED // size**2, 1, _MOST_HELD_OUT))
-
-    def _scales(self, held_out: Sequence[HeldOut], rng: np.random.Generator) -> np.ndarray:
-        return (
-            np.full(len(SIZES), float(self.scale)) if self.scale else search_scales(held_out, rng)
-        )
-
-    def _prior(
-        self,
-        tasks: Tasks,
-        encoding: Encoding,
-        features: PairFeatures,
-        psi: np.ndarray,
-        root: np.ndarray,
-        scales: np.ndarray,
-    ) -> PairPrior:
-        schema = replace(tasks.schema, shared=False)  # the mean is zero whatever the labels
-        named = dict(zip(features.names, psi.tolist(), strict=True))
-        return PairPrior(
-            encoding, schema, Origin.of(self.name, tasks), named, root, np.array(SIZES), scales
-        )
 
 
 def _check_size(size: int) -> int:

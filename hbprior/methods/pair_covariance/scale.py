@@ -5,17 +5,17 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_expit
 
-from hbprior.data.encoding import with_intercept
 from hbprior.data.tasks import draw_labels
-from hbprior.model.covariance import Matrix, squared_lengths
+from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
 from hbprior.model.distributions import Gaussian
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.matrices import Matrix, squared_lengths
 from hbprior.solve.batch import fit_many
 from hbprior.solve.runtime import few_blas_threads, pad
+from hbprior.terms.table_layout import plain_layout
 
 SIZES = (2, 4, 10, 20, 50, 100)
-INTERCEPT_VARIANCE = 1.0
 _TRAINING_SETS = 12
 _MOST_DOCUMENTS = 600
 _MOST_DOUBLINGS = 12
@@ -35,8 +35,8 @@ def search_scales(problems: Sequence[HeldOut], rng: np.random.Generator) -> np.n
     for presence, y, root in problems:
         kept = draw_labels(y, min(len(y), _MOST_DOCUMENTS), rng)
         rows = pad(presence[kept] @ root, len(kept), len(root))  # one shape whatever the rank
-        whitened.append((with_intercept(rows), y[kept]))
-    typical = np.mean([squared_lengths(rows[:, :-1]).mean() for rows, _ in whitened])
+        whitened.append((rows, y[kept]))
+    typical = np.mean([squared_lengths(rows).mean() for rows, _ in whitened])
     q, scales = 4 / max(typical, 1e-12), []
     for size in SIZES:
         if usable := [(rows, y) for rows, y in whitened if len(y) >= 1.5 * size]:
@@ -52,12 +52,17 @@ def _goodness(
     """𝒢(q) = Σ_C g_C(q), with the same training sets at every q."""
     draws = [[draw_labels(y, size, rng) for _ in range(_TRAINING_SETS)] for _, y in problems]
 
+    layouts = [plain_layout(rows.shape[1]) for rows, _ in problems]
+    encoded = [
+        (layout.encode(rows), y) for layout, (rows, y) in zip(layouts, problems, strict=True)
+    ]
+
     def goodness(q: float) -> float:
         total = 0.0
-        for (rows, y), training_sets in zip(problems, draws, strict=True):
-            prior = Gaussian.isotropic(rows.shape[1], q, INTERCEPT_VARIANCE)
+        for layout, (rows, y), training_sets in zip(layouts, encoded, draws, strict=True):
+            prior = Gaussian.diagonal(layout.filled(q, INTERCEPT_VARIANCE))
             weights, _ = fit_many(prior, rows, y, training_sets)
-            likelihood = log_expit((2 * y - 1) * (rows @ weights.T).T)
+            likelihood = -YES_NO.loss((rows @ weights.T).T, y)
             total += np.mean(
                 [np.delete(*each).mean() for each in zip(likelihood, training_sets, strict=True)]
             )

@@ -9,11 +9,12 @@ from scipy import sparse
 from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError, warn
 from hbprior.methods.pair_covariance import wordnet
+from hbprior.methods.pair_covariance.algorithm_1 import Sampling, algorithm_1
 from hbprior.methods.pair_covariance.cooccurrence import blend, most_frequent, shares_together
-from hbprior.methods.pair_covariance.estimates import Sampling, estimate_covariances
+from hbprior.methods.pair_covariance.equation_4 import Estimates
 from hbprior.methods.pair_covariance.features import PairFeatures, linguistic, table_2
-from hbprior.methods.pair_covariance.joint_problem import Estimates
-from hbprior.terms.text.vocabulary import Bag, Vocabulary, selection
+from hbprior.model.matrices import selection
+from hbprior.terms.text.vocabulary import Bag, Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +90,10 @@ class Study:
         self,
         vocabulary: np.ndarray,
         auxiliary: Mapping[int, np.ndarray],
-        n_pairs: int,
         sampling: Sampling,
         rng: np.random.Generator,
     ) -> Estimates:
-        """The loop of Algorithm 2, over every word and at most `n_pairs` pairs.
+        """The loop of Algorithm 2, over every word and a sample of the pairs.
 
         Each is estimated on a random one of the `auxiliary` tasks whose own vocabulary holds it.
         """
@@ -102,7 +102,7 @@ class Study:
         shared = owns.T @ owns > 0
         pairs = np.argwhere(np.triu(shared, 1))
         singles = np.flatnonzero(np.diag(shared))
-        pairs = np.vstack([np.c_[singles, singles], rng.permutation(pairs)[:n_pairs]])
+        pairs = np.vstack([np.c_[singles, singles], rng.permutation(pairs)[: sampling.n_pairs]])
         eligible = owns[:, pairs[:, 0]] * owns[:, pairs[:, 1]]
         chosen = (eligible * (1 + rng.random(eligible.shape))).argmax(axis=0)
 
@@ -112,7 +112,5 @@ class Study:
                 presence, y = self.documents(task)
                 column = (np.arange(len(own)) @ selection(own, width)).astype(int)
                 wanted = column[vocabulary[pairs[here]]]
-                values[here] = estimate_covariances(
-                    presence[:, own].toarray(), y, wanted, sampling, rng
-                )
+                values[here] = algorithm_1(presence[:, own].toarray(), y, wanted, sampling, rng)
         return Estimates(pairs[:, 0], pairs[:, 1], values)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from sklearn.preprocessing import MultiLabelBinarizer
 
 HOW_TO_INSTALL = "Get it with: python -m nltk.downloader wordnet"
 
@@ -21,6 +20,8 @@ def is_installed() -> bool:
 
 def relations(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Whether two words share a sense, and whether a sense of one is directly above the other's."""
+    from sklearn.preprocessing import MultiLabelBinarizer
+
     senses, parents = zip(*map(_senses, words), strict=True)
     indicators = MultiLabelBinarizer(sparse_output=True).fit_transform(senses + parents)
     own, above = indicators[: len(words)], indicators[len(words) :]

@@ -1,5 +1,6 @@
 """Documents as binary bags of words or stems."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -7,43 +8,65 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
 from itertools import count, pairwise
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import regex
 from scipy import sparse
 
-from hbprior.data.encoding import Encoding, with_intercept
-from hbprior.messages import InputError, listing
-from hbprior.model.covariance import Matrix
-from hbprior.terms.inputs import Features, as_documents, as_features, as_pandas, is_text
+from hbprior.model.matrices import selection
+from hbprior.model.value import Value
 from hbprior.terms.text.stemmer import stem
 
-_LONGEST_WORD = 40
-_ASCII_WORD = regex.compile(r"[a-z]{2,}")
-_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
+_ASCII_WORD = re.compile(r"[a-z]{2,}")
+_WORD = r"\p{L}[\p{L}\p{M}]+"
 # These scripts put no spaces between words, so overlapping pairs of characters stand in.
-_UNSPACED = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]+"
-)
-# The Glasgow Information Retrieval Group's list, and pieces of contractions.
-STOP_WORDS = frozenset(files(__package__).joinpath("stop_words.txt").read_text("utf-8").split())
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]+"
 
 
 def words_in(document: str) -> list[str]:
     if document.isascii():
         return _ASCII_WORD.findall(document.lower())
+
+    import regex
+
     text = unicodedata.normalize("NFKC", document).lower()
-    runs = _UNSPACED.findall(text)
+    runs = regex.findall(_UNSPACED, text)
     pairs = [run[start : start + 2] for run in runs for start in range(max(len(run) - 1, 1))]
-    return _WORD.findall(_UNSPACED.sub(" ", text)) + pairs
+    return regex.findall(_WORD, regex.sub(_UNSPACED, " ", text)) + pairs
 
 
-def phrases_in(document: str) -> list[str]:
-    """Words and adjacent pairs, so that "not good" differs from "good"."""
-    words = [word for word in words_in(document) if len(word) <= _LONGEST_WORD]
-    return words + [f"{first} {second}" for first, second in pairwise(words)]
+@dataclass(frozen=True, eq=False)
+class Lexicon(Value):
+    """Which words count. `rules` names `words_in` and `stem`: a change to either is a new name."""
+
+    stop_words: tuple[str, ...]
+    longest_word: int = 40
+    rules: str = "words-1"
+
+    def __post_init__(self) -> None:
+        if self.rules != Lexicon.rules:
+            raise ValueError(f"unknown rules for words, {self.rules!r}")
+
+    @cached_property
+    def _stop_words(self) -> frozenset[str]:
+        return frozenset(self.stop_words)
+
+    def is_stop(self, words: Iterable[str]) -> np.ndarray:
+        return np.array([word in self._stop_words for word in words], dtype=bool)
+
+    def phrases_in(self, document: str) -> list[str]:
+        """Words and adjacent pairs, so that "not good" differs from "good"."""
+        words = [word for word in words_in(document) if len(word) <= self.longest_word]
+        return words + [f"{first} {second}" for first, second in pairwise(words)]
+
+
+def stop_words(name: str) -> tuple[str, ...]:
+    """Saved files rely on each list, so a changed one needs a new name."""
+    return tuple(files(__package__).joinpath(f"{name}.txt").read_text("utf-8").split())
+
+
+# The Glasgow Information Retrieval Group's stop words, and the pieces of contractions.
+ENGLISH = Lexicon(stop_words("english-1"))
 
 
 class Bag(NamedTuple):
@@ -70,20 +93,20 @@ class Bag(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Vocabulary:
+class Vocabulary(Value):
     """Stems, and for each the readable word that is shown in its place."""
 
-    kind: ClassVar[str] = "vocabulary"
     stems: tuple[str, ...]
     words: tuple[str, ...]
 
     @classmethod
-    def of(cls, bag: Bag, stop_words: frozenset[str] = STOP_WORDS) -> "Vocabulary":
+    def of(cls, bag: Bag, lexicon: Lexicon = ENGLISH, *, stop_words: bool = False) -> "Vocabulary":
         """Every stem in the bag, in alphabetical order, shown as its commonest form."""
         counts = bag.presence.sum(axis=0)
         forms: dict[str, str] = {}
-        for _, word in sorted(zip(-counts, bag.words, strict=True)):
-            if word not in stop_words and len(word) <= _LONGEST_WORD:
+        wanted = ~lexicon.is_stop(bag.words) | stop_words
+        for _, word, is_wanted in sorted(zip(-counts, bag.words, wanted, strict=True)):
+            if is_wanted and len(word) <= lexicon.longest_word:
                 forms.setdefault(stem(word), word)
         stems = tuple(sorted(forms))
         return cls(stems, tuple(forms[each] for each in stems))
@@ -113,49 +136,12 @@ class Vocabulary:
         stems, words = ([part[index] for index in positions] for part in (self.stems, self.words))
         return Vocabulary(tuple(stems), tuple(words))
 
+    def merging(self, bag: Bag) -> sparse.csr_array:
+        """The matrix that takes each of the bag's words to its stem here."""
+        return selection(self.find(map(stem, bag.words)), len(self))
+
     def presence(self, bag: Bag) -> sparse.csr_array:
         """Which of these stems each document holds."""
-        merged = bag.presence @ selection(self.find(map(stem, bag.words)), len(self))
+        merged = bag.presence @ self.merging(bag)
         merged.data[:] = 1
         return merged
-
-
-def selection(positions: np.ndarray, width: int) -> sparse.csr_array:
-    """The matrix that moves column i to `positions[i]`, and drops it where that is -1."""
-    kept = np.flatnonzero(positions >= 0)
-    entries = np.ones(len(kept)), (kept.astype(np.int32), positions[kept].astype(np.int32))
-    return sparse.csr_array(entries, shape=(len(positions), width))
-
-
-def accept_documents(X: Any) -> pd.Series:
-    if isinstance(X := as_pandas(X), pd.DataFrame) and X.shape[1] == 1:
-        return as_documents(X.iloc[:, 0], X.columns[0])
-    if not is_text(documents := as_features(X)):
-        columns = f" with columns {listing(X.columns)}" if isinstance(X, pd.DataFrame) else ""
-        raise InputError(
-            f"This prior is for text, but X is a table{columns}. Give the one column that holds "
-            "the documents, or a list of strings."
-        )
-    return documents
-
-
-@dataclass(frozen=True, eq=False)
-class WordEncoding(Encoding):
-    """The binary bag of words over a fixed vocabulary."""
-
-    kind = "words"
-    vocabulary: Vocabulary
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.vocabulary.words
-
-    def verify(self) -> None:
-        if len(self.vocabulary.position) != len(self.names):
-            raise ValueError("its stems do not match its words")
-
-    def accept(self, X: Any) -> Features:
-        return accept_documents(X)
-
-    def encode(self, X: Features) -> Matrix:
-        return with_intercept(self.vocabulary.presence(Bag.of(X)))

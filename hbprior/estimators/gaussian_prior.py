@@ -1,35 +1,24 @@
-"""Priors that are the same whatever the new task's rows: learned ones, and those set by hand."""
+"""A prior that the user states by hand."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
-from hbprior.data.tasks import Schema
-from hbprior.estimators.prior import Origin, Prior
+from hbprior.estimators.prior import Prior
 from hbprior.messages import InputError
+from hbprior.model.belief import Fixed
 from hbprior.model.covariance import Covariance, Dense, Diagonal, LowRank, correlations
 from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.rules import Averaged, PlugIn, Rule
-from hbprior.terms.columns import TableEncoding
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.layout import Layout
+from hbprior.model.prior import Origin, Schema
+from hbprior.terms.table_layout import plain_layout
+
+STATED = "gaussian"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class FixedPrior(Prior):
-    kind = "fixed-prior"
-    mixture: Mixture
-    averaged: bool = False
-
-    def _mixture(self, counts: np.ndarray) -> Mixture:
-        return self.mixture
-
-    def _rule(self, counts: np.ndarray) -> Rule:
-        return Averaged() if self.averaged else PlugIn()
-
-
-class GaussianPrior(FixedPrior):
+class GaussianPrior(Prior):
     """w ~ N(`mean`, Σ) over unscaled numeric columns. It predicts with the MAP weights.
 
     Args:
@@ -39,8 +28,6 @@ class GaussianPrior(FixedPrior):
         intercept_mean, intercept_variance: The intercept's own Gaussian.
         factor: F, of shape (columns, rank), for Σ = FFᵀ + diag(`covariance`).
     """
-
-    kind = "gaussian-prior"
 
     def __init__(
         self,
@@ -56,32 +43,10 @@ class GaussianPrior(FixedPrior):
         factor = None if factor is None else _finite(factor, "factor")
         intercept = _finite([intercept_mean, intercept_variance], "The intercept's prior")
         width = _common_width(mean, covariance, factor, feature_names)
-        gaussian = Gaussian(
-            np.append(np.broadcast_to(mean, width), intercept[0]),
-            _structure(covariance, factor, width, intercept[1]),
-        )
-        encoding = TableEncoding.unscaled(width, feature_names)
-        schema = Schema(shared=True)
-        super().__init__(encoding, schema, Origin("gaussian"), Mixture.of(gaussian))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class RidgePrior(Prior):
-    """N(0, I) with a free intercept: plain L2 logistic regression."""
-
-    kind = "ridge-prior"
-
-    @classmethod
-    def over(cls, width: int, names: Sequence[Any] | None) -> "RidgePrior":
-        return cls(TableEncoding.unscaled(width, names), Schema(shared=False), Origin("ridge"))
-
-    def _mixture(self, counts: np.ndarray) -> Mixture:
-        # With a class unseen, a free intercept would rule it out altogether.
-        intercept_variance = 1e8 if counts.all() else 1
-        return Mixture.of(Gaussian.isotropic(len(self.encoding.scales) + 1, 1, intercept_variance))
-
-    def _rule(self, counts: np.ndarray) -> Rule:
-        return PlugIn()
+        layout = plain_layout(width, feature_names)
+        structure = _structure(covariance, factor, layout, intercept[1])
+        belief = Fixed(Mixture.of(Gaussian(layout.filled(mean, intercept[0]), structure)))
+        super().__init__(layout, YES_NO, belief, Schema(shared=True), Origin(STATED))
 
 
 def _finite(values: Any, name: str) -> np.ndarray:
@@ -108,10 +73,10 @@ def _common_width(
 
 
 def _structure(
-    covariance: np.ndarray, factor: np.ndarray | None, width: int, intercept_variance: float
+    covariance: np.ndarray, factor: np.ndarray | None, layout: Layout, intercept_variance: float
 ) -> Covariance:
-    variances = np.diag(covariance) if covariance.ndim == 2 else np.broadcast_to(covariance, width)
-    variances = np.append(variances, intercept_variance)
+    variances = np.diag(covariance) if covariance.ndim == 2 else covariance
+    variances = layout.filled(variances, intercept_variance)
     if variances.min() < -1e-14 * np.abs(covariance).max():
         raise InputError(
             f"The covariance is not positive semidefinite: it has a variance of {variances.min():g}"
@@ -121,7 +86,9 @@ def _structure(
         variances = np.maximum(variances, 0)
         if factor is None:
             return Diagonal(variances)
-        return LowRank(np.pad(factor, ((0, 1), (0, 0))), variances)
+        loadings = np.zeros((layout.width, factor.shape[1]))
+        loadings[layout.is_slope] = factor
+        return LowRank(loadings, variances)
 
     scaled = correlations(covariance)
     if not np.allclose(scaled, scaled.T, atol=1e-6):
@@ -131,4 +98,4 @@ def _structure(
             "The covariance is not positive semidefinite: as correlations it has an eigenvalue of "
             f"{lowest:.3g}. Set its negative eigenvalues to zero, or add to its diagonal."
         )
-    return Dense(linalg.block_diag((covariance + covariance.T) / 2, intercept_variance))
+    return Dense.of(layout.with_intercept((covariance + covariance.T) / 2, intercept_variance))

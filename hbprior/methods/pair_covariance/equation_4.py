@@ -18,8 +18,9 @@ from jax import Array, lax
 
 from hbprior.methods.method import check_convergence
 from hbprior.methods.pair_covariance.features import PairFeatures
+from hbprior.model.family import Values
 from hbprior.solve.newton import Minimum, minimise
-from hbprior.solve.runtime import Values, compiled, pad, padded_size
+from hbprior.solve.runtime import compiled, pad, padded_size
 
 _EXACT_HESSIAN = 256
 
@@ -60,13 +61,6 @@ def solve(
     minimum = _minimise(problem)
     check_convergence(minimum.converged, "The fit of ψ")
     return problem.axes @ minimum.point, float(minimum.value)
-
-
-def projected_root(matrix: np.ndarray) -> np.ndarray:
-    """L such that LLᵀ is the positive semidefinite matrix nearest to `matrix`."""
-    values, vectors = np.linalg.eigh(matrix)
-    kept = values > 1e-12 * np.abs(values).max()
-    return vectors[:, kept] * np.sqrt(values[kept])
 
 
 def gram(features: PairFeatures) -> np.ndarray:

@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array
 
 from hbprior.methods.method import check_convergence
-from hbprior.solve import objective
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.solve.objective import Problem, map_estimate
 from hbprior.solve.runtime import compiled, pad, padded_size
 
 INTERCEPT_VARIANCE = 100.0
@@ -23,17 +24,18 @@ class Sampling(NamedTuple):
     K: int = 5  # words in a vocabulary
     V: int = 4  # vocabularies for each pair
     T: int = 4  # training sets for each vocabulary
+    n_pairs: int = 15_000  # at most; with none, Σ is diagonal
 
 
-def estimate_covariances(
+def algorithm_1(
     presence: np.ndarray,
     y: np.ndarray,
     pairs: np.ndarray,
     sampling: Sampling,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Algorithm 1 for each (i, j) in `pairs`, which index the columns of `presence`."""
-    K, V, T = sampling._replace(K=min(sampling.K, presence.shape[1]))
+    """The estimate for each (i, j) in `pairs`, which index the columns of `presence`."""
+    K, V, T, _ = sampling._replace(K=min(sampling.K, presence.shape[1]))
     vocabularies = sample_vocabularies(np.repeat(pairs, V, axis=0), presence.shape[1], K, rng)
     words, classes = _pack(presence.T), _pack(np.array([y == 0, y == 1]))
     theta = []
@@ -101,10 +103,8 @@ def fit_tables(tables: Array, samples: Array) -> tuple[Array, Array]:
 
     def fit(table: Array, start: Array, tolerance: float) -> tuple[Array, Array]:
         total = table.sum(axis=0).astype(float)
-        problem = objective.Problem(
-            design, jnp.zeros(2**K), table[1] / jnp.maximum(total, 1), total
-        )
-        minimum = objective.map_estimate(problem, start, tolerance)
+        problem = Problem(design, jnp.zeros(2**K), table[1] / jnp.maximum(total, 1), total)
+        minimum = map_estimate(YES_NO, problem, start, tolerance)
         return minimum.point, minimum.converged
 
     def fit_vocabulary(table: Array, resampled: Array) -> tuple[Array, Array]:

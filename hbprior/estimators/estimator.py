@@ -1,0 +1,187 @@
+"""What the scikit-learn estimators share: fitting under a prior, and reading the fit."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hbprior.data.labels import as_column, as_weights
+from hbprior.estimators.prior import Prior
+from hbprior.messages import InputError, warn
+from hbprior.model import describe
+from hbprior.model.explain import explain
+from hbprior.model.family import Family
+from hbprior.model.fitted import Fitted, Given, Labelled
+from hbprior.model.prior import Schema
+from hbprior.model.rows import Features
+from hbprior.model.summary import Summary
+from hbprior.store import saving
+from hbprior.terms.inputs import as_pandas, named_by_position, was_converted
+
+
+class PriorEstimator(BaseEstimator, ABC):
+    prior: Prior | None
+    _fitted: Fitted
+
+    @abstractmethod
+    def _default_prior(self, X: Any, y: np.ndarray) -> Prior:
+        """The prior to use when none is given."""
+
+    @abstractmethod
+    def _check_targets(self, y: np.ndarray) -> None: ...
+
+    def _prior_and_rows(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Prior, Features, np.ndarray, np.ndarray]:
+        if self.prior is None:
+            X, y = self._validated(as_pandas(X), y)
+            prior = self._default_prior(X, y)
+        elif not isinstance(prior := self.prior, Prior):
+            raise InputError(
+                f"prior is a {type(prior).__name__}. Give a Prior, from learn_prior or load."
+            )
+        X, y, weight = self._accepted(prior, X, y, sample_weight)
+        if not weight.any():
+            raise InputError("Every sample_weight is zero. Give at least one row some weight.")
+        return prior, X, y, weight
+
+    def _validated(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+        """scikit-learn's checks of the input, which know nothing of rows without a label."""
+        labels = np.asarray(y, dtype=object)
+        if not (missing := np.asarray(pd.isna(labels))).any() or missing.all():
+            X, y = validate_data(self, X, y, accept_sparse="csr")
+            self._check_targets(y)
+            return X, y
+        return validate_data(self, X, accept_sparse="csr"), labels
+
+    @staticmethod
+    def _accepted(
+        prior: Prior, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Features, np.ndarray, np.ndarray]:
+        X = prior.layout.accept(X)
+        if (n_rows := X.shape[0]) == 0:
+            raise InputError("X has no rows. With no labels yet, the prior itself can predict.")
+        return X, as_column(y, "y", n_rows), as_weights(sample_weight, n_rows)
+
+    def _start(self, prior: Prior, family: Family, schema: Schema, given: Given) -> Self:
+        if given.X.ndim == 2:
+            self.n_features_in_ = given.X.shape[1]
+        if prior.awaits_pool:
+            prior = prior.adapt(given.X)
+            return self._solve(prior, family, schema, given.labelled(prior), given)
+        return self._solve(prior, family, schema, given.labelled(prior))
+
+    def _extend(self, given: Given) -> Self:
+        fitted, prior = self._fitted, self.prior_
+        if fitted.pool is None:
+            return self._solve(
+                prior, fitted.family, fitted.schema, fitted.labelled + given.labelled(prior)
+            )
+        prior = prior.adapt((pool := fitted.pool + given).X)
+        return self._solve(prior, fitted.family, fitted.schema, pool.labelled(prior), pool)
+
+    def _solve(
+        self,
+        prior: Prior,
+        family: Family,
+        schema: Schema,
+        labelled: Labelled,
+        pool: Given | None = None,
+    ) -> Self:
+        from hbprior.solve.single import fit  # so that a loaded model can predict without JAX
+
+        self._take(replace(fit(prior, labelled, family), schema=schema, pool=pool))
+        if not self.converged_:
+            message = (
+                "The fit did not converge, so its weights may be off. Scale the columns, or give "
+                "the prior smaller variances."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        if self._fitted.posterior.contradicts_prior:
+            verdict = "contradict" if self.conflict_ >= 0.5 else "are somewhat unusual for"
+            warn(
+                f"These labels {verdict} the old tasks. They raise the chance that this task is "
+                f"unlike them to {min(self.conflict_, 0.99):.0%}, and the fit leans that much on "
+                "its own labels. Check that the labels are not swapped and that the columns mean "
+                "what they did."
+            )
+        return self
+
+    def _take(self, fitted: Fitted) -> None:
+        self._fitted, posterior = fitted, fitted.posterior
+        self.prior_: Any = fitted.prior
+        slopes, self.intercept_ = fitted.prior.layout.in_own_units(fitted.weights)
+        self.coef_ = slopes.T
+        self.converged_, self.log_evidence_ = posterior.converged, posterior.log_evidence
+        self.conflict_ = posterior.guard_share
+
+    @property
+    def feature_names_(self) -> np.ndarray:
+        return np.array(self.prior_.feature_names, dtype=object)
+
+    def _ready(self, X: Any) -> tuple[Fitted, Any]:
+        fitted = self.as_fitted()
+        if self.prior is None:
+            if was_converted(X := as_pandas(X)) and hasattr(self, "feature_names_in_"):
+                names = self.feature_names_in_.tolist()
+                X = X[names] if set(X) == set(names) else named_by_position(X, names)
+            X = validate_data(self, X, accept_sparse="csr", reset=False)
+        return fitted, X
+
+    def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
+        """What drove each prediction: one line for each row and column or word, largest first.
+
+        A row's `contribution`s add up to its `decision_function`: the log odds of `toward`.
+        Remainders have names in brackets, and with `top` the smaller terms become one.
+        For shared labels each splits into `from_old_tasks` and `from_new_labels`.
+        """
+        return explain(*self._ready(X), top)
+
+    def similar_tasks(self) -> pd.DataFrame:
+        """The old tasks, ranked by how well each one's weights explain the new labels."""
+        fitted = self.as_fitted()
+        if fitted.prior.origin.tasks is None:
+            raise InputError(
+                "This prior keeps nothing about single old tasks. Learn it with "
+                "EmpiricalBayes(keep_tasks=True) (--keep-tasks)."
+            )
+        return describe.similar_tasks(fitted, fitted.prior.origin.tasks)
+
+    def summary(self) -> Summary:
+        """The fit, then the prior under it. Print it, or call `.to_dict()` on it."""
+        return describe.fitted_summary(self.as_fitted())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the prior, the posterior and the labelled rows. Treat the file like the data."""
+        saving.save(self.as_fitted(), path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = tags.input_tags.string = self.prior is not None
+        return tags
+
+    def as_fitted(self) -> Fitted:
+        """The fit as a plain value, for the rest of hbprior."""
+        check_is_fitted(self)
+        return self._fitted
+
+
+def with_column_names(schema: Schema, X: Any, y: Any) -> Schema:
+    """So that the commands find a model's columns again."""
+    names = {"label_column": getattr(y, "name", None)}
+    if schema.text_column is not None:
+        names["text_column"] = getattr(X, "name", None)
+    named: Any = {key: name for key, name in names.items() if name and isinstance(name, str)}
+    return replace(schema, **named)

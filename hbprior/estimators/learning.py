@@ -1,0 +1,39 @@
+"""From old tasks to a prior."""
+
+from typing import Any
+
+import numpy as np
+
+from hbprior.data.tasks import gather_tasks
+from hbprior.estimators.prior import Prior
+from hbprior.methods.catalogue import choose_method
+from hbprior.methods.method import Method
+
+
+def learn_prior(
+    X: Any,
+    y: Any,
+    *,
+    task: Any = None,
+    method: str | Method = "auto",
+    labels: str = "auto",
+    positive: Any = None,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+) -> Prior:
+    """Learn a prior from old tasks.
+
+    Args:
+        X: A DataFrame, array or sparse matrix, or a sequence of documents.
+        y: Each row's label. Rows without one are left out.
+        task: Each row's task. Without it, the classes of `y` are paired into tasks at random.
+        method: "auto", "ensemble", "pair-covariance", "empirical-bayes" or "blocks", or one of
+            their dataclasses with settings.
+        labels: "shared" if the labels mean the same in every task, "own" if not, or "auto".
+        positive: The values of a graded label that count as "yes". The others count as "no".
+        random_state: The same seed gives the same prior.
+        n_jobs: How many joblib workers share the work over tasks.
+    """
+    tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
+    rng = np.random.default_rng(random_state)
+    return Prior.of(choose_method(method, tasks.X).learn(tasks, rng, n_jobs))

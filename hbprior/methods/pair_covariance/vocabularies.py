@@ -1,0 +1,127 @@
+"""Learning for one fixed vocabulary, as in the paper, or for whichever a later pool brings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hbprior.data.tasks import Tasks
+from hbprior.messages import InputError
+from hbprior.methods.method import map_tasks, origin_of, sample_tasks
+from hbprior.methods.pair_covariance import equation_4
+from hbprior.methods.pair_covariance.algorithm_1 import Sampling
+from hbprior.methods.pair_covariance.algorithm_2 import Learned, algorithm_2
+from hbprior.methods.pair_covariance.belief import PairSource, ScaledCovariance, levelled_root
+from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
+from hbprior.methods.pair_covariance.equation_4 import Estimates
+from hbprior.methods.pair_covariance.features import PairFeatures
+from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
+from hbprior.methods.pair_covariance.study import Study
+from hbprior.model.layout import Layout
+from hbprior.model.prior import Prior
+from hbprior.terms.text.word_vectors import word_vectors
+
+NAME = "pair-covariance"
+PAPER_SIZE = 400
+_MOST_HELD_OUT = 10
+# How many entries of Σ may be solved for, over all the old tasks that stand in for the target.
+_ENTRIES_SOLVED = 10 * 600**2
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """A study of the old tasks, and the settings under which to learn from it."""
+
+    study: Study
+    layout: Layout
+    sampling: Sampling
+    psd_weight: float
+    scale: float | None
+    own_features: dict[str, np.ndarray]
+
+    def for_one_vocabulary(
+        self, rng: np.random.Generator, n_jobs: int | None
+    ) -> tuple[Prior, PairFeatures]:
+        """Algorithm 2 as the paper states it, with q from the nested search of section 5."""
+        study, target = self.study, np.arange(len(self.layout.feature_names))
+        size = len(target)
+        auxiliary = {
+            task: study.class_words(task, max(size, PAPER_SIZE)) for task in range(len(study.tasks))
+        }
+        features = self._restrict(study.features(target, extra=self.own_features))
+        settings = self.sampling, self.psd_weight
+        if (learned := algorithm_2(study, auxiliary, target, features, *settings, rng)) is None:
+            raise InputError(
+                "The old tasks' frequent words include (almost) none of the vocabulary, so nothing "
+                "can be estimated for it. Leave vocabulary out, and adapt the prior instead."
+            )
+        # A user's features fit one vocabulary only, and a large one is too slow to redo.
+        can_redo = study.words and not self.own_features and _n_held_out(size) > 2
+
+        def as_target(task: int, rng: np.random.Generator) -> HeldOut:
+            presence, y = study.documents(task)
+            if can_redo and len(own := study.class_words(task, size)):
+                others = {other: words for other, words in auxiliary.items() if other != task}
+                own_features = self._restrict(study.features(own, as_target=task))
+                if again := algorithm_2(study, others, own, own_features, *settings, rng):
+                    return HeldOut(presence[:, own], y, again.root)
+            return HeldOut(presence[:, target], y, learned.root)
+
+        chosen = [] if self.scale else sample_tasks(study.tasks, _MOST_HELD_OUT, rng)
+        held_out = map_tasks(as_target, chosen, rng, n_jobs, "Holding out old tasks to choose q")
+        return _prior(
+            study.tasks, self.layout, self._belief(features, learned, held_out, rng)
+        ), features
+
+    def for_any_vocabulary(self, size: int, rng: np.random.Generator, n_jobs: int | None) -> Prior:
+        """One ψ over the old tasks' own vocabularies, each with its own text as the pool."""
+        study, tasks = self.study, self.study.tasks
+        assert study.words is not None
+        owns = {
+            task: study.frequent_words(task, size) for task in sample_tasks(tasks, len(tasks), rng)
+        }
+        chosen = [task for task, own in owns.items() if len(own)][: _n_held_out(size)]
+        sampling = self.sampling._replace(n_pairs=-(-self.sampling.n_pairs // len(chosen)))
+
+        def as_target(task: int, rng: np.random.Generator) -> tuple[PairFeatures, Estimates]:
+            features = self._restrict(study.features(owns[task], as_target=task, adapted=True))
+            return features, study.estimate(owns[task], {task: owns[task]}, sampling, rng)
+
+        problems = map_tasks(as_target, chosen, rng, n_jobs, "Estimating covariances")
+        psi, _ = equation_4.solve(problems, self.psd_weight)
+        held_out = [
+            HeldOut(presence[:, owns[task]], y, levelled_root(features, psi))
+            for task, (features, _) in zip(chosen, problems, strict=True)
+            for presence, y in [study.documents(task)]
+        ]
+        belief = self._belief(problems[0][0], Learned(psi, np.empty((0, 0))), held_out, rng)
+        counts = Cooccurrence.of(study.words, study.source)
+        source = PairSource(counts, size, word_vectors().fingerprint)
+        prior = _prior(tasks, self.layout, replace(belief, source=source))
+        # Until it meets a pool, the prior is over the source's most frequent words.
+        return prior.adapt([]) if len(counts.vocabulary) else prior
+
+    def _restrict(self, features: PairFeatures) -> PairFeatures:
+        return features if self.sampling.n_pairs else features.diagonal_only()
+
+    def _belief(
+        self,
+        features: PairFeatures,
+        learned: Learned,
+        held_out: Sequence[HeldOut],
+        rng: np.random.Generator,
+    ) -> ScaledCovariance:
+        psi = dict(zip(features.names, learned.psi.tolist(), strict=True))
+        scales = (
+            np.full(len(SIZES), float(self.scale)) if self.scale else search_scales(held_out, rng)
+        )
+        return ScaledCovariance(psi, learned.root, np.array(SIZES), scales)
+
+
+def _n_held_out(size: int) -> int:
+    return int(np.clip(_ENTRIES_SOLVED // size**2, 1, _MOST_HELD_OUT))
+
+
+def _prior(tasks: Tasks, layout: Layout, belief: ScaledCovariance) -> Prior:
+    schema = replace(tasks.schema, shared=False)  # the mean is zero whatever the labels
+    return Prior(layout, tasks.family, belief, schema, origin_of(NAME, tasks))

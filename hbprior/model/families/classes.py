@@ -1,0 +1,80 @@
+"""More than two classes: one score for each, and their softmax."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.family import Curve, Family, Scores, Values, namespace, normal_quantile
+
+
+@dataclass(frozen=True)
+class Classes(Family):
+    """A label is its class's position."""
+
+    n_classes: int = field(metadata={"static": True})
+
+    @property
+    def n_scores(self) -> int:
+        return self.n_classes
+
+    def loss(self, scores: Values, y: Values) -> Values:
+        return -(self._indicators(y) * _log_softmax(scores)).sum(axis=-1)
+
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, Curve]:
+        """p - y and diag(p) - ppᵀ."""
+        p = namespace(scores).exp(_log_softmax(scores))
+
+        def curve(change: Values) -> Values:
+            return p[..., None] * (change - (p[..., None] * change).sum(axis=-2, keepdims=True))
+
+        return p - self._indicators(y), curve
+
+    def _indicators(self, y: Values) -> Values:
+        return y[..., None] == np.arange(self.n_classes)
+
+    def expected(self, scores: Scores) -> np.ndarray:
+        """Each difference between two scores is damped by its own variance, as in MacKay (1992)."""
+        if scores.variance is None:
+            return special.softmax(scores.centre, axis=1)
+        damping = np.sqrt(1 + np.pi / 8 * scores.variance)
+        if damping.ndim == 2:
+            return special.softmax(scores.centre / damping, axis=1)
+        behind = (scores.centre[:, None, :] - scores.centre[:, :, None]) / damping
+        return special.softmax(-special.logsumexp(behind, axis=2), axis=1)
+
+    def link(self, expected: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(expected, 1e-300))
+
+    def quantile(self, parts: Sequence[Scores], shares: np.ndarray, level: float) -> np.ndarray:
+        """Of each class's probability, through its log odds against the rest."""
+        centres, variances = map(np.array, zip(*map(self._against_the_rest, parts), strict=True))
+        return special.expit(normal_quantile(centres, variances, shares, level))
+
+    def _against_the_rest(self, scores: Scores) -> Scores:
+        """To first order, the rest count by their shares of the probability that is left."""
+        p, variance = special.softmax(scores.centre, axis=1), scores.variance
+        centre = special.logit(np.clip(p, 1e-300, 1 - 1e-16))
+        if variance is None or variance.ndim == 2:
+            return Scores(centre, variance)
+        others = np.where(np.eye(self.n_classes, dtype=bool), -np.inf, scores.centre[:, None])
+        rest = special.softmax(others, axis=2)
+        return Scores(centre, (rest * (variance - rest @ variance / 2)).sum(axis=2))
+
+    def information(self, expected: np.ndarray) -> np.ndarray:
+        return (1 - (expected**2).sum(axis=1)) / 2
+
+    def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return np.bincount(y, weight, self.n_classes)
+
+
+def family_of(n_classes: int) -> Family:
+    return YES_NO if n_classes == 2 else Classes(n_classes)
+
+
+def _log_softmax(scores: Values) -> Values:
+    xp = namespace(scores)
+    lowered = scores - scores.max(axis=-1, keepdims=True)
+    return lowered - xp.log(xp.exp(lowered).sum(axis=-1, keepdims=True))

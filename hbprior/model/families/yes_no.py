@@ -1,0 +1,67 @@
+"""Two classes: p(y = 1) = 1 / (1 + exp(-score))."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hbprior.model.family import Curve, Family, Scores, Values, namespace, normal_quantile
+
+# The logistic function as a mixture of normal distribution functions, Σₖ shareₖ Φ(slopeₖ x),
+# good to 5e-5 (Monahan and Stefanski 1992). Each term has an exact Gaussian average.
+_SHARES = np.array([0.252201578098282, 0.585225059235736, 0.162573362665982])
+_SLOPES = np.array([0.907930837449693, 0.577787276140136, 0.364037729479770])
+
+
+@dataclass(frozen=True)
+class YesNo(Family):
+    """A label is 0 or 1, or the share of ones among several rows that are alike."""
+
+    def loss(self, scores: Values, y: Values) -> Values:
+        # Each term is non-negative, so tiny losses on separable data keep their digits.
+        xp = namespace(scores)
+        above, below = xp.maximum(scores, 0), xp.maximum(-scores, 0)
+        return y * below + (1 - y) * above + xp.log1p(xp.exp(-above - below))
+
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, Curve]:
+        """p - y and p(1 - p)."""
+        xp = namespace(scores)
+        odds = xp.exp(-xp.abs(scores))
+        likelier = 1 / (1 + odds)
+        rarer = odds * likelier
+        slope = xp.where(scores > 0, (1 - y) - rarer, rarer - y)
+        return slope, lambda change: (rarer * likelier)[..., None] * change
+
+    def expected(self, scores: Scores) -> np.ndarray:
+        if scores.variance is None:
+            return special.expit(np.hstack([-scores.centre, scores.centre]))
+        probits = scores.centre * _SLOPES / np.sqrt(1 + _SLOPES**2 * scores.variance)
+        return np.column_stack([special.ndtr(-probits) @ _SHARES, special.ndtr(probits) @ _SHARES])
+
+    def link(self, expected: np.ndarray) -> np.ndarray:
+        return np.diff(np.log(np.maximum(expected, 1e-300)))
+
+    def quantile(self, parts: Sequence[Scores], shares: np.ndarray, level: float) -> np.ndarray:
+        """Of the probability of a yes."""
+        centres, variances = map(np.array, zip(*parts, strict=True))
+        return special.expit(normal_quantile(centres, variances, shares, level))[:, 0]
+
+    def information(self, expected: np.ndarray) -> np.ndarray:
+        return expected.prod(axis=1)
+
+    def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return np.bincount(y, weight, 2)
+
+    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.random(scores.shape, np.float32) < special.expit(scores)
+
+    def distribution(self, scores: Values) -> Any:
+        """The same likelihood as NumPyro's samplers take it."""
+        from numpyro import distributions
+
+        return distributions.Bernoulli(logits=scores)
+
+
+YES_NO = YesNo()

@@ -1,0 +1,146 @@
+"""A prior and a task's posterior under it: all that predicting needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hbprior.messages import InputError
+from hbprior.model.belief import Rule
+from hbprior.model.family import Family, Scores
+from hbprior.model.matrices import Matrix, stacked
+from hbprior.model.posterior import MixturePosterior, Posterior
+from hbprior.model.prior import Prior, Schema
+from hbprior.model.rows import Features, chunks, take
+from hbprior.model.value import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled(Value):
+    """Encoded rows, with each one's label as its family takes it."""
+
+    rows: Matrix
+    y: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Matrix, y: np.ndarray) -> "Labelled":
+        return cls(rows, y, np.ones(len(y)))
+
+    def __add__(self, other: "Labelled") -> "Labelled":
+        y, weight = np.append(self.y, other.y), np.append(self.weight, other.weight)
+        return Labelled(stacked(self.rows, other.rows), y, weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Given(Value):
+    """Accepted rows before they are encoded, some of which may have no label."""
+
+    X: Features
+    y: np.ndarray
+    weight: np.ndarray
+    has_label: np.ndarray
+
+    def __add__(self, other: "Given") -> "Given":
+        parts = zip(
+            (self.y, self.weight, self.has_label),
+            (other.y, other.weight, other.has_label),
+            strict=True,
+        )
+        return Given(pd.concat([self.X, other.X], ignore_index=True), *map(np.concatenate, parts))
+
+    def labelled(self, prior: Prior) -> Labelled:
+        X = self.X if self.has_label.all() else take(self.X, self.has_label)
+        return Labelled(prior.layout.encode(X), self.y[self.has_label], self.weight[self.has_label])
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted(Value):
+    """There is a posterior for each of the prior's Gaussians. `schema` is the new task's own.
+
+    `pool` holds the rows that the fit adapted its own prior to, so that it can adapt again.
+    """
+
+    prior: Prior
+    family: Family
+    posteriors: tuple[Posterior, ...]
+    labelled: Labelled
+    schema: Schema
+    pool: Given | None = None
+
+    @classmethod
+    def without_labels(cls, prior: Prior) -> "Fitted":
+        nothing = Labelled.of(np.empty((0, prior.layout.width)), np.empty(0, dtype=int))
+        mixture = prior.mixture(prior.family.counts(nothing.y, nothing.weight))
+        components = tuple(map(Posterior.without_labels, mixture.components))
+        return cls(prior, prior.family, components, nothing, prior.schema)
+
+    @classmethod
+    def from_old_tasks_alone(cls, prior: Prior) -> "Fitted":
+        if not prior.schema.shared:
+            raise InputError(
+                "This prior's old tasks each had their own labels, so it cannot know which class "
+                "is which. Label a row of each class and fit first (PriorClassifier, hbprior fit)."
+            )
+        return cls.without_labels(prior)
+
+    def as_fitted(self) -> "Fitted":
+        return self
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.array(self.schema.classes or (0, 1))
+
+    @property
+    def _counts(self) -> np.ndarray:
+        return self.family.counts(self.labelled.y, self.labelled.weight)
+
+    @cached_property
+    def posterior(self) -> MixturePosterior:
+        return MixturePosterior(self.prior.mixture(self._counts), self.posteriors)
+
+    @cached_property
+    def rule(self) -> Rule:
+        return self.prior.rule(self._counts)
+
+    def _centre(self, component: Posterior) -> np.ndarray:
+        return component.mean if self.rule.averaged else self.rule.calibration * component.mode
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Those that predictions centre on, with a column for each score."""
+        return np.tensordot(self.posterior.shares, [*map(self._centre, self.posteriors)], 1)
+
+    def _parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
+        return [
+            Scores(
+                rows @ self._centre(each), each.variances(prior, rows) if with_variance else None
+            )
+            for prior, each in self.posterior
+        ]
+
+    def expected(self, rows: Matrix) -> np.ndarray:
+        each = [self.family.expected(part) for part in self._parts(rows, self.rule.averaged)]
+        return np.tensordot(self.posterior.shares, each, 1)
+
+    def scores(self, rows: Matrix) -> np.ndarray:
+        """The scores that would give `expected` if they were certain."""
+        if self.rule.averaged or len(self.posteriors) > 1:
+            return self.family.link(self.expected(rows))
+        return rows @ self.weights
+
+    def interval(self, rows: Matrix, level: float) -> np.ndarray:
+        """A central interval, with its two ends along the last axis."""
+        if not 0 < level < 1:
+            raise InputError(f"level is {level}. Give a share between 0 and 1, such as 0.9.")
+        parts, shares = self._parts(rows, with_variance=True), self.posterior.shares
+        tails = (1 - level) / 2, (1 + level) / 2
+        return np.stack([self.family.quantile(parts, shares, tail) for tail in tails], axis=-1)
+
+    def apply(self, compute: Callable[[Matrix], np.ndarray], X: Any) -> np.ndarray:
+        """`compute` on a user's rows."""
+        layout = self.prior.layout
+        return np.concatenate([compute(layout.encode(part)) for part in chunks(layout.accept(X))])

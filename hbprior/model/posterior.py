@@ -1,0 +1,123 @@
+"""The Laplace posterior of one task's weights, under a Gaussian or a mixture.
+
+Each is stated in the coordinates of its prior, which it does not repeat.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.matrices import Matrix, as_dense, gram, squared_lengths
+from hbprior.model.value import Value
+
+_ALARMING_BAYES_FACTOR = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace(Value):
+    """Orthonormal directions in z that the labels inform: `basis`, over `columns` of z.
+
+    No `columns` stands for all of them, and no `basis` for those columns themselves.
+    """
+
+    width: int
+    columns: np.ndarray | None = None
+    basis: np.ndarray | None = None
+
+    def project(self, whitened: Matrix) -> Matrix:
+        touched = whitened if self.columns is None else whitened[:, self.columns]
+        return touched if self.basis is None else touched @ self.basis
+
+    def lift(self, coordinates: np.ndarray) -> np.ndarray:
+        z = np.zeros((self.width, coordinates.shape[1]))
+        touched = slice(None) if self.columns is None else self.columns
+        z[touched] = coordinates if self.basis is None else self.basis @ coordinates
+        return z
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior(Value):
+    """Weights have a column for each score. With w = μ + Lz and B the subspace, the covariance of
+    z is I - B · `explained` · Bᵀ.
+
+    For many classes that is the covariance of the difference between two typical ones. Where the
+    problem is small enough, `by_class` says the same of each two classes' own weights, as
+    (class, direction, class, direction).
+    """
+
+    mode: np.ndarray
+    mean: np.ndarray
+    subspace: Subspace
+    explained: np.ndarray
+    log_evidence: float
+    converged: bool
+    by_class: np.ndarray | None = None
+
+    @classmethod
+    def without_labels(cls, prior: Gaussian) -> "Posterior":
+        mean, width = prior.mean[:, None], prior.covariance.whiten(prior.mean[None]).shape[1]
+        nothing = Subspace(width, np.empty(0, dtype=int))
+        return cls(mean, mean, nothing, np.empty((0, 0)), 0.0, True)
+
+    def variances(self, prior: Gaussian, rows: Matrix) -> np.ndarray:
+        """Of each row's score, in the form that `Scores` holds."""
+        whitened = prior.covariance.whiten(rows)
+        seen, before = as_dense(self.subspace.project(whitened)), squared_lengths(whitened)
+        if self.by_class is None:
+            return np.maximum(before - ((seen @ self.explained) * seen).sum(axis=1), 0)[:, None]
+        removed = [
+            np.einsum("nks,ns->nk", np.tensordot(seen, each, 1), seen) for each in self.by_class
+        ]
+        covariances = before[:, None, None] * np.eye(len(removed)) - np.stack(removed, axis=1)
+        return differences(covariances / 2)  # each class has half of Σ
+
+    def covariance(self, prior: Gaussian, rows: Matrix) -> np.ndarray:
+        """Between the rows' scores."""
+        whitened = prior.covariance.whiten(rows)
+        seen = as_dense(self.subspace.project(whitened))
+        return gram(whitened) - seen @ self.explained @ seen.T
+
+
+def differences(covariances: np.ndarray) -> np.ndarray:
+    """The variance of the difference between each two scores."""
+    own = np.einsum("nkk->nk", covariances)
+    return np.maximum(own[:, :, None] + own[:, None] - 2 * covariances, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class MixturePosterior(Value):
+    prior: Mixture
+    components: tuple[Posterior, ...]
+
+    def __iter__(self) -> Iterator[tuple[Gaussian, Posterior]]:
+        return zip(self.prior.components, self.components, strict=True)
+
+    @cached_property
+    def _log_joint(self) -> np.ndarray:
+        return np.log(self.prior.shares) + [each.log_evidence for each in self.components]
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return special.softmax(self._log_joint)
+
+    @property
+    def log_evidence(self) -> float:
+        return float(special.logsumexp(self._log_joint))
+
+    @property
+    def converged(self) -> bool:
+        return all(each.converged for each in self.components)
+
+    @property
+    def guard_share(self) -> float:
+        return float(self.shares[-1]) if self.prior.guarded else 0.0
+
+    @property
+    def contradicts_prior(self) -> bool:
+        """Whether the labels are several times likelier under the guard than under the rest."""
+        before, after = self.prior.shares[-1], self.guard_share
+        return bool(after * (1 - before) > _ALARMING_BAYES_FACTOR * before * (1 - after))

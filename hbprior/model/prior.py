@@ -1,0 +1,92 @@
+"""The prior: all that a new task needs from the old ones, as one immutable value."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from hbprior.model.belief import Belief, Rule
+from hbprior.model.distributions import Mixture
+from hbprior.model.family import Family
+from hbprior.model.layout import Layout
+from hbprior.model.value import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Schema(Value):
+    """How the old tasks' labels relate, and what their columns were called.
+
+    `classes` are the shared labels, if known. If those were merged from a graded label,
+    `grades` holds the values behind each of the two.
+    """
+
+    shared: bool
+    classes: tuple[Any, ...] = ()
+    grades: tuple[tuple[Any, ...], ...] = ()
+    task_column: str = "task"
+    label_column: str = "label"
+    text_column: str | None = None
+
+    @property
+    def class_of(self) -> dict[Any, Any]:
+        """The class for each label value that is known."""
+        merged = zip(self.classes, self.grades, strict=False)
+        graded = {value: name for name, values in merged for value in values}
+        return {name: name for name in self.classes} | graded
+
+
+@dataclass(frozen=True, eq=False)
+class OldTasks(Value):
+    """Each old task's name, its chance of being in each cluster, and its weights."""
+
+    names: tuple[Any, ...]
+    membership: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Origin(Value):
+    """Where a prior came from. It is only ever shown, and shapes no prediction."""
+
+    method: str
+    n_tasks: int = 0
+    n_rows: int = 0
+    facts: dict[str, Any] = field(default_factory=dict)
+    tasks: OldTasks | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prior(Value):
+    """score = layout(row) · weights,  label ~ family(score),  weights ~ belief.
+
+    With many classes of the new task's own, Laplace's method is exact up to `largest_joint`
+    informed weights in all. Past that, every class is taken to have the typical curvature.
+    """
+
+    layout: Layout
+    family: Family
+    belief: Belief
+    schema: Schema
+    origin: Origin
+    largest_joint: int = 1200
+
+    def mixture(self, counts: np.ndarray) -> Mixture:
+        return self.belief.mixture(self.layout, counts)
+
+    def rule(self, counts: np.ndarray) -> Rule:
+        return self.belief.rule(self.layout, counts)
+
+    @property
+    def awaits_pool(self) -> bool:
+        """Whether this prior uses unlabelled rows and has been given none."""
+        return self.belief.adapts(self.layout) and not self.layout.pool_size
+
+    def adapt(self, X: Any) -> Self:
+        """This prior fitted to the new task's unlabelled rows, in place of any earlier ones.
+
+        Methods that have no use for unlabelled rows return the prior itself.
+        """
+        if not self.belief.adapts(self.layout):
+            return self
+        layout, belief = self.belief.adapt(self.layout, self.layout.accept(X))
+        return replace(self, layout=layout, belief=belief)

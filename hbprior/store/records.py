@@ -1,0 +1,123 @@
+"""Version 2 of the format: every kind of record, and its fields.
+
+The names in this table are the format. A class may rename an attribute by writing
+`field=attribute` here. A new field needs a default that keeps the old behaviour.
+"""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hbprior.methods.blocks.belief import BlockVariances
+from hbprior.methods.pair_covariance.belief import PairSource, ScaledCovariance
+from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
+from hbprior.model.belief import Fixed, Ridge
+from hbprior.model.covariance import Dense, Diagonal, LowRank
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.families.classes import Classes
+from hbprior.model.families.yes_no import YesNo
+from hbprior.model.fitted import Fitted, Given, Labelled
+from hbprior.model.layout import Layout
+from hbprior.model.posterior import Posterior, Subspace
+from hbprior.model.prior import OldTasks, Origin, Prior, Schema
+from hbprior.store.archive import Record
+from hbprior.terms.columns import Columns
+from hbprior.terms.geometry import Filter, Geometry
+from hbprior.terms.intercept import Intercept
+from hbprior.terms.pooled_words import PooledWords
+from hbprior.terms.ranges import Ranges
+from hbprior.terms.spectra import Graph
+from hbprior.terms.table import Table
+from hbprior.terms.text.reader import Encoders, Text
+from hbprior.terms.text.vocabulary import Lexicon, Vocabulary
+from hbprior.terms.vectors import Vectors
+from hbprior.terms.words import TfIdf, Words
+
+VERSION = 2
+
+
+class Kind(NamedTuple):
+    cls: type
+    listed: str = ""
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """The attribute behind each field."""
+        return {each.split("=")[0]: each.split("=")[-1] for each in self.listed.split()}
+
+
+KINDS = {
+    "prior": Kind(Prior, "layout family belief schema origin largest_joint"),
+    "schema": Kind(Schema, "shared classes grades task_column label_column text_column"),
+    "origin": Kind(Origin, "method n_tasks n_rows facts tasks"),
+    "old-tasks": Kind(OldTasks, "names membership weights"),
+    # Readers and terms
+    "layout": Kind(Layout, "reader terms pool_size"),
+    "table": Kind(Table, "inputs by_name numbers others fills_gaps positions_stand_in"),
+    "text": Kind(Text, "lexicon encoders with_phrases most_anchors"),
+    "lexicon": Kind(Lexicon, "stop_words longest_word rules"),
+    "encoders": Kind(Encoders, "word_vectors sentence_encoder probe"),
+    "vocabulary": Kind(Vocabulary, "stems words"),
+    "intercept": Kind(Intercept),
+    "columns": Kind(Columns, "numbers categories gaps centre scale ranges"),
+    "ranges": Kind(Ranges, "usual seen"),
+    "words": Kind(Words, "vocabulary"),
+    "tf-idf": Kind(TfIdf, "vocabulary weights is_stop unknown_weight stop_weight"),
+    "vectors": Kind(Vectors, "view centre"),
+    "geometry": Kind(Geometry, "over filters graph anchor_words anchor_vectors axes modes gains"),
+    "filter": Kind(Filter, "name on_graph=graph power levelled"),
+    "graph": Kind(Graph, "neighbours itself teleport"),
+    "pooled-words": Kind(PooledWords, "phrases idf on_phrases on_vectors intercept"),
+    # Families
+    "yes-no": Kind(YesNo),
+    "classes": Kind(Classes, "n_classes"),
+    # Beliefs
+    "fixed": Kind(Fixed, "mixture=gaussians averaged"),
+    "ridge": Kind(Ridge, "variance intercept_variance"),
+    "block-variances": Kind(
+        BlockVariances, "log_psi log_calibration trust context_range few_unlabelled"
+    ),
+    "scaled-covariance": Kind(ScaledCovariance, "psi root sizes scales source intercept_variance"),
+    "pair-source": Kind(
+        PairSource, "counts vocabulary_size word_vectors half_trusted_pool documents_for_logs"
+    ),
+    "cooccurrence": Kind(Cooccurrence, "vocabulary counts n_documents"),
+    "mixture": Kind(Mixture, "components shares guarded"),
+    "gaussian": Kind(Gaussian, "mean covariance"),
+    "diagonal": Kind(Diagonal, "variances=diagonal"),
+    "dense": Kind(Dense, "root"),
+    "low-rank": Kind(LowRank, "factor diagonal"),
+    # Fits
+    "fitted": Kind(Fitted, "prior family posteriors labelled schema pool"),
+    "posterior": Kind(Posterior, "mode mean subspace explained log_evidence converged by_class"),
+    "subspace": Kind(Subspace, "width columns basis"),
+    "labelled": Kind(Labelled, "rows y weight"),
+    "pool": Kind(Given, "rows=X y weight has_label"),
+}
+_NAMES = {kind.cls: name for name, kind in KINDS.items()}
+_DOCUMENTS = "documents"
+
+
+def record_of(value: Any) -> Any:
+    """`value` as records, arrays and plain JSON."""
+    if isinstance(value, dict):
+        return {key: record_of(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(record_of, value))
+    if isinstance(value, pd.Series):  # as bytes, since the manifest has to stay small
+        return Record(
+            _DOCUMENTS, {"json": np.frombuffer(json.dumps(list(value)).encode(), np.uint8)}
+        )
+    if (name := next((_NAMES[cls] for cls in type(value).__mro__ if cls in _NAMES), None)) is None:
+        return value
+    attributes = KINDS[name].attributes
+    return Record(name, {field: record_of(getattr(value, it)) for field, it in attributes.items()})
+
+
+def build(record: Record) -> Any:
+    if record.kind == _DOCUMENTS:
+        return pd.Series(json.loads(record.fields["json"].tobytes()), dtype=object)
+    kind = KINDS[record.kind]
+    return kind.cls(**{kind.attributes[field]: each for field, each in record.fields.items()})

@@ -1,0 +1,160 @@
+"""The frozen reader of version 1, whose records were the fields of that release's classes.
+
+That release kept some settings in its source rather than in the file. They are spelt out here, so
+that a change to today's defaults cannot reach an old file.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from types import SimpleNamespace as Fields
+from typing import Any
+
+from hbprior.methods.blocks.belief import BlockVariances
+from hbprior.methods.pair_covariance.belief import PairSource, ScaledCovariance
+from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
+from hbprior.model.belief import Belief, Fixed, Ridge
+from hbprior.model.covariance import Dense, Diagonal, LowRank
+from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.families.classes import family_of
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.fitted import Fitted, Labelled
+from hbprior.model.layout import Layout
+from hbprior.model.prior import OldTasks, Origin, Prior, Schema
+from hbprior.store.archive import Record
+from hbprior.terms.columns import Columns
+from hbprior.terms.geometry import Filter, Geometry
+from hbprior.terms.intercept import Intercept
+from hbprior.terms.pooled_words import PooledWords
+from hbprior.terms.ranges import Ranges
+from hbprior.terms.spectra import Graph
+from hbprior.terms.table import Table
+from hbprior.terms.text.reader import Encoders, Text
+from hbprior.terms.text.vocabulary import Lexicon, Vocabulary, stop_words
+from hbprior.terms.vectors import Vectors
+from hbprior.terms.words import TfIdf, Words
+
+_MOST_CLASSES = 1000
+_LEXICON = Lexicon(stop_words("english-1"), longest_word=40, rules="words-1")
+_GRAPH = Graph(neighbours=15, itself=0.999, teleport=0.02)
+_FILTERS = tuple(
+    Filter(
+        "levelled " * levelled
+        + ("graph" if graph else "pool covariance")
+        + f"^{power}" * (power != 1),
+        graph,
+        power,
+        levelled,
+    )
+    for graph, levelled, powers in (
+        (False, False, (1, 3, 8)),
+        (False, True, (1, 3)),
+        (True, False, (0.5, 1, 2)),
+        (True, True, (1, 2)),
+    )
+    for power in powers
+)
+
+
+def build(record: Record) -> Any:
+    return _BUILDERS[record.kind](Fields(**record.fields))
+
+
+def _table(it: Fields) -> Layout:
+    n_numbers = len(it.numbers)
+    ranges = Ranges.around(it.centre[:n_numbers], it.scale[:n_numbers]) if it.fills_gaps else None
+    columns = Columns(it.numbers, it.categories, it.gaps, it.centre, it.scale, ranges)
+    reader = Table(it.inputs, it.by_name, it.numbers, tuple(it.categories), it.fills_gaps, False)
+    return Layout(reader, (columns, Intercept()))
+
+
+def _pool(it: Fields) -> Layout:
+    vectors = [Vectors(view, centre) for view, centre in enumerate(it.centres)]
+    found, over = it.geometry, tuple(term.name for term in vectors)
+    arrays = found.anchor_words, found.anchor_vectors, found.axes, found.modes, found.gains
+    pooled = [it.pooled] if it.pooled else []
+    terms = it.words, *vectors, Geometry(over, _FILTERS, _GRAPH, *arrays), *pooled, Intercept()
+    return Layout(Text(_LEXICON, it.encoders, bool(pooled), most_anchors=1500), terms, it.pool_size)
+
+
+def _tf_idf(it: Fields) -> TfIdf:
+    is_stop = _LEXICON.is_stop(it.vocabulary.words)
+    return TfIdf(it.vocabulary, it.weights, is_stop, it.unknown_weight, stop_weight=0.3)
+
+
+def _prior(it: Fields, belief: Belief) -> Prior:
+    return Prior(it.encoding, YES_NO, belief, it.schema, it.origin, largest_joint=0)
+
+
+def _fixed(it: Fields) -> Prior:
+    return _prior(it, Fixed(it.mixture, it.averaged))
+
+
+def _clustered(it: Fields) -> Prior:
+    shares = it.mixture.without_guard().shares
+    facts = {
+        "clusters": len(shares),
+        "cluster_shares": tuple(shares.tolist()),
+        "factors": it.rank,
+        "shrinkage_in_tasks": it.pull,
+    }
+    it.origin = replace(it.origin, facts=facts, tasks=it.tasks)
+    return _prior(it, Fixed(it.mixture, averaged=True))
+
+
+def _pairs(it: Fields) -> Prior:
+    source = it.source and PairSource(
+        it.source, it.vocabulary_size, it.vectors, half_trusted_pool=50, documents_for_logs=10_000
+    )
+    it.encoding = replace(it.encoding, pool_size=it.pool_size)
+    belief = ScaledCovariance(it.psi, it.root, it.sizes, it.scales, source, intercept_variance=1.0)
+    return _prior(it, belief)
+
+
+def _blocks(it: Fields) -> Prior:
+    learned = it.log_psi, it.log_calibration, it.trust, it.context_range
+    return _prior(it, BlockVariances(*learned, few_unlabelled=20))
+
+
+def _classifier(it: Fields) -> Fitted:
+    """Version 1 kept no posterior. The fit is convex, so solving it again gives the same one."""
+    from hbprior.solve.single import fit
+
+    if not 2 <= len(it.classes) <= _MOST_CLASSES or (it.y >= len(it.classes)).any():
+        raise ValueError("its labels do not match its classes")
+    if it.rows.shape != (len(it.y), it.prior.layout.width):
+        raise ValueError("its rows do not match its prior")
+    it.prior.layout.verify()
+    fitted = fit(it.prior, Labelled(it.rows, it.y, it.weight), family_of(len(it.classes)))
+    return replace(fitted, schema=replace(fitted.schema, classes=it.classes))
+
+
+_BUILDERS: dict[str, Callable[[Fields], Any]] = {
+    "diagonal": lambda it: Diagonal(it.diagonal),
+    "dense": lambda it: Dense.of(it.matrix),
+    "low-rank": lambda it: LowRank(it.factor, it.diagonal),
+    "gaussian": lambda it: Gaussian(it.mean, it.covariance),
+    "mixture": lambda it: Mixture(it.components, it.shares, it.guarded),
+    "schema": lambda it: Schema(
+        it.shared, it.classes, it.grades, it.task_column, it.label_column, it.text_column
+    ),
+    "origin": lambda it: Origin(it.method, it.n_tasks, it.n_rows),
+    "task-summaries": lambda it: OldTasks(it.names, it.membership, it.weights),
+    "vocabulary": lambda it: Vocabulary(it.stems, it.words),
+    "cooccurrence": lambda it: Cooccurrence(it.vocabulary, it.counts, it.n_documents),
+    "encoders": lambda it: Encoders(it.word_vectors, it.sentence_encoder, it.probe),
+    "tf-idf": _tf_idf,
+    "pool-geometry": lambda it: it,
+    "pooled-model": lambda it: PooledWords(
+        it.phrases, it.idf, it.on_phrases, it.on_vectors, it.intercept
+    ),
+    "table": _table,
+    "words": lambda it: Layout(Text(_LEXICON), (Words(it.vocabulary), Intercept())),
+    "pool-encoding": _pool,
+    "fixed-prior": _fixed,
+    "gaussian-prior": _fixed,
+    "ridge-prior": lambda it: _prior(it, Ridge(variance=1.0, intercept_variance=1e8)),
+    "clustered-prior": _clustered,
+    "pair-prior": _pairs,
+    "block-prior": _blocks,
+    "classifier": _classifier,
+}

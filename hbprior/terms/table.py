@@ -1,0 +1,94 @@
+"""The reader of tables: it matches a user's columns to those that were learned."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from hbprior.messages import InputError, listing, warn
+from hbprior.model.rows import Features
+from hbprior.model.term import Reader
+from hbprior.terms.inputs import as_features, named_by_position, was_converted
+from hbprior.terms.kinds import TABLE, kind_of
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Reader):
+    """Of the old tasks' `inputs`, the terms use `numbers` as numbers and `others` as they are.
+
+    Unless it `fills_gaps`, a gap is refused and an absent column is zero. Where
+    `positions_stand_in`, columns with unknown names are matched by position.
+    """
+
+    inputs: tuple[str, ...]
+    by_name: bool
+    numbers: tuple[str, ...]
+    others: tuple[str, ...] = ()
+    fills_gaps: bool = True
+    positions_stand_in: bool = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that are read by name."""
+        return (*self.numbers, *self.others) if self.by_name else ()
+
+    def accept(self, X: Any) -> Features:
+        X = as_features(X)
+        if kind_of(X) != TABLE:
+            raise InputError(
+                "This prior was learned on a table, but X is a flat list. Give rows with the "
+                f"columns {listing(self.inputs)}."
+            )
+        if isinstance(X, pd.DataFrame) and self.by_name:
+            return self._by_name(X.set_axis(unique_names(X.columns), axis=1))
+        if X.shape[1] != len(self.inputs):
+            raise InputError(
+                f"X has {X.shape[1]} features, but the prior expects {len(self.inputs)}. Columns "
+                "without names match by position, so give them all, in their old order."
+            )
+        if isinstance(X, pd.DataFrame):
+            return X.set_axis(self.inputs, axis=1)
+        if len(self.numbers) < len(self.inputs):
+            raise InputError("This prior has columns that are not numbers. Give X as a DataFrame.")
+        return X
+
+    def _by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if (self.positions_stand_in or was_converted(frame)) and self.numbers == self.inputs:
+            frame = named_by_position(frame, self.inputs)
+        absent = [name for name in self.columns if name not in frame]
+        if len(absent) == len(self.columns):
+            raise InputError(
+                f"None of the prior's columns ({listing(absent)}) is among these rows' "
+                f"({listing(frame.columns)}). Rename the columns to match."
+            )
+        if absent:
+            stand_in = "the old tasks' average" if self.fills_gaps else "zero"
+            warn(f"Missing columns are taken to be {stand_in}: {listing(absent)}.")
+        if new := [name for name in frame.columns if name not in self._known]:
+            warn(f"Columns that the prior does not know are ignored: {listing(new)}.")
+        return frame
+
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.inputs)
+
+    def specimen(self) -> Features:
+        if self.numbers == self.inputs:
+            return sparse.csr_array((1, len(self.inputs)))
+        return pd.DataFrame(np.zeros((1, len(self.numbers))), columns=self.numbers)
+
+
+def positional_names(width: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(width))
+
+
+def unique_names(columns: Sequence[Any]) -> tuple[str, ...]:
+    names = tuple(map(str, columns))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Several columns are named {listing(repeated)}. Rename or drop one.")
+    return names
