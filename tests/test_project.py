@@ -1,20 +1,92 @@
 """The layout's rules, and that every example in the manual and in models/ runs."""
 
+import ast
 import os
 import re
 import runpy
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 import hbprior
+from tests.fixtures import make
 
 ROOT = Path(__file__).parents[1]
+LAYERS = [
+    "model",
+    "terms",
+    "data",
+    "solve",
+    "methods",
+    "store",
+    "estimators",
+    "files",
+    "report",
+    "evaluation",
+    "hierarchical",
+    "cli",
+]
+SOURCES = sorted((ROOT / "hbprior").rglob("*.py"))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A fence marked `sh` is not run: it installs software, or needs the reader's own files.
 EXAMPLE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def parsed(path):
+    return ast.parse(path.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_each_layer_imports_only_from_those_before_it(layer):
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "hbprior" / layer).rglob("*.py"))
+    later = LAYERS[LAYERS.index(layer) + 1 :]
+    assert source and not set(re.findall(r"from hbprior\.(\w+)", source)) & set(later)
+
+
+def test_the_modules_import_in_no_circle():
+    def name_of(path):
+        return ".".join(path.relative_to(ROOT).with_suffix("").parts)
+
+    def imported(path):
+        lines = (node for node in parsed(path).body if isinstance(node, ast.ImportFrom))
+        return {
+            each
+            for it in lines
+            for to in it.names
+            for each in (it.module, f"{it.module}.{to.name}")
+        }
+
+    graph = {name_of(path): imported(path) for path in SOURCES}
+    assert set(graph) <= set(TopologicalSorter(graph).static_order())
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_private_members_stay_in_their_folder(layer):
+    source = [path for path in SOURCES if path.is_relative_to(ROOT / "hbprior" / layer)]
+    nodes = [node for path in source for node in ast.walk(parsed(path))]
+    own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    stored = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
+    own |= {getattr(node, "attr", getattr(node, "id", None)) for node in stored}
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    used |= {node.name for node in nodes if isinstance(node, ast.alias)}
+    private = {name for name in used - own if re.fullmatch(r"_[A-Za-z]\w*", name)}
+    assert private <= {"_replace", "_asdict", "_fields"}  # public, on a NamedTuple
+
+
+@pytest.mark.parametrize("name", ["table-classifier", "text-blocks-classifier"])
+@pytest.mark.parametrize("command", ["predict {} rows.csv --explain", "inspect {}"])
+def test_reading_a_model_loads_neither_jax_nor_scikit_learn(name, command, tmp_path):
+    (make.POOL[["text"]] if "text" in name else make.TABLE).to_csv(
+        tmp_path / "rows.csv", index=False
+    )
+    hbprior.load(ROOT / f"tests/fixtures/version-1/{name}.hbp").save(tmp_path / "model")
+    line = [sys.executable, "-X", "importtime", "-m", "hbprior", *command.format("model").split()]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True)
+    loaded = set(re.findall(r"\| +(\w+)", done.stderr))
+    assert "numpy" in loaded and not loaded & {"jax", "sklearn", "nltk"}
 
 
 def test_every_public_name_exists_and_is_in_the_reference():
