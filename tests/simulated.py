@@ -1,5 +1,7 @@
 """Simulated tasks for the tests."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -67,6 +69,35 @@ def logistic_tasks(weights, n_rows, seed=0):
     return X, (rng.random(len(task)) < expit(logits)).astype(int), task
 
 
+def shops(outcome, n_tasks=20, n_rows=40, curved=False, seed=0):
+    """Each shop has its own level, and its own effect of the price about -0.6."""
+    rng, task = np.random.default_rng(seed), np.repeat(np.arange(n_tasks), n_rows)
+    price, size = rng.normal(size=(2, len(task)))
+    X = pd.DataFrame({"price": price, "size": size, "day": rng.choice(["week", "end"], len(task))})
+    score = rng.normal(1, 0.5, n_tasks)[task] + rng.normal(-0.6, 0.2, n_tasks)[task] * price
+    score += 0.5 * (X["day"] == "end").to_numpy() + curved * np.where(np.abs(size) < 0.7, 1.5, -1.5)
+    liking = np.c_[0 * score + 1, 2 * score - 1, 1 + size] + rng.gumbel(size=(len(task), 3))
+    labels = {
+        "number": 100 + 10 * (score + rng.normal(0, 0.3, len(task))),
+        "count": rng.poisson(np.exp(score) * rng.gamma(4, 1 / 4, len(task))),
+        "yes/no": np.where(liking[:, 1] > liking[:, 0], "yes", "no"),
+        "classes": np.array(["water", "tea", "cake"])[liking.argmax(axis=1)],
+    }
+    return X, pd.Series(labels[outcome], name="label"), task
+
+
+@cache
+def shop_prior(outcome, curved=False):
+    named = "classes" if outcome == "yes/no" else outcome
+    method = hbprior.EmpiricalBayes(most_clusters=1)
+    return learn(shops(outcome, curved=curved), outcome=named, method=method)
+
+
+def estimator(prior):
+    is_number = prior.classes_ is None
+    return (hbprior.PriorRegressor if is_number else hbprior.PriorClassifier)(prior)
+
+
 def learn(data, **options):
     X, y, task = data
     return hbprior.learn_prior(X, y, task=task, **options)
@@ -74,5 +105,5 @@ def learn(data, **options):
 
 def prior_of(mixture, family=YES_NO):
     """For rows that are encoded already."""
-    layout = plain_layout(len(mixture.mean) - 1)
+    layout = plain_layout(len(mixture.mean) // family.n_scores - 1)
     return Prior(layout, family, Fixed(mixture, averaged=True), Schema(True), Origin("test"))

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.layout import Layout
+from hbprior.model.term import Details
 from hbprior.model.value import Value
 
 NO_LABELS = np.zeros(2)
@@ -23,11 +23,6 @@ class Rule:
 
     averaged: bool = False
     calibration: float = 1.0
-
-
-class Details(NamedTuple):
-    facts: dict[str, Any]
-    tables: dict[str, pd.DataFrame]
 
 
 class Belief(Value, ABC):

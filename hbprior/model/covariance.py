@@ -24,8 +24,11 @@ class Covariance(Value, ABC):
     def colour(self, z: np.ndarray) -> np.ndarray:
         """Lz, for each column of z."""
 
+    def dense_root(self) -> np.ndarray:
+        return self.whiten(np.eye(len(self.variances)))
+
     def to_dense(self) -> np.ndarray:
-        root = self.whiten(np.eye(len(self.variances)))
+        root = self.dense_root()
         return root @ root.T
 
 

@@ -1,5 +1,7 @@
 """What a prior or a fit has learned, as tables that a person can read."""
 
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,13 @@ import pandas as pd
 from scipy import special
 
 from hbprior.messages import counted
-from hbprior.model.belief import NO_LABELS, Details
+from hbprior.model.belief import NO_LABELS
+from hbprior.model.distributions import Mixture
 from hbprior.model.fitted import Fitted
+from hbprior.model.matrices import by_score
 from hbprior.model.prior import OldTasks, Prior
 from hbprior.model.summary import Summary
+from hbprior.model.term import Details
 
 
 def title(prior: Prior) -> str:
@@ -28,13 +33,18 @@ def prior_summary(prior: Prior) -> Summary:
         "old_rows": origin.n_rows,
         "labels": "shared" if schema.shared else "own",
     }
+    if prior.family.outcome != "classes":
+        facts |= {"outcome": prior.family.outcome, **prior.family.facts}
     if schema.classes:
         facts["classes"] = list(schema.classes)
     if schema.grades:
         facts["counted_as_yes"] = list(schema.grades[1])
     facts |= {name: list(it) if isinstance(it, tuple) else it for name, it in origin.facts.items()}
     details = prior.belief.details(prior.layout, schema.classes) or _effect_tables(prior)
-    return Summary(title(prior), facts | prior.layout.reader.facts | details.facts, details.tables)
+    facts, tables = facts | prior.layout.reader.facts | details.facts, details.tables
+    for term in prior.layout.terms:
+        facts, tables = facts | term.details.facts, tables | term.details.tables
+    return Summary(title(prior), facts, tables)
 
 
 def _effect_tables(prior: Prior) -> Details:
@@ -46,43 +56,73 @@ def _effect_tables(prior: Prior) -> Details:
     return Details({}, tables)
 
 
+def _over_features(prior: Prior, counts: np.ndarray) -> tuple[Mixture, np.ndarray]:
+    """The clusters as linear in the features, and which of their weights are on those."""
+    layout, n_scores = prior.layout, prior.family.n_scores
+    mixture, is_feature = (
+        prior.mixture(counts).without_guard(),
+        np.tile(layout.is_feature, n_scores),
+    )
+
+    def linear(weights: np.ndarray) -> np.ndarray:
+        each = [layout.summarised(own) for own in np.split(weights, n_scores)]
+        return np.concatenate(np.moveaxis(prior.levelled(np.stack(each, axis=-1)), -1, 0))
+
+    return mixture if layout.is_linear and n_scores == 1 else mixture.mapped(linear), is_feature
+
+
+def weight_names(prior: Prior, names: Sequence[str]) -> pd.DataFrame:
+    """A line for each name, and where each class has weights of its own, for each class."""
+    if prior.family.n_scores == 1:
+        return pd.DataFrame({"feature": list(names)})
+    pairs = product(prior.schema.classes, names)
+    return pd.DataFrame(list(pairs), columns=["toward", "feature"])
+
+
+def weight_scales(prior: Prior) -> np.ndarray:
+    return np.tile(prior.layout.scales, prior.family.n_scores)
+
+
 def effects(prior: Prior) -> pd.DataFrame:
     table = standard_effects(prior)
-    table[["mean", "spread"]] /= prior.layout.scales[table.index, None]
+    table[["mean", "spread"]] /= weight_scales(prior)[table.index, None]
     return table.reset_index(drop=True)
 
 
 def standard_effects(prior: Prior) -> pd.DataFrame:
     """Per encoded unit, and indexed by each feature's position."""
-    mixture, is_slope = prior.mixture(NO_LABELS).without_guard(), prior.layout.is_slope
-    mean, spread = mixture.mean[is_slope], np.sqrt(mixture.variances[is_slope])
+    mixture, is_feature = _over_features(prior, NO_LABELS)
+    mean, spread = mixture.mean[is_feature], np.sqrt(mixture.variances[is_feature])
     same_sign = special.ndtr(np.abs(mean) / np.maximum(spread, 1e-300))
-    table = pd.DataFrame(
-        {
-            "feature": prior.layout.feature_names,
-            "mean": mean,
-            "spread": spread,
-            "same_sign": same_sign,
-            "pattern": np.where(same_sign >= 0.95, "shared", "varies"),
-        }
+    table = weight_names(prior, prior.layout.feature_names).assign(
+        mean=mean,
+        spread=spread,
+        same_sign=same_sign,
+        pattern=np.where(same_sign >= 0.95, "shared", "varies"),
     )
     return table.iloc[np.argsort(-np.hypot(mean, spread), kind="stable")]
 
 
-def slope_covariance(prior: Prior, n_labels: int) -> np.ndarray:
-    """Σ over the encoded features, as used with `n_labels` balanced labels."""
-    mixture, is_slope = prior.mixture(np.full(2, n_labels / 2)), prior.layout.is_slope
-    return mixture.without_guard().covariance_matrix()[np.ix_(is_slope, is_slope)]
+def slope_covariance(prior: Prior, n_labels: int) -> pd.DataFrame:
+    """Σ over the features in their own units, as used with `n_labels` balanced labels."""
+    mixture, is_feature = _over_features(prior, np.full(2, n_labels / 2))
+    names, scales = weight_names(prior, prior.layout.feature_names), weight_scales(prior)
+    index = names.set_index(list(names)).index if "toward" in names else list(names["feature"])
+    matrix = mixture.covariance_matrix()[np.ix_(is_feature, is_feature)]
+    return pd.DataFrame(matrix / np.outer(scales, scales), index, index)
 
 
 def _cluster_effects(prior: Prior) -> pd.DataFrame:
-    layout, clusters = prior.layout, prior.mixture(NO_LABELS).without_guard()
+    layout, clusters = prior.layout, _over_features(prior, NO_LABELS)[0]
     means = np.array([each.mean for each in clusters.components]).T
-    own = np.empty_like(means)
-    own[layout.is_slope], own[~layout.is_slope] = layout.in_own_units(means)
-    table = pd.DataFrame(own, columns=[f"cluster_{k + 1}" for k in range(means.shape[1])])
-    table.insert(0, "feature", list(layout.names))
-    return table.iloc[np.argsort(-np.ptp(means, axis=1))]
+    shown, own, gaps = layout.is_feature | ~layout.is_slope, [], []
+    for weights in np.split(means, prior.family.n_scores):
+        own.append(np.vstack(layout.in_own_units(weights)))
+        gaps.append(np.ptp(weights[shown], axis=1))
+    table = pd.DataFrame(
+        np.vstack(own), columns=[f"cluster_{k + 1}" for k in range(means.shape[1])]
+    )
+    return weight_names(prior, layout.names[shown]).join(table).iloc[np.argsort(-np.hstack(gaps))]
 
 
 def _members(tasks: OldTasks) -> pd.DataFrame:
@@ -92,11 +132,13 @@ def _members(tasks: OldTasks) -> pd.DataFrame:
 
 def fitted_summary(fitted: Fitted) -> Summary:
     prior, posterior, y = prior_summary(fitted.prior), fitted.posterior, fitted.labelled.y
-    facts = {
-        "classes": fitted.classes.tolist(),
-        "labels_per_class": np.bincount(y, minlength=len(fitted.classes)).tolist(),
-        "converged": posterior.converged,
-    }
+    facts: dict[str, Any] = {}
+    if has_classes := fitted.family.outcome == "classes":
+        facts["classes"] = fitted.classes.tolist()
+        facts["labels_per_class"] = np.bincount(y, minlength=len(fitted.classes)).tolist()
+    if noise := fitted.posteriors[posterior.shares.argmax()].noise:
+        facts["noise_in_this_task"] = noise[0] ** 0.5
+    facts["converged"] = posterior.converged
     if posterior.prior.guarded:
         facts["chance_unlike_old_tasks"] = posterior.guard_share
     if (n_clusters := len(posterior.prior.without_guard().shares)) > 1:
@@ -104,29 +146,36 @@ def fitted_summary(fitted: Fitted) -> Summary:
     tables = {"weights": _weights(fitted)}
     if fitted.prior.origin.tasks is not None:
         tables["similar_tasks"] = similar_tasks(fitted, fitted.prior.origin.tasks)
-    heading = f"Classifier fitted on {counted(len(y), 'label')}. {prior.title}"
+    heading = f"fitted on {counted(len(y), 'label')}. {prior.title}"
+    heading = f"{'Classifier' if has_classes else 'Regressor'} {heading}"
     return Summary(heading, prior.facts | facts, tables | prior.tables)
 
 
 def _weights(fitted: Fitted) -> pd.DataFrame:
     """Each weight as a positive one, toward the class that it favours. The largest come first."""
     layout = fitted.prior.layout
-    names, weights, scales = layout.feature_names, fitted.weights[layout.is_slope], layout.scales
+    names, scales = layout.feature_names, layout.scales
+    weights = layout.summarised(fitted.weights)[layout.is_feature]
+    if fitted.family.outcome != "classes":
+        table = pd.DataFrame({"feature": names, "weight": weights[:, 0] / scales})
+        return table.iloc[np.argsort(-np.abs(weights[:, 0]), kind="stable")].reset_index(drop=True)
     if examples := list(layout.examples):
-        weights = layout.encode(layout.accept(examples))[:, layout.is_slope] @ weights
+        weights = layout.encode(layout.accept(examples))[:, layout.is_feature] @ weights
         names, scales = examples, np.ones(len(examples))
     if weights.shape[1] == 1:
         weights = np.hstack([np.where(weights < 0, -weights, -1), weights])
     order = np.argsort(-weights.ravel(), kind="stable")[: np.count_nonzero(weights >= 0)]
     feature, toward = np.divmod(order, weights.shape[1])
-    table = {"feature": np.array(names, dtype=object)[feature], "toward": fitted.classes[toward]}
-    return pd.DataFrame(table | {"weight": weights[feature, toward] / scales[feature]})
+    lines = {"feature": np.array(names, dtype=object)[feature], "toward": fitted.classes[toward]}
+    return pd.DataFrame(lines | {"weight": weights[feature, toward] / scales[feature]})
 
 
 def similar_tasks(fitted: Fitted, tasks: OldTasks) -> pd.DataFrame:
     """The old tasks, ranked by how well each one's weights explain the labels."""
     prior, labelled = fitted.prior, fitted.labelled
-    scores = labelled.rows @ tasks.weights.T
+    n_scores = prior.family.n_scores
+    rows = labelled.rows if n_scores == 1 else by_score(labelled.rows, n_scores)
+    scores = np.moveaxis(rows @ tasks.weights.T, -1, 1)
     signs = (1,) if prior.schema.shared else (1, -1)  # with own labels, which is which is arbitrary
     losses = [
         labelled.weight @ prior.family.loss(sign * scores, labelled.y[:, None]) for sign in signs

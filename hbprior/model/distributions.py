@@ -1,10 +1,12 @@
 """What every method ends in: a Gaussian over the weights, or a mixture of a few."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from hbprior.model.covariance import Covariance, Diagonal
+from hbprior.model.covariance import Covariance, Dense, Diagonal
 from hbprior.model.value import Value
 
 
@@ -24,12 +26,12 @@ class Gaussian(Value):
 class Mixture(Value):
     """Σₖ `shares`ₖ · `components`ₖ.
 
-    If `guarded`, the last component is a vague one that stands for "unlike the old tasks".
+    The last `guarded` components are vague ones that stand for "unlike the old tasks".
     """
 
     components: tuple[Gaussian, ...]
     shares: np.ndarray
-    guarded: bool = False
+    guarded: int = 0
 
     @classmethod
     def of(cls, gaussian: Gaussian) -> "Mixture":
@@ -62,4 +64,16 @@ class Mixture(Value):
     def without_guard(self) -> "Mixture":
         if not self.guarded:
             return self
-        return Mixture(self.components[:-1], self.shares[:-1] / self.shares[:-1].sum())
+        shares = self.shares[: -self.guarded]
+        return Mixture(self.components[: -self.guarded], shares / shares.sum())
+
+    def mapped(self, linear: Callable[[np.ndarray], np.ndarray], shift: Any = 0) -> "Mixture":
+        """The distribution of `linear`(w) + `shift`. That function takes columns of weights."""
+        components = tuple(
+            Gaussian(
+                linear(each.mean[:, None])[:, 0] + shift,
+                Dense(linear(each.covariance.dense_root())),
+            )
+            for each in self.components
+        )
+        return replace(self, components=components)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from hbprior.messages import InputError
 from hbprior.model.fitted import Fitted
+from hbprior.model.matrices import Matrix
 from hbprior.model.rows import Features, chunks, take
 
 UNCERTAINTY = "(uncertainty)"
@@ -18,30 +19,34 @@ _ROUNDING = 1e-12
 def explain(fit: Fitted, X: Any, top: int | None) -> pd.DataFrame:
     if top is not None and top < 1:
         raise InputError(f"top is {top}. Ask for at least one term, or leave it out for all.")
-    layout, classes = fit.prior.layout, fit.classes
+    layout = fit.prior.layout
     # Where the old tasks alone can predict, their part is shown apart.
     can_predict = fit.prior.schema.shared and fit.family.n_scores == fit.prior.family.n_scores
     before = Fitted.without_labels(fit.prior) if can_predict else None
     parts, start = [], 0
-    for chunk in chunks(layout.accept(X), layout.reader.explained_at_once):
-        terms = _terms(fit, classes, chunk)
+    at_once = min(layout.reader.explained_at_once, fit.prior.rows_at_once)
+    for chunk in chunks(layout.accept(X), at_once):
+        rows = layout.encode(chunk)
+        chosen = fit.scores(rows).argmax(axis=1)
+        terms = _terms(fit, chunk, rows, chosen)
         if before is not None:
-            old = _terms(before, classes, chunk).rename(columns={"contribution": "from_old_tasks"})
+            old = _terms(before, chunk, rows, chosen)
+            old = old.rename(columns={"contribution": "from_old_tasks"})
             terms = terms.merge(old, how="outer", on=["row", "toward", "feature"]).fillna(0)
             terms["from_new_labels"] = terms["contribution"] - terms["from_old_tasks"]
         parts.append(_largest_first(terms.assign(row=terms["row"] + start), top))
         start += chunk.shape[0]
-    return pd.concat(parts, ignore_index=True)
+    terms = pd.concat(parts, ignore_index=True)
+    if fit.family.outcome != "classes":
+        return terms.drop(columns="toward")
+    return terms.assign(toward=fit.classes[-fit.family.n_scores :][terms["toward"]])
 
 
-def _terms(fit: Fitted, classes: np.ndarray, X: Features) -> pd.DataFrame:
-    """Terms toward the second of two classes, or toward the likeliest of many."""
+def _terms(fit: Fitted, X: Features, rows: Matrix, chosen: np.ndarray) -> pd.DataFrame:
+    """The terms of each row's `chosen` score."""
     layout, weights = fit.prior.layout, fit.weights
-    rows = layout.encode(X)
-    scores = fit.scores(rows)
     # Averaging over the posterior moves a score, and no feature owns that.
-    unowned = scores - rows @ weights
-    chosen = scores.argmax(axis=1)
+    unowned = fit.scores(rows) - rows @ weights
     parts = []
     for column in np.unique(chosen) if len(chosen) else [0]:
         own = np.flatnonzero(chosen == column)
@@ -50,11 +55,11 @@ def _terms(fit: Fitted, classes: np.ndarray, X: Features) -> pd.DataFrame:
             [sparse.coo_array(amounts), sparse.coo_array(unowned[own, column, None])]
         )
         found = found.tocoo()
-        found.data[np.abs(found.data) < _ROUNDING] = 0
+        found.data[np.abs(found.data) < _ROUNDING * np.abs(found.data).max(initial=0)] = 0
         found.eliminate_zeros()
         part = {
             "row": own[found.row],
-            "toward": classes[-weights.shape[1] :][column],
+            "toward": column,
             "feature": np.array([*names, UNCERTAINTY], dtype=object)[found.col],
             "contribution": found.data,
         }
@@ -76,8 +81,10 @@ def _largest_first(terms: pd.DataFrame, top: int | None) -> pd.DataFrame:
 def in_words(terms: pd.DataFrame, predictions: np.ndarray) -> pd.DataFrame:
     """A line such as "rocket +1.20; the -0.05" for each row, signed toward its prediction."""
     parts = [name for name in terms if name.startswith("from_")]
-    signs = np.where(terms["toward"] == predictions[terms["row"]], 1, -1)
+    is_class = "toward" in terms
+    signs = np.where(terms["toward"] == predictions[terms["row"]], 1, -1) if is_class else 1
     signed = terms[["contribution", *parts]].mul(signs, axis=0)
-    words = terms["feature"].astype("str") + " " + signed["contribution"].map("{:+.2f}".format)
+    amounts = signed["contribution"].map(("{:+.2f}" if is_class else "{:+.4g}").format)
+    words = terms["feature"].astype("str") + " " + amounts
     lines = words.groupby(terms["row"]).agg("; ".join).to_frame("explanation")
     return lines.join(signed[parts].groupby(terms["row"]).sum())

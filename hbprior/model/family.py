@@ -4,10 +4,13 @@ all ask a `Family`, and know no likelihood of their own.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
+
+if TYPE_CHECKING:
+    from hbprior.model.families.noise import Weigher
 
 # NumPy's arrays or JAX's. Code that takes both gets its functions from `namespace`.
 Values: TypeAlias = Any
@@ -18,15 +21,49 @@ def namespace(values: Values) -> Any:
     return values.__array_namespace__()
 
 
+class Noise(NamedTuple):
+    """What is known of one task's noise: its likely `variance`, and that estimate's `worth`."""
+
+    variance: Values
+    worth: Values
+
+
 class Scores(NamedTuple):
     """A Gaussian over each row's scores. `centre` is (rows, scores).
 
     `variance` is a column, or for many classes (rows, classes, classes): that of each difference
-    between two scores. It is None where only the centre counts.
+    between two scores. It is None where only the centre counts. `offset` is the part of the centre
+    that the user fixed. `noise` and `peak` are those of each row's task.
     """
 
     centre: np.ndarray
     variance: np.ndarray | None = None
+    offset: Values = 0.0
+    noise: Noise | None = None
+    peak: Values = -np.inf
+
+
+class Residuals(NamedTuple):
+    """The old rows under their tasks' posteriors.
+
+    A fit multiplied each row's `weight` by its `precision`, of which its `trust` is one factor.
+    """
+
+    y: np.ndarray
+    centre: np.ndarray
+    variance: np.ndarray
+    weight: np.ndarray
+    trust: np.ndarray
+    precision: np.ndarray
+    task: np.ndarray
+
+
+class Start(NamedTuple):
+    """A first guess at a family, the score of an average row, and a fairly large effect on it."""
+
+    family: "Family"
+    centre: float = 0.0
+    unit: float = 1.0
 
 
 class Family(ABC):
@@ -35,9 +72,42 @@ class Family(ABC):
     `loss` and `derivatives` take one score a row, or where there are several a last axis of them.
     """
 
+    outcome: ClassVar[str] = "classes"
+    score_name: ClassVar[str] = "log odds"
+    # Whether a prediction depends on the score's variance as well as its centre.
+    is_curved: ClassVar[bool] = True
+
     @property
     def n_scores(self) -> int:
         return 1
+
+    @property
+    def weigher(self) -> "Weigher | None":
+        """If a fit is to learn its task's noise, and which labels to distrust."""
+        return None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {}
+
+    def plain(self) -> "Family":
+        """With no weigher."""
+        return self
+
+    def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
+        return Start(self)
+
+    def refitted(self, residuals: Residuals) -> "Family":
+        """One step toward the likeliest values of its own fields."""
+        return self
+
+    def peaks(self, y: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """How high each label shows that a score, less its offset, may go."""
+        return np.full(len(y), -np.inf)
+
+    def deviance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The loss by which predictions are compared."""
+        return self.loss(scores, y)
 
     @abstractmethod
     def loss(self, scores: Values, y: Values) -> Values:
@@ -66,9 +136,23 @@ class Family(ABC):
     def information(self, expected: np.ndarray) -> np.ndarray:
         """How much each row's label would tell about its score: the expected curvature."""
 
-    @abstractmethod
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """All that a belief may know of the labels: how many there are of each class."""
+        return weight.sum(keepdims=True)
+
+
+def log_gamma(values: Values) -> Values:
+    if namespace(values) is np:
+        return special.gammaln(values)
+    from jax.scipy.special import gammaln
+
+    return gammaln(values)
+
+
+def mixed(shares: np.ndarray, values: Values) -> np.ndarray:
+    """The mean over components, which lie along axis 0. Each row may have shares of its own."""
+    values = np.asarray(values)
+    return (np.expand_dims(shares, tuple(range(shares.ndim, values.ndim))) * values).sum(axis=0)
 
 
 def normal_quantile(
@@ -79,7 +163,7 @@ def normal_quantile(
     each = centres + special.ndtri(level) * deviations
 
     def mass_below(point: np.ndarray) -> np.ndarray:
-        return np.tensordot(shares, special.ndtr((point - centres) / deviations), 1)
+        return mixed(shares, special.ndtr((point - centres) / deviations))
 
     # A mixture's quantile lies between those of its components.
     return bisect(mass_below, level, each.min(axis=0), each.max(axis=0))

@@ -1,6 +1,6 @@
 """A prior and a task's posterior under it: all that predicting needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import pandas as pd
 
 from hbprior.messages import InputError
 from hbprior.model.belief import Rule
-from hbprior.model.family import Family, Scores
+from hbprior.model.family import Family, Noise, Scores, mixed
 from hbprior.model.matrices import Matrix, stacked
 from hbprior.model.posterior import MixturePosterior, Posterior
 from hbprior.model.prior import Prior, Schema
@@ -74,9 +74,10 @@ class Fitted(Value):
     @classmethod
     def without_labels(cls, prior: Prior) -> "Fitted":
         nothing = Labelled.of(np.empty((0, prior.layout.width)), np.empty(0, dtype=int))
-        mixture = prior.mixture(prior.family.counts(nothing.y, nothing.weight))
-        components = tuple(map(Posterior.without_labels, mixture.components))
-        return cls(prior, prior.family, components, nothing, prior.schema)
+        family = prior.family
+        gaussians = prior.mixture(family.counts(nothing.y, nothing.weight)).components
+        components = tuple(Posterior.without_labels(each, family.n_scores) for each in gaussians)
+        return cls(prior, family, components, nothing, prior.schema)
 
     @classmethod
     def from_old_tasks_alone(cls, prior: Prior) -> "Fitted":
@@ -112,35 +113,64 @@ class Fitted(Value):
     @property
     def weights(self) -> np.ndarray:
         """Those that predictions centre on, with a column for each score."""
-        return np.tensordot(self.posterior.shares, [*map(self._centre, self.posteriors)], 1)
+        return self.prior.levelled(
+            mixed(self.posterior.shares, [*map(self._centre, self.posteriors)])
+        )
+
+    @property
+    def trust(self) -> np.ndarray:
+        """Each label's chance of not being wild."""
+        whole = np.ones(len(self.labelled.y))
+        each = [whole if it.trust is None else it.trust for it in self.posteriors]
+        return mixed(self.posterior.shares, each)
+
+    @cached_property
+    def _peak(self) -> float:
+        offsets, counted = self.prior.layout.offsets(self.labelled.rows), self.labelled.weight > 0
+        return self.family.peaks(self.labelled.y, offsets).max(initial=-np.inf, where=counted)
 
     def _parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
         return [
             Scores(
-                rows @ self._centre(each), each.variances(prior, rows) if with_variance else None
+                rows @ self._centre(each),
+                each.variances(prior, rows) if with_variance else None,
+                self.prior.layout.offsets(rows)[:, None],
+                Noise(*each.noise) if each.noise else None,
+                self._peak,
             )
             for prior, each in self.posterior
         ]
 
     def expected(self, rows: Matrix) -> np.ndarray:
-        each = [self.family.expected(part) for part in self._parts(rows, self.rule.averaged)]
-        return np.tensordot(self.posterior.shares, each, 1)
+        parts = self._parts(rows, self.rule.averaged and self.family.is_curved)
+        return mixed(self.posterior.shares, [*map(self.family.expected, parts)])
 
     def scores(self, rows: Matrix) -> np.ndarray:
         """The scores that would give `expected` if they were certain."""
-        if self.rule.averaged or len(self.posteriors) > 1:
-            return self.family.link(self.expected(rows))
+        if self.rule.averaged or len(self.posteriors) > 1 or self.family.outcome != "classes":
+            return self.prior.levelled(self.family.link(self.expected(rows)))
         return rows @ self.weights
 
     def interval(self, rows: Matrix, level: float) -> np.ndarray:
-        """A central interval, with its two ends along the last axis."""
-        if not 0 < level < 1:
-            raise InputError(f"level is {level}. Give a share between 0 and 1, such as 0.9.")
-        parts, shares = self._parts(rows, with_variance=True), self.posterior.shares
-        tails = (1 - level) / 2, (1 + level) / 2
-        return np.stack([self.family.quantile(parts, shares, tail) for tail in tails], axis=-1)
+        return central_interval(self.family, self._parts(rows, True), self.posterior.shares, level)
 
     def apply(self, compute: Callable[[Matrix], np.ndarray], X: Any) -> np.ndarray:
         """`compute` on a user's rows."""
         layout = self.prior.layout
-        return np.concatenate([compute(layout.encode(part)) for part in chunks(layout.accept(X))])
+        parts = chunks(layout.accept(X), self.prior.rows_at_once)
+        return np.concatenate([compute(layout.encode(part)) for part in parts])
+
+    def predictions(self, X: Any) -> np.ndarray:
+        """The likeliest class, or the expected number."""
+        expected = self.apply(self.expected, X)
+        return expected if expected.ndim == 1 else self.classes[expected.argmax(axis=1)]
+
+
+def central_interval(
+    family: Family, parts: Sequence[Scores], shares: np.ndarray, level: float
+) -> np.ndarray:
+    """Its two ends lie along the last axis."""
+    if not 0 < level < 1:
+        raise InputError(f"level is {level}. Give a share between 0 and 1, such as 0.9.")
+    tails = (1 - level) / 2, (1 + level) / 2
+    return np.stack([family.quantile(parts, shares, tail) for tail in tails], axis=-1)

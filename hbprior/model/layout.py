@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hbprior.model.matrices import Matrix, selection, side_by_side
+from hbprior.model.matrices import Matrix, as_dense, selection, side_by_side
 from hbprior.model.rows import Features
 from hbprior.model.term import Pool, Reader, Rows, Shares, Term
 from hbprior.model.value import Value
 
-INTERCEPT = "intercept"
+INTERCEPT, OFFSET = "intercept", "offset"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +71,35 @@ class Layout(Value):
         is_slope[self.slices[INTERCEPT]] = False
         return is_slope
 
+    @cached_property
+    def is_feature(self) -> np.ndarray:
+        listed = np.repeat([it.listed for it in self.terms], [len(it.names) for it in self.terms])
+        return listed & self.is_slope
+
     @property
     def feature_names(self) -> list[str]:
-        return self.names[self.is_slope].tolist()
+        return self.names[self.is_feature].tolist()
+
+    def offsets(self, rows: Matrix) -> np.ndarray:
+        """The part of each encoded row's score that the user fixed."""
+        if OFFSET not in self:
+            return np.zeros(rows.shape[0])
+        return as_dense(rows[:, self.slices[OFFSET]])[:, 0]
+
+    def held_out(self, fold: int) -> "Layout":
+        return replace(self, terms=tuple(term.held_out(fold) for term in self.terms))
+
+    @property
+    def is_linear(self) -> bool:
+        return not any(term.stand_ins for term in self.terms)
+
+    def summarised(self, weights: np.ndarray) -> np.ndarray:
+        """Columns of weights, with those of unlisted terms passed on to their stand-ins."""
+        summary = weights.copy()
+        for term in self.terms:
+            for name, stand_in in term.stand_ins.items():
+                summary[self.slices[name]] += stand_in @ weights[self.slices[term.name]]
+        return summary
 
     @cached_property
     def block_names(self) -> tuple[str, ...]:
@@ -132,7 +158,7 @@ class Layout(Value):
     @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray]:
         centres, scales = zip(*(term.units() for term in self.terms), strict=True)
-        return np.concatenate(centres)[self.is_slope], np.concatenate(scales)[self.is_slope]
+        return np.concatenate(centres)[self.is_feature], np.concatenate(scales)[self.is_feature]
 
     @property
     def scales(self) -> np.ndarray:
@@ -142,7 +168,7 @@ class Layout(Value):
     def in_own_units(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Columns of weights as slopes on the unscaled features, and their intercepts."""
         centres, scales = self._units
-        slopes = weights[self.is_slope] / scales[:, None]
+        slopes = weights[self.is_feature] / scales[:, None]
         return slopes, weights[self.slices[INTERCEPT]][0] - centres @ slopes
 
     @property

@@ -40,7 +40,7 @@ def mostly_filled(rows: Matrix) -> np.ndarray:
 
 def squared_lengths(rows: Matrix) -> np.ndarray:
     if isinstance(rows, np.ndarray):
-        return np.einsum("ij,ij->i", rows, rows)
+        return np.einsum("...j,...j->...", rows, rows)
     squares = sparse.csr_array((rows.data**2, rows.indices, rows.indptr), shape=rows.shape)
     return squares @ np.ones(rows.shape[1])
 
@@ -74,3 +74,10 @@ def _as_csr(block: Matrix) -> sparse.csr_array:
     columns = np.tile(np.arange(width, dtype=np.int32), height)
     starts = np.arange(height + 1, dtype=np.int32) * width
     return sparse.csr_array((block.ravel(), columns, starts), shape=block.shape)
+
+
+def by_score(rows: Matrix, n_scores: int) -> np.ndarray:
+    """(…, width) as (…, scores, scores × width): each score's row over all scores' weights."""
+    rows = as_dense(rows)
+    spread = np.eye(n_scores)[:, :, None] * rows[..., None, None, :]
+    return spread.reshape(*rows.shape[:-1], n_scores, n_scores * rows.shape[-1])

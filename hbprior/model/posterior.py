@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.matrices import Matrix, as_dense, gram, squared_lengths
+from hbprior.model.matrices import Matrix, as_dense, by_score, gram, squared_lengths
 from hbprior.model.value import Value
 
 _ALARMING_BAYES_FACTOR = 5
@@ -46,7 +46,10 @@ class Posterior(Value):
 
     For many classes that is the covariance of the difference between two typical ones. Where the
     problem is small enough, `by_class` says the same of each two classes' own weights, as
-    (class, direction, class, direction).
+    (class, direction, class, direction). Where the old tasks shared those classes, the prior is
+    over all their weights at once, class by class, and so is z.
+
+    For numbers, `noise` is the task's own and `trust` each label's chance of not being wild.
     """
 
     mode: np.ndarray
@@ -56,15 +59,27 @@ class Posterior(Value):
     log_evidence: float
     converged: bool
     by_class: np.ndarray | None = None
+    noise: tuple[float, float] | None = None
+    trust: np.ndarray | None = None
 
     @classmethod
-    def without_labels(cls, prior: Gaussian) -> "Posterior":
-        mean, width = prior.mean[:, None], prior.covariance.whiten(prior.mean[None]).shape[1]
+    def without_labels(cls, prior: Gaussian, n_scores: int = 1) -> "Posterior":
+        mean = prior.mean.reshape(n_scores, -1).T
+        width = prior.covariance.whiten(prior.mean[None]).shape[1]
         nothing = Subspace(width, np.empty(0, dtype=int))
         return cls(mean, mean, nothing, np.empty((0, 0)), 0.0, True)
 
     def variances(self, prior: Gaussian, rows: Matrix) -> np.ndarray:
         """Of each row's score, in the form that `Scores` holds."""
+        if (n_scores := len(prior.mean) // rows.shape[1]) > 1:
+            whitened = prior.covariance.whiten(
+                by_score(rows, n_scores).reshape(-1, len(prior.mean))
+            )
+            seen = self.subspace.project(whitened)
+            whitened, seen = (
+                each.reshape(rows.shape[0], n_scores, each.shape[1]) for each in (whitened, seen)
+            )
+            return differences(whitened @ whitened.mT - seen @ self.explained @ seen.mT)
         whitened = prior.covariance.whiten(rows)
         seen, before = as_dense(self.subspace.project(whitened)), squared_lengths(whitened)
         if self.by_class is None:
@@ -114,10 +129,18 @@ class MixturePosterior(Value):
 
     @property
     def guard_share(self) -> float:
-        return float(self.shares[-1]) if self.prior.guarded else 0.0
+        return float(guard_share(self.prior, self.shares))
 
     @property
     def contradicts_prior(self) -> bool:
-        """Whether the labels are several times likelier under the guard than under the rest."""
-        before, after = self.prior.shares[-1], self.guard_share
-        return bool(after * (1 - before) > _ALARMING_BAYES_FACTOR * before * (1 - after))
+        return bool(contradicts(self.prior, self.shares))
+
+
+def guard_share(prior: Mixture, shares: np.ndarray) -> np.ndarray:
+    return shares[len(shares) - prior.guarded :].sum(axis=0)
+
+
+def contradicts(prior: Mixture, shares: np.ndarray) -> np.ndarray:
+    """Whether labels that gave these shares are several times likelier under the guard."""
+    before, after = guard_share(prior, prior.shares), guard_share(prior, shares)
+    return after * (1 - before) > _ALARMING_BAYES_FACTOR * before * (1 - after)

@@ -9,6 +9,7 @@ from hbprior.model.belief import Belief, Rule
 from hbprior.model.distributions import Mixture
 from hbprior.model.family import Family
 from hbprior.model.layout import Layout
+from hbprior.model.rows import ROWS_AT_ONCE
 from hbprior.model.value import Value
 
 
@@ -75,6 +76,20 @@ class Prior(Value):
 
     def rule(self, counts: np.ndarray) -> Rule:
         return self.belief.rule(self.layout, counts)
+
+    @property
+    def n_weights(self) -> int:
+        """Classes that the old tasks shared each have weights of their own."""
+        return self.family.n_scores * self.layout.width
+
+    @property
+    def rows_at_once(self) -> int:
+        return max(ROWS_AT_ONCE // self.family.n_scores**2, 16)
+
+    def levelled(self, by_score: np.ndarray) -> np.ndarray:
+        """Shared classes' scores or weights about their mean, which no probability depends on."""
+        is_many = self.family.n_scores > 1
+        return by_score - by_score.mean(axis=-1, keepdims=True) if is_many else by_score
 
     @property
     def awaits_pool(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from hbprior.model.matrices import Matrix, scale_columns
 from hbprior.model.rows import ROWS_AT_ONCE, Features
@@ -17,6 +18,13 @@ class Shares(NamedTuple):
 
     amounts: Matrix
     names: Sequence[str]
+
+
+class Details(NamedTuple):
+    """What a part adds to a summary."""
+
+    facts: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
 
 
 class Pool(NamedTuple):
@@ -68,6 +76,8 @@ class Term(Value, ABC):
     """Rows as named columns. A term may be built on the columns of those before it."""
 
     adapts: ClassVar[bool] = False
+    # Whether its columns are among those that a user is shown weights for.
+    listed: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -89,7 +99,25 @@ class Term(Value, ABC):
 
     def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
         """The term's part of each row's score, under names that a user knows."""
-        return [Shares(scale_columns(rows.columns[self.name], weights), self.names)]
+        return [Shares(scale_columns(rows.columns[self.name], weights), self.sources)]
+
+    @property
+    def sources(self) -> Sequence[str]:
+        """The user's column behind each of its own."""
+        return self.names
+
+    def held_out(self, fold: int) -> Self:
+        """As it would be without the labels of one fold of the old tasks."""
+        return self
+
+    @property
+    def stand_ins(self) -> Mapping[str, np.ndarray]:
+        """If it is not listed: the weights on other terms that best imitate each column."""
+        return {}
+
+    @property
+    def details(self) -> Details:
+        return Details({}, {})
 
     def units(self) -> tuple[np.ndarray, np.ndarray]:
         """The centre and scale such that each column is (the user's value - centre) / scale."""

@@ -25,6 +25,8 @@ def read_only(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False
+    elif isinstance(value, dict) and any(isinstance(it, np.ndarray) for it in value.values()):
+        value = {name: read_only(each) for name, each in value.items()}
     elif isinstance(value, sparse.csr_array) and value.data.flags.writeable:
         value = value.sorted_indices()  # or SciPy would try to sort them in place
         value.data, value.indices, value.indptr = map(

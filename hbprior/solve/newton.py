@@ -59,6 +59,8 @@ def minimise(
 
         length, value = lax.while_loop(too_long, halve, (jnp.asarray(2.0), jnp.asarray(jnp.inf)))
         converged = jnp.abs(decrement) <= tolerance * jnp.abs(state.value) + 1e-30
+        # Large labels leave too few digits to reach that, and then a step gains nothing.
+        converged |= (value >= state.value) & (jnp.abs(decrement) <= 1e-9 * (1 + jnp.abs(value)))
         return Minimum(state.point + length * step, value, converged, state.steps + 1)
 
     first = Minimum(start, objective(start), jnp.asarray(False), jnp.asarray(0))

@@ -25,13 +25,18 @@ class Problem(NamedTuple):
 
 
 class Laplace(NamedTuple):
-    """The posterior of z is about N(mode + skew, covariance)."""
+    """The posterior of z is about N(mode + skew, covariance).
+
+    `scores` are each row's at the mode, and `variances` theirs.
+    """
 
     mode: Values
     skew: Values
     covariance: Values
     log_evidence: Values
     converged: Values
+    scores: Values
+    variances: Values
 
 
 def objective(family: Family, problem: Problem, z: Float[Array, " k"]) -> Float[Array, ""]:
@@ -62,7 +67,8 @@ def laplace(
     minimum = map_estimate(family, problem, start, tolerance)
     hessian = _derivatives(family, problem, minimum.point)[1]
     covariance, log_det = solve_positive(hessian, jnp.eye(len(start)))
-    spread = _weighted(problem, problem.design @ covariance)
+    moved = problem.design @ covariance
+    spread = _weighted(problem, moved)
 
     def trace(z: Array) -> Array:
         """tr(H⁻¹ · H(z)), whose gradient is that of log det H."""
@@ -73,7 +79,9 @@ def laplace(
     # The expansion fails under a very wide prior. No unimodal law has its mean more than √3
     # standard deviations from its mode, so the correction is held softly to that.
     skew = skew / jnp.sqrt(1 + skew @ hessian @ skew / 3)
-    return Laplace(minimum.point, skew, covariance, -minimum.value - log_det / 2, minimum.converged)
+    evidence, scores = -minimum.value - log_det / 2, problem.offset + problem.design @ minimum.point
+    variances = (moved * problem.design).sum(axis=-1)
+    return Laplace(minimum.point, skew, covariance, evidence, minimum.converged, scores, variances)
 
 
 def _derivatives(family: Family, problem: Problem, z: Array) -> tuple[Array, Array]:

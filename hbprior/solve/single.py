@@ -7,13 +7,14 @@ from scipy import linalg
 
 from hbprior.model.distributions import Gaussian
 from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.family import Family, Scores
+from hbprior.model.family import Family, Scores, Values
 from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.matrices import Matrix, as_dense
+from hbprior.model.matrices import Matrix, as_dense, by_score
 from hbprior.model.posterior import Posterior, Subspace
 from hbprior.model.prior import Prior
 from hbprior.solve import matrix_free
 from hbprior.solve.objective import Problem, laplace
+from hbprior.solve.reweighting import reweighted
 from hbprior.solve.runtime import compiled, pad, padded_size
 
 _LARGEST_HESSIAN = 1024
@@ -34,20 +35,48 @@ def fit(prior: Prior, labelled: Labelled, family: Family | None = None) -> Fitte
 
 
 def posterior_under(
-    prior: Gaussian, labelled: Labelled, family: Family = YES_NO, largest_joint: int = 0
+    prior: Gaussian,
+    labelled: Labelled,
+    family: Family = YES_NO,
+    largest_joint: int = 0,
+    offset: Values = 0.0,
 ) -> Posterior:
     """It is solved in the smaller of the label and weight dimensions."""
+    if len(prior.mean) > labelled.rows.shape[1]:
+        return _fit_shared_classes(prior, family, labelled, offset)
     design, subspace = _reduce(prior.covariance.whiten(labelled.rows))
-    problem = Problem(design, labelled.rows @ prior.mean, labelled.y, labelled.weight)
+    problem = Problem(design, offset + labelled.rows @ prior.mean, labelled.y, labelled.weight)
     if family.n_scores > 1:
         typical, z = _fit_iteratively(prior, family, problem, subspace)
-        is_small = family.n_scores * design.shape[1] <= largest_joint and len(
-            typical.explained
-        ) == len(z)
+        is_small = z.size <= largest_joint and len(typical.explained) == len(z)
         return _by_class(prior, typical, family, labelled, z) if is_small else typical
-    if isinstance(design, np.ndarray) and design.shape[1] <= _LARGEST_HESSIAN:
-        return _fit_directly(prior, family, problem, subspace)
-    return _fit_iteratively(prior, family, problem, subspace)[0]
+
+    def solve(weighted: Problem) -> Posterior:
+        if isinstance(design, np.ndarray) and design.shape[1] <= _LARGEST_HESSIAN:
+            return _fit_directly(prior, family, weighted, subspace)
+        return _fit_iteratively(prior, family, weighted, subspace)[0]
+
+    def moments(found: Posterior) -> tuple[np.ndarray, np.ndarray]:
+        scores = offset + labelled.rows @ found.mode[:, 0]
+        return scores, found.variances(prior, labelled.rows)[:, 0]
+
+    found, extra, used, weighing = reweighted(family, problem, solve, moments)
+    if used is None or weighing is None:
+        return found
+    noise = weighing.noise.variance.item(), weighing.noise.worth.item()
+    return replace(
+        found, log_evidence=found.log_evidence + float(extra), noise=noise, trust=used.trust
+    )
+
+
+def _fit_shared_classes(
+    prior: Gaussian, family: Family, labelled: Labelled, offset: Values
+) -> Posterior:
+    rows = by_score(labelled.rows, family.n_scores)
+    design, subspace = _reduce(prior.covariance.whiten(rows.reshape(-1, len(prior.mean))))
+    design = design.reshape(*rows.shape[:2], design.shape[1])
+    problem = Problem(design, offset + rows @ prior.mean, labelled.y, labelled.weight)
+    return _fit_directly(prior, family, problem, subspace)
 
 
 def _reduce(whitened: Matrix) -> tuple[Matrix, Subspace]:
@@ -69,13 +98,18 @@ def _fit_directly(
     prior: Gaussian, family: Family, problem: Problem, subspace: Subspace
 ) -> Posterior:
     design, *labels = problem
-    height, size = design.shape
+    (height, *each_score, size), n_scores = design.shape, family.n_scores
     rows = padded_size(height)
-    columns = min(rows, padded_size(subspace.width if subspace.basis is not None else size))
+    columns = min(
+        n_scores * rows, padded_size(subspace.width if subspace.basis is not None else size)
+    )
     labels = [pad(np.asarray(part, dtype=float), rows) for part in labels]
-    found = _laplace(family, Problem(pad(design, rows, columns), *labels), np.zeros(columns))
+    found = _laplace(
+        family, Problem(pad(design, rows, *each_score, columns), *labels), np.zeros(columns)
+    )
     z = np.column_stack([found.mode, found.mode + found.skew])[:size]
-    mode, mean = np.hsplit(prior.mean[:, None] + prior.covariance.colour(subspace.lift(z)), 2)
+    weights = prior.mean[:, None] + prior.covariance.colour(subspace.lift(z))
+    mode, mean = weights.reshape(n_scores, -1, 2).T
     explained = np.eye(size) - found.covariance[:size, :size]
     evidence, converged = float(found.log_evidence), bool(found.converged)
     return Posterior(mode, mean, subspace, explained, evidence, converged)

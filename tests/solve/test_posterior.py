@@ -111,7 +111,9 @@ def test_large_sparse_data_matches_scikit_learn():
 def test_many_ragged_fits_match_single_ones(structure):
     (covariance, root), (rows, y, _) = STRUCTURES[structure], problem(300)
     members = np.split(np.arange(300), [1, 3, 10, 40])
-    weights, converged = fit_many(Gaussian(SPREAD / 5, covariance), rows, y, members)
+    weights, converged = fit_many(
+        Gaussian(SPREAD / 5, covariance), Problem(rows, 0 * y, y, np.ones(len(y))), members
+    )
     expected = [by_scipy(SPREAD / 5, root, rows[own], y[own], np.ones(len(own))) for own in members]
     assert converged.all()
     assert weights == pytest.approx(np.array(expected), abs=1e-6)

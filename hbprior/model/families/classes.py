@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from scipy import special
 
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Curve, Family, Scores, Values, namespace, normal_quantile
+
+_MOST_INTEGRATED, _POINTS = 10, 256
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,11 @@ class Classes(Family):
         return y[..., None] == np.arange(self.n_classes)
 
     def expected(self, scores: Scores) -> np.ndarray:
-        """Each difference between two scores is damped by its own variance, as in MacKay (1992)."""
+        """By integration, or with many classes by damping each difference, as in MacKay (1992)."""
         if scores.variance is None:
             return special.softmax(scores.centre, axis=1)
+        if scores.variance.ndim == 3 and self.n_classes <= _MOST_INTEGRATED:
+            return _mean_softmax(scores.centre, scores.variance)
         damping = np.sqrt(1 + np.pi / 8 * scores.variance)
         if damping.ndim == 2:
             return special.softmax(scores.centre / damping, axis=1)
@@ -50,18 +55,19 @@ class Classes(Family):
 
     def quantile(self, parts: Sequence[Scores], shares: np.ndarray, level: float) -> np.ndarray:
         """Of each class's probability, through its log odds against the rest."""
-        centres, variances = map(np.array, zip(*map(self._against_the_rest, parts), strict=True))
+        centres, variances = np.swapaxes([*map(self._against_the_rest, parts)], 0, 1)
         return special.expit(normal_quantile(centres, variances, shares, level))
 
-    def _against_the_rest(self, scores: Scores) -> Scores:
+    def _against_the_rest(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
         """To first order, the rest count by their shares of the probability that is left."""
         p, variance = special.softmax(scores.centre, axis=1), scores.variance
         centre = special.logit(np.clip(p, 1e-300, 1 - 1e-16))
-        if variance is None or variance.ndim == 2:
-            return Scores(centre, variance)
+        assert variance is not None
+        if variance.ndim == 2:
+            return centre, np.broadcast_to(variance, centre.shape)
         others = np.where(np.eye(self.n_classes, dtype=bool), -np.inf, scores.centre[:, None])
         rest = special.softmax(others, axis=2)
-        return Scores(centre, (rest * (variance - rest @ variance / 2)).sum(axis=2))
+        return centre, (rest * (variance - rest @ variance / 2)).sum(axis=2)
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         return (1 - (expected**2).sum(axis=1)) / 2
@@ -72,6 +78,28 @@ class Classes(Family):
 
 def family_of(n_classes: int) -> Family:
     return YES_NO if n_classes == 2 else Classes(n_classes)
+
+
+def _mean_softmax(centre: np.ndarray, differences: np.ndarray) -> np.ndarray:
+    """Given the variance of the difference between each two scores."""
+    n_classes = centre.shape[1]
+    centring = np.eye(n_classes) - 1 / n_classes
+    values, axes = np.linalg.eigh(centring @ differences @ centring / -2)
+    roots = axes[..., 1:] * np.sqrt(values[:, None, 1:].clip(0)) @ axes[..., 1:].mT
+    each = (
+        special.softmax(centre[..., None] + roots @ points.T, axis=1).mean(axis=2)
+        for points in np.split(_normal_points(n_classes), 8)
+    )
+    return np.mean([*each], axis=0)
+
+
+@cache
+def _normal_points(width: int) -> np.ndarray:
+    """Evenly spread, with a mean of exactly zero and exactly the identity as their covariance."""
+    steps = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29])[:width]
+    half = special.ndtri((np.arange(1, _POINTS // 2 + 1)[:, None] * steps) % 1)
+    left, _, right = np.linalg.svd(np.vstack([half, -half]), full_matrices=False)
+    return np.sqrt(_POINTS) * left @ right
 
 
 def _log_softmax(scores: Values) -> Values:

@@ -45,7 +45,7 @@ class YesNo(Family):
 
     def quantile(self, parts: Sequence[Scores], shares: np.ndarray, level: float) -> np.ndarray:
         """Of the probability of a yes."""
-        centres, variances = map(np.array, zip(*parts, strict=True))
+        centres, variances = np.swapaxes([(each.centre, each.variance) for each in parts], 0, 1)
         return special.expit(normal_quantile(centres, variances, shares, level))[:, 0]
 
     def information(self, expected: np.ndarray) -> np.ndarray:
