@@ -17,6 +17,8 @@ from hbprior.model.belief import Fixed, Ridge
 from hbprior.model.covariance import Dense, Diagonal, LowRank
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.families.classes import Classes
+from hbprior.model.families.count import Count
+from hbprior.model.families.number import Number
 from hbprior.model.families.yes_no import YesNo
 from hbprior.model.fitted import Fitted, Given, Labelled
 from hbprior.model.layout import Layout
@@ -24,14 +26,19 @@ from hbprior.model.posterior import Posterior, Subspace
 from hbprior.model.prior import OldTasks, Origin, Prior, Schema
 from hbprior.store.archive import Record
 from hbprior.terms.columns import Columns
+from hbprior.terms.dates import Dates
+from hbprior.terms.forest import Forest
 from hbprior.terms.geometry import Filter, Geometry
 from hbprior.terms.intercept import Intercept
+from hbprior.terms.levels import Levels
+from hbprior.terms.offset import Offset
 from hbprior.terms.pooled_words import PooledWords
 from hbprior.terms.ranges import Ranges
 from hbprior.terms.spectra import Graph
 from hbprior.terms.table import Table
 from hbprior.terms.text.reader import Encoders, Text
 from hbprior.terms.text.vocabulary import Lexicon, Vocabulary
+from hbprior.terms.trees import Trees
 from hbprior.terms.vectors import Vectors
 from hbprior.terms.words import TfIdf, Words
 
@@ -55,13 +62,20 @@ KINDS = {
     "old-tasks": Kind(OldTasks, "names membership weights"),
     # Readers and terms
     "layout": Kind(Layout, "reader terms pool_size"),
-    "table": Kind(Table, "inputs by_name numbers others fills_gaps positions_stand_in"),
+    "table": Kind(
+        Table, "inputs by_name numbers others fills_gaps positions_stand_in dates offset"
+    ),
     "text": Kind(Text, "lexicon encoders with_phrases most_anchors"),
     "lexicon": Kind(Lexicon, "stop_words longest_word rules"),
     "encoders": Kind(Encoders, "word_vectors sentence_encoder probe"),
     "vocabulary": Kind(Vocabulary, "stems words"),
     "intercept": Kind(Intercept),
     "columns": Kind(Columns, "numbers categories gaps centre scale ranges"),
+    "dates": Kind(Dates, "column kept centre scale reach"),
+    "levels": Kind(Levels, "column levels effects scale by_fold"),
+    "trees": Kind(Trees, "over forests centre scale linear"),
+    "forest": Kind(Forest, "tree column threshold left right values sizes output"),
+    "offset": Kind(Offset, "column"),
     "ranges": Kind(Ranges, "usual seen"),
     "words": Kind(Words, "vocabulary"),
     "tf-idf": Kind(TfIdf, "vocabulary weights is_stop unknown_weight stop_weight"),
@@ -73,6 +87,8 @@ KINDS = {
     # Families
     "yes-no": Kind(YesNo),
     "classes": Kind(Classes, "n_classes"),
+    "number": Kind(Number, "variance worth tail"),
+    "count": Kind(Count, "shape lowest highest"),
     # Beliefs
     "fixed": Kind(Fixed, "mixture=gaussians averaged"),
     "ridge": Kind(Ridge, "variance intercept_variance"),
@@ -91,7 +107,9 @@ KINDS = {
     "low-rank": Kind(LowRank, "factor diagonal"),
     # Fits
     "fitted": Kind(Fitted, "prior family posteriors labelled schema pool"),
-    "posterior": Kind(Posterior, "mode mean subspace explained log_evidence converged by_class"),
+    "posterior": Kind(
+        Posterior, "mode mean subspace explained log_evidence converged by_class noise trust"
+    ),
     "subspace": Kind(Subspace, "width columns basis"),
     "labelled": Kind(Labelled, "rows y weight"),
     "pool": Kind(Given, "rows=X y weight has_label"),

@@ -29,12 +29,12 @@ def load(path: str | os.PathLike[str]) -> Prior | Fitted:
 def _verify(content: Prior | Fitted) -> None:
     prior = content.prior if isinstance(content, Fitted) else content
     prior.layout.verify()
-    prior.mixture(NO_LABELS).verify(prior.layout.width)
+    prior.mixture(NO_LABELS).verify(prior.n_weights)
     if isinstance(content, Fitted):
         row = np.zeros((1, prior.layout.width))
         content.interval(row, 0.5)
         labelled = content.labelled
         if labelled.rows.shape != (len(labelled.y), prior.layout.width):
             raise ValueError("its rows do not match its prior")
-        if content.expected(row).size != len(content.schema.classes):
+        if content.expected(row).size != max(len(content.schema.classes), 1):
             raise ValueError("its weights do not match its classes")

@@ -1,5 +1,6 @@
 """A table's numbers, categories and gaps, each centred and scaled as the old tasks were."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,11 +12,12 @@ from scipy import sparse
 from hbprior.messages import InputError, listing, warn
 from hbprior.model.matrices import Matrix, scale_columns
 from hbprior.model.rows import Features
-from hbprior.model.term import Rows, Shares, Term
+from hbprior.model.term import Rows, Term
 from hbprior.spelling import folded
 from hbprior.terms.ranges import Ranges
 
 COLUMNS = "columns"
+MOST_CATEGORIES = 100
 _LARGEST_VALUE = 1e100
 _NUMERIC = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -72,7 +74,7 @@ class Columns(Term):
         for name in (name for name in self.categories if name in frame):
             column = frame[name]
             unseen = column[column.notna() & (codes_of(column, self.categories[name]) < 0)]
-            if len(unseen):
+            if len(unseen) and len(self.categories[name]) < MOST_CATEGORIES:  # else it is routine
                 warn(
                     f"Column {name!r} has categories that the old tasks lack, taken to be average: "
                     f"{listing(unseen.unique())}."
@@ -117,10 +119,6 @@ class Columns(Term):
             raise InputError(f"Column {self.numbers[column]!r} holds {what}. Put {remedy} there.")
         return numbers
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
-        """Measured from the old tasks' average row."""
-        return [Shares(scale_columns(rows.columns[self.name], weights), self.sources)]
-
 
 def ends_of(X: sparse.csr_array) -> np.ndarray:
     """Each column's lowest value, and its highest."""
@@ -148,6 +146,9 @@ def category(value: Any) -> str:
 
 
 def codes_of(column: pd.Series, levels: tuple[str, ...]) -> np.ndarray:
+    return codes_among(column, {level: index for index, level in enumerate(levels)})
+
+
+def codes_among(column: pd.Series, position: Mapping[str, int]) -> np.ndarray:
     codes, values = pd.factorize(column)
-    position = {level: index for index, level in enumerate(levels)}
     return np.array([position.get(category(value), -1) for value in values] + [-1])[codes]

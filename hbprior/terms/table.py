@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,10 @@ import pandas as pd
 from scipy import sparse
 
 from hbprior.messages import InputError, listing, warn
+from hbprior.model.matrices import as_dense
 from hbprior.model.rows import Features
 from hbprior.model.term import Reader
+from hbprior.terms.date_spellings import HOW_TO_SETTLE, UNKNOWN, as_dates, order_of
 from hbprior.terms.inputs import as_features, named_by_position, was_converted
 from hbprior.terms.kinds import TABLE, kind_of
 
@@ -22,7 +24,8 @@ class Table(Reader):
     """Of the old tasks' `inputs`, the terms use `numbers` as numbers and `others` as they are.
 
     Unless it `fills_gaps`, a gap is refused and an absent column is zero. Where
-    `positions_stand_in`, columns with unknown names are matched by position.
+    `positions_stand_in`, columns with unknown names are matched by position. `dates` are among the
+    `others`, each with the order of day and month that the old tasks had. `offset` is a number.
     """
 
     inputs: tuple[str, ...]
@@ -31,6 +34,8 @@ class Table(Reader):
     others: tuple[str, ...] = ()
     fills_gaps: bool = True
     positions_stand_in: bool = False
+    dates: dict[str, str] = field(default_factory=dict)
+    offset: str | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -45,7 +50,7 @@ class Table(Reader):
                 f"columns {listing(self.inputs)}."
             )
         if isinstance(X, pd.DataFrame) and self.by_name:
-            return self._by_name(X.set_axis(unique_names(X.columns), axis=1))
+            return self._with_dates(self._by_name(X.set_axis(unique_names(X.columns), axis=1)))
         if X.shape[1] != len(self.inputs):
             raise InputError(
                 f"X has {X.shape[1]} features, but the prior expects {len(self.inputs)}. Columns "
@@ -55,7 +60,7 @@ class Table(Reader):
             return X.set_axis(self.inputs, axis=1)
         if len(self.numbers) < len(self.inputs):
             raise InputError("This prior has columns that are not numbers. Give X as a DataFrame.")
-        return X
+        return pd.DataFrame(as_dense(X), columns=self.inputs) if self.offset else X
 
     def _by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
         if (self.positions_stand_in or was_converted(frame)) and self.numbers == self.inputs:
@@ -66,19 +71,38 @@ class Table(Reader):
                 f"None of the prior's columns ({listing(absent)}) is among these rows' "
                 f"({listing(frame.columns)}). Rename the columns to match."
             )
-        if absent:
+        if absent := [name for name in absent if name != self.offset]:
             stand_in = "the old tasks' average" if self.fills_gaps else "zero"
             warn(f"Missing columns are taken to be {stand_in}: {listing(absent)}.")
         if new := [name for name in frame.columns if name not in self._known]:
             warn(f"Columns that the prior does not know are ignored: {listing(new)}.")
         return frame
 
+    def _with_dates(self, frame: pd.DataFrame) -> pd.DataFrame:
+        for name in (name for name in self.dates if name in frame):
+            cells, own = frame[name], order_of(frame[name])
+            dates = as_dates(cells, self.dates[name] if own in (None, UNKNOWN) else own)
+            if len(unread := cells[cells.notna() & dates.isna()]):
+                warn(
+                    f"Column {name!r} has cells that are not plainly dates, taken to be average: "
+                    f"{listing(unread.unique(), 3)}. {HOW_TO_SETTLE}"
+                )
+            frame = frame.assign(**{name: dates})
+        return frame
+
+    def read(self, X: Features) -> Features:
+        """The old tasks' own rows come here without being accepted."""
+        unread = [name for name in self.dates if name in X and X[name].dtype != "datetime64[us]"]
+        if not unread or not isinstance(X, pd.DataFrame):
+            return X
+        return X.assign(**{name: as_dates(X[name], self.dates[name]) for name in unread})
+
     @cached_property
     def _known(self) -> frozenset[str]:
         return frozenset(self.inputs)
 
     def specimen(self) -> Features:
-        if self.numbers == self.inputs:
+        if self.numbers == self.inputs and not self.offset:
             return sparse.csr_array((1, len(self.inputs)))
         return pd.DataFrame(np.zeros((1, len(self.numbers))), columns=self.numbers)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,14 @@ from scipy import sparse
 from hbprior.messages import InputError, warn
 from hbprior.model.layout import Layout
 from hbprior.model.rows import Features
-from hbprior.terms.columns import COLUMNS, Columns, category, ends_of, is_numeric
+from hbprior.terms.columns import COLUMNS, MOST_CATEGORIES, Columns, category, ends_of, is_numeric
+from hbprior.terms.date_spellings import HOW_TO_SETTLE, holds_dates, order_of
+from hbprior.terms.dates import Dates
 from hbprior.terms.inputs import was_converted
 from hbprior.terms.intercept import Intercept
 from hbprior.terms.ranges import Ranges
 from hbprior.terms.table import Table, positional_names, unique_names
 
-MOST_CATEGORIES = 100
 _UNCHECKED = Ranges(np.empty((2, 0)), np.empty((2, 0)))
 
 
@@ -30,16 +31,43 @@ def plain_layout(width: int, names: Sequence[Any] | None = None) -> Layout:
     )
 
 
+class Plan(NamedTuple):
+    """What each column is. `columns` has no scales yet, and `frame` is X as read, by its names.
+
+    The `wide` categories have more levels than can each be given a weight.
+    """
+
+    reader: Table
+    columns: Columns
+    dates: tuple[Dates, ...]
+    wide: tuple[str, ...]
+    frame: pd.DataFrame
+
+    @property
+    def width(self) -> int:
+        return sum(len(term.names) for term in (self.columns, *self.dates))
+
+    def within(self, most: int) -> "Plan":
+        """If there are too many features, the wide categories give up their indicators."""
+        if self.width <= most:
+            return self
+        kept = {name: it for name, it in self.columns.categories.items() if name not in self.wide}
+        return self._replace(columns=replace(self.columns, categories=kept))
+
+    def layout(self) -> Layout:
+        """Its reader takes a wide category without indicators only once a term uses it."""
+        others = *self.columns.categories, *self.reader.dates
+        scaled = _scaled(self.columns, self.columns.values(self.frame))
+        return Layout(replace(self.reader, others=others), (scaled, *self.dates, Intercept()))
+
+
 def learn_layout(X: Features) -> Layout:
-    if isinstance(X, sparse.csr_array):
-        return _sparse_layout(X)
-    reader, columns, frame = _laid_out(X)
-    return Layout(reader, (_scaled(columns, columns.values(frame)), Intercept()))
+    return _sparse_layout(X) if isinstance(X, sparse.csr_array) else plan_for(X).layout()
 
 
-def width_for(X: Features) -> int:
-    """How many features `learn_layout` would give, without the cost of building them."""
-    return X.shape[1] if sparse.issparse(X) else len(_laid_out(X)[1].names)
+def width_for(X: Features, most: int) -> int:
+    """How many features a layout would have, without the cost of building them."""
+    return X.shape[1] if sparse.issparse(X) else plan_for(X).within(most).width
 
 
 def _sparse_layout(X: sparse.csr_array) -> Layout:
@@ -51,23 +79,50 @@ def _sparse_layout(X: sparse.csr_array) -> Layout:
     return Layout(Table(columns.numbers, False, columns.numbers), (columns, Intercept()))
 
 
-def _laid_out(X: Features) -> tuple[Table, Columns, pd.DataFrame]:
-    """The columns have no scales yet. X comes back under their names."""
+def plan_for(X: Features, offset: str | None = None) -> Plan:
     inputs = unique_names(getattr(X, "columns", positional_names(X.shape[1])))
     frame = pd.DataFrame(X, copy=False).set_axis(inputs, axis=1)
-    numbers = tuple(name for name in inputs if is_numeric(frame[name]))
-    levels = {name: _levels(frame[name]) for name in inputs if name not in numbers}
-    categories = {name: found for name, found in levels.items() if found}
-    if not numbers and not categories:
+    numbers = tuple(name for name in inputs if name != offset and is_numeric(frame[name]))
+    others = [name for name in inputs if name != offset and name not in numbers]
+    orders = {name: _date_order(frame[name]) for name in others if holds_dates(frame[name])}
+    counts = {name: _counts(frame[name]) for name in others if name not in orders}
+    categories = {name: found for name, it in counts.items() if (found := _levels(frame[name], it))}
+    wide = tuple(name for name, each in counts.items() if _is_wide(each))
+    reader = Table(
+        inputs,
+        isinstance(X, pd.DataFrame),
+        (*numbers, *filter(None, [offset])),
+        positions_stand_in=was_converted(X),
+        dates={name: order for name, order in orders.items() if order},
+        offset=offset,
+    )
+    frame = pd.DataFrame(reader.read(frame))
+    dates = tuple(Dates.of(name, frame[name]) for name in reader.dates if frame[name].count())
+    if not (numbers or categories or dates or wide or offset):
         raise InputError(
             "No column can be used as a feature. If a column holds documents, give that "
             "column alone as X (--text)."
         )
-    empty_share = frame[[*numbers, *categories]].isna().mean()
+    empty_share = frame[[*numbers, *categories, *reader.dates]].isna().mean()
     gaps = tuple(name for name, share in empty_share.items() if 0 < share < 1)
-    by_name = isinstance(X, pd.DataFrame)
-    reader = Table(inputs, by_name, numbers, tuple(categories), positions_stand_in=was_converted(X))
-    return reader, Columns(numbers, categories, gaps, np.empty(0), np.empty(0), _UNCHECKED), frame
+    columns = Columns(numbers, categories, gaps, np.empty(0), np.empty(0), _UNCHECKED)
+    return Plan(reader, columns, dates, wide, frame)
+
+
+def leave_out(name: object) -> None:
+    warn(
+        f"Column {name!r} looks like a row id or free text, so it is left out. Convert it to "
+        "numbers or to a few categories if it matters."
+    )
+
+
+def _date_order(column: pd.Series) -> str | None:
+    if (order := order_of(column)) is None:
+        warn(
+            f"Column {column.name!r} holds dates whose day and month cannot be told apart, such "
+            f"as {column.dropna().iloc[0]!r}, so it is left out. {HOW_TO_SETTLE}"
+        )
+    return order
 
 
 def _scaled(columns: Columns, values: np.ndarray) -> Columns:
@@ -85,17 +140,23 @@ def _scaled(columns: Columns, values: np.ndarray) -> Columns:
     return replace(columns, centre=centre, scale=scale, ranges=ranges)
 
 
-def _levels(column: pd.Series) -> tuple[str, ...]:
-    """The categories worth a weight: none, if the column is not really categorical."""
-    if (counts := column.value_counts()).empty:
+def _counts(column: pd.Series) -> pd.Series:
+    counts = column.value_counts()
+    return counts.groupby(np.array([category(value) for value in counts.index], object)).sum()
+
+
+def _is_wide(counts: pd.Series) -> bool:
+    return (counts > 1).sum() > MOST_CATEGORIES
+
+
+def _levels(column: pd.Series, counts: pd.Series) -> tuple[str, ...]:
+    """The categories worth a weight: none, if the commonest cover few of the rows."""
+    if counts.empty:
         return ()
-    counts = counts.groupby([category(value) for value in counts.index]).sum()
     common = counts[counts > 1].sort_values(ascending=False, kind="stable")[:MOST_CATEGORIES]
     if common.sum() < counts.sum() / 2:
-        warn(
-            f"Column {column.name!r} looks like a row id, a date or free text, so it is left out. "
-            "Convert it to numbers or to a few categories if it matters."
-        )
+        if not _is_wide(counts):
+            leave_out(column.name)
         return ()
     looks_numeric = pd.to_numeric(counts.index, errors="coerce").notna()
     if column.dtype != "category" and counts[looks_numeric].sum() > 0.8 * counts.sum():
