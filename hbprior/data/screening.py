@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
+from hbprior.data.outcomes import NUMERIC
 from hbprior.data.tasks import Tasks
 from hbprior.messages import listing, warn
+from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.layout import Layout
 from hbprior.model.matrices import Matrix
 from hbprior.terms.columns import COLUMNS
@@ -21,7 +23,7 @@ def screen(tasks: Tasks, layout: Layout, rows: Matrix) -> None:
     if len(tasks.y) < _ENOUGH_ROWS:
         return
     step = -(-len(tasks.y) // _SCREENED_ROWS)
-    if tasks.schema.shared and tasks.inferred:
+    if tasks.schema.shared and tasks.inferred and tasks.family == YES_NO:
         _check_signs(tasks, rows)
     if sparse.issparse(rows):
         return
@@ -34,7 +36,9 @@ def screen(tasks: Tasks, layout: Layout, rows: Matrix) -> None:
         )
     if tasks.schema.shared:
         columns = zip(term.sources, rows[::step, layout.slices[COLUMNS]].T, strict=True)
-        leaks = {name: None for name, column in columns if _gives_away(column, tasks.y[::step])}
+        y = tasks.y[::step]
+        gives_away = _ranks_alike if tasks.family.outcome in NUMERIC else _gives_a_class_away
+        leaks = {name: None for name, column in columns if gives_away(column, y)}
         if leaks:
             warn(
                 f"These columns give the label away: {listing(leaks)}. Drop them (--ignore) "
@@ -50,6 +54,21 @@ def _looks_like_id(column: pd.Series) -> bool:
     counts_up = np.ptp(values) < 2 * len(values)
     named_so = _ID_NAME.search(str(column.name)) is not None
     return (n_distinct == len(values) and counts_up) or (named_so and n_distinct > 10)
+
+
+def _ranks_alike(column: np.ndarray, y: np.ndarray) -> bool:
+    return bool(np.ptp(column) and np.ptp(y) and abs(stats.spearmanr(column, y)[0]) > 0.999)
+
+
+def _gives_a_class_away(column: np.ndarray, y: np.ndarray) -> bool:
+    if y.max() <= 1:
+        return _gives_away(column, y)
+    # With many classes, ruling one out is nothing unusual.
+    values, codes = np.unique(column, return_inverse=True)
+    return len(values) == 2 and any(
+        (own := y == each).sum() >= _ENOUGH_ROWS and np.ptp(codes ^ own) == 0
+        for each in np.unique(y)
+    )
 
 
 def _gives_away(column: np.ndarray, y: np.ndarray) -> bool:

@@ -1,36 +1,42 @@
-"""Old tasks: labelled rows grouped into yes/no problems."""
+"""Old tasks: labelled rows grouped by task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from hbprior.data.labels import as_column, distinct
-from hbprior.data.slips import check_classes, check_repeats, row_names
-from hbprior.messages import InputError, counted, listing, logger
+from hbprior.data.classes import check_many, check_own, is_shared, merge_grades, pair_classes
+from hbprior.data.labels import as_column, as_weights, distinct
+from hbprior.data.outcomes import AUTO, NUMERIC, as_numbers, check_outcome, has_fractions, is_total
+from hbprior.data.slips import check_classes, check_repeats, places, row_names
+from hbprior.messages import InputError, counted, listing, logger, warn
+from hbprior.model.families.classes import family_of
+from hbprior.model.families.number import Number
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family
 from hbprior.model.prior import Schema
 from hbprior.model.rows import Features, take
 from hbprior.terms.inputs import as_features
 from hbprior.terms.kinds import Kind, kind_of
-
-MERGED_CLASSES = ("no", "yes")
+from hbprior.terms.offset import offsets_in
+from hbprior.terms.table import positional_names
 
 
 @dataclass(frozen=True, eq=False)
 class Tasks:
-    """Task `names[t]` holds the rows `members[t]` of X, and y is 0 or 1."""
+    """Task `names[t]` holds the rows `members[t]` of X, and y is as the family takes it."""
 
     X: Features
     y: np.ndarray
+    weight: np.ndarray
     members: list[np.ndarray]
     names: list[Any]
     schema: Schema
     family: Family = YES_NO
-    inferred: bool = field(default=False, kw_only=True)
+    offset: str | None = None
+    inferred: bool = False
 
     def __len__(self) -> int:
         return len(self.members)
@@ -44,6 +50,10 @@ class Tasks:
         """Each row's task. Rows are stored task by task."""
         return np.repeat(np.arange(len(self)), [len(rows) for rows in self.members])
 
+    @property
+    def offsets(self) -> np.ndarray:
+        return np.zeros(len(self.y)) if self.offset is None else offsets_in(self.X, self.offset)
+
     def task(self, position: int) -> tuple[Features, np.ndarray]:
         rows = self.members[position]
         return take(self.X, rows), self.y[rows]
@@ -55,7 +65,14 @@ class Tasks:
     def regrouped(self, groups: list[np.ndarray], names: list[Any]) -> "Tasks":
         rows = np.concatenate(groups)
         members = np.split(np.arange(len(rows)), np.cumsum([len(each) for each in groups])[:-1])
-        return replace(self, X=take(self.X, rows), y=self.y[rows], members=members, names=names)
+        return replace(
+            self,
+            X=take(self.X, rows),
+            y=self.y[rows],
+            weight=self.weight[rows],
+            members=members,
+            names=names,
+        )
 
 
 def gather_tasks(
@@ -65,18 +82,85 @@ def gather_tasks(
     *,
     labels: str = "auto",
     positive: Any = None,
+    outcome: str = AUTO,
+    offset: Any = None,
+    sample_weight: Any = None,
     random_state: int | None = 0,
 ) -> Tasks:
-    """Group labelled rows into binary tasks. Where a task has many classes, pair them at random."""
+    """Group labelled rows into tasks. Where a task has many classes of its own, pair them."""
     if labels not in ("auto", "shared", "own"):
         raise InputError(f"labels is {labels!r}. Use 'auto', 'shared' or 'own'.")
-    X = as_features(X)
-    X = X.rename(columns=str) if isinstance(X, pd.DataFrame) else X
-    n_rows = X.shape[0]
-    codes, values = distinct(as_column(y, "y", n_rows), "The label")
+    check_outcome(outcome)
+    X, offset = _with_named_offset(as_features(X), offset)
+    column, rows = as_column(y, "y", X.shape[0]), row_names(y, X.shape[0])
+    weight = as_weights(sample_weight, X.shape[0])
+    outcome = Number.outcome if outcome == AUTO and has_fractions(column) else outcome
+    if outcome in NUMERIC:
+        if positive is not None or labels == "own" or kind_of(X).has_pool:
+            raise InputError(
+                f"The labels are a {outcome}, but text, positive and labels='own' are for classes. "
+                "Leave those out, or turn the labels into classes, as with .astype(str)."
+            )
+        found = _numbers(X, as_numbers(column, outcome, rows), task, weight, rows, outcome)
+    else:
+        settings = labels, positive, outcome, np.random.default_rng(random_state)
+        found = _classes(X, column, task, weight, rows, *settings)
+    if len(found.groups) < 2:
+        raise InputError(
+            f"There is {counted(len(found.groups), 'old task')}, and a prior is learned from how "
+            "tasks differ. Give at least two: name the column that tells them apart (task=, "
+            "--task), or give a corpus with at least four classes."
+        )
+    if offset is not None and (found.family.n_scores > 1 or not found.schema.shared):
+        raise InputError(
+            "An offset is for a number, a count or two classes that the tasks share. Leave it "
+            "out, and the column is used as a feature."
+        )
+    schema = replace(
+        found.schema,
+        task_column=_name_of(task, "task"),
+        label_column=_name_of(y, "label"),
+        text_column=kind_of(X).column(X),
+    )
+    _say_how_labels_relate(schema, found.family, len(found.groups))
+    ungrouped = Tasks(X, found.y, weight, [], [], schema, found.family, offset, labels == "auto")
+    tasks = ungrouped.regrouped(list(found.groups.values()), list(found.groups))
+    _ = tasks.offsets  # so that a bad one is refused before any work
+    return tasks
+
+
+class _Grouped(NamedTuple):
+    y: np.ndarray
+    groups: dict[Any, np.ndarray]
+    schema: Schema
+    family: Family
+
+
+def _numbers(
+    X: Features, y: np.ndarray, task: Any, weight: np.ndarray, rows: pd.Index, outcome: str
+) -> _Grouped:
+    if len(y) and is_total(y):
+        warn(f"The label at {places(rows[-1:])} is the sum of all the others, so it is left out.")
+        y = np.append(y[:-1], np.nan)
+    groups = _groups(X, ~np.isnan(y), weight, *_task_ids(task, ~np.isnan(y)))
+    return _Grouped(y, groups, Schema(shared=True), NUMERIC[outcome])
+
+
+def _classes(
+    X: Features,
+    column: np.ndarray,
+    task: Any,
+    weight: np.ndarray,
+    rows: pd.Index,
+    labels: str,
+    positive: Any,
+    outcome: str,
+    rng: np.random.Generator,
+) -> _Grouped:
+    codes, values = distinct(column, "The label")
     owner, names = _task_ids(task, codes >= 0)
-    check_classes(codes, values, row_names(y, n_rows))
-    check_repeats(X, codes, values, row_names(y, n_rows), owner)
+    check_classes(codes, values, rows)
+    check_repeats(X, codes, values, rows, owner)
     if len(values) < 2:
         raise InputError(
             f"The old tasks have {counted(len(values), 'label value')} ({listing(values)}). "
@@ -84,35 +168,40 @@ def gather_tasks(
         )
     grades: tuple[tuple[Any, ...], ...] = ()
     if positive is not None:
-        codes, values, grades = _merge_grades(codes, values, positive)
-    if unlabelled := int((codes < 0).sum()):
-        logger.info("Left out %s without a label.", counted(unlabelled, "row"))
-
-    order = kind_of(X).order(X)
-    order = order[codes[order] >= 0]
-    by_task = pd.Series(order).groupby(owner[order]).indices
-    groups = {names[position]: order[rows] for position, rows in by_task.items()}
-
-    shared = _is_shared(labels, values, codes, list(groups.values()))
-    if not shared:
-        codes, groups = _pair_classes(codes, values, groups, np.random.default_rng(random_state))
-    if len(groups) < 2:
-        raise InputError(
-            f"There is {counted(len(groups), 'old task')}, and a prior is learned from how tasks "
-            "differ. Give at least two: name the column that tells them apart (task=, --task), "
-            "or give a corpus with at least four classes."
+        codes, values, grades = merge_grades(codes, values, positive)
+    groups = _groups(X, codes >= 0, weight, owner, names)
+    if not is_shared(labels, values, codes, list(groups.values())):
+        if labels == outcome == AUTO:
+            check_own(values, codes)
+        return _Grouped(
+            *pair_classes(codes, values, groups, rng), Schema(False, (), grades), YES_NO
         )
-    schema = Schema(
-        shared,
-        tuple(values) if shared else (),
-        grades,
-        _name_of(task, "task"),
-        _name_of(y, "label"),
-        kind_of(X).column(X),
-    )
-    _say_how_labels_relate(schema, len(groups))
-    ungrouped = Tasks(X, codes, [], [], schema, inferred=labels == "auto")
-    return ungrouped.regrouped(list(groups.values()), list(groups))
+    if len(values) > 2:
+        check_many(values, outcome, kind_of(X).has_pool)
+    return _Grouped(codes, groups, Schema(True, tuple(values), grades), family_of(len(values)))
+
+
+def _groups(
+    X: Features, has_label: np.ndarray, weight: np.ndarray, owner: np.ndarray, names: list[Any]
+) -> dict[Any, np.ndarray]:
+    if unlabelled := int((~has_label).sum()):
+        logger.info("Left out %s without a label.", counted(unlabelled, "row"))
+    order = kind_of(X).order(X)
+    if not len(order := order[(has_label & (weight > 0))[order]]):
+        raise InputError("No row has a label and a weight above zero. Give some that do.")
+    by_task = pd.Series(order).groupby(owner[order]).indices
+    return {names[position]: order[rows] for position, rows in by_task.items()}
+
+
+def _with_named_offset(X: Features, offset: Any) -> tuple[Features, str | None]:
+    """An array's offset is named by its position."""
+    if offset is not None and not isinstance(offset, str | int | np.integer):
+        raise InputError("offset must name a column of X. Add it to X, and give its name.")
+    if isinstance(X, np.ndarray) and offset is not None:
+        X = pd.DataFrame(X, columns=positional_names(X.shape[1]))
+        offset = offset if isinstance(offset, str) else f"x{offset}"
+    X = X.rename(columns=str) if isinstance(X, pd.DataFrame) else X
+    return X, None if offset is None else str(offset)
 
 
 def _task_ids(task: Any, labelled: np.ndarray) -> tuple[np.ndarray, list[Any]]:
@@ -127,67 +216,15 @@ def _task_ids(task: Any, labelled: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     return owner, names
 
 
-def _merge_grades(
-    codes: np.ndarray, values: list[Any], positive: Any
-) -> tuple[np.ndarray, list[Any], tuple[tuple[Any, ...], ...]]:
-    chosen = list(positive) if pd.api.types.is_list_like(positive) else [positive]
-    if unknown := [value for value in chosen if value not in values]:
-        raise InputError(
-            f"positive (--positive) names {listing(unknown)}, which no row has. Choose from "
-            f"{listing(values)}."
-        )
-    yes = tuple(value for value in values if value in chosen)
-    no = tuple(value for value in values if value not in chosen)
-    if not yes or not no:
-        raise InputError(f"positive (--positive) must name some, not all, of {listing(values)}.")
-    if len(values) == 2 and yes == (values[1],):
-        return codes, values, ()
-    merged = np.array([value in chosen for value in values] + [-1])[codes]
-    return merged, list(MERGED_CLASSES), (no, yes)
-
-
-def _is_shared(labels: str, values: list[Any], codes: np.ndarray, groups: list[np.ndarray]) -> bool:
-    if labels == "own" or len(values) == 2:
-        return labels != "own"
-    per_task = [np.unique(codes[rows]) for rows in groups]
-    # Tasks with their own labels may reuse a class, but no label is in most of them.
-    reuse = np.bincount(np.concatenate(per_task)).max()
-    graded = reuse > 1 and max(map(len, per_task)) > 2
-    if labels == "shared" or graded or reuse > max(2, len(groups) / 2):
-        raise InputError(
-            f"The tasks share labels, but there are {len(values)} values: {listing(values)}. Say "
-            "which count as yes (positive=, --positive), or correct any misspelt ones. If each "
-            "task has classes of its own, say labels='own' (--labels own)."
-        )
-    return False
-
-
-def _pair_classes(
-    codes: np.ndarray, values: list[Any], groups: dict[Any, np.ndarray], rng: np.random.Generator
-) -> tuple[np.ndarray, dict[Any, np.ndarray]]:
-    y, pairs, left_over = np.zeros_like(codes), {}, []
-    for name, rows in groups.items():
-        present = rng.permutation(np.unique(codes[rows]))
-        if len(present) % 2:
-            left_over.append(values[present[-1]])
-        for first, second in np.sort(present[: len(present) // 2 * 2].reshape(-1, 2)):
-            chosen = rows[np.isin(codes[rows], (first, second))]
-            y[chosen] = codes[chosen] == second
-            versus = f"{values[first]} vs {values[second]}"
-            title = versus if name is None else name if len(present) < 4 else f"{name}: {versus}"
-            pairs[title] = chosen
-    if left_over:
-        logger.info("Left out classes with no other to pair with: %s.", listing(left_over))
-    return y, pairs
-
-
 def _name_of(column: Any, default: str) -> str:
     name = getattr(column, "name", None)
     return default if name is None else str(name)
 
 
-def _say_how_labels_relate(schema: Schema, n_tasks: int) -> None:
-    if schema.shared:
+def _say_how_labels_relate(schema: Schema, family: Family, n_tasks: int) -> None:
+    if family.outcome in NUMERIC:
+        relation = f"have a {family.outcome} as their label, so effects and their spread transfer"
+    elif schema.shared:
         relation = (
             f"share the labels {listing(schema.classes)}, so effects and their spread transfer"
         )

@@ -18,6 +18,9 @@ def learn_prior(
     method: str | Method = "auto",
     labels: str = "auto",
     positive: Any = None,
+    outcome: str = "auto",
+    offset: str | int | None = None,
+    sample_weight: Any = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Prior:
@@ -31,9 +34,23 @@ def learn_prior(
             their dataclasses with settings.
         labels: "shared" if the labels mean the same in every task, "own" if not, or "auto".
         positive: The values of a graded label that count as "yes". The others count as "no".
+        outcome: "classes", "number" or "count". "auto" takes strings as classes and fractions as
+            numbers, and refuses more than two whole numbers that the tasks share.
+        offset: A column that is added to the score as it is, such as the log of an exposure.
+        sample_weight: How many rows each row counts as.
         random_state: The same seed gives the same prior.
         n_jobs: How many joblib workers share the work over tasks.
     """
-    tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
+    tasks = gather_tasks(
+        X,
+        y,
+        task,
+        labels=labels,
+        positive=positive,
+        outcome=outcome,
+        offset=offset,
+        sample_weight=sample_weight,
+        random_state=random_state,
+    )
     rng = np.random.default_rng(random_state)
-    return Prior.of(choose_method(method, tasks.X).learn(tasks, rng, n_jobs))
+    return Prior.of(choose_method(method, tasks.X, tasks.family.n_scores).learn(tasks, rng, n_jobs))

@@ -35,7 +35,7 @@ def sample_weights(
     """NUTS draws of a fitted two-class model's `weights`, in own units, as an ArviZ container."""
     fitted, sampler = model.as_fitted(), Sampler(chains, warmup, draws, target_accept)
     labelled, layout = fitted.labelled, fitted.prior.layout
-    if len(model.classes_) > 2 or len(labelled.y) > _MOST_LABELS:
+    if fitted.family != YES_NO or len(labelled.y) > _MOST_LABELS:
         raise InputError(
             f"Only a fit of two classes on up to {_MOST_LABELS:,} labels can be sampled."
         )
@@ -67,10 +67,10 @@ def sample_weights(
     directions = {f"direction {k + 1}": found.values["informed"][..., k] for k in range(width)}
     for trouble in troubles(convergence(directions), found.statistics):
         warn(trouble)
-    weights[layout.is_slope], weights[~layout.is_slope] = layout.in_own_units(weights)
+    weights = np.vstack(layout.in_own_units(layout.summarised(weights)))
     values, names = (
         {"weights": weights.T.reshape(chains, draws, -1)},
-        {"feature": list(layout.names)},
+        {"feature": list(layout.names[layout.is_feature | ~layout.is_slope])},
     )
     return container(
         posterior=dataset(values, {"weights": ["feature"]}, names),

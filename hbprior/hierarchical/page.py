@@ -67,7 +67,8 @@ def _estimates(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
         lines = comparison[comparison["kind"] == kind].head(_MOST_IN_A_FOREST).copy()
         if kind == "psi":  # the features' units differ by orders of magnitude
             values = ["point", "posterior", "low", "high"]
-            lines[values] = lines[values].div(lines["high"] - lines["low"], axis=0)
+            widths = (lines["high"] - lines["low"]).astype(float).replace(0, 1)  # 0 if stuck
+            lines[values] = lines[values].div(widths, axis=0)
         if len(lines):
             plots[label] = diagnostics.forest(lines, label, log=kind == "q")
     plots["The two covariances"] = diagnostics.covariance_entries(*posterior._covariances)

@@ -11,8 +11,9 @@ import numpy as np
 from hbprior.data.tasks import Tasks
 from hbprior.hierarchical import models
 from hbprior.messages import InputError
+from hbprior.methods.design import Design
 from hbprior.methods.ensemble import MOST_FEATURES, ensemble_gaussian
-from hbprior.methods.method import encode_table, origin_of, require, require_kind
+from hbprior.methods.method import origin_of, require, require_kind, require_yes_no
 from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
 from hbprior.methods.pair_covariance.equation_4 import gram, orthonormal_axes
 from hbprior.methods.pair_covariance.features import PairFeatures
@@ -53,6 +54,7 @@ class Size:
             require(value is None or value >= 2, setting, value, "2 or more")
 
     def cut(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
+        require_yes_no(tasks, "Full Bayes")
         most = self.rows_per_task or _ROWS_PER_TASK.get(tasks.kind, len(tasks.y))
         kept = np.sort(rng.permutation(len(tasks))[: self.most_tasks])
         groups = [
@@ -135,13 +137,11 @@ class EnsembleProblem(Problem):
         self.tasks = size.cut(tasks, rng)
         self._check_size(tasks.X.shape[1] + 1)
         started = time.perf_counter()
-        layout, rows = encode_table(self.tasks, self.name, MOST_FEATURES)
-        self._check_size(rows.shape[1])
-        self._ensemble = ensemble_gaussian(rows, self.tasks)
+        design = Design.of(self.tasks, self.name, MOST_FEATURES)
+        self._check_size(design.layout.width)
+        self._ensemble = ensemble_gaussian(design, tasks.family)
         origin = origin_of(self.name, self.tasks)
-        self.point = Prior(
-            layout, tasks.family, Fixed(Mixture.of(self._ensemble)), tasks.schema, origin
-        )
+        self.point = design.prior(Mixture.of(self._ensemble), tasks.family, origin, averaged=False)
         self.point_seconds = time.perf_counter() - started
 
     @property

@@ -121,7 +121,8 @@ class Posterior(Summarised):
     @cached_property
     def _covariances(self) -> tuple[np.ndarray, np.ndarray]:
         """The point estimate of Σ, as used with 10 labels, and the predictive one."""
-        return slope_covariance(self.point_prior, 10), slope_covariance(self.to_prior(), 10)
+        point, full = (slope_covariance(it, 10) for it in (self.point_prior, self.to_prior()))
+        return point.to_numpy(), full.to_numpy()
 
     def _covariance_lines(self) -> pd.DataFrame:
         point, bayes = self._covariances

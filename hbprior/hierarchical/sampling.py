@@ -28,6 +28,9 @@ def sample(
     model: str = "auto",
     labels: str = "auto",
     positive: Any = None,
+    outcome: str = "auto",
+    offset: str | int | None = None,
+    sample_weight: Any = None,
     chains: int = 4,
     warmup: int = 500,
     draws: int | None = None,
@@ -59,7 +62,17 @@ def sample(
     size = Size(
         words, rows_per_task, most_tasks, () if pool is None else list(accept_documents(pool))
     )
-    tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
+    tasks = gather_tasks(
+        X,
+        y,
+        task,
+        labels=labels,
+        positive=positive,
+        outcome=outcome,
+        offset=offset,
+        sample_weight=sample_weight,
+        random_state=random_state,
+    )
     rng = np.random.default_rng(random_state)
     problem = _problem(tasks, model, size, rng)
     arguments = problem.arguments

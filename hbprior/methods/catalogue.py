@@ -15,14 +15,14 @@ _METHODS: tuple[type[Method], ...] = EmpiricalBayes, Ensemble, Blocks, PairCovar
 METHODS = {method.name: method for method in _METHODS}
 
 
-def choose_method(method: str | Method, X: Features) -> Method:
-    return method if isinstance(method, Method) else method_named(method, X)()
+def choose_method(method: str | Method, X: Features, n_scores: int = 1) -> Method:
+    return method if isinstance(method, Method) else method_named(method, X, n_scores)()
 
 
-def method_named(name: str, X: Features) -> type[Method]:
+def method_named(name: str, X: Features, n_scores: int = 1) -> type[Method]:
     if name == "auto":
         with warnings.catch_warnings(action="ignore"):  # the method gives them when it encodes
-            return next(method for method in _METHODS if method.suits(X))
+            return next(method for method in _METHODS if method.suits(X, n_scores))
     if not isinstance(name, str) or name not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose from {listing(['auto', *METHODS])}.")
     return METHODS[name]

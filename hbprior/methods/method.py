@@ -9,15 +9,12 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
 
-from hbprior.data.screening import screen
 from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError, track
-from hbprior.model.layout import Layout
-from hbprior.model.matrices import Matrix
+from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.prior import Origin, Prior
 from hbprior.model.rows import Features
 from hbprior.terms.kinds import Kind, kind_of
-from hbprior.terms.table_layout import learn_layout
 
 T = TypeVar("T")
 
@@ -27,13 +24,16 @@ class Method(ABC):
 
     name: ClassVar[str]
     reads: ClassVar[tuple[Kind, ...]]
+    takes_any_outcome: ClassVar[bool] = False
 
     @classmethod
-    def suits(cls, X: Features) -> bool:
+    def suits(cls, X: Features, n_scores: int = 1) -> bool:
         return kind_of(X) in cls.reads
 
     def learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None = None) -> Prior:
         require_kind(tasks, self.reads, f"The method {self.name!r}", "leave the method out")
+        if not self.takes_any_outcome:
+            require_yes_no(tasks, f"The method {self.name!r}")
         return self._learn(tasks, rng, n_jobs)
 
     @abstractmethod
@@ -48,25 +48,16 @@ def require_kind(tasks: Tasks, kinds: Sequence[Kind], what: str, remedy: str) ->
         )
 
 
+def require_yes_no(tasks: Tasks, what: str) -> None:
+    if tasks.family != YES_NO or tasks.offset is not None or (tasks.weight != 1).any():
+        raise InputError(
+            f"{what} takes only two classes a task, with no offset or weights. Leave those out, "
+            "or for a table use the default method."
+        )
+
+
 def origin_of(method: str, tasks: Tasks) -> Origin:
     return Origin(method, len(tasks), len(tasks.y))
-
-
-def encode_table(tasks: Tasks, method: str, most_features: int) -> tuple[Layout, Matrix]:
-    _check_width(tasks.X.shape[1], method, most_features)
-    layout = learn_layout(tasks.X)
-    _check_width(len(layout.feature_names), method, most_features)
-    rows = layout.encode(tasks.X)
-    screen(tasks, layout, rows)
-    return layout, rows
-
-
-def _check_width(width: int, method: str, most: int) -> None:
-    if width > most:
-        raise InputError(
-            f"There are {width:,} features, and {method!r} takes at most {most:,}. Keep fewer "
-            "columns (--features), or for wide data use the method 'ensemble'."
-        )
 
 
 def sample_tasks(tasks: Tasks, most: int, rng: np.random.Generator) -> list[int]:

@@ -9,6 +9,7 @@ import hbprior
 from hbprior import EmpiricalBayes, HbpriorWarning, InputError, PriorClassifier
 from hbprior.methods.empirical_bayes.evidence import Evidence, Population
 from hbprior.model.families.yes_no import YES_NO
+from hbprior.solve.objective import Problem
 from tests.simulated import learn, logistic_tasks, meetings
 
 
@@ -27,8 +28,10 @@ def test_evidence_and_its_gradients_match_quadrature():
         return sum(special.logsumexp(each[:, task == t].sum(axis=1), b=mass) for t in range(3))
 
     mean, covariance, step = np.array([0.3, 0.4]), np.array([[0.5, 0.1], [0.1, 0.4]]), 1e-4
-    evidence = Evidence(YES_NO, rows, np.array([True, False]), y, members, None)
-    found = evidence(Population(np.ones(1), mean[None], covariance))
+    evidence = Evidence(
+        Problem(rows, 0 * y, y, np.ones(len(y))), members, np.array([True, False]), None
+    )
+    found = evidence(Population(np.ones(1), mean[None], covariance, YES_NO))
     base = exact(mean, covariance)
     assert found.log_evidence == pytest.approx(base, abs=0.05)
     assert found.score[0] == pytest.approx(

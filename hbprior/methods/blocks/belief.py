@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from hbprior.methods.related import related_words
-from hbprior.model.belief import Belief, Details, Rule
+from hbprior.model.belief import Belief, Rule
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.layout import Layout
 from hbprior.model.matrices import as_dense
+from hbprior.model.term import Details
 from hbprior.terms.geometry import GEOMETRY, Geometry
 from hbprior.terms.intercept import Intercept
 from hbprior.terms.pooled_words import OLD_TASKS, PooledWords

@@ -4,36 +4,40 @@ For one task with posterior mean m and covariance S, let g = Σ⁻¹(m - μ) and
 The log evidence has gradient g in μ and ½(ggᵀ - J) in Σ, and J is its information about μ.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from joblib import Parallel, delayed
 from scipy import linalg, special
 
-from hbprior.model.family import Family
-from hbprior.model.matrices import Matrix
-from hbprior.solve.batch import Batch, batches, reduce_rows
-from hbprior.solve.objective import Laplace, Problem, laplace
-from hbprior.solve.runtime import compiled
+from hbprior.model.covariance import Dense
+from hbprior.model.distributions import Gaussian
+from hbprior.model.families.noise import Weighing
+from hbprior.model.family import Family, Residuals, mixed
+from hbprior.solve.batch import Batch, batches, laplace_of_each
+from hbprior.solve.objective import Laplace, Problem
+from hbprior.solve.reweighting import Reweighted
 
 # Loose, because every solve starts from the last one's answer and ends with a full Newton step.
 _TOLERANCE = 1e-2
-
-_laplace = compiled(jax.vmap(laplace, in_axes=(None, 0, 0, None)))
+_SLOWER_WITH_CLASSES = 15  # each multiplication, as measured
 
 
 class Population(NamedTuple):
-    """π, one μ for each cluster, and the Σ within clusters."""
+    """π, one μ for each cluster, the Σ within clusters, and how labels follow from scores."""
 
     shares: np.ndarray
     means: np.ndarray
     covariance: np.ndarray
+    family: Family
 
 
 class Statistics(NamedTuple):
-    """Sums over each cluster's tasks of g, ggᵀ and J; and each task's cluster and weights."""
+    """Sums over each cluster's tasks of g, ggᵀ and J; and each task's cluster and weights.
+
+    `residuals` are for the rows at `Evidence.positions`, and `family` is refitted to them.
+    """
 
     log_evidence: float
     score: np.ndarray
@@ -42,6 +46,15 @@ class Statistics(NamedTuple):
     membership: np.ndarray
     weights: np.ndarray
     converged: bool
+    residuals: Residuals
+    family: Family
+
+
+class _Progress(NamedTuple):
+    """Where a batch's solves ended: for each cluster, the modes and the weighing of the rows."""
+
+    modes: np.ndarray
+    weighings: list[Weighing | None]
 
 
 class Evidence:
@@ -52,37 +65,40 @@ class Evidence:
 
     def __init__(
         self,
-        family: Family,
-        rows: Matrix,
-        is_slope: np.ndarray,
-        y: np.ndarray,
+        problem: Problem,
         members: Sequence[np.ndarray],
+        is_slope: np.ndarray,
         n_jobs: int | None,
         budget: float = np.inf,
     ) -> None:
-        self.n_tasks, self.width, self._budget = len(members), rows.shape[1], budget
-        self.family, self.is_slope = family, is_slope
-        self._batches = list(batches(rows, y, members))
-        self._cells = sum(batch.rows.size for batch in self._batches)
+        self.n_tasks, self.width, self.budget = len(members), len(is_slope), budget
+        self.is_slope, n_scores = is_slope, len(is_slope) // problem.design.shape[1]
+        self._batches = list(batches(problem, members, n_scores))
+        self.positions = np.concatenate([batch.positions for batch in self._batches])
+        self._cells = sum(batch.real.size for batch in self._batches) * n_scores * self.width
+        self._cells *= _SLOWER_WITH_CLASSES if n_scores > 1 else 1
         self._order = np.argsort(np.concatenate([batch.tasks for batch in self._batches]))
-        self._modes: Sequence[np.ndarray | None] = [None] * len(self._batches)
+        self._progress: Sequence[_Progress | None] = [None] * len(self._batches)
         self._n_jobs = n_jobs
 
     @property
     def is_spent(self) -> bool:
-        return self._budget <= 0
+        return self.budget <= 0
 
     def __call__(self, population: Population) -> Statistics:
         n_clusters = len(population.shares)
         over_rows = (1 + n_clusters) * self._cells * self.width
-        self._budget -= over_rows + 4 * (n_clusters * self.width) ** 3
+        self.budget -= over_rows + 4 * (n_clusters * self.width) ** 3
         root = np.linalg.cholesky(population.covariance)
         unroot = linalg.solve_triangular(root, np.eye(self.width), lower=True)
         results = Parallel(self._n_jobs, prefer="threads")(
-            delayed(_batch_statistics)(self.family, batch, modes, population, root, unroot)
-            for batch, modes in zip(self._batches, self._modes, strict=True)
+            delayed(_batch_statistics)(batch, progress, population, root, unroot)
+            for batch, progress in zip(self._batches, self._progress, strict=True)
         )
-        parts, self._modes = zip(*results, strict=True)
+        parts, self._progress = zip(*results, strict=True)
+        residuals = Residuals(
+            *map(np.concatenate, zip(*(it.residuals for it in parts), strict=True))
+        )
         return Statistics(
             sum(part.log_evidence for part in parts),
             sum(part.score for part in parts) @ unroot,
@@ -91,43 +107,48 @@ class Evidence:
             np.vstack([part.membership for part in parts])[self._order],
             np.vstack([part.weights for part in parts])[self._order],
             all(part.converged for part in parts),
+            residuals,
+            population.family.refitted(residuals),
         )
 
 
 def _batch_statistics(
-    family: Family,
     batch: Batch,
-    modes: np.ndarray | None,
+    before: _Progress | None,
     population: Population,
     root: np.ndarray,
     unroot: np.ndarray,
-) -> tuple[Statistics, np.ndarray]:
-    """One batch's statistics in whitened coordinates, where g = z and J = I - S; and its modes."""
-    count, height, width = batch.rows.shape
-    design, bases = reduce_rows((batch.rows.reshape(-1, width) @ root).reshape(count, height, -1))
-    means = population.means[:, None]
-    if modes is None or len(modes) != len(means):
-        modes = np.broadcast_to(means if modes is None else modes[0], (len(means), count, width))
+) -> tuple[Statistics, _Progress]:
+    """One batch's statistics in whitened coordinates, where g = z and J = I - S."""
+    count, means, family = len(batch.real), population.means[:, None], population.family
+    problems, bases = batch.whitened(Gaussian(population.means[0], Dense(root)))
+    if before is None or len(before.modes) != len(means):
+        modes, weighing = (
+            (means, None) if before is None else (before.modes[0], before.weighings[0])
+        )
+        before = _Progress(
+            np.broadcast_to(modes, (len(means), count, len(root))), [weighing] * len(means)
+        )
 
     def lift(coordinates: np.ndarray) -> np.ndarray:
         return coordinates if bases is None else np.einsum("tdm,ktm->ktd", bases, coordinates)
 
-    starts = (modes - means) @ unroot.T
+    starts = (before.modes - means) @ unroot.T
     starts = starts if bases is None else np.einsum("tdm,ktd->ktm", bases, starts)
     each = [
-        _laplace(
-            family, Problem(design, batch.rows @ mean, batch.y, batch.weight), start, _TOLERANCE
+        laplace_of_each(
+            family, problems._replace(offset=batch.scores(mean)), start, _TOLERANCE, weighing
         )
-        for mean, start in zip(population.means, starts, strict=True)
+        for mean, start, weighing in zip(population.means, starts, before.weighings, strict=True)
     ]
-    fits = Laplace(*map(np.array, zip(*each, strict=True)))
+    fits = Laplace(*map(np.array, zip(*(found.fit for found in each), strict=True)))
 
     real = len(batch.tasks)
     log_joint = np.log(population.shares)[:, None] + fits.log_evidence
     membership = special.softmax(log_joint, axis=0) * (np.arange(count) < real)
     z = lift(fits.mode + fits.skew)
     weighted = membership[:, :, None] * z
-    explained = membership[:, :, None, None] * (np.eye(design.shape[2]) - fits.covariance)
+    explained = membership[:, :, None, None] * (np.eye(starts.shape[2]) - fits.covariance)
     if bases is None:
         information = explained.sum(axis=1)
     else:
@@ -140,5 +161,29 @@ def _batch_statistics(
         membership.T[:real],
         np.einsum("kt,ktd->td", membership, means + z @ root.T)[:real],
         fits.converged[:, :real].all(),
+        _residuals(batch, family, each, membership),
+        family,
     )
-    return statistics, means + lift(fits.mode) @ root.T
+    return statistics, _Progress(means + lift(fits.mode) @ root.T, [it.next for it in each])
+
+
+def _residuals(
+    batch: Batch, family: Family, fits: Sequence[Reweighted[Laplace]], membership: np.ndarray
+) -> Residuals:
+    def over_clusters(values: Iterable[np.ndarray]) -> np.ndarray:
+        return mixed(membership, list(values))[batch.real]
+
+    trust = precision = np.ones(len(batch.positions))
+    if weigher := family.weigher:
+        used = [each.used for each in fits if each.used]
+        trust = over_clusters(each.trust for each in used)
+        precision = over_clusters(weigher.weights(each, np.ones(1)) for each in used)
+    return Residuals(
+        batch.padded.y[batch.real],
+        over_clusters(each.fit.scores for each in fits),
+        over_clusters(each.fit.variances for each in fits),
+        batch.padded.weight[batch.real],
+        trust,
+        precision,
+        batch.tasks[batch.real.nonzero()[0]],
+    )

@@ -1,26 +1,50 @@
 """The `EmpiricalBayes` method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from hbprior.data.tasks import Tasks
 from hbprior.messages import logger
+from hbprior.methods.design import Design
+from hbprior.methods.empirical_bayes.curved import halfway_to_the_trees, is_clearly_better
 from hbprior.methods.empirical_bayes.evidence import Evidence
-from hbprior.methods.empirical_bayes.search import MOST_CLUSTERS, best_estimate, climb
-from hbprior.methods.method import Method, check_convergence, encode_table, require
-from hbprior.model.belief import Fixed
+from hbprior.methods.empirical_bayes.guard import guarded
+from hbprior.methods.empirical_bayes.leftover import Leftover, deal_folds, least_gain
+from hbprior.methods.empirical_bayes.pooled import with_levels, with_trees
+from hbprior.methods.empirical_bayes.search import (
+    LAPLACE_ERROR,
+    MOST_CLUSTERS,
+    Estimate,
+    OneCluster,
+    best_estimate,
+    climb,
+    one_cluster,
+)
+from hbprior.methods.method import Method, check_convergence, require
 from hbprior.model.covariance import Dense
 from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.family import Residuals
 from hbprior.model.prior import OldTasks, Origin, Prior
 from hbprior.model.rows import Features
 from hbprior.solve.runtime import few_blas_threads
 from hbprior.terms.kinds import TABLE
 from hbprior.terms.table_layout import width_for
+from hbprior.terms.trees import TREES
 
 MOST_FEATURES = 1000
 _TASKS_SEARCHED = 2000
 _USUAL_BUDGET = 4e11  # multiplications: under a minute on two cores
+
+
+class _Candidate(NamedTuple):
+    design: Design
+    evidence: Evidence
+    start: OneCluster
+    facts: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,76 +57,132 @@ class EmpiricalBayes(Method):
         keep_tasks: Keep each old task's name, cluster and weights in the prior.
         effort: On a very wide or long table, the search stops early and says so. This multiplies
             the work that it may do first.
+        trees: Add the score of pooled boosted trees, if it gains on held-out old tasks.
+        noise: For numbers. "robust" lets the noise differ by task and sets wild labels aside.
+            "plain" is one normal distribution for all, as in a linear mixed model.
     """
 
     name = "empirical-bayes"
     reads = (TABLE,)
+    takes_any_outcome = True
     most_clusters: int = MOST_CLUSTERS
     guard: float = 0.05
     keep_tasks: bool = False
     effort: float = 1.0
+    trees: bool = True
+    noise: str = "robust"
 
     def __post_init__(self) -> None:
         require(self.most_clusters >= 1, "most_clusters", self.most_clusters, "1 or more")
         require(0 <= self.guard < 1, "guard", self.guard, "at least 0 and below 1")
         require(self.effort > 0, "effort", self.effort, "above 0")
+        require(self.noise in ("robust", "plain"), "noise", self.noise, "'robust' or 'plain'")
 
     @classmethod
-    def suits(cls, X: Features) -> bool:
-        return super().suits(X) and X.shape[1] <= MOST_FEATURES and width_for(X) <= MOST_FEATURES
+    def suits(cls, X: Features, n_scores: int = 1) -> bool:
+        most = MOST_FEATURES // n_scores
+        return super().suits(X) and X.shape[1] <= most and width_for(X, most) <= most
 
     def _learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None) -> Prior:
-        layout, rows = encode_table(tasks, self.name, MOST_FEATURES)
+        return self.learn_in_folds(tasks, rng, n_jobs)[0]
+
+    def learn_in_folds(
+        self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None
+    ) -> tuple[Prior, np.ndarray]:
+        """The prior, and for each task the fold whose pooled terms did not see it."""
+        if self.noise == "plain":
+            tasks = replace(tasks, family=tasks.family.plain())
+        shared = tasks.schema.shared
+        design = Design.of(tasks, self.name, MOST_FEATURES, pools_levels=shared)
         # A sample of the tasks is enough to choose the form. All of them then fit it.
-        sample = np.sort(rng.permutation(len(tasks))[:_TASKS_SEARCHED])
-        members, budget = [tasks.members[each] for each in sample], self.effort * _USUAL_BUDGET
-        evidence = Evidence(tasks.family, rows, layout.is_slope, tasks.y, members, n_jobs, budget)
-        with few_blas_threads(evidence.width):
-            estimate = best_estimate(evidence, tasks.schema.shared, self.most_clusters, rng)
+        sample = [
+            tasks.members[each] for each in np.sort(rng.permutation(len(tasks))[:_TASKS_SEARCHED])
+        ]
+        is_whole, [pooling] = len(sample) == len(tasks), rng.spawn(1)
+        fold_of = deal_folds(np.array([*map(len, tasks.members)]), pooling)
+
+        def evidence_of(design: Design, members: list[np.ndarray]) -> Evidence:
+            budget = self.effort * _USUAL_BUDGET
+            return Evidence(design.problem, members, design.is_slope, n_jobs, budget)
+
+        def fitted(design: Design) -> _Candidate:
+            evidence = evidence_of(design, sample)
+            return _Candidate(design, evidence, one_cluster(evidence, design.family, shared), {})
+
+        with few_blas_threads(len(design.is_slope)):
+            best = fitted(design)
+            tries_trees = self.trees and shared and not sparse.issparse(design.rows)
+            if tries_trees or design.wide:
+                whole = best.evidence if is_whole else evidence_of(design, tasks.members)
+                leftover, shifts = _leftover(design, whole, best.start.full, fold_of)
+                del whole
+                richer, leftover = with_levels(design, leftover)
+                best = best if richer is design else fitted(richer)
+                if tries_trees:
+                    curved = with_trees(richer, design, leftover, shifts, pooling)
+                    best = _curved_if_better(best, fitted(curved) if curved else None)
+            design, evidence, start, facts = best
+            estimate = best_estimate(evidence, start, self.most_clusters if shared else 1, rng)
             cut_short = evidence.is_spent
-            if len(sample) < len(tasks):
-                evidence = Evidence(
-                    tasks.family, rows, layout.is_slope, tasks.y, tasks.members, n_jobs, budget
-                )
-                estimate = climb(evidence, estimate)
+            if not is_whole:
+                estimate = climb(evidence := evidence_of(design, tasks.members), estimate)
         if cut_short or evidence.is_spent:
             logger.info(
                 "The table is large, so the search for related effects and clusters was cut short. "
                 "Keep fewer columns (--features), or raise EmpiricalBayes(effort=)."
             )
         check_convergence(estimate.statistics.converged, "An old task's fit")
+        prior = self._prior(design, estimate, facts)
+        if TREES in design.layout:
+            wary = self._prior(design, halfway_to_the_trees(design, estimate), facts)
+            prior = prior if is_clearly_better(prior, wary, design) else wary
+        return prior, fold_of
 
+    def _prior(self, design: Design, estimate: Estimate, facts: dict[str, Any]) -> Prior:
         means, order = estimate.means, np.argsort(-estimate.shares, kind="stable")
         clusters = tuple(
-            Gaussian(means.values[k], Dense.of(estimate.form.matrix + means.uncertainty[k]))
+            Gaussian(
+                design.whole(means.values[k]), Dense.of(estimate.form.matrix + means.uncertainty[k])
+            )
             for k in order
         )
-        statistics, shares = estimate.statistics, estimate.shares[order]
-        kept = OldTasks(tuple(tasks.names), statistics.membership[:, order], statistics.weights)
+        tasks, statistics, shares = design.tasks, estimate.statistics, estimate.shares[order]
+        weights = design.in_full(design.whole(statistics.weights))
+        kept = OldTasks(tuple(tasks.names), statistics.membership[:, order], weights)
         facts = {
             "clusters": len(shares),
             "cluster_shares": tuple(shares.tolist()),
             "factors": estimate.form.target.rank,
             "shrinkage_in_tasks": estimate.form.shrinkage,
+            **facts,
         }
         origin = Origin(
             self.name, len(tasks), len(tasks.y), facts, kept if self.keep_tasks else None
         )
-        mixture = _guarded(Mixture(clusters, shares), self.guard, layout.is_slope)
-        return Prior(layout, tasks.family, Fixed(mixture, averaged=True), tasks.schema, origin)
+        mixture = guarded(Mixture(clusters, shares), self.guard, design)
+        return design.prior(mixture, estimate.family, origin, averaged=True)
 
 
-def _guarded(mixture: Mixture, guard: float, is_slope: np.ndarray) -> Mixture:
-    """Add a vague component: effects of the sizes seen so far, but of any sign and anywhere.
+def _leftover(
+    design: Design, evidence: Evidence, estimate: Estimate, fold_of: np.ndarray
+) -> tuple[Leftover, np.ndarray]:
+    """What the tasks' linear fits leave, and how far each row's task lies from the mean task."""
+    residuals, order = evidence(estimate.population).residuals, np.argsort(evidence.positions)
+    leftover = Leftover.of(estimate.family, Residuals(*(it[order] for it in residuals)), fold_of)
+    (rows, offset, *_), task = design.problem, design.tasks.index
+    usual = rows @ estimate.means.values.reshape(design.given.T.shape).T
+    apart = leftover.scores - usual - offset.reshape(usual.shape)
+    return leftover, pd.DataFrame(apart).groupby(task).transform("mean").to_numpy()
 
-    Half of it is the old tasks' second moment about zero, which covers a task with its labels
-    swapped. The other half spreads the same total evenly over the features.
-    """
-    if not guard:
-        return mixture
-    moment = mixture.covariance_matrix() + np.outer(mixture.mean, mixture.mean)
-    even = np.where(is_slope, np.diag(moment)[is_slope].mean(), np.diag(moment))
-    vague = Gaussian(np.zeros(len(moment)), Dense.of((moment + np.diag(even)) / 2))
-    return Mixture(
-        (*mixture.components, vague), np.append(mixture.shares * (1 - guard), guard), True
+
+def _curved_if_better(linear: _Candidate, curved: _Candidate | None) -> _Candidate:
+    """The trees scored each task without having seen it, so the evidence is a fair judge."""
+    gain = curved.start.full.net_evidence - linear.start.full.net_evidence if curved else 0.0
+    n_rows, n_tasks = len(linear.evidence.positions), linear.evidence.n_tasks
+    if curved is None or gain < least_gain(n_rows) + LAPLACE_ERROR * n_tasks:
+        said = "none, since trees gained nothing on held-out old tasks"
+        return linear._replace(facts={"curved_effects": said})
+    said = (
+        f"trees, which made each label of held-out old tasks {np.expm1(gain / n_rows):.1%} likelier"
     )
+    return curved._replace(facts={"curved_effects": said})

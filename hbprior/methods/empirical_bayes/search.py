@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from hbprior.messages import track
 from hbprior.methods.empirical_bayes.evidence import Evidence, Population, Statistics
 from hbprior.methods.empirical_bayes.means import Means
 from hbprior.methods.empirical_bayes.structure import Factored, Gradient, Shrunk
+from hbprior.model.family import Family
 
 MOST_CLUSTERS = 6
 _SMALLEST_CLUSTER = 3
 _FEWEST_STEPS, _MOST_STEPS = 4, 50
-_LAPLACE_ERROR = 0.02  # nats a task: a smaller gain may be the approximation's own
+LAPLACE_ERROR = 0.02  # nats a task: a smaller gain may be the approximation's own
 _HOPELESS = 15.0  # nats behind, which freeing the rest of Σ will not make up
 
 Form = TypeVar("Form", Factored, Shrunk)
@@ -31,6 +32,14 @@ class Estimate(Generic[Form]):
     gradient: Gradient
 
     @property
+    def family(self) -> Family:
+        return self.statistics.family
+
+    @property
+    def population(self) -> Population:
+        return Population(self.shares, self.means.values, self.form.matrix, self.family)
+
+    @property
     def net_evidence(self) -> float:
         """The log evidence, with μ, Σ and π integrated out to second order."""
         share_penalty = (len(self.shares) - 1) / 2 * np.log(self.gradient.n_tasks)
@@ -38,14 +47,25 @@ class Estimate(Generic[Form]):
         return self.statistics.log_evidence - penalties
 
 
-def best_estimate(
-    evidence: Evidence, shared: bool, most_clusters: int, rng: np.random.Generator
-) -> Estimate[Shrunk]:
-    most_clusters = min(most_clusters, evidence.n_tasks // (_SMALLEST_CLUSTER + 1)) if shared else 1
+class OneCluster(NamedTuple):
+    """With a Σ of a few factors, and then with a full one."""
+
+    factored: Estimate[Factored]
+    full: Estimate[Shrunk]
+
+
+def one_cluster(evidence: Evidence, family: Family, shared: bool) -> OneCluster:
     means = Means.starting_at(np.zeros((1, evidence.width)), evidence.is_slope, learned=shared)
-    start = _step(evidence, np.ones(1), means, Factored.guess(evidence.is_slope))
-    factored = _fit_factors(evidence, start)
-    single = best = _fit_full(evidence, factored)
+    start = _step(evidence, np.ones(1), means, Factored.guess(evidence.is_slope), family)
+    return OneCluster(factored := _fit_factors(evidence, start), _fit_full(evidence, factored))
+
+
+def best_estimate(
+    evidence: Evidence, start: OneCluster, most_clusters: int, rng: np.random.Generator
+) -> Estimate[Shrunk]:
+    most_clusters = min(most_clusters, evidence.n_tasks // (_SMALLEST_CLUSTER + 1))
+    factored, single = start
+    best = single
     sizes = range(2, most_clusters + 1)
     for n_clusters in track(sizes, "Looking for clusters of tasks", len(sizes)):
         if evidence.is_spent:
@@ -58,7 +78,7 @@ def best_estimate(
         smallest = candidate.statistics.membership.sum(axis=0).min()
         if smallest < _SMALLEST_CLUSTER - 0.5 or n_clusters > len(best.shares) + 2:
             break
-        if candidate.net_evidence > best.net_evidence + _LAPLACE_ERROR * evidence.n_tasks:
+        if candidate.net_evidence > best.net_evidence + LAPLACE_ERROR * evidence.n_tasks:
             best = candidate
     return best
 
@@ -68,7 +88,7 @@ def climb(evidence: Evidence, estimate: Estimate[Form], roughly: bool = False) -
     negligible, calm = (0.02 + 4e-4 * evidence.n_tasks) * (5 if roughly else 1), 0
     for count in range(1, _MOST_STEPS + 1):
         before = estimate.statistics.log_evidence
-        estimate = _step(evidence, estimate.shares, estimate.means, estimate.form)
+        estimate = _step(evidence, estimate.shares, estimate.means, estimate.form, estimate.family)
         calm = calm + 1 if abs(estimate.statistics.log_evidence - before) < negligible else 0
         if calm == 2 or (evidence.is_spent and count >= _FEWEST_STEPS):
             break
@@ -88,7 +108,7 @@ def _fit_factors(
 
 def _fit_full(evidence: Evidence, estimate: Estimate[Factored]) -> Estimate[Shrunk]:
     full = Shrunk.around(estimate.form)
-    return climb(evidence, _step(evidence, estimate.shares, estimate.means, full))
+    return climb(evidence, _step(evidence, estimate.shares, estimate.means, full, estimate.family))
 
 
 def _split(
@@ -104,12 +124,20 @@ def _split(
     sizes = np.bincount(groups, minlength=n_clusters) + 1e-3
     means = np.eye(n_clusters)[groups].T @ single.statistics.weights / sizes[:, None]
     form = Factored.guess(evidence.is_slope)
-    return _step(evidence, sizes / sizes.sum(), Means.starting_at(means, evidence.is_slope), form)
+    return _step(
+        evidence,
+        sizes / sizes.sum(),
+        Means.starting_at(means, evidence.is_slope),
+        form,
+        single.family,
+    )
 
 
-def _step(evidence: Evidence, shares: np.ndarray, means: Means, form: Form) -> Estimate[Form]:
+def _step(
+    evidence: Evidence, shares: np.ndarray, means: Means, form: Form, family: Family
+) -> Estimate[Form]:
     """One pass over the tasks, and one step for each of π, μ and Σ."""
-    statistics = evidence(Population(shares, means.values, form.matrix))
+    statistics = evidence(Population(shares, means.values, form.matrix, family))
     moved = means.step(statistics)
     scatter = moved.scatter_about(means, statistics)
     gradient = Gradient(scatter, statistics.information.sum(axis=0), evidence.n_tasks)

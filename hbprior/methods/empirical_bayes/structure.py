@@ -30,6 +30,8 @@ class Factored:
     diagonal: np.ndarray
     factor: np.ndarray
     is_slope: np.ndarray
+    last_move: np.ndarray | float = 0.0
+    rate: np.ndarray | float = 0.5
 
     @classmethod
     def guess(cls, is_slope: np.ndarray) -> "Factored":
@@ -49,7 +51,7 @@ class Factored:
         seen = self.diagonal * np.diag(gradient.scatter)
         expected = self.diagonal * np.diag(gradient.information)
         slopes = self.is_slope
-        common = 1 / np.mean(1 / self.diagonal[slopes])
+        common = 1 / np.mean(1 / self.diagonal[slopes]) if slopes.any() else _SLOPE_VARIANCE
         # All slopes move together first: each alone may say too little to move their common value.
         growth = _ratio(seen[slopes].sum(), expected[slopes].sum(), _SLOPE_VARIANCE / common)
         own = _ratio(seen / growth, expected, common / self.diagonal, _COMMON_VARIANCE_WORTH)
@@ -57,7 +59,10 @@ class Factored:
         diagonal = self.diagonal * np.where(slopes, growth * own, intercept)
         # Halfway, since the whole step would swing from side to side, as in Heron's square root.
         target = linalg.solve(self._resistance(gradient), gradient.scatter @ self.factor)
-        return replace(self, diagonal=diagonal, factor=(self.factor + target) / 2)
+        move = target - self.factor
+        # Where one task holds most of what is known of a weight, even that swings ever wider.
+        rate = np.where(move * self.last_move < -(self.last_move**2) / 2, self.rate / 3, self.rate)
+        return Factored(diagonal, self.factor + rate * move, slopes, move, rate)
 
     def with_another_factor(self, gradient: Gradient) -> "Factored | None":
         """Add the direction in which tasks vary most beyond Σ, if the evidence pays for it."""
@@ -72,7 +77,7 @@ class Factored:
         gain = n_tasks / 2 * (excess - 1 - np.log(max(excess, 1)))
         if gain <= replace(self, factor=column / np.sqrt(max(excess, 1))).penalty(gradient):
             return None
-        return replace(self, factor=np.hstack([self.factor, column]))
+        return Factored(self.diagonal, np.hstack([self.factor, column]), self.is_slope)
 
     def penalty(self, gradient: Gradient) -> float:
         """The Occam factor of F, in nats: how far the tasks narrow each loading from its prior."""
@@ -140,6 +145,6 @@ class Shrunk:
 
 
 def _ratio(
-    seen: np.ndarray, expected: np.ndarray, guess: np.ndarray, worth: float = _GUESS_WORTH
+    seen: np.ndarray, expected: np.ndarray, guess: np.ndarray | float, worth: float = _GUESS_WORTH
 ) -> np.ndarray:
     return (seen + worth * guess) / (expected + worth)

@@ -23,10 +23,11 @@ from hbprior.methods.pair_covariance.features import (
     table_2,
 )
 from hbprior.methods.related import related_words
-from hbprior.model.belief import Belief, Details
+from hbprior.model.belief import Belief
 from hbprior.model.covariance import LowRank
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.layout import Layout
+from hbprior.model.term import Details
 from hbprior.model.value import Value
 from hbprior.terms.text.vocabulary import Vocabulary
 from hbprior.terms.text.word_vectors import require_vectors

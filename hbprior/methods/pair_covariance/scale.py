@@ -12,6 +12,7 @@ from hbprior.model.distributions import Gaussian
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.matrices import Matrix, squared_lengths
 from hbprior.solve.batch import fit_many
+from hbprior.solve.objective import Problem
 from hbprior.solve.runtime import few_blas_threads, pad
 from hbprior.terms.table_layout import plain_layout
 
@@ -61,7 +62,7 @@ def _goodness(
         total = 0.0
         for layout, (rows, y), training_sets in zip(layouts, encoded, draws, strict=True):
             prior = Gaussian.diagonal(layout.filled(q, INTERCEPT_VARIANCE))
-            weights, _ = fit_many(prior, rows, y, training_sets)
+            weights, _ = fit_many(prior, Problem(rows, 0 * y, y, np.ones(len(y))), training_sets)
             likelihood = -YES_NO.loss((rows @ weights.T).T, y)
             total += np.mean(
                 [np.delete(*each).mean() for each in zip(likelihood, training_sets, strict=True)]
