@@ -1,4 +1,4 @@
-"""Learn a prior from old classification tasks, and fit a new one from a few labels."""
+"""Learn a prior from old tasks, and fit a new one from a few labels."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hbprior.estimators.learning import learn_prior
     from hbprior.estimators.loading import load
     from hbprior.estimators.prior import Prior, english_prior
+    from hbprior.estimators.regressor import PriorRegressor
     from hbprior.estimators.suggest import suggest
     from hbprior.evaluation.evaluate import Evaluation, evaluate
     from hbprior.files.reading import read_rows, read_tasks
@@ -33,6 +34,7 @@ _HOMES = {
     "PairCovariance": "methods.pair_covariance.method",
     "Prior": "estimators.prior",
     "PriorClassifier": "estimators.classifier",
+    "PriorRegressor": "estimators.regressor",
     "english_prior": "estimators.prior",
     "evaluate": "evaluation.evaluate",
     "learn_prior": "estimators.learning",
@@ -55,6 +57,7 @@ __all__ = [
     "PairCovariance",
     "Prior",
     "PriorClassifier",
+    "PriorRegressor",
     "english_prior",
     "evaluate",
     "learn_prior",

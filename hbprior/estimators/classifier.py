@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
+from hbprior.data.classes import MOST_CLASSES
 from hbprior.data.labels import distinct
 from hbprior.data.slips import check_classes, check_repeats, row_names
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
@@ -20,8 +21,6 @@ from hbprior.model.fitted import Fitted, Given
 from hbprior.model.prior import Origin, Schema
 from hbprior.model.rows import Features
 from hbprior.terms.table_layout import plain_layout
-
-MOST_CLASSES = 1000
 
 
 class PriorClassifier(ClassifierMixin, PriorEstimator):
@@ -57,15 +56,15 @@ class PriorClassifier(ClassifierMixin, PriorEstimator):
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes changed from {listing(self.classes_)}. Call fit to restart.")
         accepted, labels, weight = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)
-        _check_labels(self.prior_, self.classes_, accepted, labels, row_names(y, len(labels)))
-        codes = _codes(self.prior_, self.classes_.tolist(), labels)
+        check_labels(self.prior_, self.classes_, accepted, labels, row_names(y, len(labels)))
+        codes = class_codes(self.prior_, self.classes_.tolist(), labels)
         return self._extend(Given(accepted, codes, weight, codes >= 0))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         prior, accepted, labels, weight = self._prior_and_rows(X, y, sample_weight)
-        _check_labels(prior, classes, accepted, labels, row_names(y, len(labels)))
+        check_labels(prior, classes, accepted, labels, row_names(y, len(labels)))
         classes = _choose_classes(prior, classes, labels)
-        codes = _codes(prior, classes, labels)
+        codes = class_codes(prior, classes, labels)
         schema = with_column_names(replace(prior.schema, classes=tuple(classes)), X, y)
         return self._start(
             prior, family_of(len(classes)), schema, Given(accepted, codes, weight, codes >= 0)
@@ -102,20 +101,8 @@ class PriorClassifier(ClassifierMixin, PriorEstimator):
         logits = fit.apply(fit.scores, X)
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
-    def predict(self, X: Any) -> np.ndarray:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
 
-    def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
-        """A central posterior interval for each row's probability of `classes_[1]`.
-
-        The shape is (rows, 2), or (rows, classes, 2) with more than two classes.
-        """
-        fit, X = self._ready(X)
-        return fit.apply(lambda rows: fit.interval(rows, level), X)
-
-
-def _check_labels(prior: Prior, classes: Any, X: Features, y: np.ndarray, rows: pd.Index) -> None:
+def check_labels(prior: Prior, classes: Any, X: Features, y: np.ndarray, rows: pd.Index) -> None:
     codes, values = distinct(y, "y")
     check_classes(
         codes, values, rows, [*prior.schema.class_of, *(() if classes is None else classes)]
@@ -142,7 +129,11 @@ def _choose_classes(prior: Prior, given: Any, y: np.ndarray) -> list[Any]:
         raise InputError(
             f"There are {len(classes):,} classes; the limit is {MOST_CLASSES:,}. Merge some."
         )
-    if len(classes) > 2 and prior.mixture(np.ones(len(classes))).mean.any():
+    if (
+        len(classes) > 2
+        and prior.family.n_scores == 1
+        and prior.mixture(np.ones(len(classes))).mean.any()
+    ):
         raise InputError(
             f"A prior mean says which of two classes a feature favours, but there are "
             f"{len(classes)} classes. Use a prior with mean zero."
@@ -150,7 +141,7 @@ def _choose_classes(prior: Prior, given: Any, y: np.ndarray) -> list[Any]:
     return classes
 
 
-def _codes(prior: Prior, classes: list[Any], y: np.ndarray) -> np.ndarray:
+def class_codes(prior: Prior, classes: list[Any], y: np.ndarray) -> np.ndarray:
     """Each label's position among the classes, or -1 where there is none."""
     codes, values = distinct(y, "y")
     position = {name: index for index, name in enumerate(classes)}

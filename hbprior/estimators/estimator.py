@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hbprior.data.labels import as_column, as_weights
+from hbprior.estimators.gaussian_prior import STATED
 from hbprior.estimators.prior import Prior
 from hbprior.messages import InputError, warn
 from hbprior.model import describe
@@ -48,6 +49,7 @@ class PriorEstimator(BaseEstimator, ABC):
             raise InputError(
                 f"prior is a {type(prior).__name__}. Give a Prior, from learn_prior or load."
             )
+        check_outcome(prior, wants_classes=is_classifier(self))
         X, y, weight = self._accepted(prior, X, y, sample_weight)
         if not weight.any():
             raise InputError("Every sample_weight is zero. Give at least one row some weight.")
@@ -118,7 +120,8 @@ class PriorEstimator(BaseEstimator, ABC):
     def _take(self, fitted: Fitted) -> None:
         self._fitted, posterior = fitted, fitted.posterior
         self.prior_: Any = fitted.prior
-        slopes, self.intercept_ = fitted.prior.layout.in_own_units(fitted.weights)
+        layout = fitted.prior.layout
+        slopes, self.intercept_ = layout.in_own_units(layout.summarised(fitted.weights))
         self.coef_ = slopes.T
         self.converged_, self.log_evidence_ = posterior.converged, posterior.log_evidence
         self.conflict_ = posterior.guard_share
@@ -136,10 +139,23 @@ class PriorEstimator(BaseEstimator, ABC):
             X = validate_data(self, X, accept_sparse="csr", reset=False)
         return fitted, X
 
+    def predict(self, X: Any) -> np.ndarray:
+        fitted, X = self._ready(X)
+        return fitted.predictions(X)
+
+    def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
+        """A central interval for each row's label, or for its probability of `classes_[1]`.
+
+        The shape is (rows, 2), or (rows, classes, 2) with more than two classes.
+        """
+        fitted, X = self._ready(X)
+        return fitted.apply(lambda rows: fitted.interval(rows, level), X)
+
     def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
         """What drove each prediction: one line for each row and column or word, largest first.
 
-        A row's `contribution`s add up to its `decision_function`: the log odds of `toward`.
+        A row's `contribution`s add up to its `decision_function`: the log odds of `toward`. For
+        a number they add up to the prediction, and for a count to its log.
         Remainders have names in brackets, and with `top` the smaller terms become one.
         For shared labels each splits into `from_old_tasks` and `from_new_labels`.
         """
@@ -176,6 +192,16 @@ class PriorEstimator(BaseEstimator, ABC):
         """The fit as a plain value, for the rest of hbprior."""
         check_is_fitted(self)
         return self._fitted
+
+
+def check_outcome(prior: Prior, wants_classes: bool, names: str = "Prior") -> None:
+    """A stated prior says nothing of its labels, and so serves for any."""
+    if (prior.family.outcome == "classes") != wants_classes and prior.origin.method != STATED:
+        label = f"a {prior.family.outcome}" if wants_classes else "a class"
+        other = names + ("Regressor" if wants_classes else "Classifier")
+        raise InputError(
+            f"This prior's label is {label}. Use {other}, or learn it again with another outcome=."
+        )
 
 
 def with_column_names(schema: Schema, X: Any, y: Any) -> Schema:

@@ -11,14 +11,18 @@ from hbprior.store import saving
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open a saved `Prior` or `PriorClassifier`. No code in the file is run."""
+    """Open a saved prior or model. No code in the file is run."""
     if isinstance(content := saving.load(path), parts.Prior):
         return _published(content)
 
-    from hbprior.estimators.classifier import PriorClassifier  # only this needs scikit-learn
+    # Only these need scikit-learn.
+    from hbprior.estimators.classifier import PriorClassifier
+    from hbprior.estimators.regressor import PriorRegressor
 
-    return PriorClassifier.restored(replace(content, prior=_published(content.prior)))
+    estimator = PriorClassifier if content.family.outcome == "classes" else PriorRegressor
+    return estimator.restored(replace(content, prior=_published(content.prior)))
 
 
 def _published(prior: parts.Prior) -> Prior:
-    return (GaussianPrior if prior.origin.method == STATED else Prior).of(prior)
+    is_stated = prior.origin.method == STATED and prior.family.outcome == "classes"
+    return (GaussianPrior if is_stated else Prior).of(prior)

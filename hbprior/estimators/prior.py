@@ -22,7 +22,7 @@ class Prior(parts.Prior, Summarised):
     """A prior over a model's weights, with the encoding that gives them meaning.
 
     Get one from `learn_prior`, `load`, `english_prior` or `GaussianPrior`, and hand it to
-    `PriorClassifier`. Only the members listed in docs/api.md are public.
+    `PriorClassifier` or `PriorRegressor`. Only the members listed in docs/api.md are public.
     """
 
     @classmethod
@@ -42,23 +42,34 @@ class Prior(parts.Prior, Summarised):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities for a new task that has no labels yet."""
+        if self.family.outcome != "classes":
+            raise InputError(f"This prior's label is a {self.family.outcome}. Use predict.")
         fitted = Fitted.from_old_tasks_alone(self)
         return fitted.apply(fitted.expected, X)
 
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class, or the expected number, for a new task that has no labels yet."""
+        return Fitted.from_old_tasks_alone(self).predictions(X)
+
+    def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
+        """As the estimators' own, for a new task that has no labels yet."""
+        fitted = Fitted.from_old_tasks_alone(self)
+        return fitted.apply(lambda rows: fitted.interval(rows, level), X)
+
     def effects(self) -> pd.DataFrame:
-        """Each feature's effect on the log odds, in its own units, and its spread over tasks.
+        """Each feature's effect on the score, in its own units, and its spread over tasks.
 
         `same_sign` is the share of tasks expected to have the mean effect's sign. The features
-        that move predictions most come first.
+        that move predictions most come first. With trees this is the best linear summary, and with
+        many classes there is a line `toward` each.
         """
         return describe.effects(self)
 
     def covariance(self, *, n_labels: int = 10) -> pd.DataFrame:
         """Σ over `feature_names`, in their own units, as used with `n_labels` balanced labels."""
-        if len(names := self.feature_names) > _WIDEST_COVARIANCE:
+        if len(self.feature_names) > _WIDEST_COVARIANCE:
             raise InputError("Σ is too large to form over 10,000 features. Use effects() instead.")
-        units = np.outer(self.layout.scales, self.layout.scales)
-        return pd.DataFrame(describe.slope_covariance(self, n_labels) / units, names, names)
+        return describe.slope_covariance(self, n_labels)
 
     def summary(self) -> Summary:
         """What was learned. Print it, or call `.to_dict()` on it."""

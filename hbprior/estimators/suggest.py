@@ -6,7 +6,7 @@ import numpy as np
 
 from hbprior.messages import InputError, counted, warn
 from hbprior.model.fitted import Fitted
-from hbprior.model.matrices import Matrix, gram, squared_lengths, stacked
+from hbprior.model.matrices import Matrix, by_score, gram, squared_lengths, stacked
 from hbprior.model.prior import Prior
 from hbprior.model.rows import take
 from hbprior.terms.kinds import kind_of
@@ -75,11 +75,15 @@ def _gains(covariance: np.ndarray, precision: np.ndarray) -> np.ndarray:
 def _score_covariance(fit: Fitted, rows: Matrix) -> np.ndarray:
     """Within the mixture's components, and between them."""
     shares, components = fit.posterior.shares, fit.posterior.components
+    if (n_scores := fit.prior.family.n_scores) > 1:  # the contrast of its two likeliest classes
+        *_, second, first = fit.expected(rows).argsort(axis=1).T
+        spread, each_row = by_score(rows, n_scores), np.arange(rows.shape[0])
+        rows = spread[each_row, first] - spread[each_row, second]
     within = sum(
         share * each.covariance(prior, rows)
         for share, (prior, each) in zip(shares, fit.posterior, strict=True)
     )
-    centres = np.array([rows @ each.mean[:, 0] for each in components])
+    centres = np.array([rows @ each.mean[:, :n_scores].T.ravel() for each in components])
     centres -= shares @ centres
     return within + (centres.T * shares) @ centres
 

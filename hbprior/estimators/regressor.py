@@ -1,0 +1,118 @@
+"""The scikit-learn regressor that fits a new task's numbers or counts under a Prior."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from hbprior.data.outcomes import as_numbers
+from hbprior.data.slips import places, row_names
+from hbprior.estimators.estimator import PriorEstimator, with_column_names
+from hbprior.estimators.prior import Prior
+from hbprior.messages import warn
+from hbprior.model.belief import Ridge
+from hbprior.model.families.number import Number
+from hbprior.model.family import Family
+from hbprior.model.fitted import Fitted, Given, Labelled
+from hbprior.model.prior import Origin, Schema
+from hbprior.model.rows import Features
+from hbprior.terms.table_layout import plain_layout
+
+_RIDGE = "ridge"
+_FREE = 1e10  # an intercept's variance, in units of the noise
+
+
+class PriorRegressor(RegressorMixin, PriorEstimator):
+    """Linear or count regression under a learned prior, for a task with few labels.
+
+    Args:
+        prior: A `Prior` for a number or a count. Without one, this is ridge regression with α = 1.
+
+    Attributes:
+        coef_, intercept_: The weights in the columns' own units. For a count they are on its log.
+        feature_names_, prior_, converged_, log_evidence_, conflict_: As in `PriorClassifier`.
+    """
+
+    def __init__(self, prior: Prior | None = None) -> None:
+        self.prior = prior
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on the rows that have a label. None or NaN in `y` marks a row that has none."""
+        prior, *accepted = self._prior_and_rows(X, y, sample_weight)
+        if prior.family.outcome == "classes":  # a stated prior
+            prior = replace(Prior.of(prior), family=Number())
+        given = _given(prior, y, *accepted)
+        self._start(prior, prior.family, with_column_names(prior.schema, X, y), given)
+        return self._naming_wild_labels(given, y)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add labels. The result is that of one `fit` on all the rows given so far."""
+        if not hasattr(self, "_fitted"):
+            return self.fit(X, y, sample_weight)
+        accepted = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)
+        return self._extend(given := _given(self.prior_, y, *accepted))._naming_wild_labels(
+            given, y
+        )
+
+    def _default_prior(self, X: Any, y: np.ndarray) -> Prior:
+        layout = plain_layout(X.shape[1], getattr(self, "feature_names_in_", None))
+        return Prior(layout, Number().plain(), Ridge(1.0, _FREE), Schema(False), Origin(_RIDGE))
+
+    def _check_targets(self, y: np.ndarray) -> None:
+        """`as_numbers` does that."""
+
+    def _solve(
+        self,
+        prior: Prior,
+        family: Family,
+        schema: Schema,
+        labelled: Labelled,
+        pool: Given | None = None,
+    ) -> Self:
+        if not prior.origin.n_tasks and labelled.weight.any():
+            prior = _with_noise_from(labelled, prior)
+        return super()._solve(prior, prior.family, schema, labelled, pool)
+
+    def _naming_wild_labels(self, given: Given, y: Any) -> Self:
+        rows, trust = np.flatnonzero(given.has_label), self._fitted.trust
+        if len(wild := rows[trust[len(trust) - len(rows) :] < 0.5]):
+            warn(
+                f"The label {given.y[wild[0]]:g}, at {places(row_names(y, len(given.y))[wild])}, "
+                "is far from what the prior and the other labels predict, so it is set aside. "
+                "Correct it if it is a slip."
+            )
+        return self
+
+    def _take(self, fitted: Fitted) -> None:
+        super()._take(fitted)
+        self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+
+    @classmethod
+    def restored(cls, fitted: Any) -> Self:
+        model = cls(fitted.prior)
+        model._take(fitted)
+        return model
+
+
+def _given(prior: Prior, y: Any, X: Features, labels: np.ndarray, weight: np.ndarray) -> Given:
+    numbers = as_numbers(labels, prior.family.outcome, row_names(y, len(labels)))
+    return Given(X, np.nan_to_num(numbers), weight, ~np.isnan(numbers))
+
+
+def _with_noise_from(labelled: Labelled, prior: Prior) -> Prior:
+    """With no old tasks, only the labels can say how large the noise is."""
+    from hbprior.solve.single import fit
+
+    y, weight = labelled.y, labelled.weight
+    if prior.origin.method != _RIDGE:
+        errors = y - labelled.rows @ prior.mixture(weight).mean
+        variance = float(np.average(errors**2, weights=weight)) or 1.0
+        return replace(prior, family=Number(variance, worth=1.0, tail=0.0))
+    prior = replace(prior, family=Number().plain(), belief=Ridge(1.0, _FREE))
+    weights = fit(prior, labelled).weights[:, 0]
+    squares = (
+        weight @ (y - labelled.rows @ weights) ** 2 + (weights[prior.layout.is_slope] ** 2).sum()
+    )
+    noise = float(squares / max(weight.sum() - 1, 1)) + 1e-12 * float(y @ y) or 1.0
+    return replace(prior, family=Number(noise).plain(), belief=Ridge(noise, _FREE * noise))
