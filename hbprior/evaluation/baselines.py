@@ -7,65 +7,107 @@ import numpy as np
 
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.episodes import Trial
+from hbprior.methods.empirical_bayes.boosting import boost
+from hbprior.methods.empirical_bayes.leftover import Leftover, deal_folds
 from hbprior.model.distributions import Gaussian
+from hbprior.model.family import Family
 from hbprior.model.fitted import Labelled
-from hbprior.model.layout import Layout
-from hbprior.model.matrices import squared_lengths
+from hbprior.model.matrices import Matrix, squared_lengths
+from hbprior.model.prior import Prior
 from hbprior.model.rows import take
 from hbprior.solve.batch import fit_many
+from hbprior.solve.objective import Problem
 from hbprior.solve.single import posterior_under
 from hbprior.terms.kinds import TABLE, TEXT
 from hbprior.terms.table_layout import plain_layout
 
 ALONE, POOLED, SHRUNK = "alone", "pooled", "shrunk"
+LINEAR, TREES = "pooled + intercept", "trees + intercept"
 
-# Prior variances of a typical row's logit, and of the intercept.
+# Prior variances of a typical row's score, and of the intercept.
 _GRIDS = {
     TABLE: ((0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30), (0.1, 1, 10)),
     TEXT: ((1, 10, 100, 1000), (1,)),
 }
+_INTERCEPTS = 0.01, 0.1, 0.3, 1, 3, 10
 _POOLED_VARIANCE = 10
+_TREE_FOLDS = 3
 
 
 def baseline_logits(
-    tasks: Tasks, learned: Layout, old: np.ndarray, trials: Sequence[Trial], sizes: Sequence[int]
+    tasks: Tasks, learned: Prior, old: np.ndarray, trials: Sequence[Trial], sizes: Sequence[int]
 ) -> Iterator[tuple[str, int, list[np.ndarray]]]:
-    """For each baseline and setting, each trial's test logits as (episodes, sizes, rows)."""
+    """For each baseline and setting, each trial's test scores as `prior_logits` gives them.
+
+    From the `learned` prior they take only its encoding, and its noise or overdispersion.
+    """
     old_rows = np.concatenate([tasks.members[task] for task in old])
     seen = np.concatenate([*(tasks.members[trial.task][trial.pool] for trial in trials), old_rows])
-    features = tasks.kind.usual_features(tasks.X, take(tasks.X, seen), learned)
-    layout = plain_layout(features.shape[1])
-    rows, width = layout.encode(features), layout.width
-    typical_length = max(squared_lengths(features[old_rows]).mean(), 1e-6)
+    features = tasks.kind.usual_features(tasks.X, take(tasks.X, seen), learned.layout)
+    layout, family = plain_layout(features.shape[1]), learned.family.plain()
+    y, weight, n_scores = tasks.y, tasks.weight, family.n_scores
+    _, centre, unit = family.start(y[old_rows], tasks.offsets[old_rows], weight[old_rows])
+    rows, start = (
+        unit * layout.encode(features),
+        np.outer(tasks.offsets + centre, np.ones(n_scores)),
+    )
     held_out = [tasks.members[trial.task] for trial in trials]
     labelled = [
         members[train[:size]]
         for members, trial in zip(held_out, trials, strict=True)
         for train, size in product(trial.train, sizes)
     ]
-    task_rows = [rows[members] for members in held_out]
 
-    def test_logits(weights: np.ndarray) -> list[np.ndarray]:
-        logits = []
-        for own_rows, trial, own in zip(
-            task_rows, trials, np.split(weights, len(trials)), strict=True
+    def flat(scores: np.ndarray) -> np.ndarray:
+        return scores if n_scores > 1 else scores[..., 0]
+
+    def tested(design: Matrix, offset: np.ndarray, variances: np.ndarray) -> list[np.ndarray]:
+        """Of a fit on each episode's labels, under independent Gaussians about `offset`."""
+        prior = Gaussian.diagonal(np.tile(variances, n_scores))
+        weights = fit_many(prior, Problem(design, flat(offset), y, weight), labelled, family)[0]
+        found = []
+        for members, trial, own in zip(
+            held_out, trials, np.split(weights, len(trials)), strict=True
         ):
-            every = (own_rows @ own.T).T.reshape(len(trial.train), len(sizes), -1)
-            logits.append(np.take_along_axis(every, trial.test[:, None], axis=2))
-        return logits
+            every = design[members] @ own.reshape(-1, design.shape[1]).T
+            every = every.reshape(len(members), len(trial.train), len(sizes), n_scores)
+            every = np.moveaxis(every, 0, 2) + offset[members]
+            found.append(flat(np.take_along_axis(every, trial.test[:, None, :, None], axis=2)))
+        return found
 
     spreads, intercepts = _GRIDS[tasks.kind]
+    typical_length = max(squared_lengths(features[old_rows]).mean(), 1e-6)
     slopes = np.array(spreads) / typical_length
-    priors = {
-        ALONE: [Gaussian.diagonal(layout.filled(*each)) for each in product(slopes, intercepts)]
-    }
-    if tasks.schema.shared:
-        weak = Gaussian.diagonal(layout.filled(_POOLED_VARIANCE / typical_length, 100))
-        pooled = posterior_under(weak, Labelled.of(rows[old_rows], tasks.y[old_rows]))
-        centre = pooled.mode[:, 0]
-        yield POOLED, 0, test_logits(np.broadcast_to(centre, (len(labelled), width)))
-        # Chelba and Acero (2004): one variance about the pooled weights.
-        priors[SHRUNK] = [Gaussian.diagonal(np.full(width, each), centre) for each in slopes]
-    for name, settings in priors.items():
-        for setting, prior in enumerate(settings):
-            yield name, setting, test_logits(fit_many(prior, rows, tasks.y, labelled)[0])
+    for setting, variances in enumerate(product(slopes, intercepts)):
+        yield ALONE, setting, tested(rows, start, layout.filled(*variances))
+    if not tasks.schema.shared:
+        return
+    weak = Gaussian.diagonal(
+        np.tile(layout.filled(_POOLED_VARIANCE / typical_length, 100), n_scores)
+    )
+    known = Labelled(rows[old_rows], y[old_rows], weight[old_rows])
+    pooled = start + rows @ posterior_under(weak, known, family, offset=flat(start)[old_rows]).mode
+    ones = np.full((len(y), 1), unit)
+    yield POOLED, 0, tested(ones, pooled, np.zeros(1))
+    for setting, variance in enumerate(slopes):  # Chelba and Acero (2004)
+        yield SHRUNK, setting, tested(rows, pooled, np.full(layout.width, variance))
+    models = {LINEAR: pooled}
+    if isinstance(features, np.ndarray):
+        models[TREES] = _tree_scores(tasks, family, features, start, old)
+    for (name, scores), (setting, variance) in product(models.items(), enumerate(_INTERCEPTS)):
+        yield name, setting, tested(ones, scores, np.full(1, variance))
+
+
+def _tree_scores(
+    tasks: Tasks, family: Family, features: np.ndarray, start: np.ndarray, old: np.ndarray
+) -> np.ndarray:
+    """Of trees boosted on all the old rows, for as many rounds as held-out old tasks favour."""
+    rng, known = np.random.default_rng(0), tasks.subset(old)
+    old_rows = np.concatenate([tasks.members[task] for task in old])
+    folds = deal_folds(np.bincount(known.index), rng)[known.index] % _TREE_FOLDS
+    leftover = Leftover(family, known.y, known.weight, start[old_rows], folds).centred()
+    level, forests = (
+        leftover.scores[0] - start[old_rows[0]],
+        boost(features[old_rows], leftover, rng),
+    )
+    return start + level + sum(each.scores(features, len(level)) / len(forests) for each in forests)

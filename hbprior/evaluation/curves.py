@@ -4,19 +4,19 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from hbprior.evaluation.scoring import METRICS
+from hbprior.evaluation.metrics import metrics_in
 
 
 def learning_curves(scores: pd.DataFrame) -> pd.DataFrame:
     """Means over tasks with 95% intervals: a line for each model and label count."""
     grouped = scores.groupby(["model", "n_labels"], sort=False)
     curves = grouped.size().to_frame("n_tasks")
-    for metric in METRICS:
+    for metric in metrics_in(scores):
         mean, margin = (
             grouped[metric].mean(),
             _margin(grouped[metric].sem(), grouped[metric].count()),
         )
-        ceiling = np.inf if metric == "log_loss" else 1
+        ceiling = 1 if metric in ("error", "auc") else np.inf
         curves[metric] = mean
         curves[f"{metric}_low"] = (mean - margin).clip(lower=0)
         curves[f"{metric}_high"] = (mean + margin).clip(upper=ceiling)
@@ -26,7 +26,7 @@ def learning_curves(scores: pd.DataFrame) -> pd.DataFrame:
 def paired_tests(scores: pd.DataFrame, model: str) -> pd.DataFrame:
     """`model` minus each other model over tasks, and a one-tailed t test that it is better."""
     keys = ["model", "n_labels", "task"]
-    long = scores.melt(keys, list(METRICS), var_name="metric")
+    long = scores.melt(keys, list(metrics_in(scores)), var_name="metric")
     own = long[long["model"] == model].drop(columns="model")
     pairs = long[long["model"] != model].merge(own, on=[*keys[1:], "metric"], suffixes=("", "_own"))
     pairs = pairs.assign(difference=pairs["value_own"] - pairs["value"])
@@ -43,7 +43,7 @@ def paired_tests(scores: pd.DataFrame, model: str) -> pd.DataFrame:
 
 
 def calibration(bins: pd.DataFrame) -> pd.DataFrame:
-    """For each tenth of the probability scale, the mean prediction and the share that came true."""
+    """For each of ten bins of predictions, their mean and that of what happened."""
     shares = bins[["predicted", "observed"]].div(bins["count"], axis=0)
     return bins.drop(columns="bin").assign(**shares)
 

@@ -13,7 +13,8 @@ from hbprior.data.tasks import Tasks, gather_tasks
 from hbprior.estimators.prior import Prior
 from hbprior.evaluation.curves import calibration, learning_curves, paired_tests
 from hbprior.evaluation.episodes import choose_sizes, draw_folds
-from hbprior.evaluation.scoring import METRICS, score_folds
+from hbprior.evaluation.metrics import metrics_in
+from hbprior.evaluation.scoring import score_folds
 from hbprior.evaluation.verdict import PRIOR, verdict
 from hbprior.messages import InputError, listing
 from hbprior.methods.catalogue import choose_method
@@ -24,15 +25,19 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_PLOTS = (*METRICS, "calibration", "tasks", "prior")
+_PLOTS = ("calibration", "tasks", "prior")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Summarised):
-    """The result of `evaluate`. The models are "prior", "alone", "pooled" and "shrunk".
+    """The result of `evaluate`.
+
+    The models are "prior", "alone", "pooled", "shrunk", "pooled + intercept" and "trees +
+    intercept". The metrics are log loss, error and AUC for classes; and for numbers and counts,
+    squared error or Poisson deviance, and absolute error.
 
     Attributes:
-        curves: Log loss, error and AUC with 95% intervals, for each model and label count.
+        curves: The metrics with 95% intervals, for each model and label count.
         scores: The same metrics for each held-out task.
         comparisons: The prior minus each baseline, paired over tasks, with one-tailed p values.
         calibration: The prior's predictions in ten bins, against what happened.
@@ -60,18 +65,21 @@ class Evaluation(Summarised):
         """Some priors have little to show until they meet a task's rows."""
         return self.prior.adapt(self._tasks.task(0)[0])
 
-    def plot(self, kind: str = "log_loss", *, ax: "Axes | None" = None) -> "Figure":
-        """Draw the curves of "log_loss", "error" or "auc"; or "calibration", "tasks" or "prior"."""
+    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw a metric's curves (the loss by default), or "calibration", "tasks" or "prior"."""
         from hbprior.report import figures
 
-        if kind not in _PLOTS:
-            raise InputError(f"There is no plot {kind!r}. Choose from {listing(_PLOTS)}.")
+        kinds = *metrics_in(self.curves), *_PLOTS
+        if (kind := kind or kinds[0]) not in kinds:
+            raise InputError(f"There is no plot {kind!r}. Choose from {listing(kinds)}.")
         if kind == "calibration":
-            return figures.calibration(self.calibration, ax=ax)
+            return figures.calibration(self.calibration, has_classes="auc" in kinds, ax=ax)
         if kind == "tasks":
-            return figures.task_changes(self.scores, ax=ax)
+            return figures.task_changes(self.scores, kinds[0], ax=ax)
         if kind == "prior":
-            return figures.prior_picture(self._example.summary().tables, ax=ax)
+            return figures.prior_picture(
+                self._example.summary().tables, self._tasks.family.score_name, ax=ax
+            )
         return figures.learning_curves(self.curves, kind, ax=ax)
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -82,7 +90,7 @@ class Evaluation(Summarised):
 
     def summary(self) -> Summary:
         facts = {"method": self._method.name, "held_out_tasks": int(self.curves["n_tasks"].max())}
-        tables = {metric: self._side_by_side(metric) for metric in METRICS}
+        tables = {metric: self._side_by_side(metric) for metric in metrics_in(self.curves)}
         return Summary(self.verdict, facts, tables)
 
     def to_dict(self) -> dict[str, Any]:
@@ -108,6 +116,9 @@ def evaluate(
     method: str | Method = "auto",
     labels: str = "auto",
     positive: Any = None,
+    outcome: str = "auto",
+    offset: str | int | None = None,
+    sample_weight: Any = None,
     sizes: Sequence[int] | None = None,
     folds: int = 5,
     episodes: int = 200,
@@ -116,8 +127,9 @@ def evaluate(
 ) -> Evaluation:
     """Hold out tasks in turn, learn a prior from the rest, and test it on a few labels of each.
 
-    The baselines are the new task alone and, for shared labels, all old rows pooled and shrinking
-    to the pooled weights. Their strength is tuned on the test rows, which favours them.
+    The baselines are the new task alone and, for shared labels, all old rows pooled: as they are,
+    with the weights shrunk toward theirs, and with an intercept for the task, linear or as trees.
+    Their strength is tuned on the test rows, which favours them.
 
     Args:
         sizes: The label counts. By default, those of 2, 4, 8, 16 and 32 that most tasks can spare.
@@ -128,8 +140,21 @@ def evaluate(
     """
     require(folds >= 2, "folds", folds, "2 or more")
     require(episodes >= 1, "episodes", episodes, "1 or more")
-    tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
-    method, sizes = choose_method(method, tasks.X), choose_sizes(tasks, sizes)
+    tasks = gather_tasks(
+        X,
+        y,
+        task,
+        labels=labels,
+        positive=positive,
+        outcome=outcome,
+        offset=offset,
+        sample_weight=sample_weight,
+        random_state=random_state,
+    )
+    method, sizes = (
+        choose_method(method, tasks.X, tasks.family.n_scores),
+        choose_sizes(tasks, sizes),
+    )
     rng = np.random.default_rng(random_state)
     drawn = draw_folds(tasks, max(sizes), folds, episodes, rng)
     scores = score_folds(tasks, drawn, {PRIOR: method}, sizes, rng, n_jobs)

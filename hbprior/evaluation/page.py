@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from hbprior.evaluation.curves import calibration_error
+from hbprior.evaluation.metrics import metrics_in
 from hbprior.evaluation.verdict import verdict
 from hbprior.messages import counted
 from hbprior.model.summary import heading
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     from hbprior.evaluation.evaluate import Evaluation
 
 _LISTED_TASKS = 5
+_MEANINGS = {
+    "log_loss": "Log loss scores the probabilities: 0 is perfect, and 0.69 is a coin toss.",
+    "squared_error": "Squared error is 0 for perfect predictions, and counts large misses most.",
+    "deviance": "Poisson deviance is 0 for perfect predictions, and forgives large counts more.",
+}
 
 
 def write_report(evaluation: "Evaluation", path: str | os.PathLike[str]) -> None:
@@ -23,21 +29,28 @@ def write_report(evaluation: "Evaluation", path: str | os.PathLike[str]) -> None
 
 
 def _curves(evaluation: "Evaluation") -> Section:
-    summary = evaluation.summary()
+    summary, (loss, second, *_) = evaluation.summary(), metrics_in(evaluation.curves)
     return Section(
         "How good the predictions are",
         f"Each of {counted(summary.facts['held_out_tasks'], 'task')} played the new task: a prior "
         "was learned without it, a few of its labels were drawn, and its other rows were "
-        "predicted. Log loss scores the probabilities: 0 is perfect, and 0.69 is a coin toss. "
+        f"predicted. {_MEANINGS[loss]} "
         "Bands are 95% intervals over tasks. The other methods were tuned in hindsight, which "
         "favours them. A p below 0.05 means that the prior's lead is unlikely to be chance.",
-        {f"Learning curves of {each}": evaluation.plot(each) for each in ("log_loss", "error")},
-        {"Log loss": summary.tables["log_loss"]},
+        {f"Learning curves of {each}": evaluation.plot(each) for each in (loss, second)},
+        {heading(loss): summary.tables[loss]},
     )
 
 
 def _calibration(evaluation: "Evaluation") -> Section:
     gaps = calibration_error(evaluation.calibration)
+    if "auc" not in evaluation.curves:
+        return Section(
+            "Whether the predictions are right on average",
+            "Rows are grouped by their prediction. A group near the dotted line has labels that "
+            "average what was predicted, and larger points stand for more rows.",
+            {"Calibration": evaluation.plot("calibration")},
+        )
     return Section(
         "Whether the probabilities can be trusted",
         "Of the rows given 80%, about 80% should come true. Points near the dotted line do, and "
@@ -48,14 +61,15 @@ def _calibration(evaluation: "Evaluation") -> Section:
 
 
 def _tasks(evaluation: "Evaluation") -> Section:
-    changes, sizes = figures.changes_by_task(evaluation.scores), evaluation.scores["n_labels"]
+    loss, *_ = metrics_in(evaluation.scores)
+    changes, sizes = figures.changes_by_task(evaluation.scores, loss), evaluation.scores["n_labels"]
     helped, hurt = changes[changes["change"] < 0], changes[changes["change"] > 0][::-1]
     extremes = {"Helped most": helped, "Hurt most": hurt}
     return Section(
         "Which tasks were helped and hurt",
         f"With {counted(sizes[sizes > 0].min(), 'label')}, the prior helped {len(helped):,} of "
         f"{counted(len(changes), 'task')} and hurt {len(hurt):,}, against fitting each alone.",
-        {"Change in log loss for each task": evaluation.plot("tasks")},
+        {"Change in the loss for each task": evaluation.plot("tasks")},
         {title: table.head(_LISTED_TASKS) for title, table in extremes.items() if len(table)},
     )
 

@@ -5,20 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.baselines import baseline_logits
 from hbprior.evaluation.episodes import Trial
+from hbprior.evaluation.metrics import METRICS, expected_of, metrics, metrics_in
 from hbprior.methods.method import Method, map_tasks
 from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.family import Scores as RowScores
 from hbprior.model.fitted import Labelled
 from hbprior.model.prior import Prior
 from hbprior.model.rows import take
 from hbprior.solve.single import fit
 
-METRICS = ("log_loss", "error", "auc")
 _BINS = 10
 
 
@@ -52,8 +50,9 @@ def score_folds(
 
 def best_settings(scores: pd.DataFrame) -> pd.DataFrame:
     keys = ["model", "n_labels", "setting"]
-    losses = scores.groupby(keys, as_index=False, sort=False)["log_loss"].mean()
-    best = losses.loc[losses.groupby(keys[:2], sort=False)["log_loss"].idxmin(), keys]
+    loss, *_ = metrics_in(scores)
+    losses = scores.groupby(keys, as_index=False, sort=False)[loss].mean()
+    best = losses.loc[losses.groupby(keys[:2], sort=False)[loss].idxmin(), keys]
     return best.merge(scores).drop(columns="setting")
 
 
@@ -70,23 +69,24 @@ def score_priors(
         logits = [prior_logits(prior, tasks, trial, sizes) for trial in trials]
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=0))
         bins.append(_calibration_sums(tasks, trials, sizes, logits).assign(model=name))
-    for name, setting, logits in baseline_logits(tasks, prior.layout, old, trials, sizes):
+    for name, setting, logits in baseline_logits(tasks, prior, old, trials, sizes):
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=setting))
     return Scores(pd.concat(scores), pd.concat(bins))
 
 
 def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]) -> np.ndarray:
-    """Test logits as (episodes, sizes, rows)."""
+    """Test scores as (episodes, sizes, rows), with a last axis of classes if there are many."""
     X, y = tasks.task(trial.task)
     prior = prior.adapt(take(X, trial.pool))
     rows = prior.layout.encode(X)
-    logits = np.empty((len(trial.train), len(sizes), trial.test.shape[1]))
+    weight, n_scores = tasks.weight[tasks.members[trial.task]], tasks.family.n_scores
+    logits = np.empty((len(trial.train), len(sizes), trial.test.shape[1], n_scores))
     for episode, (train, test) in enumerate(zip(trial.train, trial.test, strict=True)):
         test_rows = rows[test]
         for column, size in enumerate(sizes):
-            fitted = fit(prior, Labelled.of(rows[train[:size]], y[train[:size]]))
-            logits[episode, column] = fitted.scores(test_rows)[:, 0]
-    return logits
+            fitted = fit(prior, Labelled(*(part[train[:size]] for part in (rows, y, weight))))
+            logits[episode, column] = fitted.scores(test_rows)
+    return logits if n_scores > 1 else logits[..., 0]
 
 
 def measure(
@@ -94,39 +94,38 @@ def measure(
 ) -> pd.DataFrame:
     """Each task's metrics at each label count, averaged over its episodes."""
     values = [
-        metrics(scores, _test_labels(tasks, trial))
+        metrics(scores, _test_labels(tasks, trial), tasks.family, _test_weights(tasks, trial))
         for trial, scores in zip(trials, logits, strict=True)
     ]
-    table = pd.DataFrame(np.vstack(values), columns=METRICS)
+    table = pd.DataFrame(np.vstack(values), columns=METRICS[tasks.family.outcome])
     names = [tasks.names[trial.task] for trial in trials for _ in sizes]
     return table.assign(task=names, n_labels=list(sizes) * len(trials))
-
-
-def metrics(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Log loss, error and AUC along the last axis, averaged over the first."""
-    margins = (2 * y - 1) * logits
-    log_loss = YES_NO.loss(logits, y).mean(axis=(0, -1))
-    error = np.heaviside(-margins, 0.5).mean(axis=(0, -1))
-    n_yes, n_no = y.sum(axis=-1), (1 - y).sum(axis=-1)
-    wins = (stats.rankdata(logits, axis=-1) * y).sum(axis=-1) - n_yes * (n_yes + 1) / 2
-    ranked = np.count_nonzero(n_yes * n_no) or np.nan  # a test set of one class has no AUC
-    auc = (wins / np.maximum(n_yes * n_no, 1)).sum(axis=0) / ranked
-    return np.stack([log_loss, error, auc], axis=-1)
 
 
 def _test_labels(tasks: Tasks, trial: Trial) -> np.ndarray:
     return tasks.y[tasks.members[trial.task]][trial.test][:, None]
 
 
+def _test_weights(tasks: Tasks, trial: Trial) -> np.ndarray:
+    return tasks.weight[tasks.members[trial.task]][trial.test][:, None]
+
+
 def _calibration_sums(
     tasks: Tasks, trials: Sequence[Trial], sizes: Sequence[int], logits: Sequence[np.ndarray]
 ) -> pd.DataFrame:
-    y = np.concatenate([_test_labels(tasks, trial).ravel() for trial in trials])
+    y, family = (
+        np.concatenate([_test_labels(tasks, trial).ravel() for trial in trials]),
+        tasks.family,
+    )
+    has_classes = family.outcome == "classes"
+    edges = np.arange(1, _BINS) / _BINS
+    edges = edges if has_classes else np.quantile(tasks.y, edges)
+    observed = np.eye(family.n_scores)[y].ravel() if family.n_scores > 1 else y
     parts = []
     for column, size in enumerate(sizes):
-        centres = np.concatenate([each[:, column].reshape(-1, 1) for each in logits])
-        p = tasks.family.expected(RowScores(centres))[:, 1]
-        rows = pd.DataFrame({"predicted": p, "observed": y, "count": 1})
-        sums = rows.groupby(np.minimum(p * _BINS, _BINS - 1).astype(int)).sum()
+        expected = [expected_of(family, each[:, column]) for each in logits]
+        p = np.concatenate([(it[..., 1] if family == YES_NO else it).ravel() for it in expected])
+        rows = pd.DataFrame({"predicted": p, "observed": observed, "count": 1})
+        sums = rows.groupby(edges.searchsorted(p, side="right")).sum()
         parts.append(sums.reset_index(names="bin").assign(n_labels=size))
     return pd.concat(parts)

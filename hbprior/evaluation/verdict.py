@@ -3,31 +3,40 @@
 import numpy as np
 import pandas as pd
 
-from hbprior.evaluation.baselines import ALONE, POOLED, SHRUNK
+from hbprior.evaluation.baselines import ALONE, LINEAR, POOLED, SHRUNK, TREES
+from hbprior.evaluation.metrics import metrics_in
 from hbprior.messages import counted
+from hbprior.model.summary import shown
 
 PRIOR = "prior"
 _SIGNIFICANT = 0.05
 _NOTICEABLE = 0.01
+_WITH_INTERCEPT = {
+    LINEAR: "a pooled linear model plus a task intercept",
+    TREES: "pooled trees plus a task intercept",
+}
 
 
 def verdict(curves: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
     """A headline, then the sentences that support it."""
-    losses = curves[curves["n_labels"] > 0].pivot(
-        index="n_labels", columns="model", values="log_loss"
-    )
-    on_loss = tests[(tests["metric"] == "log_loss") & (tests["n_labels"] > 0)]
+    loss, second, *_ = metrics_in(curves)
+    losses = curves[curves["n_labels"] > 0].pivot(index="n_labels", columns="model", values=loss)
+    on_loss = tests[(tests["metric"] == loss) & (tests["n_labels"] > 0)]
     p_values = on_loss.pivot(index="n_labels", columns="baseline", values="p_value")
     gains = 1 - losses.rdiv(losses[PRIOR], axis=0)[p_values.columns]
     better = (p_values < _SIGNIFICANT) & (gains > _NOTICEABLE)
     worse = (p_values > 1 - _SIGNIFICANT) & (gains < -_NOTICEABLE)
 
     fewest, gain = losses.index[0], gains[ALONE].iloc[0]
-    errors = curves[curves["n_labels"] == fewest].set_index("model")["error"]
+    errors = curves[curves["n_labels"] == fewest].set_index("model")[second]
+    mistakes = (
+        f"it gets {errors[PRIOR]:.0%} of rows wrong against {errors[ALONE]:.0%}"
+        if second == "error"
+        else f"it is off by {shown(errors[PRIOR])} on average against {shown(errors[ALONE])}"
+    )
     evidence = (
-        f"With {counted(fewest, 'label')}, its log loss is {abs(gain):.0%} "
-        f"{'lower' if gain > 0 else 'higher'} than that of the new task alone, and it gets "
-        f"{errors[PRIOR]:.0%} of rows wrong against {errors[ALONE]:.0%}."
+        f"With {counted(fewest, 'label')}, its {loss.replace('_', ' ')} is {abs(gain):.0%} "
+        f"{'lower' if gain > 0 else 'higher'} than that of the new task alone, and {mistakes}."
     )
     if not better[ALONE].any():
         if gain < 0.05:
@@ -46,6 +55,14 @@ def verdict(curves: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
         sentences.append(f"It beats pooling all the old rows with {_sizes(better[POOLED])} labels.")
         if not better[SHRUNK].any():
             sentences.append("Shrinking to the pooled weights, tuned in hindsight, does as well.")
+    for name in (each for each in _WITH_INTERCEPT if each in better):
+        for found, verb in ((better, "beats"), (worse, "loses to")):
+            if found[name].any():
+                sentences.append(
+                    f"With {_sizes(found[name])} labels it {verb} {_WITH_INTERCEPT[name]}."
+                )
+        if not (better[name] | worse[name]).any():
+            sentences.append(f"It ties with {_WITH_INTERCEPT[name]}.")
     return [headline, *sentences]
 
 

@@ -15,11 +15,16 @@ MODEL_NAMES = {
     "alone": "New task alone",
     "pooled": "All old rows pooled",
     "shrunk": "Shrunk to the pooled fit",
+    "pooled + intercept": "Pooled, with a task intercept",
+    "trees + intercept": "Pooled trees, with a task intercept",
     "full Bayes": "Full Bayes",
     "point estimate": "Point estimate",
 }
 _METRIC_NAMES = {
     "log_loss": "Log loss (lower is better)",
+    "squared_error": "Squared error (lower is better)",
+    "deviance": "Poisson deviance (lower is better)",
+    "absolute_error": "Absolute error",
     "error": "Share of rows wrong",
     "auc": "AUC (higher is better)",
 }
@@ -34,7 +39,7 @@ def learning_curves(curves: pd.DataFrame, metric: str, *, ax: Axes | None = None
     places = np.log2(np.maximum(sizes, sizes[sizes > 0][0] / 2))
     for number, (model, line) in enumerate(curves.groupby("model", sort=False)):
         x, colour = places[sizes.searchsorted(line["n_labels"])], COLOURS[number % len(COLOURS)]
-        look = {"color": colour, "marker": "os^Dv"[number % 5], "zorder": 9 - number}
+        look = {"color": colour, "marker": "os^DvP"[number % 6], "zorder": 9 - number}
         ax.plot(x, line[metric], ms=4, label=MODEL_NAMES.get(model, model), **look)  # type: ignore[arg-type]
         ax.fill_between(x, line[f"{metric}_low"], line[f"{metric}_high"], fc=colour, alpha=0.13)
     ax.set_xticks(places, sizes)
@@ -46,35 +51,37 @@ def learning_curves(curves: pd.DataFrame, metric: str, *, ax: Axes | None = None
     return figure
 
 
-def calibration(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+def calibration(table: pd.DataFrame, *, has_classes: bool = True, ax: Axes | None = None) -> Figure:
     figure, ax = canvas(ax)
     sizes = np.sort(table["n_labels"][table["n_labels"] > 0].unique())
-    ax.plot([0, 1], [0, 1], color=GREY, lw=1, ls=":", label="Perfect")
+    ends = [0, 1] if has_classes else [table["predicted"].min(), table["predicted"].max()]
+    ax.plot(ends, ends, color=GREY, lw=1, ls=":", label="Perfect")
     for size, colour in zip(dict.fromkeys(sizes[[0, -1]]), COLOURS, strict=False):
         bins = table[table["n_labels"] == size]
         areas = 8 + 120 * bins["count"] / bins["count"].max()
         ax.plot(bins["predicted"], bins["observed"], color=colour, label=counted(size, "label"))
         ax.scatter(bins["predicted"], bins["observed"], areas, color=colour, alpha=0.7)
-    ax.set(xlabel="Predicted probability", ylabel="How often it came true")
+    if has_classes:
+        ax.set(xlabel="Predicted probability", ylabel="How often it came true")
+    else:
+        ax.set(xlabel="Mean prediction", ylabel="Mean label")
     ax.legend(frameon=False, fontsize=9)
     return figure
 
 
-def changes_by_task(scores: pd.DataFrame) -> pd.DataFrame:
-    """Each task's log loss with the prior and alone at the fewest labels, most helped first."""
+def changes_by_task(scores: pd.DataFrame, loss: str) -> pd.DataFrame:
+    """Each task's loss with the prior and alone at the fewest labels, most helped first."""
     fewest = scores["n_labels"][scores["n_labels"] > 0].min()
-    losses = scores[scores["n_labels"] == fewest].pivot(
-        index="task", columns="model", values="log_loss"
-    )
+    losses = scores[scores["n_labels"] == fewest].pivot(index="task", columns="model", values=loss)
     changes = losses[["alone", "prior"]].assign(change=losses["prior"] - losses["alone"])
     return changes.sort_values("change").rename_axis(columns=None).reset_index()
 
 
-def task_changes(scores: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
-    changes = changes_by_task(scores)
+def task_changes(scores: pd.DataFrame, loss: str, *, ax: Axes | None = None) -> Figure:
+    changes = changes_by_task(scores, loss)
     named = len(changes) <= _MOST_NAMED
     figure, ax = canvas(ax, 6.4, 1.4 + 0.22 * len(changes) if named else 3.7)
-    label = "Change in log loss from the prior (below zero, it helped)"
+    label = f"Change in {loss.replace('_', ' ')} from the prior (below zero, it helped)"
     if named:
         ax.barh(
             range(len(changes)), changes["change"], color=np.where(changes["change"] < 0, BLUE, RED)
@@ -92,7 +99,9 @@ def task_changes(scores: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     return figure
 
 
-def prior_picture(tables: Mapping[str, pd.DataFrame], *, ax: Axes | None = None) -> Figure:
+def prior_picture(
+    tables: Mapping[str, pd.DataFrame], score: str = "log odds", *, ax: Axes | None = None
+) -> Figure:
     """Correlations between weights if the prior learned those, and otherwise its effects."""
     if "_correlations" in tables:
         return correlations(tables["_correlations"], ax=ax)
@@ -105,9 +114,10 @@ def prior_picture(tables: Mapping[str, pd.DataFrame], *, ax: Axes | None = None)
         if len(rows := np.flatnonzero(effects["pattern"] == pattern)):
             mean, spread = effects["mean"].iloc[rows], effects["spread"].iloc[rows]
             ax.errorbar(mean, rows, xerr=1.645 * spread, fmt="o", ms=4, color=colour, label=label)
-    name_rows(ax, effects["feature"])
+    toward = " → " + effects["toward"].astype("str") if "toward" in effects else ""
+    name_rows(ax, effects["feature"] + toward)
     ax.axvline(0, color=GREY, lw=1, ls=":")
-    ax.set_xlabel("Effect on the log odds, and the range for 90% of tasks")
+    ax.set_xlabel(f"Effect on the {score}, and the range for 90% of tasks")
     legend_above(ax)
     return figure
 

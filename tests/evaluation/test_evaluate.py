@@ -9,7 +9,7 @@ import hbprior
 from hbprior import InputError
 from hbprior.data.tasks import gather_tasks
 from hbprior.evaluation.episodes import draw_folds
-from hbprior.evaluation.scoring import metrics
+from hbprior.evaluation.metrics import metrics
 from tests import simulated
 
 
@@ -65,7 +65,8 @@ def test_the_verdict_when_it_helps(result):
     assert (
         result.verdict.startswith("The prior helps.") and "2 labels with it match" in result.verdict
     )
-    assert set(result.curves["model"]) == {"prior", "alone", "pooled", "shrunk"}
+    pooled = {"pooled", "shrunk", "pooled + intercept", "trees + intercept"}
+    assert set(result.curves["model"]) == {"prior", "alone", *pooled}
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["verdict"] == result.verdict
 
 
