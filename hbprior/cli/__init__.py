@@ -31,7 +31,7 @@ def _program(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Learn a prior from old classification tasks, and fit a new one from a few labels."""
+    """Learn a prior from old tasks, and fit a new one from a few labels."""
 
 
 for command in (

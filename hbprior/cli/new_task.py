@@ -8,7 +8,17 @@ from typer import Argument, Option
 
 import hbprior
 from hbprior.cli import options
-from hbprior.cli.options import CsvOutput, Json, Label, ModelFile, RowsFile, Seed, Text, flags
+from hbprior.cli.options import (
+    CsvOutput,
+    Json,
+    Label,
+    ModelFile,
+    RowsFile,
+    Seed,
+    Text,
+    Weight,
+    flags,
+)
 from hbprior.cli.outputs import check_output, keep_answers, keep_labels, write_table
 from hbprior.cli.terminal import say, show
 from hbprior.messages import InputError, counted, track
@@ -45,6 +55,7 @@ def fit(
     classes: Annotated[
         list[str] | None, Option(help="Every class, if the labels may lack one. Repeatable.")
     ] = None,
+    weight: Weight = None,
     file_format: Any,
 ) -> None:
     """Adapt a prior to a new task's rows, and fit on those that have a label."""
@@ -52,6 +63,7 @@ def fit(
 
     from hbprior.data.slips import means_nothing
     from hbprior.files.cells import identifiers
+    from hbprior.files.labels import weights_in
     from hbprior.files.reading import rows_by_line
 
     check_output(output, [*new, prior])
@@ -62,7 +74,9 @@ def fit(
         options.column_names(classes) if len(classes or ()) < 2 else classes, dtype="str"
     )
     named = list(identifiers(typed, learned.schema.class_of, gaps=[""]).dropna())
-    X, y, cells = rows_by_line(new, learned, label, text, named, file_format)
+    X, y, cells = rows_by_line(new, learned, label, text, named, file_format, labelled=True)
+    weights = weights_in(cells, weight, y.index, file_format)
+    X = X.drop(columns=weights.name, errors="ignore") if weights is not None else X
     if len(named) == 1 and means_nothing(named[0]):  # named only so as not to be read as a gap
         named = list({*named, *y.dropna()})
     if y.isna().all():
@@ -70,7 +84,14 @@ def fit(
             f"No row has a label in a column {y.name!r}. Fill some in (`hbprior suggest` picks "
             "which), or name the column with --label."
         )
-    model = hbprior.PriorClassifier(learned.adapt(X), classes=named or None).fit(X, y)
+    if learned.family.outcome == "classes":
+        model: Any = hbprior.PriorClassifier(learned.adapt(X), classes=named or None)
+    elif named:
+        raise InputError(f"The prior's label is a {learned.family.outcome}. Leave --classes out.")
+    else:
+        model = hbprior.PriorRegressor(learned.adapt(X))
+    used = y.notna().to_numpy()
+    model.fit(X[used], y[used], None if weights is None else weights[used])
     keep_labels(output, str(y.name))
     model.save(output)
     say(f"Wrote {output}: {counted(y.count(), 'label')} among {counted(len(cells), 'row')}.")
@@ -82,16 +103,15 @@ def predict(
     model: ModelFile,
     rows: RowsFile,
     output: CsvOutput = None,
-    explain: Annotated[
-        bool, Option("--explain", help="Add what drove each prediction, in log odds.")
-    ] = False,
+    explain: Annotated[bool, Option("--explain", help="Add what drove each prediction.")] = False,
     text: Text = None,
     label: Label = None,
     file_format: Any,
 ) -> None:
-    """Write the rows as CSV, with a prediction and each class's probability."""
+    """Write the rows as CSV, with a prediction and each class's probability or a 90% interval."""
     import pandas as pd
 
+    from hbprior.files.reading import rows_by_line
     from hbprior.model.fitted import Fitted
 
     check_output(output, [model, rows])
@@ -100,10 +120,7 @@ def predict(
         raise InputError(
             "--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`."
         )
-    X, y, cells = hbprior.read_rows(
-        rows, model=loaded, text=text, label=label, file_format=file_format
-    )
-
+    X, y, cells = rows_by_line([rows], loaded, label, text, (), file_format, labelled=False)
     fitted = loaded if isinstance(loaded, Fitted) else Fitted.from_old_tasks_alone(loaded)
 
     def parts() -> Iterator[pd.DataFrame]:
@@ -122,13 +139,20 @@ def predict(
 
 
 def _predictions(fitted: Any, X: Any, with_reasons: bool) -> "pd.DataFrame":
+    import numpy as np
     import pandas as pd
 
     from hbprior.model.explain import explain, in_words
 
-    p, classes = fitted.apply(fitted.expected, X), fitted.classes
-    table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
-    table.insert(0, "prediction", classes[p.argmax(axis=1)])
+    if fitted.family.outcome == "classes":
+        p, classes = fitted.apply(fitted.expected, X), fitted.classes
+        table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
+        table.insert(0, "prediction", classes[p.argmax(axis=1)])
+    else:
+        both = fitted.apply(
+            lambda rows: np.c_[fitted.expected(rows), fitted.interval(rows, 0.9)], X
+        )
+        table = pd.DataFrame(both, columns=["prediction", "low", "high"])
     if not with_reasons:
         return table
     return table.join(in_words(explain(fitted, X, _REASONS), table["prediction"].to_numpy()))

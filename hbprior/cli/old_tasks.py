@@ -8,7 +8,7 @@ from typer import Option
 
 import hbprior
 from hbprior.cli import options
-from hbprior.cli.options import Jobs, Json, Label, Old, Seed, Text, column_names, flags
+from hbprior.cli.options import Jobs, Json, Label, Old, Seed, Text, Weight, column_names, flags
 from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.cli.terminal import say, show
 from hbprior.messages import InputError
@@ -22,22 +22,34 @@ class Input(NamedTuple):
 
     sources: list[str]
     columns: dict[str, Any]
+    file_format: Any
     positive: list[str]
     labels: str
     seed: int
+    outcome: str
+    offset: str | None
+    weight: str | None
 
     def read(self) -> dict[str, Any]:
         """The arguments that `learn_prior`, `evaluate` and `sample` have in common."""
-        from hbprior.files.reading import tasks_by_line
+        from hbprior.files.reading import Roles, tasks_by_line
 
-        X, y, task = tasks_by_line(self.sources, **self.columns)
+        numbers = [name for name in (self.offset, self.weight) if name]
+        is_graded = self.outcome == "auto" and (self.positive or self.labels == "own")
+        outcome = "classes" if is_graded else self.outcome
+        roles = Roles(**self.columns, numbers=numbers, outcome=outcome, graded=False)
+        X, y, task = tasks_by_line(self.sources, roles, self.file_format)
+        if numbers and X.ndim == 1:
+            raise InputError("--offset and --weight are for tables. Leave them out.")
         values = list(y.dropna().unique())
         positive = [
             value
             for typed in matching(self.positive, values)
             for value in ([typed] if typed in values else matching(column_names([typed]), values))
         ]
-        relation = {"labels": self.labels, "positive": positive or None}
+        relation = {"labels": self.labels, "positive": positive or None, "offset": self.offset}
+        relation["outcome"] = "number" if y.dtype == float and outcome == "auto" else self.outcome
+        relation["sample_weight"] = X.pop(self.weight) if self.weight else None
         return {"X": X, "y": y, "task": task, "random_state": self.seed, **relation}
 
 
@@ -64,13 +76,25 @@ def old_input(
     labels: Annotated[
         str, Option(help="'shared' if the labels mean the same in every task, 'own' if not.")
     ] = "auto",
+    outcome: Annotated[
+        str,
+        Option(
+            help="What a label is: classes, number or count. [default: by the labels]",
+            show_default=False,
+        ),
+    ] = "auto",
+    offset: Annotated[
+        str | None,
+        Option(metavar="COL", help="A column to add to the score, such as a log exposure."),
+    ] = None,
+    weight: Weight = None,
     seed: Seed = 0,
     file_format: Any,
 ) -> Input:
     lists = {"ignore": ignore, "features": features, "categories": category}
-    columns = {"task": task, "label": label, "text": text, "file_format": file_format}
+    columns: dict[str, Any] = {"task": task, "label": label, "text": text}
     columns |= {name: column_names(given) for name, given in lists.items()}
-    return Input(old, columns, positive or [], labels, seed)
+    return Input(old, columns, file_format, positive or [], labels, seed, outcome, offset, weight)
 
 
 class Choice(NamedTuple):
@@ -88,8 +112,9 @@ class Choice(NamedTuple):
             return self.name
         method: Any = method_named(self.name, as_features(X))
         for setting in self.settings.keys() - {field.name for field in dataclasses.fields(method)}:
+            flag = "no-trees" if setting == "trees" else setting.replace("_", "-")
             raise InputError(
-                f"The method {method.name!r} has no use for --{setting.replace('_', '-')}. Leave "
+                f"The method {method.name!r} has no use for --{flag}. Leave "
                 "that flag out, or choose another --method."
             )
         return method(**self.settings)
@@ -108,12 +133,16 @@ def method_choice(
     keep_tasks: Annotated[
         bool, Option("--keep-tasks", help="For empirical-bayes: keep each task's name and weights.")
     ] = False,
+    no_trees: Annotated[
+        bool, Option("--no-trees", help="For empirical-bayes: keep the model linear.")
+    ] = False,
 ) -> Choice:
     from hbprior.files.reading import read_documents
 
     documents = list(read_documents(background)) if background else None
     settings = {"encoder": encoder, "background": documents, "keep_tasks": keep_tasks}
-    return Choice(method, {name: value for name, value in settings.items() if value}, background)
+    given = {name: value for name, value in settings.items() if value}
+    return Choice(method, given | ({"trees": False} if no_trees else {}), background)
 
 
 @flags(source=old_input, choice=method_choice)

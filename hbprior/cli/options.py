@@ -23,6 +23,9 @@ CsvOutput = Annotated[
 ]
 Text = Annotated[str | None, Option(metavar="COL", help="The column of documents, used alone.")]
 Label = Annotated[str | None, Option(metavar="COL", help="The column of labels.")]
+Weight = Annotated[
+    str | None, Option(metavar="COL", help="A column of how many rows each row counts as.")
+]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 Jobs = Annotated[int | None, Option(min=1, help="How many workers share the work.")]

@@ -33,7 +33,7 @@ class _Numbers(NamedTuple):
     @classmethod
     def of(cls, sheet: Sheet, name: str) -> "_Numbers":
         stored = sheet.numbers.get(name, pd.Series(np.nan, sheet.cells.index))
-        codes, found = pd.factorize(sheet.cells[name].mask(stored.notna(), ""))
+        codes, found = pd.factorize(sheet.cells[name].mask(stored.notna().to_numpy(), ""))
         typed = pd.Series(found, dtype="str").str.strip()
         text, odd = typed.copy(), ~typed.str.fullmatch(_PLAIN) & (typed != "")
         text[odd] = typed[odd].str.normalize("NFKC").str.casefold()
@@ -74,6 +74,14 @@ def feature_columns(
         for name, cells in sheet.cells.items()
     }
     return pd.DataFrame(columns, index=sheet.cells.index)
+
+
+def numbers_in(sheet: Sheet, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """A column under its likelier decimal mark, with NaN where it has no number; and its words."""
+    column = _Numbers.of(sheet, name)
+    mark = min(".,", key=lambda mark: column.unreadable(mark).sum())
+    read = np.where(np.isnan(column.stored), column.readings[mark][column.codes], column.stored)
+    return read, column.unreadable(".", ",")[column.codes]
 
 
 def categories(cells: pd.Series) -> pd.Series:

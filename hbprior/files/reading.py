@@ -1,18 +1,21 @@
 """From files to the X, y and task that the rest of hbprior takes."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hbprior.data.slips import means_nothing, places
+from hbprior.data.outcomes import AUTO, NUMERIC, check_outcome
 from hbprior.files.cells import identifiers, tidied
 from hbprior.files.folders import separate_tables
 from hbprior.files.header import Expected
 from hbprior.files.joining import check_shared, each_once, joined, joined_features, require, respelt
+from hbprior.files.labels import check_gaps, holds_numbers, numeric_column
 from hbprior.files.opening import open_sheet
 from hbprior.files.sheet import FileFormat, Sheet, Source
+from hbprior.files.stray_rows import blanked, stray_lines, without
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.spelling import name_key
 from hbprior.terms.table import Table
@@ -34,6 +37,21 @@ class Rows(NamedTuple):
     cells: pd.DataFrame
 
 
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """What each column of the old tasks is for. With `graded`, a few fractions are classes."""
+
+    task: str | None = None
+    label: str = "label"
+    text: str | None = None
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    numbers: Sequence[str] = ()
+    outcome: str = AUTO
+    graded: bool = True
+
+
 def read_tasks(
     *sources: Source,
     task: str | None = None,
@@ -42,6 +60,7 @@ def read_tasks(
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
     categories: Sequence[str] = (),
+    outcome: str = AUTO,
     file_format: FileFormat = _DEFAULT_FORMAT,
 ) -> OldTasks:
     """Read old tasks from files, folders or standard input ("-").
@@ -52,47 +71,51 @@ def read_tasks(
         text: The column of documents, to be used alone.
         features, ignore: Columns to keep, or to leave out.
         categories: Columns to use as categories even if they hold numbers.
+        outcome: As in `learn_prior`. "auto" reads labels as numbers if they are many fractions.
     """
-    X, y, tasks = tasks_by_line(
-        sources, task, label, text, features, ignore, categories, file_format
-    )
+    lists: Any = {"features": features, "ignore": ignore, "categories": categories}
+    roles = Roles(task=task, label=label, text=text, outcome=outcome, **lists)
+    X, y, tasks = tasks_by_line(sources, roles, file_format)
     return OldTasks(X, y.reset_index(drop=True), tasks)
 
 
-def tasks_by_line(
-    sources: Sequence[Source],
-    task: str | None,
-    label: str,
-    text: str | None,
-    features: Sequence[str],
-    ignore: Sequence[str],
-    categories: Sequence[str],
-    file_format: FileFormat,
-) -> OldTasks:
+def tasks_by_line(sources: Sequence[Source], roles: Roles, file_format: FileFormat) -> OldTasks:
     """`read_tasks`, with y indexed by file and line so that messages can name them."""
+    check_outcome(roles.outcome)
+    task, label, text, features, ignore, categories, numbers, *_ = astuple(roles)
     task_column = task or "task"
     files = (file for source in sources for file in _tables_in(source))
-    named = [label, task_column, *filter(None, [text]), *features, *ignore, *categories]
+    named = [label, task_column, *filter(None, [text]), *features, *ignore, *categories, *numbers]
     sheets: list[Sheet] = []
     for source in each_once(files):
         expected = [*named, *(sheets[0].cells if sheets else ())]
         sheet = open_sheet(source, Expected.of(expected, documents=text is not None), file_format)
         sheets.append(respelt(sheet, expected))
-        require(sheets[-1], [label], "--label")
+        require(sheet := sheets[-1], [label], "--label")
+        if text is None and "text" not in map(name_key, sheet.cells):
+            sheets[-1] = without(sheet, stray_lines(sheet, label, task_column))
     whole = joined(sheets)
     for flag, names in {"task": [task], "text": [text], "features": features}.items():
         require(whole, names, f"--{flag}")
     require(whole, ignore, "--ignore")
     require(whole, categories, "--category")
+    require(whole, numbers, "--offset or --weight")
     if len({label, task_column, text}) < 3:
         raise InputError("The task, label and text must be different columns. Name one for each.")
 
-    y, tasks = identifiers(whole.cells[label]), _tasks(sheets, task_column)
-    _check_gaps(y, whole.cells[label], "rename it")
+    tasks = _tasks(sheets, task_column)
+    is_table = text is None and "text" not in map(name_key, whole.cells)
+    if (is_table or roles.outcome != AUTO) and holds_numbers(
+        sheets, label, roles.outcome, tasks, roles.graded
+    ):
+        y = numeric_column(sheets, label, whole.cells.index, file_format)
+    else:
+        check_gaps(y := identifiers(whole.cells[label]), whole.cells[label], "rename it")
     kept = [
         name
         for name in whole.cells
-        if name not in (label, task_column, *ignore) and (not features or name in features)
+        if name not in (label, task_column, *ignore)
+        and (not features or name in (*features, *numbers))
     ]
     if text is None and [name_key(name) for name in kept if name != "file"] == ["text"]:
         text = next(name for name in kept if name != "file")
@@ -101,8 +124,8 @@ def tasks_by_line(
         return OldTasks(_documents(whole, text, kept), y, tasks)
     if not kept:
         raise InputError(f"{whole.name} has no column left to use as a feature. Keep at least one.")
-    unknown = [name for name in kept if name not in categories]
-    X = joined_features(sheets, kept, (), unknown, file_format)
+    unknown = [name for name in kept if name not in (*categories, *numbers)]
+    X = joined_features(sheets, kept, numbers, unknown, file_format)
     return OldTasks(X.astype({name: "category" for name in categories if name in X}), y, tasks)
 
 
@@ -114,12 +137,12 @@ def read_rows(
     classes: Collection[Any] = (),
     file_format: FileFormat = _DEFAULT_FORMAT,
 ) -> Rows:
-    """Read a new task's rows for `model`, a Prior or a fitted classifier.
+    """Read a new task's rows for `model`, a Prior or a fitted model.
 
     The model remembers its columns' names and types; `label` and `text` override the names.
     Labels are matched by their text to the model's classes, or to `classes`.
     """
-    X, y, cells = rows_by_line(sources, model, label, text, classes, file_format)
+    X, y, cells = rows_by_line(sources, model, label, text, classes, file_format, labelled=True)
     return Rows(X, y.reset_index(drop=True), cells)
 
 
@@ -130,8 +153,12 @@ def rows_by_line(
     text: str | None,
     classes: Collection[Any],
     file_format: FileFormat,
+    labelled: bool,
 ) -> Rows:
-    """`read_rows`, with y indexed by file and line so that messages can name them."""
+    """`read_rows`, with y indexed by file and line so that messages can name them.
+
+    Unless `labelled`, the labels will not be used, and so are not checked.
+    """
     fitted = model.as_fitted() if hasattr(model, "as_fitted") else None
     prior = fitted.prior if fitted else model
     schema, own = prior.schema, (fitted or prior).schema
@@ -151,6 +178,13 @@ def rows_by_line(
     require(whole, [label], "--label")
     label_column = _first_present(label_names, whole)
     others = [name for name in whole.cells if name not in (label_column, schema.task_column)]
+    if table and labelled:
+        sheets = [
+            blanked(
+                it, stray_lines(it, label_column, schema.task_column), label_column, table.numbers
+            )
+            for it in sheets
+        ]
 
     if table is None:
         only_one = text is None and len(others) == 1
@@ -165,10 +199,19 @@ def rows_by_line(
     check_shared(sheets, others)
 
     known = [*schema.class_of, *classes, *own.classes]
-    labels = whole.cells.get(label_column, pd.Series("", whole.cells.index, "str", label_column))
-    y = identifiers(labels, known)
-    _check_gaps(y, labels, "list it in --classes")
-    if (n_tasks := whole.cells.filter([schema.task_column])[y.notna()].nunique().sum()) > 1:
+    labels = joined(sheets).cells.get(
+        label_column, pd.Series("", whole.cells.index, "str", label_column)
+    )
+    if not labelled:
+        y = labels.mask(labels.str.strip() == "")
+    elif prior.family.outcome in NUMERIC:
+        y = numeric_column(sheets, label_column, labels.index, file_format)
+    else:
+        check_gaps(y := identifiers(labels, known), labels, "list it in --classes")
+    if (
+        labelled
+        and (n_tasks := whole.cells.filter([schema.task_column])[y.notna()].nunique().sum()) > 1
+    ):
         logger.info("The labelled rows name %s, but are treated as one.", counted(n_tasks, "task"))
     return Rows(X, y, (whole if len(typed) > 1 else typed[0]).cells.reset_index(drop=True))
 
@@ -193,15 +236,6 @@ def _candidates(given: str | None, *remembered: str | None) -> list[str]:
 
 def _first_present(names: Sequence[str], sheet: Sheet) -> str:
     return next((name for name in names if name in sheet.cells), names[0])
-
-
-def _check_gaps(y: pd.Series, typed: pd.Series, remedy: str) -> None:
-    gaps = typed[y.isna().to_numpy()]
-    for word in filter(means_nothing, gaps.unique()):
-        warn(
-            f"The label {word!r}, at {places(gaps.index[gaps == word])}, is read as no label. If "
-            f"it is a class, {remedy}."
-        )
 
 
 def _named_by_position(sheet: Sheet, inputs: Sequence[str], expected: Sequence[str]) -> Sheet:

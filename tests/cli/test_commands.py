@@ -1,27 +1,14 @@
-import io
 import json
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import hbprior
-from hbprior.cli import app
 from tests import simulated
-
-
-def run(line, status=0, **options):
-    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False, **options)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def table(result):
-    return pd.read_csv(io.StringIO(result.stdout))
+from tests.cli.running import run, table
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +39,7 @@ def test_json_for_scripts():
     found = json.loads(
         run("evaluate old.csv --json --method ensemble --size 2 --folds 2 --episodes 21").stdout
     )
-    assert found["method"] == "ensemble" and len(found["curves"]) == 8
+    assert found["method"] == "ensemble" and len(found["curves"]) == 12
 
 
 def test_column_names_and_graded_labels_are_remembered():

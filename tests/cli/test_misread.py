@@ -8,7 +8,7 @@ import pytest
 
 import hbprior
 from tests import simulated
-from tests.cli.test_commands import run, table
+from tests.cli.running import run, table
 
 
 @pytest.fixture(autouse=True)

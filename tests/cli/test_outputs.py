@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tests import simulated
-from tests.cli.test_commands import run
+from tests.cli.running import run
 
 ASK = "suggest english docs.csv -n 4 -o ask.csv"
 

@@ -6,7 +6,7 @@ import shlex
 import pandas as pd
 import pytest
 
-from tests.cli.test_commands import run, table
+from tests.cli.running import run, table
 
 GRADED = "--positive 1,2,3,4"
 AS_SAVED = {
