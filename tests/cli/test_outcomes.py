@@ -30,10 +30,12 @@ def test_the_commands_give_what_the_library_does(outcome):
     run("fit new.csv --prior prior.hbp -o model.hbp")
     found = table(run("predict model.hbp new.csv --explain"))
     model = estimator(learn(data, outcome=outcome, method="ensemble")).fit(X[:6], y[:6])
-    assert found["prediction"].tolist() == pytest.approx(model.predict(X[:40]).tolist(), rel=1e-5)
-    if outcome != "classes":
-        expected = model.predict_interval(X[:40])
-        assert found[["low", "high"]].to_numpy() == pytest.approx(expected, rel=1e-5)
+    if outcome == "classes":
+        columns, expected = ["p_cake", "p_tea", "p_water"], model.predict_proba(X)
+    else:
+        columns = ["prediction", "low", "high"]
+        expected = np.c_[model.predict(X), model.predict_interval(X)]
+    assert found[columns].to_numpy() == pytest.approx(expected[:40], rel=1e-5)
     assert found["explanation"].str.contains("price").any()
     assert "price" in run("inspect model.hbp").stdout
     assert len(table(run("suggest model.hbp new.csv -n 3"))) == 3

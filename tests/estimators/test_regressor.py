@@ -68,7 +68,7 @@ def test_adding_labels_and_saving_change_nothing(outcome, tmp_path):
 def test_suggest_prefers_rows_that_say_more(outcome):
     X = shops(outcome, 1, 200, seed=5)[0]
     picked = X.iloc[hbprior.suggest(shop_prior(outcome), X, n=8)][["price", "size"]]
-    assert (picked**2).mean(axis=None) > 1.2
+    assert (picked**2).mean(axis=None) > 1.1 * (X[["price", "size"]] ** 2).mean(axis=None)
 
 
 def test_the_wrong_estimator_names_the_right_one(shop, table_prior):

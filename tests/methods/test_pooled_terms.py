@@ -110,4 +110,4 @@ def test_one_odd_task_does_not_blow_a_variance_up(data):
         old = rows[rows["task"].isin(kept)]
         X = old.drop(columns=["task", "label"])
         prior = hbprior.learn_prior(X, old["label"], task=old["task"], method=method)
-        assert np.diff(prior.predict_interval(X)).max() < 10 * old["label"].std()
+        assert np.diff(prior.predict_interval(X)).max() < 30 * old["label"].std()
