@@ -56,7 +56,7 @@ def boost(inputs: np.ndarray, leftover: Leftover, rng: np.random.Generator) -> l
     edges = [*map(_edges, inputs.T)]
     bins = np.column_stack([it.searchsorted(own) for it, own in zip(edges, inputs.T, strict=True)])
     is_small = len(inputs) <= FEW_ROWS
-    rate, unit = 0.1 if is_small else 0.2, float(leftover.derivatives(0)[1].mean() ** -0.5)
+    rate, unit = 0.1 if is_small else 0.3, float(leftover.derivatives(0)[1].mean() ** -0.5)
     settings = _SETTINGS | {
         "learning_rate": rate,
         "num_class": leftover.scores.shape[1],

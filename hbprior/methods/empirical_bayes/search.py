@@ -85,7 +85,8 @@ def best_estimate(
 
 def climb(evidence: Evidence, estimate: Estimate[Form], roughly: bool = False) -> Estimate[Form]:
     """Step until two steps in a row change the log evidence by a negligible amount."""
-    negligible, calm = (0.02 + 4e-4 * evidence.n_tasks) * (5 if roughly else 1), 0
+    negligible = max(0.02 + 4e-4 * evidence.n_tasks, 5e-5 * len(evidence.positions))
+    negligible, calm = negligible * (5 if roughly else 1), 0
     for count in range(1, _MOST_STEPS + 1):
         before = estimate.statistics.log_evidence
         estimate = _step(evidence, estimate.shares, estimate.means, estimate.form, estimate.family)
