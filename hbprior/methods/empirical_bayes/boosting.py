@@ -29,6 +29,12 @@ _SETTINGS = {
     "force_col_wise": True,
     "verbosity": -1,
 }
+# Random thresholds suit smooth curves, and chosen ones suit steps.
+_SHAPES: tuple[dict[str, Any], ...] = (
+    {"num_leaves": MOST_LEAVES},
+    {"num_leaves": 4},
+    {"num_leaves": MOST_LEAVES, "extra_trees": True},
+)
 
 
 class _Boosted(NamedTuple):
@@ -67,10 +73,8 @@ def boost(inputs: np.ndarray, leftover: Leftover, rng: np.random.Generator) -> l
     }
     data = lightgbm.Dataset(bins.astype(np.float32), params=settings)
     found = []
-    for leaves in (4, MOST_LEAVES) if is_small else (MOST_LEAVES,):
-        boosters = [
-            lightgbm.Booster(settings | {"num_leaves": leaves}, data) for _ in range(n_folds)
-        ]
+    for shape in _SHAPES if is_small else _SHAPES[:1]:
+        boosters = [lightgbm.Booster(settings | shape, data) for _ in range(n_folds)]
         found.append(_in_step(boosters, leftover, unit, rate))
     best = min(found, key=lambda each: each.loss)
     if not best.rounds:
