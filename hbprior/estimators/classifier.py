@@ -5,15 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from hbprior.data.classes import MOST_CLASSES
 from hbprior.data.labels import distinct
 from hbprior.data.slips import check_classes, check_repeats, row_names
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
+from hbprior.estimators.predictor import ClassPredictor
 from hbprior.estimators.prior import Prior
 from hbprior.messages import InputError, listing
+from hbprior.model import prior as parts
 from hbprior.model.belief import Ridge
 from hbprior.model.families.classes import family_of
 from hbprior.model.families.yes_no import YES_NO
@@ -23,7 +24,7 @@ from hbprior.model.rows import Features
 from hbprior.terms.table_layout import plain_layout
 
 
-class PriorClassifier(ClassifierMixin, PriorEstimator):
+class PriorClassifier(ClassPredictor, PriorEstimator):
     """Logistic regression under a learned prior, for a task with few labels.
 
     Args:
@@ -63,7 +64,7 @@ class PriorClassifier(ClassifierMixin, PriorEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         prior, accepted, labels, weight = self._prior_and_rows(X, y, sample_weight)
         check_labels(prior, classes, accepted, labels, row_names(y, len(labels)))
-        classes = _choose_classes(prior, classes, labels)
+        classes = choose_classes(prior, classes, labels)
         codes = class_codes(prior, classes, labels)
         schema = with_column_names(replace(prior.schema, classes=tuple(classes)), X, y)
         return self._start(
@@ -87,30 +88,18 @@ class PriorClassifier(ClassifierMixin, PriorEstimator):
         model._take(fitted)
         return model
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        fit, X = self._ready(X)
-        return fit.apply(fit.expected, X)
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The log odds of `classes_[1]`; with more classes, a score for each."""
-        fit, X = self._ready(X)
-        logits = fit.apply(fit.scores, X)
-        return logits[:, 0] if logits.shape[1] == 1 else logits
-
-
-def check_labels(prior: Prior, classes: Any, X: Features, y: np.ndarray, rows: pd.Index) -> None:
+def check_labels(
+    prior: parts.Prior, classes: Any, X: Features, y: np.ndarray, rows: pd.Index, task: Any = 0
+) -> None:
     codes, values = distinct(y, "y")
     check_classes(
         codes, values, rows, [*prior.schema.class_of, *(() if classes is None else classes)]
     )
-    check_repeats(X, codes, values, rows)
+    check_repeats(X, codes, values, rows, task)
 
 
-def _choose_classes(prior: Prior, given: Any, y: np.ndarray) -> list[Any]:
+def choose_classes(prior: Prior, given: Any, y: np.ndarray) -> list[Any]:
     if given is not None:
         classes = distinct(np.array(list(given), dtype=object), "classes")[1]
     else:
@@ -141,7 +130,7 @@ def _choose_classes(prior: Prior, given: Any, y: np.ndarray) -> list[Any]:
     return classes
 
 
-def class_codes(prior: Prior, classes: list[Any], y: np.ndarray) -> np.ndarray:
+def class_codes(prior: parts.Prior, classes: list[Any], y: np.ndarray) -> np.ndarray:
     """Each label's position among the classes, or -1 where there is none."""
     codes, values = distinct(y, "y")
     position = {name: index for index, name in enumerate(classes)}

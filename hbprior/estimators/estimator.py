@@ -1,6 +1,5 @@
 """What the scikit-learn estimators share: fitting under a prior, and reading the fit."""
 
-import os
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -8,13 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from hbprior.data.labels import as_column, as_weights
 from hbprior.estimators.gaussian_prior import STATED
+from hbprior.estimators.predictor import Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.messages import InputError, warn
 from hbprior.model import describe
@@ -24,11 +24,10 @@ from hbprior.model.fitted import Fitted, Given, Labelled
 from hbprior.model.prior import Schema
 from hbprior.model.rows import Features
 from hbprior.model.summary import Summary
-from hbprior.store import saving
 from hbprior.terms.inputs import as_pandas, named_by_position, was_converted
 
 
-class PriorEstimator(BaseEstimator, ABC):
+class PriorEstimator(Predictor, ABC):
     prior: Prior | None
     _fitted: Fitted
 
@@ -45,11 +44,9 @@ class PriorEstimator(BaseEstimator, ABC):
         if self.prior is None:
             X, y = self._validated(as_pandas(X), y)
             prior = self._default_prior(X, y)
-        elif not isinstance(prior := self.prior, Prior):
-            raise InputError(
-                f"prior is a {type(prior).__name__}. Give a Prior, from learn_prior or load."
-            )
-        check_outcome(prior, wants_classes=is_classifier(self))
+        else:
+            prior = self.prior
+        check_prior(prior, wants_classes=is_classifier(self))
         X, y, weight = self._accepted(prior, X, y, sample_weight)
         if not weight.any():
             raise InputError("Every sample_weight is zero. Give at least one row some weight.")
@@ -139,18 +136,6 @@ class PriorEstimator(BaseEstimator, ABC):
             X = validate_data(self, X, accept_sparse="csr", reset=False)
         return fitted, X
 
-    def predict(self, X: Any) -> np.ndarray:
-        fitted, X = self._ready(X)
-        return fitted.predictions(X)
-
-    def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
-        """A central interval for each row's label, or for its probability of `classes_[1]`.
-
-        The shape is (rows, 2), or (rows, classes, 2) with more than two classes.
-        """
-        fitted, X = self._ready(X)
-        return fitted.apply(lambda rows: fitted.interval(rows, level), X)
-
     def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
         """What drove each prediction: one line for each row and column or word, largest first.
 
@@ -175,27 +160,19 @@ class PriorEstimator(BaseEstimator, ABC):
         """The fit, then the prior under it. Print it, or call `.to_dict()` on it."""
         return describe.fitted_summary(self.as_fitted())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the prior, the posterior and the labelled rows. Treat the file like the data."""
-        saving.save(self.as_fitted(), path)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = tags.input_tags.string = self.prior is not None
         return tags
 
-    def as_fitted(self) -> Fitted:
-        """The fit as a plain value, for the rest of hbprior."""
-        check_is_fitted(self)
-        return self._fitted
 
-
-def check_outcome(prior: Prior, wants_classes: bool, names: str = "Prior") -> None:
+def check_prior(prior: Prior, wants_classes: bool, names: str = "Prior") -> None:
     """A stated prior says nothing of its labels, and so serves for any."""
+    if not isinstance(prior, Prior):
+        raise InputError(
+            f"prior is a {type(prior).__name__}. Give a Prior, from learn_prior or load."
+        )
     if (prior.family.outcome == "classes") != wants_classes and prior.origin.method != STATED:
         label = f"a {prior.family.outcome}" if wants_classes else "a class"
         other = names + ("Regressor" if wants_classes else "Classifier")

@@ -12,6 +12,7 @@ from hbprior.methods.blocks.english import english
 from hbprior.model import describe
 from hbprior.model import prior as parts
 from hbprior.model.fitted import Fitted
+from hbprior.model.predictive import Predictive
 from hbprior.model.summary import Summarised, Summary
 from hbprior.store import saving
 
@@ -44,8 +45,7 @@ class Prior(parts.Prior, Summarised):
         """Class probabilities for a new task that has no labels yet."""
         if self.family.outcome != "classes":
             raise InputError(f"This prior's label is a {self.family.outcome}. Use predict.")
-        fitted = Fitted.from_old_tasks_alone(self)
-        return fitted.apply(fitted.expected, X)
+        return Fitted.from_old_tasks_alone(self).apply(Predictive.expected, X)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class, or the expected number, for a new task that has no labels yet."""
@@ -53,8 +53,7 @@ class Prior(parts.Prior, Summarised):
 
     def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
         """As the estimators' own, for a new task that has no labels yet."""
-        fitted = Fitted.from_old_tasks_alone(self)
-        return fitted.apply(lambda rows: fitted.interval(rows, level), X)
+        return Fitted.from_old_tasks_alone(self).intervals(X, level)
 
     def effects(self) -> pd.DataFrame:
         """Each feature's effect on the score, in its own units, and its spread over tasks.

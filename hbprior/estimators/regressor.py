@@ -11,6 +11,7 @@ from hbprior.data.slips import places, row_names
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
 from hbprior.estimators.prior import Prior
 from hbprior.messages import warn
+from hbprior.model import prior as parts
 from hbprior.model.belief import Ridge
 from hbprior.model.families.number import Number
 from hbprior.model.family import Family
@@ -42,7 +43,7 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
         prior, *accepted = self._prior_and_rows(X, y, sample_weight)
         if prior.family.outcome == "classes":  # a stated prior
             prior = replace(Prior.of(prior), family=Number())
-        given = _given(prior, y, *accepted)
+        given = given_numbers(prior, y, *accepted)
         self._start(prior, prior.family, with_column_names(prior.schema, X, y), given)
         return self._naming_wild_labels(given, y)
 
@@ -51,7 +52,7 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
         if not hasattr(self, "_fitted"):
             return self.fit(X, y, sample_weight)
         accepted = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)
-        return self._extend(given := _given(self.prior_, y, *accepted))._naming_wild_labels(
+        return self._extend(given := given_numbers(self.prior_, y, *accepted))._naming_wild_labels(
             given, y
         )
 
@@ -95,7 +96,9 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
         return model
 
 
-def _given(prior: Prior, y: Any, X: Features, labels: np.ndarray, weight: np.ndarray) -> Given:
+def given_numbers(
+    prior: parts.Prior, y: Any, X: Features, labels: np.ndarray, weight: np.ndarray
+) -> Given:
     numbers = as_numbers(labels, prior.family.outcome, row_names(y, len(labels)))
     return Given(X, np.nan_to_num(numbers), weight, ~np.isnan(numbers))
 

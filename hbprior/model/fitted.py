@@ -1,6 +1,5 @@
 """A prior and a task's posterior under it: all that predicting needs."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ from hbprior.model.belief import Rule
 from hbprior.model.family import Family, Noise, Scores, mixed
 from hbprior.model.matrices import Matrix, stacked
 from hbprior.model.posterior import MixturePosterior, Posterior
+from hbprior.model.predictive import Compute, Fit, Predictive
 from hbprior.model.prior import Prior, Schema
 from hbprior.model.rows import Features, chunks, take
 from hbprior.model.value import Value
@@ -29,6 +29,9 @@ class Labelled(Value):
     @classmethod
     def of(cls, rows: Matrix, y: np.ndarray) -> "Labelled":
         return cls(rows, y, np.ones(len(y)))
+
+    def take(self, rows: np.ndarray) -> "Labelled":
+        return Labelled(self.rows[rows], self.y[rows], self.weight[rows])
 
     def __add__(self, other: "Labelled") -> "Labelled":
         y, weight = np.append(self.y, other.y), np.append(self.weight, other.weight)
@@ -58,7 +61,7 @@ class Given(Value):
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted(Value):
+class Fitted(Value, Predictive, Fit):
     """There is a posterior for each of the prior's Gaussians. `schema` is the new task's own.
 
     `pool` holds the rows that the fit adapted its own prior to, so that it can adapt again.
@@ -72,11 +75,14 @@ class Fitted(Value):
     pool: Given | None = None
 
     @classmethod
-    def without_labels(cls, prior: Prior) -> "Fitted":
+    def without_labels(cls, prior: Prior, family: Family | None = None) -> "Fitted":
         nothing = Labelled.of(np.empty((0, prior.layout.width)), np.empty(0, dtype=int))
-        family = prior.family
+        family = family or prior.family
         gaussians = prior.mixture(family.counts(nothing.y, nothing.weight)).components
-        components = tuple(Posterior.without_labels(each, family.n_scores) for each in gaussians)
+        components = tuple(
+            Posterior.without_labels(each, (prior.layout.width, family.n_scores))
+            for each in gaussians
+        )
         return cls(prior, family, components, nothing, prior.schema)
 
     @classmethod
@@ -87,13 +93,6 @@ class Fitted(Value):
                 "is which. Label a row of each class and fit first (PriorClassifier, hbprior fit)."
             )
         return cls.without_labels(prior)
-
-    def as_fitted(self) -> "Fitted":
-        return self
-
-    @property
-    def classes(self) -> np.ndarray:
-        return np.array(self.schema.classes or (0, 1))
 
     @property
     def _counts(self) -> np.ndarray:
@@ -106,6 +105,14 @@ class Fitted(Value):
     @cached_property
     def rule(self) -> Rule:
         return self.prior.rule(self._counts)
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.posterior.shares
+
+    @property
+    def is_averaged(self) -> bool:
+        return self.rule.averaged
 
     def _centre(self, component: Posterior) -> np.ndarray:
         return component.mean if self.rule.averaged else self.rule.calibration * component.mode
@@ -129,7 +136,7 @@ class Fitted(Value):
         offsets, counted = self.prior.layout.offsets(self.labelled.rows), self.labelled.weight > 0
         return self.family.peaks(self.labelled.y, offsets).max(initial=-np.inf, where=counted)
 
-    def _parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
+    def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
         return [
             Scores(
                 rows @ self._centre(each),
@@ -141,36 +148,7 @@ class Fitted(Value):
             for prior, each in self.posterior
         ]
 
-    def expected(self, rows: Matrix) -> np.ndarray:
-        parts = self._parts(rows, self.rule.averaged and self.family.is_curved)
-        return mixed(self.posterior.shares, [*map(self.family.expected, parts)])
-
-    def scores(self, rows: Matrix) -> np.ndarray:
-        """The scores that would give `expected` if they were certain."""
-        if self.rule.averaged or len(self.posteriors) > 1 or self.family.outcome != "classes":
-            return self.prior.levelled(self.family.link(self.expected(rows)))
-        return rows @ self.weights
-
-    def interval(self, rows: Matrix, level: float) -> np.ndarray:
-        return central_interval(self.family, self._parts(rows, True), self.posterior.shares, level)
-
-    def apply(self, compute: Callable[[Matrix], np.ndarray], X: Any) -> np.ndarray:
-        """`compute` on a user's rows."""
+    def apply(self, compute: Compute, X: Any) -> np.ndarray:
         layout = self.prior.layout
         parts = chunks(layout.accept(X), self.prior.rows_at_once)
-        return np.concatenate([compute(layout.encode(part)) for part in parts])
-
-    def predictions(self, X: Any) -> np.ndarray:
-        """The likeliest class, or the expected number."""
-        expected = self.apply(self.expected, X)
-        return expected if expected.ndim == 1 else self.classes[expected.argmax(axis=1)]
-
-
-def central_interval(
-    family: Family, parts: Sequence[Scores], shares: np.ndarray, level: float
-) -> np.ndarray:
-    """Its two ends lie along the last axis."""
-    if not 0 < level < 1:
-        raise InputError(f"level is {level}. Give a share between 0 and 1, such as 0.9.")
-    tails = (1 - level) / 2, (1 + level) / 2
-    return np.stack([family.quantile(parts, shares, tail) for tail in tails], axis=-1)
+        return np.concatenate([compute(self, layout.encode(part)) for part in parts])

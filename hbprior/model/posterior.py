@@ -63,8 +63,8 @@ class Posterior(Value):
     trust: np.ndarray | None = None
 
     @classmethod
-    def without_labels(cls, prior: Gaussian, n_scores: int = 1) -> "Posterior":
-        mean = prior.mean.reshape(n_scores, -1).T
+    def without_labels(cls, prior: Gaussian, shape: tuple[int, int]) -> "Posterior":
+        mean = np.broadcast_to(prior.mean.reshape(-1, shape[0]).T, shape)
         width = prior.covariance.whiten(prior.mean[None]).shape[1]
         nothing = Subspace(width, np.empty(0, dtype=int))
         return cls(mean, mean, nothing, np.empty((0, 0)), 0.0, True)

@@ -91,6 +91,12 @@ class Prior(Value):
         is_many = self.family.n_scores > 1
         return by_score - by_score.mean(axis=-1, keepdims=True) if is_many else by_score
 
+    def held_out(self, fold: int) -> Self:
+        """With the pooled terms that never saw that fold of the old tasks; all of them for -1."""
+        if fold < 0:
+            return self
+        return replace(self, layout=self.layout.held_out(fold))
+
     @property
     def awaits_pool(self) -> bool:
         """Whether this prior uses unlabelled rows and has been given none."""

@@ -15,6 +15,7 @@ from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family
 from hbprior.model.fitted import Labelled
 from hbprior.model.matrices import as_dense, by_score
+from hbprior.model.stack import Stack
 from hbprior.solve.objective import Laplace, Problem, laplace, map_estimate
 from hbprior.solve.reweighting import Reweighted, reweighted
 from hbprior.solve.runtime import compiled, pad, padded_size
@@ -70,7 +71,8 @@ def batches(problem: Problem, members: Sequence[np.ndarray], n_scores: int = 1) 
         height = padded_size(sizes[waiting[0]], steps_per_doubling=4)
         # Smaller tasks join for as long as padding at most doubles the work.
         padded_rows = height * np.arange(1, len(waiting) + 1)
-        joined = np.count_nonzero(padded_rows <= 2 * sizes[waiting].cumsum() + _NEGLIGIBLE_ROWS)
+        is_cheap = padded_rows <= 2 * sizes[waiting].cumsum() + _NEGLIGIBLE_ROWS
+        joined = np.count_nonzero(is_cheap & (height <= 2 * sizes[waiting] + _NEGLIGIBLE_ROWS))
         group, waiting = waiting[:joined], waiting[joined:]
         n_batches = min(joined, -(-joined * height * cells_in_a_row // _CELLS_IN_A_BATCH))
         count = padded_size(-(-joined // n_batches), steps_per_doubling=8, least=1)
@@ -97,6 +99,27 @@ def laplace_of_each(
     found = reweighted(family, problems, solve, attrgetter("scores", "variances"), resumed)
     evidence = found.fit.log_evidence + found.extra_evidence
     return found._replace(fit=found.fit._replace(log_evidence=evidence), extra_evidence=0.0)
+
+
+def stack_under(prior: Gaussian, family: Family, batch: Batch) -> Stack:
+    """The posterior of each real task in the batch."""
+    (problems, bases), real = batch.whitened(prior), slice(len(batch.tasks))
+    starts = np.zeros((len(batch.real), problems.design.shape[-1]))
+    fit, _, used, weighing = laplace_of_each(family, problems, starts, _TOLERANCE)
+    z = np.stack([fit.mode, fit.mode + fit.skew], axis=-1)
+    z = (z if bases is None else bases @ z)[real]
+    weights = prior.mean + prior.covariance.colour(z.transpose(1, 2, 0).reshape(z.shape[1], -1)).T
+    mode, mean = weights.reshape(2, len(z), family.n_scores, -1).mT
+    return Stack(
+        mode,
+        mean,
+        None if bases is None else bases[real],
+        np.eye(starts.shape[1]) - fit.covariance[real],
+        fit.log_evidence[real],
+        fit.converged[real],
+        np.hstack(weighing.noise)[real] if weighing else None,
+        used.trust[real] if used else None,
+    )
 
 
 def fit_many(

@@ -22,8 +22,10 @@ from hbprior.model.families.number import Number
 from hbprior.model.families.yes_no import YesNo
 from hbprior.model.fitted import Fitted, Given, Labelled
 from hbprior.model.layout import Layout
+from hbprior.model.many import ManyFitted
 from hbprior.model.posterior import Posterior, Subspace
 from hbprior.model.prior import OldTasks, Origin, Prior, Schema
+from hbprior.model.stack import Block, Stack
 from hbprior.store.archive import Record
 from hbprior.terms.columns import Columns
 from hbprior.terms.dates import Dates
@@ -111,6 +113,11 @@ KINDS = {
         Posterior, "mode mean subspace explained log_evidence converged by_class noise trust"
     ),
     "subspace": Kind(Subspace, "width columns basis"),
+    "many": Kind(
+        ManyFitted, "prior family schema column names folds labelled owner blocks singles"
+    ),
+    "block": Kind(Block, "tasks stacks"),
+    "stack": Kind(Stack, "mode mean basis explained log_evidence converged noise trust"),
     "labelled": Kind(Labelled, "rows y weight"),
     "pool": Kind(Given, "rows=X y weight has_label"),
 }

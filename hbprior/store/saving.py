@@ -1,21 +1,25 @@
 """Saving a prior or a fit, and opening one of any version."""
 
 import os
+from typing import TypeAlias
 
 import numpy as np
 
 from hbprior.messages import InputError
 from hbprior.model.belief import NO_LABELS
 from hbprior.model.fitted import Fitted
+from hbprior.model.many import ManyFitted
 from hbprior.model.prior import Prior
 from hbprior.store import archive, records, version_1
 
+Content: TypeAlias = Prior | Fitted | ManyFitted
 
-def save(content: Prior | Fitted, path: str | os.PathLike[str]) -> None:
+
+def save(content: Content, path: str | os.PathLike[str]) -> None:
     archive.write(records.record_of(content), records.VERSION, path)
 
 
-def load(path: str | os.PathLike[str]) -> Prior | Fitted:
+def load(path: str | os.PathLike[str]) -> Content:
     content = archive.read(path, {1: version_1.build, records.VERSION: records.build})
     try:
         _verify(content)
@@ -26,11 +30,21 @@ def load(path: str | os.PathLike[str]) -> Prior | Fitted:
     return content
 
 
-def _verify(content: Prior | Fitted) -> None:
-    prior = content.prior if isinstance(content, Fitted) else content
+def _verify(content: Content) -> None:
+    prior = content if isinstance(content, Prior) else content.prior
     prior.layout.verify()
     prior.mixture(NO_LABELS).verify(prior.n_weights)
-    if isinstance(content, Fitted):
+    if isinstance(content, ManyFitted):
+        n_tasks, tasks = len(content.names), [block.tasks for block in content.blocks]
+        if (len(content.folds), len(content.n_labels)) != (
+            n_tasks,
+        ) * 2 or not content.keys.is_unique:
+            raise ValueError("its tasks do not match their names")
+        if not content.singles and sum(map(len, tasks)) != np.count_nonzero(content.n_labels):
+            raise ValueError("its posteriors do not match its tasks")
+        for last in (n_tasks - 1, *(each[-1] for each in tasks)):
+            _verify(content.task(last))
+    elif isinstance(content, Fitted):
         row = np.zeros((1, prior.layout.width))
         content.interval(row, 0.5)
         labelled = content.labelled

@@ -1,0 +1,82 @@
+"""From a mixture of posteriors to predictions, for the rows of one task or of many."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from hbprior.messages import InputError
+from hbprior.model.family import Family, Scores, mixed
+from hbprior.model.matrices import Matrix
+from hbprior.model.prior import Prior, Schema
+
+
+class Predictive(ABC):
+    """Its methods take encoded rows."""
+
+    prior: Prior
+    family: Family
+
+    @property
+    @abstractmethod
+    def shares(self) -> np.ndarray:
+        """Of the components: for all the rows, or with a second axis for each."""
+
+    @property
+    @abstractmethod
+    def is_averaged(self) -> bool: ...
+
+    @abstractmethod
+    def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
+        """The rows' scores under each component."""
+
+    def expected(self, rows: Matrix) -> np.ndarray:
+        parts = self.parts(rows, self.is_averaged and self.family.is_curved)
+        return mixed(self.shares, [*map(self.family.expected, parts)])
+
+    def scores(self, rows: Matrix) -> np.ndarray:
+        """The scores that would give `expected` if they were certain."""
+        if self.is_averaged or len(self.shares) > 1 or self.family.outcome != "classes":
+            return self.prior.levelled(self.family.link(self.expected(rows)))
+        return self.prior.levelled(self.parts(rows, False)[0].centre)
+
+    def interval(self, rows: Matrix, level: float) -> np.ndarray:
+        """Its two ends lie along the last axis."""
+        parts = self.parts(rows, True)
+        return np.stack([self.family.quantile(parts, self.shares, it) for it in tails(level)], -1)
+
+
+Compute: TypeAlias = Callable[[Predictive, Matrix], np.ndarray]
+
+
+class Fit(ABC):
+    """Its methods take a user's rows."""
+
+    prior: Prior
+    family: Family
+    schema: Schema
+
+    @abstractmethod
+    def apply(self, compute: Compute, X: Any) -> np.ndarray: ...
+
+    def as_fitted(self) -> Any:
+        return self
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.array(self.schema.classes or (0, 1))
+
+    def predictions(self, X: Any) -> np.ndarray:
+        """The likeliest class, or the expected number."""
+        expected = self.apply(Predictive.expected, X)
+        return expected if expected.ndim == 1 else self.classes[expected.argmax(axis=1)]
+
+    def intervals(self, X: Any, level: float) -> np.ndarray:
+        return self.apply(lambda fit, rows: fit.interval(rows, level), X)
+
+
+def tails(level: float) -> tuple[float, float]:
+    if not 0 < level < 1:
+        raise InputError(f"level is {level}. Give a share between 0 and 1, such as 0.9.")
+    return (1 - level) / 2, (1 + level) / 2

@@ -1,0 +1,141 @@
+"""What a fit of many tasks says of each one, as tables that a person can read."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hbprior.messages import InputError, counted
+from hbprior.model import describe
+from hbprior.model.belief import NO_LABELS
+from hbprior.model.explain import explain
+from hbprior.model.family import Scores, mixed, normal_quantile
+from hbprior.model.layout import INTERCEPT
+from hbprior.model.many import NONE, ManyFitted
+from hbprior.model.posterior import contradicts, guard_share
+from hbprior.model.predictive import Predictive, tails
+from hbprior.model.rows import take
+from hbprior.model.summary import Summary
+
+LEVEL = "(level)"
+_MOST_FEATURES, _MOST_LINES = 2000, 20_000_000
+_LISTED = 10
+
+
+class Readouts(NamedTuple):
+    """Each row of `matrix`, times a task's weights, is the effect of that name."""
+
+    names: list[str]
+    matrix: np.ndarray
+
+
+def in_own_units(many: ManyFitted) -> Readouts:
+    layout = many.prior.layout
+    if layout.width > _MOST_FEATURES or layout.width * len(many.names) > _MOST_LINES:
+        raise InputError("There are too many effects to list. Look at single tasks: model[task].")
+    matrix = np.vstack(layout.in_own_units(layout.summarised(np.eye(layout.width))))
+    return Readouts([*layout.feature_names, f"({INTERCEPT})"], matrix)
+
+
+def standardised(many: ManyFitted) -> Readouts:
+    """The score of an average row, and for a table the effect of each encoded unit."""
+    layout = many.prior.layout
+    if layout.width > _MOST_FEATURES or many.schema.text_column:
+        return Readouts([LEVEL], 1.0 * ~layout.is_slope[None])
+    summary = layout.summarised(np.eye(layout.width))
+    matrix = np.vstack([summary[~layout.is_slope], summary[layout.is_feature]])
+    return Readouts([LEVEL, *layout.feature_names], matrix)
+
+
+def effects(many: ManyFitted, readouts: Readouts, level: float | None) -> pd.DataFrame:
+    """A line for each task and readout. With no `level` there are no intervals."""
+    names, matrix = readouts
+    task, readout = np.indices((len(many.names), len(names))).reshape(2, -1)
+
+    def compute(fit: Predictive, lines: np.ndarray) -> np.ndarray:
+        parts = fit.parts(matrix[readout[lines]], level is not None)
+        centres = np.array([many.prior.levelled(each.centre) for each in parts])
+        found = [mixed(fit.shares, centres)]
+        for tail in () if level is None else tails(level):
+            variances = np.array([*map(_about_their_mean, parts)])
+            found.append(normal_quantile(centres, variances, fit.shares, tail))
+        return np.stack(found, axis=-1)
+
+    found, n_scores = many.over(task, compute), many.family.n_scores
+    task, readout = task.repeat(n_scores), readout.repeat(n_scores)
+    table = pd.DataFrame({"task": many.names.to_numpy()[task], "n_labels": many.n_labels[task]})
+    if n_scores > 1:
+        table["toward"] = np.resize(many.classes, len(table))
+    table["feature"] = np.array(names, dtype=object)[readout]
+    numbers = zip(("effect", "low", "high"), found.reshape(len(table), -1).T, strict=False)
+    return table.assign(**dict(numbers)).infer_objects()
+
+
+def _about_their_mean(scores: Scores) -> np.ndarray:
+    """With many classes `variance` is of differences, and an effect is against their mean."""
+    variance, n_scores = np.asarray(scores.variance), scores.centre.shape[1]
+    if variance.ndim == 3:
+        return variance.mean(axis=2) - variance.mean(axis=(1, 2))[:, None] / 2
+    return np.tile(variance * ((1 - 1 / n_scores) / 2 or 1), n_scores)
+
+
+def conflicts(many: ManyFitted) -> pd.DataFrame:
+    """For each task, the chance that it is unlike the others, and whether that is alarming."""
+    mixture, tasks = many.prior.mixture(NO_LABELS), np.arange(len(many.names))
+
+    def compute(fit: Predictive, own: np.ndarray) -> np.ndarray:
+        found = np.column_stack(
+            [guard_share(mixture, fit.shares), contradicts(mixture, fit.shares)]
+        )
+        return np.broadcast_to(found, (len(own), 2))
+
+    chance, is_alarming = (
+        many.over(tasks, compute) if mixture.guarded else np.zeros((len(tasks), 2))
+    ).T
+    table = pd.DataFrame({"task": many.names, "n_labels": many.n_labels, "conflict": chance})
+    return table.assign(is_alarming=is_alarming > 0).infer_objects()
+
+
+def departures(many: ManyFitted) -> pd.DataFrame:
+    """Each standardised effect, and how many of the prior's spreads it lies from the `usual`."""
+    readouts, unknown = standardised(many), many.task(NONE)
+    parts, guarded = unknown.parts(readouts.matrix, True), unknown.posterior.prior.guarded
+    parts, shares = parts[: len(parts) - guarded], unknown.posterior.prior.without_guard().shares
+    centres = np.array([many.prior.levelled(each.centre) for each in parts])
+    usual = mixed(shares, centres)
+    spread = np.sqrt(mixed(shares, (centres - usual) ** 2 + [*map(_about_their_mean, parts)]))
+    table = effects(many, readouts, None)
+    usual, spread = (np.resize(each, len(table)) for each in (usual, spread))
+    return table.assign(usual=usual, spreads=(table["effect"] - usual) / spread.clip(1e-12))
+
+
+def summary(many: ManyFitted) -> Summary:
+    prior, found, alarms = describe.prior_summary(many.prior), departures(many), conflicts(many)
+    sizes = found["spreads"].abs().to_numpy().reshape(len(many.names), -1)
+    farthest = found.iloc[np.arange(len(sizes)) * sizes.shape[1] + sizes.argmax(axis=1)]
+    unusual = farthest[farthest["n_labels"] > 0].sort_values("spreads", key=abs, ascending=False)
+    alarms = alarms[alarms.pop("is_alarming")].sort_values("conflict", ascending=False)
+    facts = {
+        "task_column": many.column,
+        "tasks": len(many.names),
+        "tasks_without_labels": int((many.n_labels == 0).sum()),
+        "tasks_in_conflict": len(alarms),
+    }
+    tables = {"most_unusual_tasks": unusual.head(_LISTED)}
+    tables |= {"conflicting_tasks": alarms} if len(alarms) else {}
+    kind = "Classifier" if many.family.outcome == "classes" else "Regressor"
+    fitted_on = f"{counted(len(many.names), 'task')}, fitted on {counted(len(many.owner), 'label')}"
+    return Summary(
+        f"{kind} of {fitted_on}. {prior.title}", facts | prior.facts, tables | prior.tables
+    )
+
+
+def explain_each(many: ManyFitted, X: object, top: int | None) -> pd.DataFrame:
+    X, ids = many.split(X)
+    parts = []
+    for task, rows in (
+        pd.Series(ids).groupby(many.positions(ids)).indices or {NONE: np.arange(0)}
+    ).items():
+        terms = explain(many.task(task), take(X, rows), top)
+        parts.append(terms.assign(row=rows[terms["row"]]))
+    return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)

@@ -1,0 +1,90 @@
+"""Adding labels to a fit of many tasks, and solving again only those that changed."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from hbprior.model.belief import NO_LABELS, Fixed
+from hbprior.model.distributions import Mixture
+from hbprior.model.family import Family
+from hbprior.model.fitted import Given, Labelled
+from hbprior.model.many import NONE, ManyFitted
+from hbprior.model.matrices import stacked
+from hbprior.model.posterior import Posterior
+from hbprior.model.prior import Prior
+from hbprior.model.rows import take
+from hbprior.model.stack import Block, merged
+from hbprior.model.task_column import as_keys, plain_ids
+from hbprior.solve.batch import Batch, batches, stack_under
+from hbprior.solve.objective import Problem
+from hbprior.solve.runtime import few_blas_threads
+from hbprior.solve.single import fit
+
+_WIDEST_BATCHED = 1024
+
+
+def with_tasks(many: ManyFitted, ids: np.ndarray) -> tuple[ManyFitted, np.ndarray]:
+    """With those of `ids` that are new, and each id's position."""
+    codes, found = pd.factorize(ids)
+    keys = as_keys(found)
+    is_new = ~keys.isin(many.keys) & ~keys.duplicated() & (keys != "")
+    names = pd.Series([*many.names, *plain_ids(found[is_new])], dtype=object)
+    positions = np.append(many.keys.append(keys[is_new]).get_indexer(keys), NONE)
+    folds = np.append(many.folds, np.full(is_new.sum(), NONE))
+    singles = many.singles + ((),) * int(is_new.sum()) if many.singles else ()
+    return replace(many, names=names, folds=folds, singles=singles), positions[codes]
+
+
+def with_labels(
+    many: ManyFitted, given: Given, owner: np.ndarray, n_jobs: int | None
+) -> ManyFitted:
+    if not len(kept := np.flatnonzero(given.has_label)):
+        return many
+    kept = kept[np.argsort(many.folds[owner[kept]], kind="stable")]
+    by_fold = np.split(kept, np.flatnonzero(np.diff(many.folds[owner[kept]])) + 1)
+    rows = [many.prior_of(owner[own[0]]).layout.encode(take(given.X, own)) for own in by_fold]
+    labelled = many.labelled + Labelled(stacked(*rows), given.y[kept], given.weight[kept])
+    many = replace(many, labelled=labelled, owner=np.append(many.owner, owner[kept]))
+    changed, workers = np.unique(owner[kept]), Parallel(n_jobs, prefer="threads")
+    solve = _in_batches if _can_batch(many.prior, many.family) else _one_by_one
+    with few_blas_threads(many.prior.n_weights):
+        return solve(many, changed, workers)
+
+
+def _can_batch(prior: Prior, family: Family) -> bool:
+    is_same_for_all = isinstance(prior.belief, Fixed) and family.n_scores == prior.family.n_scores
+    return is_same_for_all and prior.n_weights <= _WIDEST_BATCHED
+
+
+def _in_batches(many: ManyFitted, changed: np.ndarray, workers: Parallel) -> ManyFitted:
+    labelled, n_scores = many.labelled, many.family.n_scores
+    no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
+    problem = Problem(labelled.rows, no_offset, labelled.y, labelled.weight)
+    mixture = many.prior.mixture(NO_LABELS)
+    solved = workers(
+        delayed(_block)(mixture, many.family, batch, changed[batch.tasks])
+        for batch in batches(problem, [*map(many.rows_of, changed.tolist())], n_scores)
+    )
+    unchanged = [block.take(~np.isin(block.tasks, changed)) for block in many.blocks]
+    return replace(many, blocks=merged([*unchanged, *solved]))
+
+
+def _block(mixture: Mixture, family: Family, batch: Batch, tasks: np.ndarray) -> Block:
+    return Block(tasks, tuple(stack_under(each, family, batch) for each in mixture.components))
+
+
+def _one_by_one(many: ManyFitted, changed: np.ndarray, workers: Parallel) -> ManyFitted:
+    singles = list(many.singles) or [()] * len(many.names)
+    solved = workers(
+        delayed(_posteriors)(many.prior, many.labelled.take(many.rows_of(task)), many.family)
+        for task in changed
+    )
+    for task, posteriors in zip(changed, solved, strict=True):
+        singles[task] = posteriors
+    return replace(many, singles=tuple(singles))
+
+
+def _posteriors(prior: Prior, labelled: Labelled, family: Family) -> tuple[Posterior, ...]:
+    return fit(prior, labelled, family).posteriors
