@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from hbprior.estimators.gaussian_prior import GaussianPrior
     from hbprior.estimators.learning import learn_prior
     from hbprior.estimators.loading import load
+    from hbprior.estimators.multi_task import MultiTaskClassifier, MultiTaskRegressor
     from hbprior.estimators.prior import Prior, english_prior
     from hbprior.estimators.regressor import PriorRegressor
     from hbprior.estimators.suggest import suggest
     from hbprior.evaluation.evaluate import Evaluation, evaluate
-    from hbprior.files.reading import read_rows, read_tasks
+    from hbprior.files.new_rows import read_rows
+    from hbprior.files.reading import read_tasks
     from hbprior.files.sheet import FileFormat
     from hbprior.messages import HbpriorWarning, InputError
     from hbprior.methods.blocks.method import Blocks
@@ -31,6 +33,8 @@ _HOMES = {
     "GaussianPrior": "estimators.gaussian_prior",
     "HbpriorWarning": "messages",
     "InputError": "messages",
+    "MultiTaskClassifier": "estimators.multi_task",
+    "MultiTaskRegressor": "estimators.multi_task",
     "PairCovariance": "methods.pair_covariance.method",
     "Prior": "estimators.prior",
     "PriorClassifier": "estimators.classifier",
@@ -39,7 +43,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "learn_prior": "estimators.learning",
     "load": "estimators.loading",
-    "read_rows": "files.reading",
+    "read_rows": "files.new_rows",
     "read_tasks": "files.reading",
     "simulate_meetings": "data.simulate",
     "suggest": "estimators.suggest",
@@ -54,6 +58,8 @@ __all__ = [
     "GaussianPrior",
     "HbpriorWarning",
     "InputError",
+    "MultiTaskClassifier",
+    "MultiTaskRegressor",
     "PairCovariance",
     "Prior",
     "PriorClassifier",

@@ -7,6 +7,7 @@ import numpy as np
 from hbprior.data.tasks import gather_tasks
 from hbprior.estimators.prior import Prior
 from hbprior.methods.catalogue import choose_method
+from hbprior.methods.empirical_bayes.method import EmpiricalBayes
 from hbprior.methods.method import Method
 
 
@@ -54,3 +55,25 @@ def learn_prior(
     )
     rng = np.random.default_rng(random_state)
     return Prior.of(choose_method(method, tasks.X, tasks.family.n_scores).learn(tasks, rng, n_jobs))
+
+
+def learn_in_folds(
+    X: Any,
+    y: Any,
+    task: Any,
+    outcome: str,
+    offset: str | None,
+    sample_weight: Any,
+    random_state: int | None,
+    n_jobs: int | None,
+) -> tuple[Prior, list[Any], np.ndarray]:
+    """The default prior, its tasks, and for each the fold whose pooled terms never saw it."""
+    relation: Any = {"labels": "shared", "outcome": outcome, "offset": offset}
+    tasks = gather_tasks(X, y, task, sample_weight=sample_weight, **relation)
+    method = choose_method("auto", tasks.X, tasks.family.n_scores)
+    rng = np.random.default_rng(random_state)
+    if isinstance(method, EmpiricalBayes):
+        prior, folds = method.learn_in_folds(tasks, rng, n_jobs)
+    else:
+        prior, folds = method.learn(tasks, rng, n_jobs), np.zeros(len(tasks), dtype=int)
+    return Prior.of(prior), tasks.names, folds

@@ -7,6 +7,7 @@ from typing import Any
 from hbprior.estimators.gaussian_prior import STATED, GaussianPrior
 from hbprior.estimators.prior import Prior
 from hbprior.model import prior as parts
+from hbprior.model.many import ManyFitted
 from hbprior.store import saving
 
 
@@ -17,9 +18,13 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     # Only these need scikit-learn.
     from hbprior.estimators.classifier import PriorClassifier
+    from hbprior.estimators.multi_task import MultiTaskClassifier, MultiTaskRegressor
     from hbprior.estimators.regressor import PriorRegressor
 
-    estimator = PriorClassifier if content.family.outcome == "classes" else PriorRegressor
+    has_classes = content.family.outcome == "classes"
+    estimator: Any = PriorClassifier if has_classes else PriorRegressor
+    if isinstance(content, ManyFitted):
+        estimator = MultiTaskClassifier if has_classes else MultiTaskRegressor
     return estimator.restored(replace(content, prior=_published(content.prior)))
 
 

@@ -9,6 +9,7 @@ from hbprior.model.fitted import Fitted
 from hbprior.model.matrices import Matrix, by_score, gram, squared_lengths, stacked
 from hbprior.model.prior import Prior
 from hbprior.model.rows import take
+from hbprior.terms.inputs import as_pandas
 from hbprior.terms.kinds import kind_of
 
 MOST_SUGGESTED = 2000
@@ -25,7 +26,7 @@ def suggest(model: Any, X: Any, *, n: int = 10, random_state: int | None = 0) ->
     """
     if not 1 <= n <= MOST_SUGGESTED:
         raise InputError(f"n is {n}. Ask for 1 to {MOST_SUGGESTED:,} rows.")
-    fit = _current_fit(model, X)
+    fit, X = _current_fit(model, X)
     X = fit.prior.layout.accept(X)
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give the unlabelled rows to choose from.")
@@ -41,12 +42,17 @@ def suggest(model: Any, X: Any, *, n: int = 10, random_state: int | None = 0) ->
     return candidates[_greedy(fit, rows, min(n, len(candidates)))]
 
 
-def _current_fit(model: Any, X: Any) -> Fitted:
+def _current_fit(model: Any, X: Any) -> tuple[Fitted, Any]:
     if isinstance(model, Prior):
-        return Fitted.without_labels(model.adapt(X) if model.awaits_pool else model)
+        return Fitted.without_labels(model.adapt(X) if model.awaits_pool else model), X
     if not hasattr(model, "as_fitted"):
         raise InputError(f"model is a {type(model).__name__}. Give a Prior or a fitted model.")
-    return model.as_fitted()
+    if isinstance(fitted := model.as_fitted(), Fitted):
+        return fitted, X
+    X, ids = fitted.split(as_pandas(X))
+    if len(tasks := np.unique(fitted.positions(ids))) != 1:
+        raise InputError("Rows are suggested for one task at a time. Give only that task's rows.")
+    return fitted.task(tasks[0]), X
 
 
 def _greedy(fit: Fitted, rows: Matrix, n: int) -> list[int]:

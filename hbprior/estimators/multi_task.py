@@ -1,0 +1,239 @@
+"""The scikit-learn estimators that keep one model of many tasks."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin, is_classifier
+from sklearn.utils import Tags
+
+from hbprior.data.labels import as_column, as_weights
+from hbprior.data.slips import places, row_names
+from hbprior.estimators.classifier import PriorClassifier, check_labels, choose_classes, class_codes
+from hbprior.estimators.estimator import check_prior, with_column_names
+from hbprior.estimators.learning import learn_in_folds
+from hbprior.estimators.predictor import ClassPredictor, Predictor
+from hbprior.estimators.prior import Prior
+from hbprior.estimators.regressor import PriorRegressor, given_numbers
+from hbprior.estimators.task_warnings import check_new_labels
+from hbprior.messages import InputError
+from hbprior.model import task_tables
+from hbprior.model.families.classes import family_of
+from hbprior.model.family import Family
+from hbprior.model.fitted import Given, Labelled
+from hbprior.model.many import NONE, ManyFitted
+from hbprior.model.prior import Schema
+from hbprior.model.rows import Features
+from hbprior.model.summary import Summary
+from hbprior.model.task_column import as_keys, split_off
+from hbprior.terms.inputs import as_pandas
+
+
+class MultiTask(Predictor, ABC):
+    prior: Prior | None
+    task: str | int
+    offset: str | None
+    random_state: int | None
+    n_jobs: int | None
+    _fitted: ManyFitted
+    _single: Any
+    _outcome: str
+
+    @abstractmethod
+    def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]: ...
+
+    @abstractmethod
+    def _given(self, many: ManyFitted, y: Any, owner: np.ndarray, *accepted: Any) -> Given: ...
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit every task on its labelled rows. None or NaN in `y` marks a row with no label."""
+        from hbprior.solve.many import with_tasks  # so that a loaded model can predict without JAX
+
+        column = int(self.task) if isinstance(self.task, np.integer) else self.task
+        if (prior := self.prior) is not None:
+            check_prior(prior, is_classifier(self), "MultiTask")
+        X, ids = split_off(as_pandas(X), column, prior.schema.text_column if prior else None)
+        if not len(ids):
+            raise InputError("X has no rows. With no labels yet, a prior itself can predict.")
+        folds: dict[str, int] = {}
+        if prior is None:
+            prior, folds = self._learned(X, y, pd.Series(ids, name=column), sample_weight)
+        elif prior.awaits_pool:
+            prior = prior.adapt(X)
+        family, schema = self._labels(prior, as_column(y, "y", len(ids)))
+        schema = with_column_names(replace(schema, task_column=str(column)), X, y)
+        none, no_names = np.empty(0, dtype=int), pd.Series([], dtype=object)
+        nothing = Labelled.of(np.empty((0, prior.layout.width)), none)
+        empty = ManyFitted(prior, family, schema, column, no_names, none, nothing, none)
+        many, owner = with_tasks(empty, ids)
+        if folds:
+            many = replace(many, folds=np.array([folds.get(key, NONE) for key in many.keys]))
+        with warnings.catch_warnings(action="ignore" if folds else None):  # learning has warned
+            X = prior.layout.accept(X)
+        return self._extend(many, X, y, owner, sample_weight)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add labels and tasks, and refit only those that changed. The prior stays as it is."""
+        from hbprior.solve.many import with_tasks
+
+        if not hasattr(self, "_fitted"):
+            return self.fit(X, y, sample_weight)
+        X, ids = self._fitted.split(as_pandas(X))
+        many, owner = with_tasks(self._fitted, ids)
+        return self._extend(many, X, y, owner, sample_weight)
+
+    def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Prior, dict[str, int]]:
+        settings = self._outcome, self.offset, weight, self.random_state, self.n_jobs
+        prior, names, folds = learn_in_folds(X, y, ids, *settings)
+        return prior, dict(zip(as_keys(names), folds.tolist(), strict=True))
+
+    def _extend(
+        self, many: ManyFitted, X: Features, y: Any, owner: np.ndarray, weight: Any
+    ) -> Self:
+        from hbprior.solve.many import with_labels
+
+        labels, weight = as_column(y, "y", len(owner)), as_weights(weight, len(owner))
+        given = self._given(many, y, owner, X, labels, weight)
+        if (orphans := given.has_label & (owner == NONE)).any():
+            raise InputError(
+                f"The task is missing at {places(row_names(y, len(owner))[orphans])}. Fill it in "
+                "on every labelled row, or remove those rows."
+            )
+        extended = with_labels(many, given, owner, self.n_jobs)
+        self._take(extended)
+        check_new_labels(extended, len(many.owner))
+        return self
+
+    def _take(self, many: ManyFitted) -> None:
+        self._fitted, self.prior_ = many, many.prior
+        self.tasks_ = many.names.infer_objects().to_numpy()
+        if is_classifier(self):
+            self.classes_ = many.classes
+
+    @classmethod
+    def restored(cls, many: Any) -> Self:
+        # A clone of a model that learned its own prior must learn again, or labels count twice.
+        model = cls(None if (many.folds != NONE).any() else many.prior, many.column)
+        model.offset = getattr(many.prior.layout.reader, "offset", None)
+        if not is_classifier(model):
+            model.set_params(outcome=many.family.outcome)
+        model._take(many)
+        return model
+
+    def __getitem__(self, task: Any) -> Any:
+        """That task's own estimator, which takes rows without the task's column."""
+        many = self.as_fitted()
+        return self._single.restored(many.task(many.keys.get_indexer(as_keys([task]))[0]))
+
+    def __contains__(self, task: Any) -> bool:
+        return as_keys([task])[0] in self.as_fitted().keys
+
+    __iter__ = None  # or Python would count through tasks 0, 1, 2, … for ever
+
+    def task_effects(self, *, level: float = 0.9) -> pd.DataFrame:
+        """Each task's `coef_` and `intercept_` as an `effect`, from `low` to `high`."""
+        many = self.as_fitted()
+        return task_tables.effects(many, task_tables.in_own_units(many), level)
+
+    def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
+        """As `PriorClassifier.explain`, with each row under its own task."""
+        return task_tables.explain_each(self.as_fitted(), as_pandas(X), top)
+
+    def summary(self) -> Summary:
+        """The tasks that stand out, then the prior. Print it, or call `.to_dict()` on it."""
+        return task_tables.summary(self.as_fitted())
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page of how the tasks differ."""
+        from hbprior.report.tasks import write_report
+
+        write_report(self.as_fitted(), path)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+class MultiTaskClassifier(ClassPredictor, MultiTask):
+    """One classifier for a table of many tasks, each fitted under the same prior.
+
+    A task with no labels, or one never seen, gets the prior's prediction.
+
+    Args:
+        prior: A `Prior` from other tasks. Without one, it is learned from the rows given to `fit`.
+        task: The column of X that names each row's task; for an array, its position.
+        classes: As in `PriorClassifier`.
+        offset, random_state: As in `learn_prior`, for when it learns its own prior.
+        n_jobs: How many joblib workers share the batches of tasks.
+
+    Attributes:
+        tasks_, classes_, prior_: The tasks seen so far, the labels, and the prior that was used.
+    """
+
+    _single, _outcome = PriorClassifier, "classes"
+
+    def __init__(
+        self,
+        prior: Prior | None = None,
+        task: str | int = "task",
+        *,
+        classes: Any = None,
+        offset: str | None = None,
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.prior, self.task, self.classes, self.offset = prior, task, classes, offset
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]:
+        classes = tuple(choose_classes(prior, self.classes, y))
+        return family_of(len(classes)), replace(prior.schema, classes=classes)
+
+    def _given(self, many: ManyFitted, y: Any, owner: np.ndarray, *accepted: Any) -> Given:
+        X, labels, weight = accepted
+        declared = many.schema.classes if len(many.owner) else self.classes
+        check_labels(many.prior, declared, X, labels, row_names(y, len(labels)), owner)
+        codes = class_codes(many.prior, list(many.schema.classes), labels)
+        return Given(X, codes, weight, codes >= 0)
+
+
+class MultiTaskRegressor(RegressorMixin, MultiTask):
+    """As `MultiTaskClassifier`, for numbers and counts.
+
+    Args:
+        outcome: "number" or "count", for when it learns its own prior.
+    """
+
+    _single = PriorRegressor
+
+    def __init__(
+        self,
+        prior: Prior | None = None,
+        task: str | int = "task",
+        *,
+        outcome: str = "number",
+        offset: str | None = None,
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.prior, self.task, self.outcome, self.offset = prior, task, outcome, offset
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    @property
+    def _outcome(self) -> str:  # type: ignore[override]
+        if self.outcome == "classes":
+            raise InputError("outcome is 'classes'. Use MultiTaskClassifier for those.")
+        return "number" if self.outcome == "auto" else self.outcome
+
+    def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]:
+        if prior.family.outcome == "classes":
+            raise InputError("A stated prior knows no noise. Leave it out, or use learn_prior.")
+        return prior.family, prior.schema
+
+    def _given(self, many: ManyFitted, y: Any, owner: np.ndarray, *accepted: Any) -> Given:
+        return given_numbers(many.prior, y, *accepted)

@@ -1,0 +1,61 @@
+"""What a single fit would warn of, said once for many tasks."""
+
+import warnings
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from hbprior.messages import counted, listing, warn
+from hbprior.model.belief import NO_LABELS
+from hbprior.model.family import mixed
+from hbprior.model.many import ManyFitted
+from hbprior.model.task_tables import conflicts
+
+_FEWEST_REPEATS = 5
+
+
+def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
+    """The first `n_earlier` labels have been checked before."""
+    solved: list[Any] = [*(block.stacks for block in many.blocks), *many.singles]
+    if not all(np.all(each.converged) for each in chain(*solved)):
+        message = "Some tasks' fits did not converge. Look for extreme values."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    changed = np.unique(many.owner[n_earlier:])
+    chances = conflicts(many).iloc[changed]
+    if len(odd := chances["task"][chances["conflict"] >= 0.5]):
+        warn(
+            f"The labels of {counted(len(odd), 'task')} contradict the prior: {listing(odd)}. "
+            "Those fits lean on their own labels. Check for swapped labels, or other units."
+        )
+    if (wild := _wild_labels(many)[changed]).any():
+        warn(
+            f"{counted(wild.sum(), 'label')} far from what the others predict had to be set aside, "
+            f"in the tasks {listing(many.names[changed[wild > 0]])}. Correct any that are slips."
+        )
+    if n_earlier and _repeats_earlier_labels(many, changed, n_earlier):
+        warn(
+            "These rows repeat all the earlier labels of their tasks, which now count twice. Give "
+            "an update only the new rows."
+        )
+
+
+def _wild_labels(many: ManyFitted) -> np.ndarray:
+    counts = np.zeros(len(many.names), dtype=int)
+    for block in many.blocks if many.family.weigher else ():
+        trust = mixed(
+            block.shares(many.prior.mixture(NO_LABELS)), [it.trust for it in block.stacks]
+        )
+        is_real = np.arange(trust.shape[1]) < many.n_labels[block.tasks, None]
+        counts[block.tasks] = (is_real & (trust < 0.5)).sum(axis=1)
+    return counts
+
+
+def _repeats_earlier_labels(many: ManyFitted, changed: np.ndarray, n_earlier: int) -> bool:
+    own, labelled = np.isin(many.owner, changed), many.labelled
+    digest = labelled.rows[own] @ np.cos(np.arange(labelled.rows.shape[1]))
+    rows = pd.MultiIndex.from_arrays([many.owner[own], labelled.y[own], digest.round(9)])
+    n_old = own[:n_earlier].sum()
+    return n_old >= _FEWEST_REPEATS and rows[:n_old].isin(rows[n_old:]).all()
