@@ -28,8 +28,8 @@ class _Dialect(NamedTuple):
 
 
 def read_delimited(
-    name: str, text: TextIO, sample: str, expected: Expected, form: FileFormat
-) -> Sheet:
+    name: str, text: TextIO, sample: str, expected: Expected, form: FileFormat, in_parts: bool
+) -> Iterator[Sheet]:
     """`sample` is the text's first whole lines."""
     separator = form.separator or _separator(sample)
     with _cells_of_any_length():
@@ -43,9 +43,9 @@ def read_delimited(
             )
         else:
             dialect = _Dialect(separator)
-        sheet = tabulate(name, _records(name, text, dialect), expected, form)
-    _check_for_joined_rows(sheet, dialect.separator)
-    return sheet._replace(separator=separator)
+        for sheet in tabulate(name, _records(name, text, dialect), expected, form, None, in_parts):
+            _check_for_joined_rows(sheet, dialect.separator)
+            yield sheet._replace(separator=separator)
 
 
 def _separator(sample: str) -> str:

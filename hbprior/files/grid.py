@@ -11,7 +11,7 @@ from hbprior.files.sheet import FileFormat, Record, Sheet
 from hbprior.messages import InputError, counted, logger, warn
 
 MOST_COLUMNS = 100_000
-_CELLS_AT_ONCE = 500_000
+CELLS_AT_ONCE, _ROWS_AT_ONCE = 1_000_000, 100_000
 
 
 def tabulate(
@@ -20,8 +20,9 @@ def tabulate(
     expected: Expected,
     form: FileFormat,
     numbers: pd.DataFrame | None = None,
-) -> Sheet:
-    """`numbers` holds the typed numbers by line and by column position."""
+    in_parts: bool = False,
+) -> Iterator[Sheet]:
+    """One sheet, or several `in_parts`. `numbers` holds typed numbers by line and position."""
     top = Top.of(name, records, expected, form)
     if not isinstance(form.header, int):
         top.announce(name, expected)
@@ -32,20 +33,23 @@ def tabulate(
     body = _evened(name, chain(top.body, records), len(header))
     if has_header and expected.matches(header) + len(header) > 1:
         body = _without_repeats(name, body, header)
-    parts = []
-    while part := dict(islice(body, _CELLS_AT_ONCE // len(header))):
-        parts.append(pd.DataFrame(list(part.values()), index=list(part), dtype="str"))
-    if not parts:
+    parts = _frames(body, len(header))
+    if (first := next(parts, None)) is None:
         raise InputError(f"{name} has a header but no rows. Add rows, or say --header none.")
-
-    cells = pd.concat(parts).apply(restore_formulas)
     titles = restore_formulas(pd.Series(header, dtype="str").str.strip())
-    kept = [column for column, title in titles.items() if title or cells[column].str.strip().any()]
-    names = [titles[column] or f"Unnamed: {column}" for column in kept]
-    sheet = Sheet(name, cells[kept].set_axis(names, axis=1), has_header=has_header)
-    if numbers is None:
-        return sheet
-    return sheet._replace(numbers=numbers.loc[cells.index, kept].set_axis(names, axis=1))
+    for cells in chain([first], parts) if in_parts else [pd.concat([first, *parts])]:
+        # A column with no name is dropped if it is empty, which one part cannot tell.
+        kept = [k for k, title in titles.items() if title or in_parts or cells[k].str.strip().any()]
+        names = [titles[column] or f"Unnamed: {column}" for column in kept]
+        sheet = Sheet(name, cells[kept].set_axis(names, axis=1), has_header=has_header)
+        if numbers is not None:
+            sheet = sheet._replace(numbers=numbers.loc[cells.index, kept].set_axis(names, axis=1))
+        yield sheet
+
+
+def _frames(body: Iterator[Record], width: int) -> Iterator[pd.DataFrame]:
+    while part := dict(islice(body, min(CELLS_AT_ONCE // width, _ROWS_AT_ONCE))):
+        yield pd.DataFrame(list(part.values()), list(part), dtype="str").apply(restore_formulas)
 
 
 def _without_repeats(name: str, body: Iterator[Record], header: list[str]) -> Iterator[Record]:

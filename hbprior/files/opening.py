@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import unquote
 
 import pandas as pd
@@ -20,6 +21,8 @@ from hbprior.messages import InputError
 MOST_BYTES = 2**31
 STANDARD_INPUT = "-"
 _SAMPLE_CHARACTERS = 30_000
+_LARGEST_WHOLE = 2**25  # bytes
+_WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 def open_sheet(source: Source, expected: Expected, form: FileFormat) -> Sheet:
@@ -29,15 +32,38 @@ def open_sheet(source: Source, expected: Expected, form: FileFormat) -> Sheet:
         return _table_in_parts(folder, parts) if parts else _documents(folder, form)
     data = _bytes(source)
     name = "standard input" if name == STANDARD_INPUT else name
-    if data.startswith(b"PAR1"):
-        return read_parquet(name, data)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return read_workbook(name, data, expected, form)
-    with _decoded(name, data, form.encoding) as text:
-        sample = text.read(_SAMPLE_CHARACTERS) + text.readline(_SAMPLE_CHARACTERS)
-        if re.match(r'\ufeff?\s*(\[\s*)?\{\s*"', sample):
-            return read_json(name, (sample + text.read()).removeprefix("\ufeff"))
-        return read_delimited(name, text, sample, expected, form)
+    [sheet] = _sheets(name, io.BytesIO(data), data, expected, form, in_parts=False)
+    return sheet
+
+
+def open_in_parts(source: Source, expected: Expected, form: FileFormat) -> Iterator[Sheet]:
+    """A large CSV or Parquet file a part at a time, and anything else as one."""
+    path = Path(source).expanduser()
+    if str(source) != STANDARD_INPUT and path.is_file() and path.stat().st_size > _LARGEST_WHOLE:
+        with path.open("rb") as stream:
+            start = stream.read(_LARGEST_WHOLE) + stream.readline(_LARGEST_WHOLE)
+            if not start.startswith(_WORKBOOKS):
+                stream.seek(0)
+                yield from _sheets(str(source), stream, start, expected, form, in_parts=True)
+                return
+    yield open_sheet(source, expected, form)
+
+
+def _sheets(
+    name: str, stream: BinaryIO, start: bytes, expected: Expected, form: FileFormat, in_parts: bool
+) -> Iterator[Sheet]:
+    """`start` is what the stream begins with: all of it, unless it is read `in_parts`."""
+    if start.startswith(b"PAR1"):
+        yield from read_parquet(name, stream, in_parts)
+    elif start.startswith(_WORKBOOKS):
+        yield read_workbook(name, start, expected, form)
+    else:
+        with _decoded(name, stream, form.encoding or _encoding(start)) as text:
+            sample = text.read(_SAMPLE_CHARACTERS) + text.readline(_SAMPLE_CHARACTERS)
+            if re.match(r'\ufeff?\s*(\[\s*)?\{\s*"', sample):
+                yield read_json(name, (sample + text.read()).removeprefix("\ufeff"))
+            else:
+                yield from read_delimited(name, text, sample, expected, form, in_parts)
 
 
 def _bytes(source: Source) -> bytes:
@@ -56,14 +82,14 @@ def _bytes(source: Source) -> bytes:
 
 
 @contextmanager
-def _decoded(name: str, data: bytes, encoding: str | None) -> Iterator[io.TextIOWrapper]:
-    if (encoding := encoding or _encoding(data)) is None:
+def _decoded(name: str, stream: BinaryIO, encoding: str | None) -> Iterator[io.TextIOWrapper]:
+    if encoding is None:
         raise InputError(
             f"{name} is not text, Excel or Parquet. Unpack it or save it as CSV, or if it is text, "
             "name its encoding (--encoding)."
         )
     try:
-        yield io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+        yield io.TextIOWrapper(stream, encoding, newline="")
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{name} could not be read as {encoding} ({error}). Name its encoding (--encoding), or "
@@ -90,7 +116,8 @@ def _table_in_parts(folder: Path, paths: list[Path]) -> Sheet:
             unquote(column): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
             for column, value in pairs
         }
-        return read_parquet(str(path), _bytes(path), constants)
+        [sheet] = read_parquet(str(path), io.BytesIO(_bytes(path)))
+        return sheet._replace(cells=sheet.cells.assign(**constants))
 
     parts = [*map(read, paths)]
     cells = pd.concat([part.cells for part in parts]).fillna("")
@@ -103,7 +130,8 @@ def _documents(folder: Path, form: FileFormat) -> Sheet:
     records = []
     for path in folders.documents(folder):
         *_, task, label, _ = "", "", *path.relative_to(folder).parts
-        with _decoded(str(path), _bytes(path), form.encoding) as text:
+        data = _bytes(path)
+        with _decoded(str(path), io.BytesIO(data), form.encoding or _encoding(data)) as text:
             records.append((path.relative_to(folder).as_posix(), task, label, text.read()))
     cells = pd.DataFrame(records, columns=["file", "task", "label", "text"], dtype="str")
     cells = cells if cells["task"].any() else cells.drop(columns="task")

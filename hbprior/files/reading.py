@@ -1,13 +1,13 @@
-"""From files to the X, y and task that the rest of hbprior takes."""
+"""From files of old tasks to the X, y and task that the rest of hbprior takes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hbprior.data.outcomes import AUTO, NUMERIC, check_outcome
+from hbprior.data.outcomes import AUTO, check_outcome
 from hbprior.files.cells import identifiers, tidied
 from hbprior.files.folders import separate_tables
 from hbprior.files.header import Expected
@@ -15,10 +15,9 @@ from hbprior.files.joining import check_shared, each_once, joined, joined_featur
 from hbprior.files.labels import check_gaps, holds_numbers, numeric_column
 from hbprior.files.opening import open_sheet
 from hbprior.files.sheet import FileFormat, Sheet, Source
-from hbprior.files.stray_rows import blanked, stray_lines, without
-from hbprior.messages import InputError, counted, listing, logger, warn
+from hbprior.files.stray_rows import stray_lines, without
+from hbprior.messages import InputError, listing, logger, warn
 from hbprior.spelling import name_key
-from hbprior.terms.table import Table
 
 _DEFAULT_FORMAT = FileFormat()
 
@@ -27,14 +26,6 @@ class OldTasks(NamedTuple):
     X: pd.DataFrame | pd.Series
     y: pd.Series
     task: pd.Series | None
-
-
-class Rows(NamedTuple):
-    """`y` is None where a row has no label, and `cells` holds every column as it was typed."""
-
-    X: pd.DataFrame | pd.Series
-    y: pd.Series
-    cells: pd.DataFrame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,17 +66,30 @@ def read_tasks(
     """
     lists: Any = {"features": features, "ignore": ignore, "categories": categories}
     roles = Roles(task=task, label=label, text=text, outcome=outcome, **lists)
-    X, y, tasks = tasks_by_line(sources, roles, file_format)
+    (X, y, tasks), _ = tasks_by_line(sources, roles, file_format)
     return OldTasks(X, y.reset_index(drop=True), tasks)
 
 
-def tasks_by_line(sources: Sequence[Source], roles: Roles, file_format: FileFormat) -> OldTasks:
-    """`read_tasks`, with y indexed by file and line so that messages can name them."""
+def tasks_by_line(
+    sources: Sequence[Source], roles: Roles, file_format: FileFormat, order: str | None = None
+) -> tuple[OldTasks, pd.Series | None]:
+    """`read_tasks`, with y indexed by file and line so that messages can name them.
+
+    The column `order` comes too, whether or not it is a feature.
+    """
     check_outcome(roles.outcome)
     task, label, text, features, ignore, categories, numbers, *_ = astuple(roles)
     task_column = task or "task"
     files = (file for source in sources for file in _tables_in(source))
-    named = [label, task_column, *filter(None, [text]), *features, *ignore, *categories, *numbers]
+    named = [
+        label,
+        task_column,
+        *filter(None, [text, order]),
+        *features,
+        *ignore,
+        *categories,
+        *numbers,
+    ]
     sheets: list[Sheet] = []
     for source in each_once(files):
         expected = [*named, *(sheets[0].cells if sheets else ())]
@@ -95,7 +99,12 @@ def tasks_by_line(sources: Sequence[Source], roles: Roles, file_format: FileForm
         if text is None and "text" not in map(name_key, sheet.cells):
             sheets[-1] = without(sheet, stray_lines(sheet, label, task_column))
     whole = joined(sheets)
-    for flag, names in {"task": [task], "text": [text], "features": features}.items():
+    for flag, names in {
+        "task": [task],
+        "text": [text],
+        "order": [order],
+        "features": features,
+    }.items():
         require(whole, names, f"--{flag}")
     require(whole, ignore, "--ignore")
     require(whole, categories, "--category")
@@ -104,6 +113,7 @@ def tasks_by_line(sources: Sequence[Source], roles: Roles, file_format: FileForm
         raise InputError("The task, label and text must be different columns. Name one for each.")
 
     tasks = _tasks(sheets, task_column)
+    when = joined_features(sheets, [order], (), [order], file_format)[order] if order else None
     is_table = text is None and "text" not in map(name_key, whole.cells)
     if (is_table or roles.outcome != AUTO) and holds_numbers(
         sheets, label, roles.outcome, tasks, roles.graded
@@ -121,99 +131,14 @@ def tasks_by_line(sources: Sequence[Source], roles: Roles, file_format: FileForm
         text = next(name for name in kept if name != "file")
     check_shared(sheets, kept if text is None else [text])
     if text is not None:
-        return OldTasks(_documents(whole, text, kept), y, tasks)
+        return OldTasks(documents_in(whole, text, kept), y, tasks), when
     if not kept:
         raise InputError(f"{whole.name} has no column left to use as a feature. Keep at least one.")
     unknown = [name for name in kept if name not in (*categories, *numbers)]
     X = joined_features(sheets, kept, numbers, unknown, file_format)
-    return OldTasks(X.astype({name: "category" for name in categories if name in X}), y, tasks)
-
-
-def read_rows(
-    *sources: Source,
-    model: Any,
-    label: str | None = None,
-    text: str | None = None,
-    classes: Collection[Any] = (),
-    file_format: FileFormat = _DEFAULT_FORMAT,
-) -> Rows:
-    """Read a new task's rows for `model`, a Prior or a fitted model.
-
-    The model remembers its columns' names and types; `label` and `text` override the names.
-    Labels are matched by their text to the model's classes, or to `classes`.
-    """
-    X, y, cells = rows_by_line(sources, model, label, text, classes, file_format, labelled=True)
-    return Rows(X, y.reset_index(drop=True), cells)
-
-
-def rows_by_line(
-    sources: Sequence[Source],
-    model: Any,
-    label: str | None,
-    text: str | None,
-    classes: Collection[Any],
-    file_format: FileFormat,
-    labelled: bool,
-) -> Rows:
-    """`read_rows`, with y indexed by file and line so that messages can name them.
-
-    Unless `labelled`, the labels will not be used, and so are not checked.
-    """
-    fitted = model.as_fitted() if hasattr(model, "as_fitted") else None
-    prior = fitted.prior if fitted else model
-    schema, own = prior.schema, (fitted or prior).schema
-    table = prior.layout.reader if isinstance(prior.layout.reader, Table) else None
-    columns = table.columns if table else ()
-    if text is not None and schema.text_column is None:
-        raise InputError("This prior was learned on a table, not on text. Leave --text out.")
-    label_names = _candidates(label, own.label_column, schema.label_column)
-    text_names = _candidates(text, own.text_column, schema.text_column)
-    expected = [*label_names, schema.task_column, *text_names, *columns]
-    sought = Expected.of(expected, documents=bool(text_names))
-    typed = [open_sheet(source, sought, file_format) for source in each_once(sources)]
-    sheets = [respelt(sheet, expected) for sheet in typed]
-    if table and columns:
-        sheets = [_named_by_position(sheet, table.inputs, expected) for sheet in sheets]
-    whole = joined(sheets)
-    require(whole, [label], "--label")
-    label_column = _first_present(label_names, whole)
-    others = [name for name in whole.cells if name not in (label_column, schema.task_column)]
-    if table and labelled:
-        sheets = [
-            blanked(
-                it, stray_lines(it, label_column, schema.task_column), label_column, table.numbers
-            )
-            for it in sheets
-        ]
-
-    if table is None:
-        only_one = text is None and len(others) == 1
-        text_column = others[0] if only_one else _first_present(text_names, whole)
-        for sheet in sheets:
-            require(sheet, [text_column], "--text")
-        X = _documents(whole, text_column, others)
-    else:
-        wanted = [name for name in columns if name in others] if columns else others
-        numbers = [name for name in wanted if name not in table.others]
-        X = joined_features(sheets, others, numbers, (), file_format)
-    check_shared(sheets, others)
-
-    known = [*schema.class_of, *classes, *own.classes]
-    labels = joined(sheets).cells.get(
-        label_column, pd.Series("", whole.cells.index, "str", label_column)
-    )
-    if not labelled:
-        y = labels.mask(labels.str.strip() == "")
-    elif prior.family.outcome in NUMERIC:
-        y = numeric_column(sheets, label_column, labels.index, file_format)
-    else:
-        check_gaps(y := identifiers(labels, known), labels, "list it in --classes")
-    if (
-        labelled
-        and (n_tasks := whole.cells.filter([schema.task_column])[y.notna()].nunique().sum()) > 1
-    ):
-        logger.info("The labelled rows name %s, but are treated as one.", counted(n_tasks, "task"))
-    return Rows(X, y, (whole if len(typed) > 1 else typed[0]).cells.reset_index(drop=True))
+    return OldTasks(
+        X.astype({name: "category" for name in categories if name in X}), y, tasks
+    ), when
 
 
 def read_documents(source: Source) -> pd.Series:
@@ -228,22 +153,6 @@ def read_documents(source: Source) -> pd.Series:
 def _tables_in(source: Source) -> Sequence[Source]:
     inside: Sequence[Source] = separate_tables(Path(source).expanduser())
     return inside or [source]
-
-
-def _candidates(given: str | None, *remembered: str | None) -> list[str]:
-    return [given] if given else [name for name in remembered if name]
-
-
-def _first_present(names: Sequence[str], sheet: Sheet) -> str:
-    return next((name for name in names if name in sheet.cells), names[0])
-
-
-def _named_by_position(sheet: Sheet, inputs: Sequence[str], expected: Sequence[str]) -> Sheet:
-    unnamed = [name for name in sheet.cells if name not in expected]
-    if sheet.has_header or len(unnamed) != len(inputs):
-        return sheet
-    logger.info("The columns of %s are taken to be %s.", sheet.name, listing(inputs))
-    return sheet.renamed(dict(zip(unnamed, inputs, strict=True)))
 
 
 def _tasks(sheets: Sequence[Sheet], column: str) -> pd.Series | None:
@@ -266,7 +175,7 @@ def _tasks(sheets: Sequence[Sheet], column: str) -> pd.Series | None:
     return tasks
 
 
-def _documents(sheet: Sheet, column: str, others: Sequence[str]) -> pd.Series:
+def documents_in(sheet: Sheet, column: str, others: Sequence[str]) -> pd.Series:
     if ignored := [name for name in others if name != column]:
         logger.info("Using the text in %r alone, and ignoring %s.", column, listing(ignored))
     return sheet.cells[column].str.strip().reset_index(drop=True)

@@ -3,15 +3,15 @@
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 
-from hbprior.files.grid import tabulate
+from hbprior.files.grid import CELLS_AT_ONCE, tabulate
 from hbprior.files.header import WITHIN, Expected
 from hbprior.files.sheet import FileFormat, Sheet
 from hbprior.messages import InputError, listing
@@ -42,7 +42,8 @@ def read_workbook(name: str, data: bytes, expected: Expected, form: FileFormat) 
     numbers = pd.DataFrame([[*map(_number, row)] for row in rows.values()], index=list(rows))
     records = ((line, [*map(_text, row)]) for line, row in rows.items())
     filled = (record for record in records if any(map(str.strip, record[1])))
-    return tabulate(name, filled, expected, form, numbers)
+    [sheet] = tabulate(name, filled, expected, form, numbers)
+    return sheet
 
 
 def _unmerged(sheet: Any) -> list[list[Any]]:
@@ -57,15 +58,23 @@ def _unmerged(sheet: Any) -> list[list[Any]]:
     return rows
 
 
-def read_parquet(name: str, data: bytes, constants: Mapping[str, str] = {}) -> Sheet:
-    """`constants` are further columns, each with one value for all the rows."""
+def read_parquet(name: str, stream: BinaryIO, in_parts: bool = False) -> Iterator[Sheet]:
     import pyarrow as pa
     from pyarrow import parquet
 
     try:
-        table = parquet.ParquetFile(pa.BufferReader(data)).read()
+        file, line = parquet.ParquetFile(stream), 1
+        size = 1 + CELLS_AT_ONCE // max(len(file.schema_arrow), 10)
+        for table in file.iter_batches(size) if in_parts else [file.read()]:
+            yield _sheet_of(name, pa.table(table), line)
+            line += len(table)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is a damaged Parquet file ({error}). Copy it again.") from error
+
+
+def _sheet_of(name: str, table: Any, first_line: int) -> Sheet:
+    import pyarrow as pa
+
     cells, numbers = {}, {}
     for title, column in zip(table.column_names, table.columns, strict=True):
         if title.startswith("__index_level_"):
@@ -74,8 +83,8 @@ def read_parquet(name: str, data: bytes, constants: Mapping[str, str] = {}) -> S
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
             numbers[title] = column.cast(kind).cast(pa.float64(), safe=False).to_numpy()
-    lines = pd.RangeIndex(1, len(table) + 1)
-    typed = pd.DataFrame(cells).set_axis(lines).assign(**constants)
+    lines = pd.RangeIndex(first_line, first_line + len(table))
+    typed = pd.DataFrame(cells).set_axis(lines)
     return Sheet(name, typed, numbers=pd.DataFrame(numbers, index=lines))
 
 

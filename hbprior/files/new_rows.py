@@ -1,0 +1,160 @@
+"""From files to the rows that a prior or a model takes, by the columns that it remembers."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from hbprior.data.outcomes import NUMERIC
+from hbprior.files.cells import identifiers
+from hbprior.files.header import Expected
+from hbprior.files.joining import check_shared, each_once, joined, joined_features, require, respelt
+from hbprior.files.labels import check_gaps, numeric_column
+from hbprior.files.opening import open_in_parts, open_sheet
+from hbprior.files.reading import documents_in
+from hbprior.files.sheet import FileFormat, Sheet, Source
+from hbprior.files.stray_rows import blanked, stray_lines
+from hbprior.messages import InputError, counted, listing, logger
+from hbprior.model.many import ManyFitted
+from hbprior.terms.table import Table
+
+_DEFAULT_FORMAT = FileFormat()
+
+
+class Rows(NamedTuple):
+    """`y` is None where a row has no label, and `cells` holds every column as it was typed."""
+
+    X: pd.DataFrame | pd.Series
+    y: pd.Series
+    cells: pd.DataFrame
+
+
+def read_rows(
+    *sources: Source,
+    model: Any,
+    label: str | None = None,
+    text: str | None = None,
+    classes: Collection[Any] = (),
+    file_format: FileFormat = _DEFAULT_FORMAT,
+) -> Rows:
+    """Read a new task's rows for `model`, a Prior or a fitted model.
+
+    The model remembers its columns' names and types; `label` and `text` override the names.
+    Labels are matched by their text to the model's classes, or to `classes`.
+    """
+    X, y, cells = RowReader(model, file_format, label, text, classes).read(sources)
+    return Rows(X, y.reset_index(drop=True), cells)
+
+
+class RowReader:
+    """As `read_rows`, with y indexed by file and line so that messages can name them.
+
+    X has the column of task ids if `task` names one, or if the model is of many tasks.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        form: FileFormat,
+        label: str | None = None,
+        text: str | None = None,
+        classes: Collection[Any] = (),
+        task: str | None = None,
+    ) -> None:
+        fitted = model.as_fitted() if hasattr(model, "as_fitted") else None
+        self._prior = prior = fitted.prior if fitted else model
+        schema, own = prior.schema, (fitted or prior).schema
+        if text is not None and schema.text_column is None:
+            raise InputError("This prior was learned on a table, not on text. Leave --text out.")
+        self._form, self._label, self._text = form, label, text
+        self._table = prior.layout.reader if isinstance(prior.layout.reader, Table) else None
+        self._columns = self._table.columns if self._table else ()
+        self._classes = [*schema.class_of, *classes, *own.classes]
+        self._label_names = _candidates(label, own.label_column, schema.label_column)
+        self._text_names = _candidates(text, own.text_column, schema.text_column)
+        self.task_column = task or own.task_column
+        self._keeps_tasks = bool(task) or isinstance(fitted, ManyFitted)
+        self._tasks = dict.fromkeys(fitted.names if isinstance(fitted, ManyFitted) else ())
+        self._names = [*self._label_names, self.task_column, *self._text_names, *self._columns]
+        self._expected = Expected.of(self._names, documents=bool(self._text_names))
+
+    def read(self, sources: Sequence[Source]) -> Rows:
+        sheets = [open_sheet(source, self._expected, self._form) for source in each_once(sources)]
+        return self._rows(sheets, labelled=True)
+
+    def stream(self, source: Source) -> Iterator[Rows]:
+        """For predicting, so the labels are not checked."""
+        for sheet in open_in_parts(source, self._expected, self._form):
+            yield self._rows([sheet], labelled=False)
+
+    def _rows(self, typed: Sequence[Sheet], labelled: bool) -> Rows:
+        table, task = self._table, self.task_column
+        sheets = [respelt(sheet, self._names) for sheet in typed]
+        if table and self._columns:
+            sheets = [_named_by_position(sheet, table.inputs, self._names) for sheet in sheets]
+        whole = joined(sheets)
+        require(whole, [self._label], "--label")
+        label = _first_present(self._label_names, whole)
+        if table and labelled:
+            sheets = [
+                blanked(it, stray_lines(it, label, task), label, table.numbers) for it in sheets
+            ]
+        X = self._features(
+            sheets, whole, [name for name in whole.cells if name not in (label, task)]
+        )
+        y = self._labels(sheets, label, labelled)
+        if self._keeps_tasks:
+            if task not in whole.cells:
+                raise InputError(
+                    f"{whole.name} has no column {task!r} to tell the tasks apart. Its columns are "
+                    f"{listing(whole.cells, 20)}. Add that one, or rename one of those."
+                )
+            ids = identifiers(whole.cells[task], self._tasks, gaps=[""])
+            X = pd.DataFrame(X).assign(**{task: ids.to_numpy()})
+        elif labelled and (n_tasks := whole.cells.filter([task])[y.notna()].nunique().sum()) > 1:
+            logger.info(
+                "The labelled rows name %s, but are treated as one.", counted(n_tasks, "task")
+            )
+        return Rows(X, y, (whole if len(typed) > 1 else typed[0]).cells.reset_index(drop=True))
+
+    def _features(
+        self, sheets: Sequence[Sheet], whole: Sheet, names: list[str]
+    ) -> pd.DataFrame | pd.Series:
+        if self._table is None:
+            only_one = self._text is None and len(names) == 1
+            column = names[0] if only_one else _first_present(self._text_names, whole)
+            for sheet in sheets:
+                require(sheet, [column], "--text")
+            X = documents_in(whole, column, names)
+        else:
+            wanted = [name for name in self._columns if name in names] if self._columns else names
+            numbers = [name for name in wanted if name not in self._table.others]
+            X = joined_features(sheets, names, numbers, (), self._form)
+        check_shared(sheets, names)
+        return X
+
+    def _labels(self, sheets: Sequence[Sheet], column: str, labelled: bool) -> pd.Series:
+        cells = joined(sheets).cells
+        typed = cells.get(column, pd.Series("", cells.index, "str", column))
+        if not labelled:
+            return typed.mask(typed.str.strip() == "")
+        if self._prior.family.outcome in NUMERIC:
+            return numeric_column(sheets, column, typed.index, self._form)
+        check_gaps(y := identifiers(typed, self._classes), typed, "list it in --classes")
+        return y
+
+
+def _candidates(given: str | None, *remembered: str | None) -> list[str]:
+    return [given] if given else [name for name in remembered if name]
+
+
+def _first_present(names: Sequence[str], sheet: Sheet) -> str:
+    return next((name for name in names if name in sheet.cells), names[0])
+
+
+def _named_by_position(sheet: Sheet, inputs: Sequence[str], expected: Sequence[str]) -> Sheet:
+    unnamed = [name for name in sheet.cells if name not in expected]
+    if sheet.has_header or len(unnamed) != len(inputs):
+        return sheet
+    logger.info("The columns of %s are taken to be %s.", sheet.name, listing(inputs))
+    return sheet.renamed(dict(zip(unnamed, inputs, strict=True)))
