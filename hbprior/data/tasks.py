@@ -9,6 +9,7 @@ import pandas as pd
 
 from hbprior.data.classes import check_many, check_own, is_shared, merge_grades, pair_classes
 from hbprior.data.labels import as_column, as_weights, distinct
+from hbprior.data.order import ranks_in_time
 from hbprior.data.outcomes import AUTO, NUMERIC, as_numbers, check_outcome, has_fractions, is_total
 from hbprior.data.slips import check_classes, check_repeats, places, row_names
 from hbprior.messages import InputError, counted, listing, logger, warn
@@ -37,6 +38,7 @@ class Tasks:
     family: Family = YES_NO
     offset: str | None = None
     inferred: bool = False
+    when: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.members)
@@ -72,6 +74,7 @@ class Tasks:
             weight=self.weight[rows],
             members=members,
             names=names,
+            when=None if self.when is None else self.when[rows],
         )
 
 
@@ -85,6 +88,7 @@ def gather_tasks(
     outcome: str = AUTO,
     offset: Any = None,
     sample_weight: Any = None,
+    order: Any = None,
     random_state: int | None = 0,
 ) -> Tasks:
     """Group labelled rows into tasks. Where a task has many classes of its own, pair them."""
@@ -124,6 +128,8 @@ def gather_tasks(
     )
     _say_how_labels_relate(schema, found.family, len(found.groups))
     ungrouped = Tasks(X, found.y, weight, [], [], schema, found.family, offset, labels == "auto")
+    if order is not None:
+        ungrouped = replace(ungrouped, when=ranks_in_time(order, X, pd.notna(column)))
     tasks = ungrouped.regrouped(list(found.groups.values()), list(found.groups))
     _ = tasks.offsets  # so that a bad one is refused before any work
     return tasks

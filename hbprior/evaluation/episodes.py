@@ -74,15 +74,23 @@ def draw_folds(
 def draw_trial(
     tasks: Tasks, task: int, largest: int, repeats: int, rng: np.random.Generator
 ) -> Trial:
-    """The test rows are all that were not drawn, or where there is a pool the half outside it."""
+    """The test rows are all that were not drawn, or where there is a pool the half outside it.
+
+    Rows that have an order give one episode: the first are drawn, and the later ones test.
+    """
     y = tasks.y[tasks.members[task]]
-    rows = rng.permutation(len(y))
+    is_timed = tasks.when is not None
+    rows = (
+        rng.permutation(len(y)) if tasks.when is None else tasks.when[tasks.members[task]].argsort()
+    )
     pool = rows[: len(y) // 2] if tasks.kind.has_pool else rows
-    orders = np.array([rng.permutation(pool) for _ in range(repeats)])
+    orders = np.array([pool] if is_timed else [rng.permutation(pool) for _ in range(repeats)])
     if not tasks.schema.shared:
         # Whoever names two new classes has an example of each.
         for order in orders:
             other = np.argmax(y[order] != y[order[0]]) or 1
             order[[1, other]] = order[[other, 1]]
-    test = np.tile(rows[len(pool) :], (repeats, 1)) if tasks.kind.has_pool else orders[:, largest:]
+    test = (
+        np.tile(rows[len(pool) :], (len(orders), 1)) if tasks.kind.has_pool else orders[:, largest:]
+    )
     return Trial(task, pool, orders[:, :largest], test[:, :_MOST_TEST_ROWS])

@@ -122,6 +122,7 @@ def evaluate(
     sizes: Sequence[int] | None = None,
     folds: int = 5,
     episodes: int = 200,
+    order: Any = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Evaluation:
@@ -135,6 +136,8 @@ def evaluate(
         sizes: The label counts. By default, those of 2, 4, 8, 16 and 32 that most tasks can spare.
         folds: How many groups the tasks are held out in.
         episodes: The least number of random draws of labels, over all tasks together.
+        order: A column's name, or a number or date for each row. Each task is then fitted on its
+            first rows and tested on its later ones, rather than at random.
 
     The other arguments are those of `learn_prior`.
     """
@@ -149,6 +152,7 @@ def evaluate(
         outcome=outcome,
         offset=offset,
         sample_weight=sample_weight,
+        order=order,
         random_state=random_state,
     )
     method, sizes = (
