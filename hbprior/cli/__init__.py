@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import hbprior
-from hbprior.cli import demo, new_task, old_tasks
+from hbprior.cli import asking, demo, fitting, old_tasks, predicting
 from hbprior.cli.terminal import reporting
 
 app = typer.Typer(
@@ -36,12 +36,13 @@ def _program(
 
 for command in (
     old_tasks.learn,
-    new_task.fit,
-    new_task.predict,
-    new_task.suggest,
+    fitting.fit,
+    predicting.predict,
+    predicting.score,
+    asking.suggest,
     old_tasks.evaluate,
     old_tasks.sample,
-    new_task.inspect,
+    asking.inspect,
     demo.demo,
 ):
     app.command()(reporting(command))

@@ -30,7 +30,7 @@ class Input(NamedTuple):
     offset: str | None
     weight: str | None
 
-    def read(self) -> dict[str, Any]:
+    def read(self, order: str | None = None) -> dict[str, Any]:
         """The arguments that `learn_prior`, `evaluate` and `sample` have in common."""
         from hbprior.files.reading import Roles, tasks_by_line
 
@@ -38,7 +38,7 @@ class Input(NamedTuple):
         is_graded = self.outcome == "auto" and (self.positive or self.labels == "own")
         outcome = "classes" if is_graded else self.outcome
         roles = Roles(**self.columns, numbers=numbers, outcome=outcome, graded=False)
-        X, y, task = tasks_by_line(self.sources, roles, self.file_format)
+        (X, y, task), when = tasks_by_line(self.sources, roles, self.file_format, order)
         if numbers and X.ndim == 1:
             raise InputError("--offset and --weight are for tables. Leave them out.")
         values = list(y.dropna().unique())
@@ -50,6 +50,7 @@ class Input(NamedTuple):
         relation = {"labels": self.labels, "positive": positive or None, "offset": self.offset}
         relation["outcome"] = "number" if y.dtype == float and outcome == "auto" else self.outcome
         relation["sample_weight"] = X.pop(self.weight) if self.weight else None
+        relation |= {"order": when} if order else {}
         return {"X": X, "y": y, "task": task, "random_state": self.seed, **relation}
 
 
@@ -63,30 +64,17 @@ def old_input(
     ] = None,
     label: Label = "label",
     text: Text = None,
-    ignore: Annotated[
-        Names, Option(metavar="COL", help="A column to leave out. Repeatable.")
-    ] = None,
-    features: Annotated[Names, Option(metavar="COL", help="A column to keep. Repeatable.")] = None,
-    category: Annotated[
-        Names, Option(metavar="COL", help="A column of numbers that are categories. Repeatable.")
-    ] = None,
+    ignore: options.Ignore = None,
+    features: options.Features = None,
+    category: options.Category = None,
     positive: Annotated[
         Names, Option(metavar="VALUE", help="A label value that counts as yes. Repeatable.")
     ] = None,
     labels: Annotated[
         str, Option(help="'shared' if the labels mean the same in every task, 'own' if not.")
     ] = "auto",
-    outcome: Annotated[
-        str,
-        Option(
-            help="What a label is: classes, number or count. [default: by the labels]",
-            show_default=False,
-        ),
-    ] = "auto",
-    offset: Annotated[
-        str | None,
-        Option(metavar="COL", help="A column to add to the score, such as a log exposure."),
-    ] = None,
+    outcome: options.Outcome = "auto",
+    offset: options.Offset = None,
     weight: Weight = None,
     seed: Seed = 0,
     file_format: Any,
@@ -174,11 +162,14 @@ def evaluate(
     size: Annotated[list[int] | None, Option(help="A label count to test. Repeatable.")] = None,
     folds: Annotated[int, Option(help="How many groups the tasks are held out in.")] = 5,
     episodes: Annotated[int, Option(help="The least number of draws of labels.")] = 200,
+    order: Annotated[
+        str | None, Option(metavar="COL", help="Fit on each task's first rows by this column.")
+    ] = None,
     jobs: Jobs = None,
 ) -> None:
     """Test on held-out tasks whether a prior helps."""
     check_output(report, [*source.sources, choice.background])
-    given = source.read()
+    given = source.read(order)
     design: dict[str, Any] = {
         "sizes": size or None,
         "folds": folds,

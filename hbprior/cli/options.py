@@ -26,6 +26,24 @@ Label = Annotated[str | None, Option(metavar="COL", help="The column of labels."
 Weight = Annotated[
     str | None, Option(metavar="COL", help="A column of how many rows each row counts as.")
 ]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COL", help="A column to leave out. Repeatable.")
+]
+Features = Annotated[list[str] | None, Option(metavar="COL", help="A column to keep. Repeatable.")]
+Category = Annotated[
+    list[str] | None,
+    Option(metavar="COL", help="A column of numbers that are categories. Repeatable."),
+]
+Outcome = Annotated[
+    str,
+    Option(
+        help="What a label is: classes, number or count. [default: by the labels]",
+        show_default=False,
+    ),
+]
+Offset = Annotated[
+    str | None, Option(metavar="COL", help="A column to add to the score, such as a log exposure.")
+]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 Jobs = Annotated[int | None, Option(min=1, help="How many workers share the work.")]

@@ -1,0 +1,85 @@
+"""The commands that ask a saved file: suggest and inspect."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import hbprior
+from hbprior.cli import options
+from hbprior.cli.models import open_value
+from hbprior.cli.options import (
+    CsvOutput,
+    Json,
+    Label,
+    ModelFile,
+    RowsFile,
+    Seed,
+    Text,
+    flags,
+)
+from hbprior.cli.outputs import check_output, keep_answers, keep_labels, write_table
+from hbprior.cli.terminal import say, show
+from hbprior.messages import InputError
+from hbprior.spelling import name_key
+
+
+@flags(file_format=options.file_format)
+def suggest(
+    *,
+    model: ModelFile,
+    rows: RowsFile,
+    n: Annotated[int, Option("-n", help="How many rows to pick.")] = 10,
+    output: CsvOutput = None,
+    text: Text = None,
+    label: Label = None,
+    seed: Seed = 0,
+    file_format: Any,
+) -> None:
+    """Write the rows most worth labelling, with an empty label column to fill in."""
+    check_output(output, [model, rows])
+    loaded = open_value(model)
+    X, y, cells = hbprior.read_rows(
+        rows, model=loaded, text=text, label=label, file_format=file_format
+    )
+    if y.notna().all():
+        say("Every row has a label already, so all of them are considered.")
+    else:
+        X, cells = X[y.isna()], cells[y.isna()]
+    chosen = cells.iloc[hbprior.suggest(loaded, X, n=n, random_state=seed)]
+    others = [name for name in chosen if name_key(name) != name_key(y.name)]
+    keep_answers(output, str(y.name), others)
+    write_table([chosen[others].assign(**{str(y.name): ""})], output)
+    say(
+        f"Fill in the column {y.name!r}. Then give `hbprior fit` that file, any earlier ones, "
+        f"and {rows}."
+    )
+
+
+def inspect(
+    file: Annotated[str, Argument(metavar="FILE", help="A file from learn or fit, or 'english'.")],
+    as_json: Json = False,
+    report: Annotated[
+        Path | None, Option(help="For a model of many tasks: an HTML page to write.")
+    ] = None,
+) -> None:
+    """Show what a prior or a model has learned."""
+    from hbprior.model import describe, task_tables
+    from hbprior.model.fitted import Fitted
+    from hbprior.model.many import ManyFitted
+
+    check_output(report, [file])
+    if isinstance(loaded := open_value(file), ManyFitted):
+        summary = task_tables.summary(loaded)
+    elif report:
+        raise InputError("--report is for a model from `fit --task`. See also `evaluate --report`.")
+    else:
+        is_fitted = isinstance(loaded, Fitted)
+        summary = describe.fitted_summary(loaded) if is_fitted else describe.prior_summary(loaded)
+    show(summary, summary.to_dict if as_json else None)
+    if report:
+        from hbprior.report.tasks import write_report
+
+        keep_labels(report, loaded.schema.label_column)
+        write_report(loaded, report)
+        say(f"Wrote {report}.")

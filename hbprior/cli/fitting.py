@@ -1,0 +1,192 @@
+"""The command that fits one task or many, or updates a fit."""
+
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from typer import Argument, Option
+
+import hbprior
+from hbprior.cli import options
+from hbprior.cli.models import open_public
+from hbprior.cli.old_tasks import Input
+from hbprior.cli.options import Jobs, Label, Seed, Text, Weight, flags
+from hbprior.cli.outputs import check_output, keep_labels
+from hbprior.cli.terminal import say
+from hbprior.messages import InputError, counted
+
+
+class _Fit(NamedTuple):
+    model: Any
+    y: Any
+
+
+def _learning(
+    ignore: options.Ignore = None,
+    features: options.Features = None,
+    category: options.Category = None,
+    outcome: options.Outcome = "auto",
+    offset: options.Offset = None,
+) -> dict[str, Any]:
+    """The flags for when `fit` learns its own prior, by name, if they were given."""
+    lists = {"ignore": ignore, "features": features, "category": category}
+    given: dict[str, Any] = {name: options.column_names(each) for name, each in lists.items()}
+    given |= {"outcome": None if outcome == "auto" else outcome, "offset": offset}
+    return {name: value for name, value in given.items() if value}
+
+
+@flags(learning=_learning, file_format=options.file_format)
+def fit(
+    *,
+    new: Annotated[list[str], Argument(metavar="NEW...", help="The rows, labelled or not.")],
+    prior: Annotated[str | None, Option(help="A file from learn, or 'english'.")] = None,
+    task: Annotated[
+        str | None, Option(metavar="COL", help="Fit one model of all the tasks in this column.")
+    ] = None,
+    update: Annotated[
+        Path | None, Option(metavar="MODEL", help="Add the rows to this model.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The file to write. [default: the --update one]")
+    ] = None,
+    label: Label = None,
+    text: Text = None,
+    classes: Annotated[
+        list[str] | None, Option(help="Every class, if the labels may lack one. Repeatable.")
+    ] = None,
+    weight: Weight = None,
+    learning: dict[str, Any],
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    file_format: Any,
+) -> None:
+    """Fit a new task under a prior, or many tasks at once, on the rows that have a label.
+
+    With --task and no --prior, the prior is learned from the same rows.
+    """
+    if (output := output or update) is None or not (prior or task or update):
+        raise InputError(
+            "Give --prior or --task, and the model to write with -o; or give --update."
+        )
+    if (prior or update) and learning:
+        raise InputError(f"--{next(iter(learning))} is for learning a prior. Leave it out here.")
+    if update and prior:
+        raise InputError("A model keeps its prior when it is updated. Leave --prior out.")
+    check_output(output, [*new, prior])
+    if update:
+        model, y = _updated(
+            open_public(str(update)), new, task, label, text, weight, jobs, file_format
+        )
+    elif prior:
+        model, y = _under(prior, new, task, label, text, classes, weight, jobs, file_format)
+    else:
+        columns = {"task": task, "label": label or "label", "text": text}
+        columns |= {"ignore": learning.get("ignore", []), "features": learning.get("features", [])}
+        columns["categories"] = learning.get("category", [])
+        outcome, offset = learning.get("outcome", "auto"), learning.get("offset")
+        source = Input(new, columns, file_format, [], "shared", seed, outcome, offset, weight)
+        model, y = _from_scratch(source, jobs)
+    keep_labels(output, str(y.name))
+    model.save(output)
+    of_tasks = (
+        f", in a model of {counted(len(model.tasks_), 'task')}" if hasattr(model, "tasks_") else ""
+    )
+    say(f"Wrote {output}: {counted(y.count(), 'label')} among {counted(len(y), 'row')}{of_tasks}.")
+
+
+def _read(
+    reader: Any, new: list[str], weight: str | None, file_format: Any
+) -> tuple[Any, Any, Any]:
+    from hbprior.files.labels import weights_in
+
+    X, y, cells = reader.read(new)
+    if y.isna().all():
+        raise InputError(
+            f"No row has a label in a column {y.name!r}. Fill some in (`hbprior suggest` picks "
+            "which), or name the column with --label."
+        )
+    if (weights := weights_in(cells, weight, y.index, file_format)) is None:
+        return X, y, None
+    return X.drop(columns=weights.name, errors="ignore"), y, weights.where(y.notna(), 1).to_numpy()
+
+
+def _under(
+    name: str,
+    new: list[str],
+    task: str | None,
+    label: str | None,
+    text: str | None,
+    classes: list[str] | None,
+    weight: str | None,
+    jobs: int | None,
+    file_format: Any,
+) -> _Fit:
+    import pandas as pd
+
+    from hbprior.data.slips import means_nothing
+    from hbprior.files.cells import identifiers
+    from hbprior.files.new_rows import RowReader
+
+    if not isinstance(prior := open_public(name), hbprior.Prior):
+        raise InputError(f"{name} is a fitted model. Give --prior the file that `learn` wrote.")
+    typed = options.column_names(classes) if len(classes or ()) < 2 else classes
+    named = list(identifiers(pd.Series(typed, dtype="str"), prior.schema.class_of, [""]).dropna())
+    if not (has_classes := prior.family.outcome == "classes") and named:
+        raise InputError(f"The prior's label is a {prior.family.outcome}. Leave --classes out.")
+    reader = RowReader(prior, file_format, label, text, named, task)
+    X, y, weights = _read(reader, new, weight, file_format)
+    if len(named) == 1 and means_nothing(named[0]):  # named only so as not to be read as a gap
+        named = list({*named, *y.dropna()})
+    settings: Any = {"classes": named or None} if has_classes else {}
+    if task:
+        many = hbprior.MultiTaskClassifier if has_classes else hbprior.MultiTaskRegressor
+        return _Fit(many(prior, task, n_jobs=jobs, **settings).fit(X, y, weights), y)
+    single = hbprior.PriorClassifier if has_classes else hbprior.PriorRegressor
+    return _Fit(single(prior.adapt(X), **settings).fit(*_labelled(X, y, weights)), y)
+
+
+def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
+    used = y.notna().to_numpy()
+    return X[used], y[used], None if weights is None else weights[used]
+
+
+def _updated(
+    model: Any,
+    new: list[str],
+    task: str | None,
+    label: str | None,
+    text: str | None,
+    weight: str | None,
+    jobs: int | None,
+    file_format: Any,
+) -> _Fit:
+    from hbprior.files.new_rows import RowReader
+
+    if isinstance(model, hbprior.Prior):
+        raise InputError("--update takes a model from `fit`. For a prior, use --prior.")
+    reader, is_many = RowReader(model, file_format, label, text), hasattr(model, "tasks_")
+    if task and not (is_many and task == reader.task_column):
+        raise InputError(f"This model was not fitted with --task {task}. Leave that flag out.")
+    X, y, weights = _read(reader, new, weight, file_format)
+    if is_many:
+        return _Fit(model.set_params(n_jobs=jobs).partial_fit(X, y, weights), y)
+    X, labels, weights = _labelled(X, y, weights)
+    return _Fit(model.partial_fit(X, labels, sample_weight=weights), y)
+
+
+def _from_scratch(source: Input, jobs: int | None) -> _Fit:
+    from pandas.api.types import infer_dtype
+
+    given = source.read()
+    X, y, task, outcome = (given[name] for name in ("X", "y", "task", "outcome"))
+    if X.ndim == 1:
+        raise InputError("For text, give a prior: --prior english, or one from other tasks.")
+    if outcome == "auto" and infer_dtype(y) == "integer" and y.nunique() > 2:
+        raise InputError(
+            "The labels are whole numbers. Say whether they are classes, a number or a count, with "
+            "--outcome."
+        )
+    settings: Any = {"offset": source.offset, "random_state": source.seed, "n_jobs": jobs}
+    model: Any = hbprior.MultiTaskClassifier(None, task.name, **settings)
+    if outcome not in ("auto", "classes"):
+        model = hbprior.MultiTaskRegressor(None, task.name, outcome=outcome, **settings)
+    return _Fit(model.fit(X.assign(**{task.name: task}), y, given["sample_weight"]), y)

@@ -1,0 +1,130 @@
+"""The commands that run a saved file on rows: predict and score."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from hbprior.cli import options
+from hbprior.cli.models import open_fit
+from hbprior.cli.options import CsvOutput, Json, Label, ModelFile, RowsFile, Text, Weight, flags
+from hbprior.cli.outputs import check_output, keep_labels, write_table
+from hbprior.cli.terminal import show
+from hbprior.messages import InputError, track
+from hbprior.spelling import name_key
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_AT_ONCE = 100_000
+_REASONS = 5
+
+
+@flags(file_format=options.file_format)
+def predict(
+    *,
+    model: ModelFile,
+    rows: RowsFile,
+    output: CsvOutput = None,
+    explain: Annotated[bool, Option("--explain", help="Add what drove each prediction.")] = False,
+    threshold: Annotated[
+        float | None, Option(help="Predict the second of two classes from this probability up.")
+    ] = None,
+    text: Text = None,
+    label: Label = None,
+    file_format: Any,
+) -> None:
+    """Write the rows as CSV, with a prediction and each class's probability or a 90% interval."""
+    import pandas as pd
+
+    from hbprior.files.new_rows import RowReader
+
+    check_output(output, [model, rows])
+    fitted = open_fit(model)
+    if explain and not len(fitted.labelled.y):
+        raise InputError(
+            "--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`."
+        )
+    if threshold is not None and not (0 <= threshold <= 1 and _is_yes_no(fitted)):
+        raise InputError("--threshold is for a model of two classes, and goes from 0 to 1.")
+    read = RowReader(fitted, file_format, label, text).stream(rows)
+    first = next(read)
+
+    def parts() -> Iterator[pd.DataFrame]:
+        for X, _, cells in chain([first], read):
+            starts = range(0, len(cells), _ROWS_AT_ONCE)
+            for start in track(starts, "Predicting", len(starts)):
+                own = slice(start, start + _ROWS_AT_ONCE)
+                added = _predictions(fitted, X.iloc[own], threshold)
+                added = added.join(_reasons(fitted, X.iloc[own], added)) if explain else added
+                earlier = {name: f"input_{name}" for name in added}
+                kept = cells[own].rename(columns=earlier).reset_index(drop=True)
+                yield pd.concat([kept, added], axis=1)
+
+    labels = [name for name in first.cells if name_key(name) == name_key(first.y.name)]
+    keep_labels(output, str(first.y.name), first.cells[labels[0]] if labels else ())
+    write_table(parts(), output)
+
+
+def _is_yes_no(fitted: Any) -> bool:
+    return fitted.family.outcome == "classes" and len(fitted.classes) == 2
+
+
+def _predictions(fitted: Any, X: Any, threshold: float | None) -> "pd.DataFrame":
+    import numpy as np
+    import pandas as pd
+
+    if fitted.family.outcome != "classes":
+        both = fitted.apply(lambda fit, rows: np.c_[fit.expected(rows), fit.interval(rows, 0.9)], X)
+        return pd.DataFrame(both, columns=["prediction", "low", "high"])
+    p, classes = fitted.apply(lambda fit, rows: fit.expected(rows), X), fitted.classes
+    table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
+    chosen = p.argmax(axis=1) if threshold is None else (p[:, 1] >= threshold).astype(int)
+    table.insert(0, "prediction", classes[chosen])
+    return table
+
+
+def _reasons(fitted: Any, X: Any, found: "pd.DataFrame") -> "pd.DataFrame":
+    from hbprior.model.explain import explain, in_words
+    from hbprior.model.many import ManyFitted
+    from hbprior.model.task_tables import explain_each
+
+    terms = (explain_each if isinstance(fitted, ManyFitted) else explain)(fitted, X, _REASONS)
+    return in_words(terms, found["prediction"].to_numpy())
+
+
+@flags(file_format=options.file_format)
+def score(
+    *,
+    model: ModelFile,
+    rows: RowsFile,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A CSV file for every task's line.")
+    ] = None,
+    as_json: Json = False,
+    text: Text = None,
+    label: Label = None,
+    weight: Weight = None,
+    file_format: Any,
+) -> None:
+    """Measure a model against rows with known labels, overall and by task."""
+    from hbprior.evaluation.known_labels import against_labels
+    from hbprior.files.cells import identifiers
+    from hbprior.files.labels import weights_in
+    from hbprior.files.new_rows import RowReader
+
+    check_output(output, [model, rows])
+    fitted = open_fit(model)
+    reader = RowReader(fitted, file_format, label, text)
+    X, y, cells = reader.read([rows])
+    if (weights := weights_in(cells, weight, y.index, file_format)) is not None:
+        X = X.drop(columns=weights.name, errors="ignore")
+    named = [name for name in cells if name_key(name) == name_key(reader.task_column)]
+    tasks = identifiers(cells[named[0]], gaps=[""]) if named else None
+    summary = against_labels(fitted, X, y, tasks, weights)
+    show(summary, summary.to_dict if as_json else None)
+    if output:
+        keep_labels(output, str(y.name))
+        write_table([summary.tables["by_task"]], output)
