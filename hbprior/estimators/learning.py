@@ -73,7 +73,7 @@ def learn_in_folds(
     method = choose_method("auto", tasks.X, tasks.family.n_scores)
     rng = np.random.default_rng(random_state)
     if isinstance(method, EmpiricalBayes):
-        prior, folds = method.learn_in_folds(tasks, rng, n_jobs)
+        prior, folds = method.learn_in_folds(tasks, rng, n_jobs, finely=True)
     else:
         prior, folds = method.learn(tasks, rng, n_jobs), np.zeros(len(tasks), dtype=int)
     return Prior.of(prior), tasks.names, folds

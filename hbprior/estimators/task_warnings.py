@@ -15,6 +15,7 @@ from hbprior.model.many import ManyFitted
 from hbprior.model.task_tables import conflicts
 
 _FEWEST_REPEATS = 5
+_TASKS_A_FALSE_ALARM = 20
 
 
 def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
@@ -25,7 +26,8 @@ def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     changed = np.unique(many.owner[n_earlier:])
     chances = conflicts(many).iloc[changed]
-    if len(odd := chances["task"][chances["conflict"] >= 0.5]):
+    odds = max(len(changed) / _TASKS_A_FALSE_ALARM, 1)  # among thousands, some look odd by chance
+    if len(odd := chances["task"][chances["conflict"] >= odds / (1 + odds)]):
         warn(
             f"The labels of {counted(len(odd), 'task')} contradict the prior: {listing(odd)}. "
             "Those fits lean on their own labels. Check for swapped labels, or other units."

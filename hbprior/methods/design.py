@@ -21,6 +21,8 @@ from hbprior.solve.objective import Problem
 from hbprior.terms.offset import Offset
 from hbprior.terms.table_layout import learn_layout, leave_out, plan_for
 
+_ROWS_IMITATED = 50_000
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -80,6 +82,13 @@ class Design:
             rows=np.hstack([self.rows[:, :at], columns, self.rows[:, at:]]),
             given=np.insert(self.given, [at], given, axis=0),
         )
+
+    def imitation(self, columns: np.ndarray) -> tuple[tuple[str, ...], dict[str, np.ndarray]]:
+        """The first two fields of a `Derived` term that gives these columns from this design's."""
+        some, slices = slice(None, None, 1 + len(columns) // _ROWS_IMITATED), self.layout.slices
+        linear = np.linalg.lstsq(self.rows[some], columns[some], rcond=1e-8)[0]
+        over = tuple(name for name in slices if name != INTERCEPT)
+        return over, {name: linear[own] for name, own in slices.items()}
 
     def whole(self, weights: np.ndarray) -> np.ndarray:
         """Learned weights, along the last axis, with the given ones added."""

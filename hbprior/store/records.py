@@ -27,6 +27,7 @@ from hbprior.model.posterior import Posterior, Subspace
 from hbprior.model.prior import OldTasks, Origin, Prior, Schema
 from hbprior.model.stack import Block, Stack
 from hbprior.store.archive import Record
+from hbprior.terms.bends import Bends
 from hbprior.terms.columns import Columns
 from hbprior.terms.dates import Dates
 from hbprior.terms.forest import Forest
@@ -76,6 +77,7 @@ KINDS = {
     "dates": Kind(Dates, "column kept centre scale reach"),
     "levels": Kind(Levels, "column levels effects scale by_fold"),
     "trees": Kind(Trees, "over forests centre scale linear"),
+    "bends": Kind(Bends, "over linear column knots centre"),
     "forest": Kind(Forest, "tree column threshold left right values sizes output"),
     "offset": Kind(Offset, "column"),
     "ranges": Kind(Ranges, "usual seen"),

@@ -147,10 +147,10 @@ def test_a_tasks_trees_never_saw_its_labels(self_taught):
     folds, layout = model.as_fitted().folds[X["shop"]], model.prior_.layout
     at = layout.slices["trees"].start
     errors = np.array(
-        [(layout.held_out(k).encode(rows)[:, at] * layout["trees"].scale[0] - y) for k in range(5)]
+        [(layout.held_out(k).encode(rows)[:, at] * layout["trees"].scale[0] - y) for k in range(10)]
     )
     errors = (errors - errors.mean(axis=1, keepdims=True)) ** 2
-    for fold in range(5):
+    for fold in range(10):
         assert errors[:, folds == fold].mean(axis=1).argmax() == fold
     for shop in (0, 1, 2):
         own, fold = X["shop"] == shop, model.as_fitted().folds[shop]

@@ -55,6 +55,28 @@ def test_an_explanation_adds_up_and_credits_the_curved_column(outcome):
     assert sizes.idxmax() == "size"
 
 
+def test_a_task_can_have_a_curve_of_its_own():
+    def wavy(seed):
+        X, y, task = shops("number", curved=True, seed=seed)
+        heights = np.random.default_rng(seed).normal(0, 10, 20)
+        return X, y + heights[task] * np.cos(2 * X["price"]), task, heights
+
+    prior = learn(wavy(0)[:3], method=EmpiricalBayes(most_clusters=1))
+    assert "a curve for each task" in prior.summary().facts["curved_effects"]
+    assert (
+        "a curve for each"
+        not in shop_prior("number", curved=True).summary().facts["curved_effects"]
+    )
+    X, y, task, heights = wavy(1)
+    own = task == np.abs(heights - 10).argmin()
+    model = estimator(prior).fit(X[own], y[own])
+    line = pd.DataFrame({"price": [-np.pi / 2, 0, np.pi / 2], "size": 0, "day": "end"})
+    assert model.predict(line) @ [-0.25, 0.5, -0.25] == pytest.approx(10, abs=4)
+    assert model.explain(line).groupby("row")["contribution"].sum().to_numpy() == pytest.approx(
+        model.predict(line)
+    )
+
+
 def test_a_forest_predicts_what_lightgbm_does():
     rng = np.random.default_rng(0)
     bins = rng.integers(20, size=(2000, 3)).astype(float)

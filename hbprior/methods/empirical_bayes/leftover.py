@@ -76,9 +76,8 @@ def least_gain(n_rows: int) -> float:
     return max(_FEWEST_NATS, _FEWEST_NATS_A_ROW * n_rows)
 
 
-def deal_folds(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def deal_folds(sizes: np.ndarray, rng: np.random.Generator, finely: bool = False) -> np.ndarray:
     """Each task's fold. Dealing from the largest down makes the folds alike in size."""
+    n_folds = (5 if sizes.sum() <= FEW_ROWS else 3) * (2 if finely else 1)
     order = rng.permutation(len(sizes))
-    return np.argsort(order[np.argsort(-sizes[order], kind="stable")]) % (
-        5 if sizes.sum() <= FEW_ROWS else 3
-    )
+    return np.argsort(order[np.argsort(-sizes[order], kind="stable")]) % n_folds

@@ -1,10 +1,9 @@
 """The `EmpiricalBayes` method."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from hbprior.data.tasks import Tasks
@@ -13,21 +12,17 @@ from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.curved import halfway_to_the_trees, is_clearly_better
 from hbprior.methods.empirical_bayes.evidence import Evidence
 from hbprior.methods.empirical_bayes.guard import guarded
-from hbprior.methods.empirical_bayes.leftover import Leftover, deal_folds, least_gain
-from hbprior.methods.empirical_bayes.pooled import with_levels, with_trees
+from hbprior.methods.empirical_bayes.leftover import deal_folds
 from hbprior.methods.empirical_bayes.search import (
-    LAPLACE_ERROR,
     MOST_CLUSTERS,
     Estimate,
-    OneCluster,
     best_estimate,
     climb,
-    one_cluster,
 )
+from hbprior.methods.empirical_bayes.terms import Chooser
 from hbprior.methods.method import Method, check_convergence, require
 from hbprior.model.covariance import Dense
 from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.family import Residuals
 from hbprior.model.prior import OldTasks, Origin, Prior
 from hbprior.model.rows import Features
 from hbprior.solve.runtime import few_blas_threads
@@ -38,13 +33,6 @@ from hbprior.terms.trees import TREES
 MOST_FEATURES = 1000
 _TASKS_SEARCHED = 2000
 _USUAL_BUDGET = 4e11  # multiplications: under a minute on two cores
-
-
-class _Candidate(NamedTuple):
-    design: Design
-    evidence: Evidence
-    start: OneCluster
-    facts: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,9 +75,12 @@ class EmpiricalBayes(Method):
         return self.learn_in_folds(tasks, rng, n_jobs)[0]
 
     def learn_in_folds(
-        self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None
+        self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None, finely: bool = False
     ) -> tuple[Prior, np.ndarray]:
-        """The prior, and for each task the fold whose pooled terms did not see it."""
+        """The prior, and for each task the fold whose pooled terms did not see it.
+
+        Where each task is to use only its fold's, folds dealt `finely` leave those more rows.
+        """
         if self.noise == "plain":
             tasks = replace(tasks, family=tasks.family.plain())
         shared = tasks.schema.shared
@@ -99,29 +90,16 @@ class EmpiricalBayes(Method):
             tasks.members[each] for each in np.sort(rng.permutation(len(tasks))[:_TASKS_SEARCHED])
         ]
         is_whole, [pooling] = len(sample) == len(tasks), rng.spawn(1)
-        fold_of = deal_folds(np.array([*map(len, tasks.members)]), pooling)
+        fold_of = deal_folds(np.array([*map(len, tasks.members)]), pooling, finely)
 
         def evidence_of(design: Design, members: list[np.ndarray]) -> Evidence:
             budget = self.effort * _USUAL_BUDGET
             return Evidence(design.problem, members, design.is_slope, n_jobs, budget)
 
-        def fitted(design: Design) -> _Candidate:
-            evidence = evidence_of(design, sample)
-            return _Candidate(design, evidence, one_cluster(evidence, design.family, shared), {})
-
+        curves = self.trees and shared and not sparse.issparse(design.rows)
         with few_blas_threads(len(design.is_slope)):
-            best = fitted(design)
-            tries_trees = self.trees and shared and not sparse.issparse(design.rows)
-            if tries_trees or design.wide:
-                whole = best.evidence if is_whole else evidence_of(design, tasks.members)
-                leftover, shifts = _leftover(design, whole, best.start.full, fold_of)
-                del whole
-                richer, leftover = with_levels(design, leftover)
-                best = best if richer is design else fitted(richer)
-                if tries_trees:
-                    curved = with_trees(richer, design, leftover, shifts, pooling)
-                    best = _curved_if_better(best, fitted(curved) if curved else None)
-            design, evidence, start, facts = best
+            chooser = Chooser(evidence_of, sample, fold_of)
+            design, evidence, start, facts = chooser.best(design, curves, pooling)
             estimate = best_estimate(evidence, start, self.most_clusters if shared else 1, rng)
             cut_short = evidence.is_spent
             if not is_whole:
@@ -161,28 +139,3 @@ class EmpiricalBayes(Method):
         )
         mixture = guarded(Mixture(clusters, shares), self.guard, design)
         return design.prior(mixture, estimate.family, origin, averaged=True)
-
-
-def _leftover(
-    design: Design, evidence: Evidence, estimate: Estimate, fold_of: np.ndarray
-) -> tuple[Leftover, np.ndarray]:
-    """What the tasks' linear fits leave, and how far each row's task lies from the mean task."""
-    residuals, order = evidence(estimate.population).residuals, np.argsort(evidence.positions)
-    leftover = Leftover.of(estimate.family, Residuals(*(it[order] for it in residuals)), fold_of)
-    (rows, offset, *_), task = design.problem, design.tasks.index
-    usual = rows @ estimate.means.values.reshape(design.given.T.shape).T
-    apart = leftover.scores - usual - offset.reshape(usual.shape)
-    return leftover, pd.DataFrame(apart).groupby(task).transform("mean").to_numpy()
-
-
-def _curved_if_better(linear: _Candidate, curved: _Candidate | None) -> _Candidate:
-    """The trees scored each task without having seen it, so the evidence is a fair judge."""
-    gain = curved.start.full.net_evidence - linear.start.full.net_evidence if curved else 0.0
-    n_rows, n_tasks = len(linear.evidence.positions), linear.evidence.n_tasks
-    if curved is None or gain < least_gain(n_rows) + LAPLACE_ERROR * n_tasks:
-        said = "none, since trees gained nothing on held-out old tasks"
-        return linear._replace(facts={"curved_effects": said})
-    said = (
-        f"trees, which made each label of held-out old tasks {np.expm1(gain / n_rows):.1%} likelier"
-    )
-    return curved._replace(facts={"curved_effects": said})

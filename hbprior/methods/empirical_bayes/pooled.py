@@ -9,11 +9,8 @@ from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.boosting import boost
 from hbprior.methods.empirical_bayes.leftover import Leftover
 from hbprior.methods.empirical_bayes.wide import learn_levels
-from hbprior.model.layout import INTERCEPT
 from hbprior.terms.forest import Forest
 from hbprior.terms.trees import Trees
-
-_ROWS_FOR_SUMMARY = 50_000
 
 
 def with_levels(design: Design, leftover: Leftover) -> tuple[Design, Leftover]:
@@ -47,9 +44,7 @@ def with_trees(
     centre = held_out.mean(axis=0)
     scale = np.full(len(centre), (held_out - centre).std())
     columns = (held_out - centre) / scale
-    step = 1 + len(rows) // _ROWS_FOR_SUMMARY
-    linear = np.linalg.lstsq(rows[::step], columns[::step], rcond=1e-8)[0]
-    over = tuple(name for name in layout.slices if name != INTERCEPT)
-    stand_ins = {name: linear[own] for name, own in layout.slices.items()}
     given = np.tile(np.eye(shape[1]), (len(grown), 1)) * scale[:, None] / len(grown)
-    return design.with_scores(Trees(over, forests, centre, scale, stand_ins), columns, given)
+    return design.with_scores(
+        Trees(*plain.imitation(columns), forests, centre, scale), columns, given
+    )
