@@ -76,10 +76,10 @@ def inspect(
     else:
         is_fitted = isinstance(loaded, Fitted)
         summary = describe.fitted_summary(loaded) if is_fitted else describe.prior_summary(loaded)
-    show(summary, summary.to_dict if as_json else None)
     if report:
         from hbprior.report.tasks import write_report
 
         keep_labels(report, loaded.schema.label_column)
         write_report(loaded, report)
         say(f"Wrote {report}.")
+    show(summary, summary.to_dict if as_json else None)

@@ -124,7 +124,7 @@ def score(
     named = [name for name in cells if name_key(name) == name_key(reader.task_column)]
     tasks = identifiers(cells[named[0]], gaps=[""]) if named else None
     summary = against_labels(fitted, X, y, tasks, weights)
-    show(summary, summary.to_dict if as_json else None)
     if output:
         keep_labels(output, str(y.name))
         write_table([summary.tables["by_task"]], output)
+    show(summary, summary.to_dict if as_json else None)

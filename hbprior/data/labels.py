@@ -28,10 +28,12 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weight
 
 
-def distinct(column: np.ndarray, name: str) -> tuple[np.ndarray, list[Any]]:
+def distinct(
+    column: np.ndarray, name: str, fractions: bool = False
+) -> tuple[np.ndarray, list[Any]]:
     """Each row's position among the sorted values (-1 for a gap), and those values."""
     codes, found = pd.factorize(column)
-    values = [_plain(value, name) for value in found]
+    values = [_plain(value, name, fractions) for value in found]
     if "" in values:
         codes = np.where(codes == values.index(""), -1, codes)
     try:
@@ -44,11 +46,11 @@ def distinct(column: np.ndarray, name: str) -> tuple[np.ndarray, list[Any]]:
     return np.array([rank.get(value, -1) for value in values] + [-1])[codes], ordered
 
 
-def _plain(value: Any, name: str) -> Any:
+def _plain(value: Any, name: str, fractions: bool) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and value.is_integer():
         return int(value)  # pandas turns a column of integers with gaps into floats
-    if not isinstance(value, str | int):
+    if not isinstance(value, str | int) and not (fractions and isinstance(value, float)):
         raise InputError(
             f"{name} holds {value!r}. Use strings, integers or booleans, as with .astype(str)."
         )

@@ -213,7 +213,7 @@ def _with_named_offset(X: Features, offset: Any) -> tuple[Features, str | None]:
 def _task_ids(task: Any, labelled: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     if task is None:
         return np.zeros(len(labelled), dtype=int), [None]
-    owner, names = distinct(as_column(task, "task", len(labelled)), "The task")
+    owner, names = distinct(as_column(task, "task", len(labelled)), "The task", fractions=True)
     if (orphans := np.flatnonzero(labelled & (owner < 0))).size:
         raise InputError(
             f"The task is missing for {counted(len(orphans), 'labelled row')}, first at data row "

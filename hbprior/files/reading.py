@@ -166,11 +166,9 @@ def _tasks(sheets: Sequence[Sheet], column: str) -> pd.Series | None:
     ]
     typed = tidied(pd.concat(parts, ignore_index=True))
     tasks = identifiers(typed, gaps=[""])  # "NA" may well be a region
-    if len(
-        merged := typed[
-            tasks.notna() & (typed.str.replace(r"[.,]0+$", "", regex=True) != tasks.astype("str"))
-        ].unique()
-    ):
+    spellings = typed.str.replace(r"[.,]0+$", "", regex=True)
+    has_several = spellings.groupby(tasks.astype("str")).transform("nunique") > 1
+    if len(merged := typed[has_several & (typed != tasks.astype("str"))].unique()):
         warn(f"Task ids that differ only in case or spacing are taken as one: {listing(merged)}.")
     return tasks
 

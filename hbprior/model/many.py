@@ -122,7 +122,7 @@ class ManyFitted(Value, Fit):
 
     def _groups(self, owner: np.ndarray) -> Iterator[tuple[Predictive, np.ndarray]]:
         fold, block, place = self._homes
-        order = np.argsort(np.argsort(np.lexsort((place, block, fold)))[owner], kind="stable")
+        order = np.argsort(np.argsort(np.lexsort((place, block, fold)))[owner])
         tasks = owner[order]
         is_first = np.arange(len(tasks)) % self.prior.rows_at_once == 0
         is_first[1:] |= (np.diff(fold[tasks]) != 0) | (np.diff(block[tasks]) != 0)

@@ -33,13 +33,16 @@ def split_off(X: Any, column: str | int, text: str | None = None) -> tuple[Any, 
     return rest[text] if text in rest else rest.iloc[:, 0], X[name].to_numpy()
 
 
-def plain_ids(ids: Iterable[Any]) -> list[Any]:
+def plain_ids(ids: Any) -> list[Any]:
     """pandas turns integers with gaps into floats, and those are the same ids."""
+    ids = ids.tolist() if isinstance(ids, np.ndarray | pd.Series) else list(ids)
+    if {*map(type, ids)} <= {str, int}:
+        return ids
     values = (each.item() if isinstance(each, np.generic) else each for each in ids)
     whole = (
         int(each) if isinstance(each, float) and each.is_integer() else each for each in values
     )
-    return [each if isinstance(each, str | int) else str(each) for each in whole]
+    return [each if isinstance(each, str | int | float) else str(each) for each in whole]
 
 
 def as_keys(ids: Iterable[Any]) -> pd.Index:

@@ -111,6 +111,12 @@ def test_an_id_is_the_same_as_an_integer_a_float_or_text():
     assert model[0].coef_ == model["0"].coef_ > 1 and model[1.0].coef_ < -1
 
 
+def test_an_id_may_have_a_fraction():
+    X, y, task = simulated.logistic_tasks(np.array([[2.0, 0], [-2, 0]]), 30)
+    model = MultiTaskClassifier(task=0).fit(np.c_[2.5 + task / 2, X], y)
+    assert model[2.5].coef_ == model["2.5"].coef_ > 0 > model[3].coef_
+
+
 @pytest.mark.parametrize("outcome", OUTCOMES)
 def test_updates_equal_one_fit_and_solve_only_what_changed(outcome, monkeypatch):
     prior, (X, y) = shop_prior(outcome, curved=True), ragged(outcome)
