@@ -23,6 +23,7 @@ from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
 from hbprior.methods.pair_covariance.study import Study
 from hbprior.report.style import BLUE, GREEN, GREY, RED, panels
 from hbprior.solve.batch import fit_many
+from hbprior.solve.objective import Problem
 from hbprior.terms.text.vocabulary import Bag, Vocabulary
 
 EXAMPLE = "comp.os.ms-windows.misc vs rec.motorcycles"
@@ -56,7 +57,11 @@ def errors(
     rows, rng, lines = prior.layout.encode(X), np.random.default_rng(0), []
     for size in sizes:
         draws = [draw_labels(y, size, rng, 0.5) for _ in range(DRAWS)]
-        weights, _ = fit_many(prior.mixture(np.full(2, size / 2)).components[0], rows, y, draws)
+        weights, _ = fit_many(
+            prior.mixture(np.full(2, size / 2)).components[0],
+            Problem(rows, 0.0 * y, y, np.ones(len(y))),
+            draws,
+        )
         wrong = np.heaviside((1 - 2 * y) * (rows @ weights.T).T, 0.5)
         lines.append(
             (

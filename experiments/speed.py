@@ -33,6 +33,7 @@ from hbprior.methods.pair_covariance.algorithm_1 import Sampling
 from hbprior.methods.pair_covariance.study import Study
 from hbprior.model.distributions import Gaussian
 from hbprior.solve.batch import fit_many
+from hbprior.solve.objective import Problem
 from hbprior.terms.table_layout import learn_layout
 
 Line = tuple[str, float, str | None, float | None]
@@ -58,8 +59,9 @@ def core() -> None:
     tasks = gather_tasks(*table("speeddating"))
     rows = learn_layout(tasks.X).encode(tasks.X)
     standard = Gaussian.diagonal(np.ones(rows.shape[1]))
+    problem = Problem(rows, tasks.offsets, tasks.y, tasks.weight)
     first_batch, batch = (
-        seconds(lambda: fit_many(standard, rows, tasks.y, tasks.members), n) for n in (1, 20)
+        seconds(lambda: fit_many(standard, problem, tasks.members), n) for n in (1, 20)
     )
     mixed = [each for each in tasks.members if np.ptp(tasks.y[each])]  # scikit-learn needs both
     loop = seconds(
@@ -130,12 +132,20 @@ def large_vocabulary() -> None:
     )
 
 
-def _many_tasks(n_tasks: int) -> tuple[float, float]:
+def _many_tasks(n_tasks: int) -> tuple[float, float, float]:
+    """With a curve, so that the trees have work to do."""
+    import lightgbm
+
     rng, task = np.random.default_rng(0), np.repeat(np.arange(n_tasks), 100)
     weights = rng.normal(0, 0.3, 30) + rng.normal(0, 0.2, (n_tasks, 30))
     X = rng.normal(size=(len(task), 30))
-    y = rng.random(len(task)) < expit(np.einsum("ij,ij->i", X, weights[task]))
-    return seconds(lambda: hbprior.learn_prior(X, y, task=task)), peak_gb()
+    y = rng.random(len(task)) < expit(np.einsum("ij,ij->i", X, weights[task]) + X[:, 0] * X[:, 1])
+    ours, peak = seconds(lambda: hbprior.learn_prior(X, y, task=task)), peak_gb()
+    return (
+        ours,
+        peak,
+        seconds(lambda: lightgbm.LGBMClassifier(n_estimators=400, verbose=-1).fit(X, y)),
+    )
 
 
 def empirical_bayes() -> None:
@@ -147,12 +157,14 @@ def empirical_bayes() -> None:
     )
     rows = learn_layout(X).encode(X)
     peer = seconds(lambda: next(mixed_models(rows, y.to_numpy(), task.to_numpy())))
-    (small, _), (large, peak) = apart(_many_tasks, 1000), apart(_many_tasks, 10_000)
+    (small, peak, trees), (large, large_peak, _) = (apart(_many_tasks, n) for n in (1000, 10_000))
     lines = [
         ("learn on speeddating, s", warm, "GPBoost", peer),
         ("the same with compilation, s", first, "GPBoost", peer),
-        ("10,000 simulated tasks × 100 rows × 30 features, s", large, "1,000 tasks", small),
+        ("1,000 simulated tasks × 100 rows × 30 features, s", small, "LightGBM, 400 rounds", trees),
         ("its peak memory, GB", peak, None, None),
+        ("10,000 such tasks, s", large, "1,000 tasks", small),
+        ("its peak memory, GB", large_peak, None, None),
     ]
     report("empirical-bayes", lines)
 

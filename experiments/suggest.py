@@ -11,7 +11,7 @@ from experiments.common import publish, run, table
 from experiments.text_protocol import folds
 from hbprior import Blocks, EmpiricalBayes, Prior, suggest
 from hbprior.data.tasks import gather_tasks
-from hbprior.evaluation.scoring import metrics
+from hbprior.evaluation.metrics import metrics
 from hbprior.model.fitted import Labelled
 from hbprior.model.rows import Features, take
 from hbprior.solve.single import fit

@@ -13,7 +13,7 @@ from sklearn.semi_supervised import LabelSpreading
 
 from experiments.common import logistic_regression, paired, sentence_vectors, topics
 from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
-from hbprior.evaluation.scoring import metrics
+from hbprior.evaluation.metrics import metrics
 from hbprior.model.fitted import Labelled
 from hbprior.model.matrices import Matrix
 from hbprior.model.prior import Prior

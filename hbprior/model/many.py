@@ -122,7 +122,8 @@ class ManyFitted(Value, Fit):
 
     def _groups(self, owner: np.ndarray) -> Iterator[tuple[Predictive, np.ndarray]]:
         fold, block, place = self._homes
-        order = np.argsort(np.argsort(np.lexsort((place, block, fold)))[owner])
+        rank = np.argsort(np.lexsort((place, block, fold))).astype(np.min_scalar_type(len(fold)))
+        order = np.argsort(rank[owner], kind="stable")  # a radix sort, for up to 65,535 tasks
         tasks = owner[order]
         is_first = np.arange(len(tasks)) % self.prior.rows_at_once == 0
         is_first[1:] |= (np.diff(fold[tasks]) != 0) | (np.diff(block[tasks]) != 0)
@@ -143,7 +144,8 @@ class _InBlock(Predictive):
 
     @cached_property
     def shares(self) -> np.ndarray:
-        return self._block.shares(self._mixture, self._places)
+        own = slice(self._places[0], self._places[-1] + 1)
+        return self._block.shares(self._mixture, own)[:, self._places - own.start]
 
     @property
     def is_averaged(self) -> bool:
@@ -153,7 +155,7 @@ class _InBlock(Predictive):
         rows, places = as_dense(rows), self._places
         return [
             Scores(
-                np.einsum("nd,nds->ns", rows, (it.mean if self.is_averaged else it.mode)[places]),
+                np.einsum("nd,nds->ns", rows, (it.mean if self.is_averaged else it.mode).take(places, 0)),
                 it.variances(gaussian, rows, places) if with_variance else None,
                 self.prior.layout.offsets(rows)[:, None],
                 None if it.noise is None else Noise(*it.noise[places].T[..., None]),

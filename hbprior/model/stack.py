@@ -62,7 +62,7 @@ class Stack(Value):
         whitened = prior.covariance.whiten(spread).reshape(len(rows), n_scores, -1)
         covariances = np.einsum("nsr,nur->nsu", whitened, whitened)
         for tasks, positions in _rectangles(places):
-            seen = whitened[positions].reshape(len(tasks), -1, whitened.shape[2])
+            seen = whitened.take(positions, 0).reshape(len(tasks), -1, whitened.shape[2])
             seen = seen if self.basis is None else seen @ self.basis[tasks]
             both = (
                 it.reshape(*positions.shape, n_scores, -1)
@@ -96,7 +96,7 @@ class Block(Value):
     def _log_evidence(self) -> np.ndarray:
         return np.array([each.log_evidence for each in self.stacks])
 
-    def shares(self, prior: Mixture, places: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def shares(self, prior: Mixture, places: slice = slice(None)) -> np.ndarray:
         return special.softmax(np.log(prior.shares)[:, None] + self._log_evidence[:, places], 0)
 
 
