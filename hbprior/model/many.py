@@ -155,7 +155,9 @@ class _InBlock(Predictive):
         rows, places = as_dense(rows), self._places
         return [
             Scores(
-                np.einsum("nd,nds->ns", rows, (it.mean if self.is_averaged else it.mode).take(places, 0)),
+                np.einsum(
+                    "nd,nds->ns", rows, (it.mean if self.is_averaged else it.mode).take(places, 0)
+                ),
                 it.variances(gaussian, rows, places) if with_variance else None,
                 self.prior.layout.offsets(rows)[:, None],
                 None if it.noise is None else Noise(*it.noise[places].T[..., None]),

@@ -70,7 +70,7 @@ KINDS = {
     ),
     "text": Kind(Text, "lexicon encoders with_phrases most_anchors"),
     "lexicon": Kind(Lexicon, "stop_words longest_word rules"),
-    "encoders": Kind(Encoders, "word_vectors sentence_encoder probe"),
+    "encoders": Kind(Encoders, "word_vectors sentence_encoder probe follows_settings"),
     "vocabulary": Kind(Vocabulary, "stems words"),
     "intercept": Kind(Intercept),
     "columns": Kind(Columns, "numbers categories gaps centre scale ranges"),

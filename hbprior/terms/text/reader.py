@@ -39,18 +39,22 @@ class Documents(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoders(Value):
-    """The fingerprints of the word vectors and, if there is one, of the sentence encoder."""
+    """The fingerprints of the word vectors and, if there is one, of the sentence encoder.
+
+    Priors from version 1 files followed only a few of the encoder's settings, and still do.
+    """
 
     word_vectors: str
     sentence_encoder: str | None = None
     probe: np.ndarray | None = None
+    follows_settings: bool = False
 
     @classmethod
     def named(cls, name: str | None) -> "Encoders":
         if name is None:
             return cls(word_vectors().fingerprint)
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        return cls(word_vectors().fingerprint, name, sentence_encoder(name).fingerprint)
+        return cls(word_vectors().fingerprint, name, sentence_encoder(name).fingerprint, True)
 
     @property
     def sizes(self) -> list[int]:
@@ -70,7 +74,7 @@ class Encoders(Value):
         name = os.environ.get("HBPRIOR_ENCODER") or self.sentence_encoder
         remedy = "Set HBPRIOR_ENCODER to that encoder's name or folder, or learn the prior again."
         try:
-            encoder = sentence_encoder(str(name))
+            encoder = sentence_encoder(str(name), self.follows_settings)
         except InputError as error:
             raise InputError(f"This prior needs its sentence encoder. {error} {remedy}") from error
         found = encoder.fingerprint

@@ -1,14 +1,16 @@
-"""Sentence encoders from Hugging Face or a folder, run by ONNX Runtime."""
+"""Sentence encoders from Hugging Face or a folder, run by ONNX Runtime where it can."""
 
-import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from hbprior.messages import InputError, MissingExtraError, logger, track
+from hbprior.messages import InputError, MissingExtraError, listing, track, warn
+from hbprior.terms.text.encoder_files import find, find_network
+from hbprior.terms.text.encoder_settings import Settings, first_release_settings, own_settings
 from hbprior.terms.text.tokenizer import open_tokenizer
 
 _PROBE = "A rocket carried the crew to the moon, and the bank declined my card."
@@ -16,38 +18,26 @@ _BATCH = 16
 _REMEMBERED = 100_000
 _CHARACTERS_PER_TOKEN = 16  # generous: text past this cannot survive truncation
 
-# For when a model's own repository offers no ONNX file.
-_ONNX_EXPORTS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
+Network = Callable[[list[str]], np.ndarray]
 
 
 class SentenceEncoder:
     """Maps documents to unit vectors, and remembers those it has seen."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, follows_settings: bool = True) -> None:
+        if not find_spec("onnxruntime"):
+            raise MissingExtraError.of("encoder", f"The encoder {name!r}")
         try:
-            import onnxruntime
-        except ImportError as error:
-            raise MissingExtraError.of("encoder", f"The encoder {name!r}") from error
-
-        tokenizer = _find(name, "tokenizer.json")
-        network = tokenizer and _find_network(name)
-        if not tokenizer or not network:
-            raise InputError(
-                f"The encoder {name!r} was not found. Give a Hugging Face name that can be "
-                "downloaded from here, or a folder that holds tokenizer.json and model.onnx."
-            )
-        self._max_tokens = _settings(name, "sentence_bert_config.json").get("max_seq_length", 256)
-        self._first_token = _settings(name, "1_Pooling/config.json").get("pooling_mode_cls_token")
-        try:
-            self._tokenizer = open_tokenizer(tokenizer, self._max_tokens)
-            self._session = onnxruntime.InferenceSession(str(network))
-        except Exception as error:  # both libraries raise bare Exceptions
+            self._network = _open(name, follows_settings)
+            # What it computes, not its bytes: two exports of one model are the same encoder.
+            self.fingerprint = self._run([_PROBE])[0]
+        except (InputError, MissingExtraError):
+            raise
+        except Exception as error:  # these libraries raise bare Exceptions
             raise InputError(
                 f"The encoder {name!r} could not be opened ({error}). Download it again."
             ) from error
         self.remembered: dict[str, np.ndarray] = {}
-        # What it computes, not its bytes: two exports of one model are the same encoder.
-        self.fingerprint = self._run([_PROBE])[0]
 
     def encode(self, documents: Sequence[str]) -> np.ndarray:
         if len(self.remembered) > _REMEMBERED:
@@ -62,48 +52,71 @@ class SentenceEncoder:
         return vectors.reshape(len(documents), len(self.fingerprint))
 
     def _run(self, documents: list[str]) -> np.ndarray:
-        longest = self._max_tokens * _CHARACTERS_PER_TOKEN
-        encoded = self._tokenizer.encode_batch([text[:longest] for text in documents])
-        lengths = np.array([len(each.ids) for each in encoded])
-        mask = (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
-        ids = np.zeros_like(mask)
-        ids[mask == 1] = np.concatenate([each.ids for each in encoded])
-        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        wanted = {each.name: given[each.name] for each in self._session.get_inputs()}
-        tokens = self._session.run(None, wanted)[0]
-        pooled = tokens[:, 0] if self._first_token else np.einsum("dtk,dt->dk", tokens, mask)
-        return (pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32)
+        return self._network(documents).astype(np.float32)
 
 
-def sentence_encoder(name: str) -> SentenceEncoder:
-    return _opened(name, os.getpid())  # a forked worker lacks the threads of its parent's session
+def sentence_encoder(name: str, follows_settings: bool = True) -> SentenceEncoder:
+    # A forked worker lacks the threads of its parent's session.
+    return _opened(name, follows_settings, os.getpid())
 
 
 @lru_cache(maxsize=2)
-def _opened(name: str, process: int) -> SentenceEncoder:
-    return SentenceEncoder(name)
+def _opened(name: str, follows_settings: bool, process: int) -> SentenceEncoder:
+    return SentenceEncoder(name, follows_settings)
 
 
-def _find_network(name: str) -> Path | None:
-    network = _find(name, "onnx/model.onnx") or _find(name, "model.onnx")
-    if network is None and name in _ONNX_EXPORTS:
-        logger.info("Using the ONNX export of %s from %s.", name, _ONNX_EXPORTS[name])
-        return _find(_ONNX_EXPORTS[name], "onnx/model.onnx")
-    return network
+def _open(name: str, follows_settings: bool) -> Network:
+    tokenizer = find(name, "tokenizer.json")
+    if not tokenizer or not (network := find_network(name)):
+        if not find(name, "modules.json"):
+            raise InputError(
+                f"The encoder {name!r} was not found. Give a Hugging Face name that can be "
+                "downloaded from here, or a folder that holds tokenizer.json and model.onnx."
+            )
+        return _in_sentence_transformers(name)
+    settings = own_settings(name) if follows_settings else first_release_settings(name)
+    if settings.unfollowed:
+        warn(
+            f"The encoder {name!r} asks for {listing(settings.unfollowed)}, which cannot be "
+            "followed from its ONNX file, so its vectors differ from its makers'. Use a copy "
+            "without that file, and the extra 'sentence-transformers'."
+        )
+    return _in_onnx(tokenizer, network, settings)
 
 
-def _find(name: str, file: str) -> Path | None:
-    if Path(name).is_dir():
-        return path if (path := Path(name, file)).is_file() else None
+def _in_onnx(tokenizer_file: Path, network: Path, settings: Settings) -> Network:
+    import onnxruntime
 
-    from huggingface_hub import hf_hub_download
+    tokenizer = open_tokenizer(tokenizer_file, settings.max_tokens)
+    session = onnxruntime.InferenceSession(str(network))
 
+    def tokens_of(documents: list[str]) -> list[list[int]]:
+        longest = settings.max_tokens * _CHARACTERS_PER_TOKEN
+        texts = [settings.prompt + text[:longest] for text in documents]
+        texts = [text.lower() for text in texts] if settings.lower_case else texts
+        return [each.ids for each in tokenizer.encode_batch(texts)]
+
+    # The prompt alone ends in a closing token, which is not part of it.
+    skipped = 0 if settings.pools_prompt or not settings.prompt else len(tokens_of([""])[0]) - 1
+
+    def run(documents: list[str]) -> np.ndarray:
+        lengths = np.array([*map(len, encoded := tokens_of(documents))])
+        mask = (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
+        ids = np.zeros_like(mask)
+        ids[mask == 1] = np.concatenate(encoded)
+        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        tokens = session.run(None, {it.name: given[it.name] for it in session.get_inputs()})[0]
+        return settings.pooled(tokens, mask * (np.arange(mask.shape[1]) >= skipped))
+
+    return run
+
+
+def _in_sentence_transformers(name: str) -> Network:
     try:
-        return Path(hf_hub_download(name, file))
-    except Exception:  # absent, refused, offline or misnamed: the remedy is the same
-        return None
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        what = f"The encoder {name!r} has no ONNX file, so it"
+        raise MissingExtraError.of("sentence-transformers", what) from error
 
-
-def _settings(name: str, file: str) -> dict:
-    path = _find(name, file)
-    return json.loads(path.read_bytes()) if path else {}
+    model = SentenceTransformer(name, device="cpu")
+    return lambda texts: model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
