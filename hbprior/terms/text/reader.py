@@ -15,6 +15,7 @@ from hbprior.model.term import Pool, Reader
 from hbprior.model.value import Value
 from hbprior.terms.inputs import as_documents, as_features, as_pandas
 from hbprior.terms.kinds import TEXT, kind_of
+from hbprior.terms.text.language import check_english
 from hbprior.terms.text.sentence_encoder import SentenceEncoder, sentence_encoder
 from hbprior.terms.text.vocabulary import ENGLISH, Bag, Lexicon
 from hbprior.terms.text.word_vectors import require_vectors, word_vectors
@@ -112,6 +113,8 @@ class Text(Reader):
         distinct = sorted({text for text in X if text.strip()})  # so row order cannot matter
         sample = np.sort(np.random.default_rng(0).permutation(len(distinct))[: self.most_anchors])
         anchors = self.read(distinct[each] for each in sample)
+        if self.encoders and not self.encoders.sentence_encoder:
+            check_english(anchors.bag)
         bag = anchors.bag if len(sample) == len(distinct) else Bag.of(distinct)
         return Pool(len(distinct), bag, anchors)
 

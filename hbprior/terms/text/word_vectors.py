@@ -33,10 +33,13 @@ class WordVectors:
     def size(self) -> int:
         return self._tokens.shape[1]
 
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        encoded = self._tokenizer.encode_batch(list(words), add_special_tokens=False)
+        return [each.ids for each in encoded]
+
     def of(self, words: Sequence[str]) -> np.ndarray:
         """The sum of each word's subword vectors. Words that say more have longer vectors."""
-        encoded = self._tokenizer.encode_batch(list(words), add_special_tokens=False)
-        ids = [each.ids for each in encoded]
+        ids = self.pieces(words)
         tokens = np.fromiter(chain.from_iterable(ids), dtype=np.int32)
         parts = np.ones(len(tokens), np.float32), tokens, np.cumsum([0, *map(len, ids)])
         return sparse.csr_array(parts, shape=(len(ids), len(self._tokens))) @ self._tokens
