@@ -86,6 +86,17 @@ def shops(outcome, n_tasks=20, n_rows=40, curved=False, seed=0):
     return X, pd.Series(labels[outcome], name="label"), task
 
 
+def tickets(n_tasks=10, seed=0):
+    """A ticket escalates by its plan, by two words, and in each team by its own topic."""
+    rows = documents("cars", "law", per_topic=30 * n_tasks, seed=seed)
+    rng, task = np.random.default_rng(seed), np.repeat(np.arange(n_tasks), 60)
+    is_paid, is_angry = rng.random((2, len(task))) < 0.5
+    body = rows["text"] + np.where(is_angry, " not working now", " working now not")
+    topic = np.where(rows["label"] == "cars", 1, -1) * np.where(task % 2, 1.5, -1.5)
+    y = rng.random(len(task)) < expit(2 * is_paid + 4 * is_angry + topic - 3)
+    return pd.DataFrame({"plan": np.where(is_paid, "paid", "free"), "body": body}), y, task
+
+
 @cache
 def shop_prior(outcome, curved=False):
     named = "classes" if outcome == "yes/no" else outcome

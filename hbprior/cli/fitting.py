@@ -24,11 +24,17 @@ def _learning(
     ignore: options.Ignore = None,
     features: options.Features = None,
     category: options.Category = None,
+    text_feature: options.TextFeature = None,
     outcome: options.Outcome = "auto",
     offset: options.Offset = None,
 ) -> dict[str, Any]:
     """The flags for when `fit` learns its own prior, by name, if they were given."""
-    lists = {"ignore": ignore, "features": features, "category": category}
+    lists = {
+        "ignore": ignore,
+        "features": features,
+        "category": category,
+        "text-feature": text_feature,
+    }
     given: dict[str, Any] = {name: options.column_names(each) for name, each in lists.items()}
     given |= {"outcome": None if outcome == "auto" else outcome, "offset": offset}
     return {name: value for name, value in given.items() if value}
@@ -81,7 +87,10 @@ def fit(
     else:
         columns = {"task": task, "label": label or "label", "text": text}
         columns |= {"ignore": learning.get("ignore", []), "features": learning.get("features", [])}
-        columns["categories"] = learning.get("category", [])
+        columns |= {
+            "categories": learning.get("category", []),
+            "texts": learning.get("text-feature", []),
+        }
         outcome, offset = learning.get("outcome", "auto"), learning.get("offset")
         source = Input(new, columns, file_format, [], "shared", seed, outcome, offset, weight)
         model, y = _from_scratch(source, jobs)
@@ -186,6 +195,7 @@ def _from_scratch(source: Input, jobs: int | None) -> _Fit:
             "--outcome."
         )
     settings: Any = {"offset": source.offset, "random_state": source.seed, "n_jobs": jobs}
+    settings["text_features"] = given["text_features"]
     model: Any = hbprior.MultiTaskClassifier(None, task.name, **settings)
     if outcome not in ("auto", "classes"):
         model = hbprior.MultiTaskRegressor(None, task.name, outcome=outcome, **settings)

@@ -50,6 +50,7 @@ class Input(NamedTuple):
         relation = {"labels": self.labels, "positive": positive or None, "offset": self.offset}
         relation["outcome"] = "number" if y.dtype == float and outcome == "auto" else self.outcome
         relation["sample_weight"] = X.pop(self.weight) if self.weight else None
+        relation["text_features"] = self.columns["texts"]
         relation |= {"order": when} if order else {}
         return {"X": X, "y": y, "task": task, "random_state": self.seed, **relation}
 
@@ -67,6 +68,7 @@ def old_input(
     ignore: options.Ignore = None,
     features: options.Features = None,
     category: options.Category = None,
+    text_feature: options.TextFeature = None,
     positive: Annotated[
         Names, Option(metavar="VALUE", help="A label value that counts as yes. Repeatable.")
     ] = None,
@@ -79,7 +81,7 @@ def old_input(
     seed: Seed = 0,
     file_format: Any,
 ) -> Input:
-    lists = {"ignore": ignore, "features": features, "categories": category}
+    lists = {"ignore": ignore, "features": features, "categories": category, "texts": text_feature}
     columns: dict[str, Any] = {"task": task, "label": label, "text": text}
     columns |= {name: column_names(given) for name, given in lists.items()}
     return Input(old, columns, file_format, positive or [], labels, seed, outcome, offset, weight)

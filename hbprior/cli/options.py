@@ -34,6 +34,9 @@ Category = Annotated[
     list[str] | None,
     Option(metavar="COL", help="A column of numbers that are categories. Repeatable."),
 ]
+TextFeature = Annotated[
+    list[str] | None, Option(metavar="COL", help="A column of free text beside others. Repeatable.")
+]
 Outcome = Annotated[
     str,
     Option(

@@ -39,6 +39,7 @@ class Tasks:
     offset: str | None = None
     inferred: bool = False
     when: np.ndarray | None = None
+    texts: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.members)
@@ -88,6 +89,7 @@ def gather_tasks(
     outcome: str = AUTO,
     offset: Any = None,
     sample_weight: Any = None,
+    text_features: Any = (),
     order: Any = None,
     random_state: int | None = 0,
 ) -> Tasks:
@@ -96,6 +98,7 @@ def gather_tasks(
         raise InputError(f"labels is {labels!r}. Use 'auto', 'shared' or 'own'.")
     check_outcome(outcome)
     X, offset = _with_named_offset(as_features(X), offset)
+    texts = _text_columns(X, text_features)
     column, rows = as_column(y, "y", X.shape[0]), row_names(y, X.shape[0])
     weight = as_weights(sample_weight, X.shape[0])
     outcome = Number.outcome if outcome == AUTO and has_fractions(column) else outcome
@@ -128,6 +131,7 @@ def gather_tasks(
     )
     _say_how_labels_relate(schema, found.family, len(found.groups))
     ungrouped = Tasks(X, found.y, weight, [], [], schema, found.family, offset, labels == "auto")
+    ungrouped = replace(ungrouped, texts=texts)
     if order is not None:
         ungrouped = replace(ungrouped, when=ranks_in_time(order, X, pd.notna(column)))
     tasks = ungrouped.regrouped(list(found.groups.values()), list(found.groups))
@@ -208,6 +212,16 @@ def _with_named_offset(X: Features, offset: Any) -> tuple[Features, str | None]:
         offset = offset if isinstance(offset, str) else f"x{offset}"
     X = X.rename(columns=str) if isinstance(X, pd.DataFrame) else X
     return X, None if offset is None else str(offset)
+
+
+def _text_columns(X: Features, names: Any) -> tuple[str, ...]:
+    names = [names] if isinstance(names, str) else [] if names is None else [*map(str, names)]
+    if absent := [name for name in names if name not in getattr(X, "columns", ())]:
+        raise InputError(
+            f"text_features names {listing(absent)}, but X has no such column. Give a DataFrame "
+            "that does, or for documents alone leave text_features out."
+        )
+    return tuple(dict.fromkeys(names))
 
 
 def _task_ids(task: Any, labelled: np.ndarray) -> tuple[np.ndarray, list[Any]]:

@@ -1,5 +1,6 @@
 """From old tasks to a prior."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ def learn_prior(
     outcome: str = "auto",
     offset: str | int | None = None,
     sample_weight: Any = None,
+    text_features: Sequence[str] = (),
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Prior:
@@ -39,6 +41,7 @@ def learn_prior(
             numbers, and refuses more than two whole numbers that the tasks share.
         offset: A column that is added to the score as it is, such as the log of an exposure.
         sample_weight: How many rows each row counts as.
+        text_features: Columns of a table that hold free text.
         random_state: The same seed gives the same prior.
         n_jobs: How many joblib workers share the work over tasks.
     """
@@ -51,6 +54,7 @@ def learn_prior(
         outcome=outcome,
         offset=offset,
         sample_weight=sample_weight,
+        text_features=text_features,
         random_state=random_state,
     )
     rng = np.random.default_rng(random_state)
@@ -58,18 +62,10 @@ def learn_prior(
 
 
 def learn_in_folds(
-    X: Any,
-    y: Any,
-    task: Any,
-    outcome: str,
-    offset: str | None,
-    sample_weight: Any,
-    random_state: int | None,
-    n_jobs: int | None,
+    X: Any, y: Any, task: Any, random_state: int | None, n_jobs: int | None, **relation: Any
 ) -> tuple[Prior, list[Any], np.ndarray]:
     """The default prior, its tasks, and for each the fold whose pooled terms never saw it."""
-    relation: Any = {"labels": "shared", "outcome": outcome, "offset": offset}
-    tasks = gather_tasks(X, y, task, sample_weight=sample_weight, **relation)
+    tasks = gather_tasks(X, y, task, labels="shared", **relation)
     method = choose_method("auto", tasks.X, tasks.family.n_scores)
     rng = np.random.default_rng(random_state)
     if isinstance(method, EmpiricalBayes):

@@ -3,6 +3,7 @@
 import os
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -31,12 +32,14 @@ from hbprior.model.rows import Features
 from hbprior.model.summary import Summary
 from hbprior.model.task_column import as_keys, split_off
 from hbprior.terms.inputs import as_pandas
+from hbprior.terms.text_column import Meanings
 
 
 class MultiTask(Predictor, ABC):
     prior: Prior | None
     task: str | int
     offset: str | None
+    text_features: Sequence[str]
     random_state: int | None
     n_jobs: int | None
     _fitted: ManyFitted
@@ -87,8 +90,9 @@ class MultiTask(Predictor, ABC):
         return self._extend(many, X, y, owner, sample_weight)
 
     def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Prior, dict[str, int]]:
-        settings = self._outcome, self.offset, weight, self.random_state, self.n_jobs
-        prior, names, folds = learn_in_folds(X, y, ids, *settings)
+        columns = {"offset": self.offset, "text_features": self.text_features}
+        relation = {"outcome": self._outcome, "sample_weight": weight, **columns}
+        prior, names, folds = learn_in_folds(X, y, ids, self.random_state, self.n_jobs, **relation)
         return prior, dict(zip(as_keys(names), folds.tolist(), strict=True))
 
     def _extend(
@@ -119,6 +123,8 @@ class MultiTask(Predictor, ABC):
         # A clone of a model that learned its own prior must learn again, or labels count twice.
         model = cls(None if (many.folds != NONE).any() else many.prior, many.column)
         model.offset = getattr(many.prior.layout.reader, "offset", None)
+        texts = (it.column for it in many.prior.layout.terms if isinstance(it, Meanings))
+        model.text_features = tuple(texts)
         if not is_classifier(model):
             model.set_params(outcome=many.family.outcome)
         model._take(many)
@@ -168,7 +174,7 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         prior: A `Prior` from other tasks. Without one, it is learned from the rows given to `fit`.
         task: The column of X that names each row's task; for an array, its position.
         classes: As in `PriorClassifier`.
-        offset, random_state: As in `learn_prior`, for when it learns its own prior.
+        offset, text_features, random_state: As in `learn_prior`, for when it learns its own prior.
         n_jobs: How many joblib workers share the batches of tasks.
 
     Attributes:
@@ -184,11 +190,12 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         *,
         classes: Any = None,
         offset: str | None = None,
+        text_features: Sequence[str] = (),
         random_state: int | None = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.prior, self.task, self.classes, self.offset = prior, task, classes, offset
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.text_features, self.random_state, self.n_jobs = text_features, random_state, n_jobs
 
     def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]:
         classes = tuple(choose_classes(prior, self.classes, y))
@@ -218,11 +225,12 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):
         *,
         outcome: str = "number",
         offset: str | None = None,
+        text_features: Sequence[str] = (),
         random_state: int | None = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.prior, self.task, self.outcome, self.offset = prior, task, outcome, offset
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.text_features, self.random_state, self.n_jobs = text_features, random_state, n_jobs
 
     @property
     def _outcome(self) -> str:  # type: ignore[override]

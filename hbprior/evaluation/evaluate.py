@@ -119,6 +119,7 @@ def evaluate(
     outcome: str = "auto",
     offset: str | int | None = None,
     sample_weight: Any = None,
+    text_features: Sequence[str] = (),
     sizes: Sequence[int] | None = None,
     folds: int = 5,
     episodes: int = 200,
@@ -152,6 +153,7 @@ def evaluate(
         outcome=outcome,
         offset=offset,
         sample_weight=sample_weight,
+        text_features=text_features,
         order=order,
         random_state=random_state,
     )

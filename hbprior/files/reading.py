@@ -39,6 +39,7 @@ class Roles:
     ignore: Sequence[str] = ()
     categories: Sequence[str] = ()
     numbers: Sequence[str] = ()
+    texts: Sequence[str] = ()
     outcome: str = AUTO
     graded: bool = True
 
@@ -78,7 +79,7 @@ def tasks_by_line(
     The column `order` comes too, whether or not it is a feature.
     """
     check_outcome(roles.outcome)
-    task, label, text, features, ignore, categories, numbers, *_ = astuple(roles)
+    task, label, text, features, ignore, categories, numbers, texts, *_ = astuple(roles)
     task_column = task or "task"
     files = (file for source in sources for file in _tables_in(source))
     named = [
@@ -90,13 +91,14 @@ def tasks_by_line(
         *categories,
         *numbers,
     ]
+    named += texts
     sheets: list[Sheet] = []
     for source in each_once(files):
         expected = [*named, *(sheets[0].cells if sheets else ())]
         sheet = open_sheet(source, Expected.of(expected, documents=text is not None), file_format)
         sheets.append(respelt(sheet, expected))
         require(sheet := sheets[-1], [label], "--label")
-        if text is None and "text" not in map(name_key, sheet.cells):
+        if texts or (text is None and "text" not in map(name_key, sheet.cells)):
             sheets[-1] = without(sheet, stray_lines(sheet, label, task_column))
     whole = joined(sheets)
     for flag, names in {
@@ -106,6 +108,9 @@ def tasks_by_line(
         "features": features,
     }.items():
         require(whole, names, f"--{flag}")
+    require(whole, texts, "--text-feature")
+    if text and texts:
+        raise InputError("--text uses one column alone. For several, give each as --text-feature.")
     require(whole, ignore, "--ignore")
     require(whole, categories, "--category")
     require(whole, numbers, "--offset or --weight")
@@ -114,7 +119,7 @@ def tasks_by_line(
 
     tasks = _tasks(sheets, task_column)
     when = joined_features(sheets, [order], (), [order], file_format)[order] if order else None
-    is_table = text is None and "text" not in map(name_key, whole.cells)
+    is_table = texts or (text is None and "text" not in map(name_key, whole.cells))
     if (is_table or roles.outcome != AUTO) and holds_numbers(
         sheets, label, roles.outcome, tasks, roles.graded
     ):
@@ -125,16 +130,16 @@ def tasks_by_line(
         name
         for name in whole.cells
         if name not in (label, task_column, *ignore)
-        and (not features or name in (*features, *numbers))
+        and (not features or name in (*features, *numbers, *texts))
     ]
-    if text is None and [name_key(name) for name in kept if name != "file"] == ["text"]:
+    if not (text or texts) and [name_key(name) for name in kept if name != "file"] == ["text"]:
         text = next(name for name in kept if name != "file")
     check_shared(sheets, kept if text is None else [text])
     if text is not None:
         return OldTasks(documents_in(whole, text, kept), y, tasks), when
     if not kept:
         raise InputError(f"{whole.name} has no column left to use as a feature. Keep at least one.")
-    unknown = [name for name in kept if name not in (*categories, *numbers)]
+    unknown = [name for name in kept if name not in (*categories, *numbers, *texts)]
     X = joined_features(sheets, kept, numbers, unknown, file_format)
     return OldTasks(
         X.astype({name: "category" for name in categories if name in X}), y, tasks

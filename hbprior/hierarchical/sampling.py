@@ -31,6 +31,7 @@ def sample(
     outcome: str = "auto",
     offset: str | int | None = None,
     sample_weight: Any = None,
+    text_features: Sequence[str] = (),
     chains: int = 4,
     warmup: int = 500,
     draws: int | None = None,
@@ -71,6 +72,7 @@ def sample(
         outcome=outcome,
         offset=offset,
         sample_weight=sample_weight,
+        text_features=text_features,
         random_state=random_state,
     )
     rng = np.random.default_rng(random_state)

@@ -78,6 +78,8 @@ class Term(Value, ABC):
     adapts: ClassVar[bool] = False
     # Whether its columns are among those that a user is shown weights for.
     listed: ClassVar[bool] = True
+    # Whether the old tasks' labels shaped its columns.
+    needs_labels: ClassVar[bool] = False
 
     @property
     @abstractmethod

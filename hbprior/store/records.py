@@ -41,6 +41,7 @@ from hbprior.terms.spectra import Graph
 from hbprior.terms.table import Table
 from hbprior.terms.text.reader import Encoders, Text
 from hbprior.terms.text.vocabulary import Lexicon, Vocabulary
+from hbprior.terms.text_column import ColumnWords, Meanings
 from hbprior.terms.trees import Trees
 from hbprior.terms.vectors import Vectors
 from hbprior.terms.words import TfIdf, Words
@@ -79,6 +80,8 @@ KINDS = {
     "trees": Kind(Trees, "over forests centre scale linear"),
     "bends": Kind(Bends, "over linear column knots centre"),
     "forest": Kind(Forest, "tree column threshold left right values sizes output"),
+    "meanings": Kind(Meanings, "column reader centre axes"),
+    "column-words": Kind(ColumnWords, "column reader phrases idf by_fold scale"),
     "offset": Kind(Offset, "column"),
     "ranges": Kind(Ranges, "usual seen"),
     "words": Kind(Words, "vocabulary"),

@@ -11,7 +11,7 @@ from hbprior.model.term import Rows, Term
 class Derived(Term):
     """`linear` is its least-squares imitation by each term in `over`, and by the intercept."""
 
-    listed = False
+    listed, needs_labels = False, True
     over: tuple[str, ...]
     linear: dict[str, np.ndarray]
 

@@ -10,9 +10,6 @@ from scipy import sparse
 from hbprior.model.layout import Layout
 from hbprior.model.matrices import Matrix
 from hbprior.model.rows import Features
-from hbprior.terms.columns import Columns
-from hbprior.terms.dates import Dates
-from hbprior.terms.intercept import Intercept
 from hbprior.terms.text.vocabulary import words_in
 
 
@@ -38,7 +35,7 @@ class Kind:
 
     def usual_features(self, X: Features, seen: Features, learned: Layout) -> Matrix:
         """X as anyone would encode it for a linear model, with no help from unseen rows."""
-        plain = (term for term in learned.terms if isinstance(term, Columns | Dates | Intercept))
+        plain = (term for term in learned.terms if not term.needs_labels)
         own = Layout(learned.reader, tuple(plain))
         return own.encode(X)[:, own.is_feature]
 

@@ -19,6 +19,7 @@ class Levels(Term):
     An unknown level has none. `by_fold` holds the effects without each fold of the old tasks.
     """
 
+    needs_labels = True
     column: str
     levels: tuple[str, ...]
     effects: np.ndarray

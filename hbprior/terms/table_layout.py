@@ -18,6 +18,7 @@ from hbprior.terms.inputs import was_converted
 from hbprior.terms.intercept import Intercept
 from hbprior.terms.ranges import Ranges
 from hbprior.terms.table import Table, positional_names, unique_names
+from hbprior.terms.text_column import Meanings
 
 _UNCHECKED = Ranges(np.empty((2, 0)), np.empty((2, 0)))
 
@@ -39,13 +40,13 @@ class Plan(NamedTuple):
 
     reader: Table
     columns: Columns
-    dates: tuple[Dates, ...]
+    further: tuple[Dates | Meanings, ...]
     wide: tuple[str, ...]
     frame: pd.DataFrame
 
     @property
     def width(self) -> int:
-        return sum(len(term.names) for term in (self.columns, *self.dates))
+        return sum(len(term.names) for term in (self.columns, *self.further))
 
     def within(self, most: int) -> "Plan":
         """If there are too many features, the wide categories give up their indicators."""
@@ -56,9 +57,13 @@ class Plan(NamedTuple):
 
     def layout(self) -> Layout:
         """Its reader takes a wide category without indicators only once a term uses it."""
-        others = *self.columns.categories, *self.reader.dates
+        others = (
+            *self.columns.categories,
+            *(term.column for term in self.further if isinstance(term, Meanings)),
+        )
+        others += tuple(self.reader.dates)
         scaled = _scaled(self.columns, self.columns.values(self.frame))
-        return Layout(replace(self.reader, others=others), (scaled, *self.dates, Intercept()))
+        return Layout(replace(self.reader, others=others), (scaled, *self.further, Intercept()))
 
 
 def learn_layout(X: Features) -> Layout:
@@ -79,11 +84,12 @@ def _sparse_layout(X: sparse.csr_array) -> Layout:
     return Layout(Table(columns.numbers, False, columns.numbers), (columns, Intercept()))
 
 
-def plan_for(X: Features, offset: str | None = None) -> Plan:
+def plan_for(X: Features, offset: str | None = None, texts: Sequence[str] = ()) -> Plan:
     inputs = unique_names(getattr(X, "columns", positional_names(X.shape[1])))
     frame = pd.DataFrame(X, copy=False).set_axis(inputs, axis=1)
-    numbers = tuple(name for name in inputs if name != offset and is_numeric(frame[name]))
-    others = [name for name in inputs if name != offset and name not in numbers]
+    unknown = [name for name in inputs if name not in (offset, *texts)]
+    numbers = tuple(name for name in unknown if is_numeric(frame[name]))
+    others = [name for name in unknown if name not in numbers]
     orders = {name: _date_order(frame[name]) for name in others if holds_dates(frame[name])}
     counts = {name: _counts(frame[name]) for name in others if name not in orders}
     categories = {name: found for name, it in counts.items() if (found := _levels(frame[name], it))}
@@ -98,7 +104,7 @@ def plan_for(X: Features, offset: str | None = None) -> Plan:
     )
     frame = pd.DataFrame(reader.read(frame))
     dates = tuple(Dates.of(name, frame[name]) for name in reader.dates if frame[name].count())
-    if not (numbers or categories or dates or wide or offset):
+    if not (numbers or categories or dates or wide or offset or texts):
         raise InputError(
             "No column can be used as a feature. If a column holds documents, give that "
             "column alone as X (--text)."
@@ -106,13 +112,14 @@ def plan_for(X: Features, offset: str | None = None) -> Plan:
     empty_share = frame[[*numbers, *categories, *reader.dates]].isna().mean()
     gaps = tuple(name for name, share in empty_share.items() if 0 < share < 1)
     columns = Columns(numbers, categories, gaps, np.empty(0), np.empty(0), _UNCHECKED)
-    return Plan(reader, columns, dates, wide, frame)
+    meanings = (Meanings.of(frame, name) for name in texts)
+    return Plan(reader, columns, (*dates, *meanings), wide, frame)
 
 
 def leave_out(name: object) -> None:
     warn(
-        f"Column {name!r} looks like a row id or free text, so it is left out. Convert it to "
-        "numbers or to a few categories if it matters."
+        f"Column {name!r} looks like a row id or free text, so it is left out. If it is text "
+        "that matters, name it in text_features= (--text-feature)."
     )
 
 

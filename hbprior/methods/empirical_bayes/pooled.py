@@ -1,6 +1,7 @@
-"""Terms that all the old tasks fit together: wide categories' levels, and trees."""
+"""Terms that all the old tasks fit together: wide categories' levels, words, and trees."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,16 @@ from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.boosting import boost
 from hbprior.methods.empirical_bayes.leftover import Leftover
 from hbprior.methods.empirical_bayes.wide import learn_levels
+from hbprior.methods.empirical_bayes.wording import learn_words
 from hbprior.terms.forest import Forest
 from hbprior.terms.trees import Trees
 
 
-def with_levels(design: Design, leftover: Leftover) -> tuple[Design, Leftover]:
-    """With each wide category that gains on the tasks that it did not see."""
-    for name in design.wide:
-        if found := learn_levels(pd.DataFrame(design.tasks.X)[name], leftover):
+def with_shared_effects(design: Design, leftover: Leftover) -> tuple[Design, Leftover]:
+    """With each wide category and text column that gains on the tasks that it did not see."""
+    learners: dict[str, Any] = dict.fromkeys(design.wide, learn_levels)
+    for name, learn in (learners | dict.fromkeys(design.tasks.texts, learn_words)).items():
+        if found := learn(pd.DataFrame(design.tasks.X)[name], leftover):
             term, effects = found
             design = design.with_scores(term, effects / term.scale, np.diag(term.scale))
             leftover = leftover.moved(effects)

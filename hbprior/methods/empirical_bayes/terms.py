@@ -10,9 +10,11 @@ from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.bending import with_bends
 from hbprior.methods.empirical_bayes.evidence import Evidence
 from hbprior.methods.empirical_bayes.leftover import Leftover, least_gain
-from hbprior.methods.empirical_bayes.pooled import with_levels, with_trees
+from hbprior.methods.empirical_bayes.pooled import with_shared_effects, with_trees
 from hbprior.methods.empirical_bayes.search import LAPLACE_ERROR, OneCluster, one_cluster
 from hbprior.model.family import Residuals
+
+_DOUBT_A_ROW, _MOST_DOUBT = 0.01, 100.0  # nats
 
 
 class Candidate(NamedTuple):
@@ -31,10 +33,10 @@ class Chooser(NamedTuple):
 
     def best(self, plain: Design, curves: bool, rng: np.random.Generator) -> Candidate:
         linear = self._fitted(plain)
-        if not (curves or plain.wide):
+        if not plain.tasks.schema.shared or not (curves or plain.wide or plain.tasks.texts):
             return linear
         leftover, shifts = self._leftover(linear)
-        design, leftover = with_levels(plain, leftover)
+        design, leftover = with_shared_effects(plain, leftover)
         linear = linear if design is plain else self._fitted(design)
         if not curves:
             return linear
@@ -56,7 +58,10 @@ class Chooser(NamedTuple):
         return Candidate(design, evidence, start, {})
 
     def _if_better(self, design: Design | None, other: Candidate) -> Candidate | None:
-        least = least_gain(len(other.evidence.positions)) + LAPLACE_ERROR * other.evidence.n_tasks
+        n_rows = len(other.evidence.positions)
+        least = least_gain(n_rows) + LAPLACE_ERROR * other.evidence.n_tasks
+        if other.design.family.outcome == "classes":  # the evidence flatters a larger model most
+            least += min(_DOUBT_A_ROW * n_rows, _MOST_DOUBT)
         found = None if design is None else self._fitted(design)
         return found if found and _gain(found, other) > least else None
 
