@@ -1,0 +1,105 @@
+"""Thirteen real tables of every outcome, against a linear mixed model and against boosted trees.
+
+Three folds over tasks. Each episode fits on the first 0, 2 and 8 of eight random rows of a held-out
+task, and tests on up to 100 others.
+"""
+
+import time
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import Memory, Parallel, delayed
+from scipy import stats
+
+import hbprior
+from experiments import grouped_peers
+from experiments.common import CACHE, publish, run, table
+from experiments.grouped_peers import SIZES, Episode, loss_of
+from hbprior.model.fitted import Labelled
+from hbprior.solve.single import fit
+
+YES_NO = "flights", "churn", "swings", "crashes", "train", "lectures"
+OUTCOMES = dict.fromkeys((*YES_NO, "cracker"), "classes")
+OUTCOMES |= dict.fromkeys(("exam", "ames", "remifentanil", "hotel"), "number")
+OUTCOMES |= dict.fromkeys(("stays", "homeruns"), "count")
+FOLDS, EPISODES = 3, 400
+
+remembered = Memory(CACHE, verbose=0).cache
+
+
+class Fold(NamedTuple):
+    X: pd.DataFrame
+    y: np.ndarray
+    task: np.ndarray
+    old: np.ndarray
+    episodes: list[Episode]
+
+
+def grouped_table(name: str) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    X, y, task = table(name)
+    X = X.assign(log_ab=np.log(X["ab"])) if name == "homeruns" else X
+    labels = pd.factorize(y, sort=True)[0] if OUTCOMES[name] == "classes" else y.to_numpy(float)
+    return X, labels, pd.factorize(task)[0]
+
+
+def fold_of(name: str, fold: int) -> Fold:
+    X, y, task = grouped_table(name)
+    dealt = np.random.default_rng(0).permutation(task.max() + 1) % FOLDS
+    held_out = np.flatnonzero((dealt == fold) & (np.bincount(task) >= 12))
+    rng, repeats = np.random.default_rng(fold), max(round(EPISODES / FOLDS / len(held_out)), 1)
+    orders = [rng.permutation(np.flatnonzero(task == each)) for each in held_out.repeat(repeats)]
+    return Fold(X, y, task, dealt[task] != fold, [Episode(it[:8], it[8:108]) for it in orders])
+
+
+def ours(name: str, fold: int) -> Iterator[dict]:
+    (X, y, task, old, episodes), outcome = fold_of(name, fold), OUTCOMES[name]
+    started = time.perf_counter()
+    prior = hbprior.learn_prior(X[old], y[old], task=task[old], outcome=outcome, labels="shared")
+    taken = time.perf_counter() - started
+    with warnings.catch_warnings(action="ignore"):
+        rows = prior.layout.encode(prior.layout.accept(X))
+    for train, test in episodes:
+        for size in SIZES:
+            fitted = fit(prior, Labelled.of(rows[train[:size]], y[train[:size]]))
+            loss = loss_of(outcome, fitted.expected(rows[test]), y[test])
+            line = {"table": name, "labels": size, "loss": loss, "seconds": taken}
+            if outcome != "classes":
+                low, high = fitted.interval(rows[test], 0.9).T
+                line["covered"] = np.mean((low <= y[test]) & (y[test] <= high))
+            yield line | {"trees": "trees" in prior.layout}
+
+
+@remembered
+def peer_losses(name: str, fold: int) -> pd.DataFrame:
+    found = grouped_peers.losses(OUTCOMES[name], *fold_of(name, fold))
+    return pd.DataFrame(found).assign(table=name)
+
+
+def _ours(name: str, fold: int) -> pd.DataFrame:
+    return pd.DataFrame(ours(name, fold))
+
+
+def compare(names: list[str]) -> pd.DataFrame:
+    cases, cell = [(name, fold) for name in names for fold in range(FOLDS)], ["table", "labels"]
+    theirs = pd.concat(Parallel(2)(delayed(peer_losses)(*case) for case in cases))
+    totals = theirs.groupby([*cell, "peer", "setting"])[["total", "episodes"]].sum()
+    best = (totals["total"] / totals["episodes"]).groupby([*cell, "peer"]).min().unstack()
+    found = pd.concat(Parallel(2)(delayed(_ours)(*case) for case in cases))
+    found = (
+        found.groupby(cell, sort=False).mean().rename(columns={"trees": "kept trees"}).join(best)
+    )
+    return found.assign(ratio=found["loss"] / best.min(axis=1)).reset_index()
+
+
+def new_tasks() -> None:
+    found = compare(list(OUTCOMES))
+    is_yes_no = found["table"].isin(YES_NO).map({True: "yes/no tables", False: "the others"})
+    means = found.groupby(is_yes_no)["ratio"].agg(stats.gmean).reset_index()
+    publish("grouped", pd.concat([found.drop(columns="seconds"), means]))
+
+
+if __name__ == "__main__":
+    run(__doc__, new_tasks)
