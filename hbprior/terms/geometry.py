@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hbprior.model.matrices import inverse_lengths, selection, squared_lengths
+from hbprior.model.layout import INTERCEPT, Layout
+from hbprior.model.matrices import Matrix, inverse_lengths, selection, side_by_side, squared_lengths
 from hbprior.model.term import Pool, Rows, Shares, Term
 from hbprior.model.value import Value
 from hbprior.terms.spectra import Graph, main_axes
@@ -66,7 +67,7 @@ class Points(NamedTuple):
 class Geometry(Term):
     """The anchors; maps from them to `axes` and `modes`; and each filter's gain on each of those.
 
-    It is built on the words, and on the terms of vectors named in `over`.
+    It is built on the words, if there are any, and on the terms of vectors named in `over`.
     """
 
     name = GEOMETRY
@@ -101,7 +102,8 @@ class Geometry(Term):
         }
 
     def points(self, rows: Rows) -> Points:
-        return Points(rows.columns[WORDS], np.hstack([rows.columns[name] for name in self.over]))
+        vectors = np.hstack([rows.columns[name] for name in self.over])
+        return Points(rows.columns.get(WORDS, sparse.csr_array((len(vectors), 0))), vectors)
 
     def adapt(self, pool: Pool, sample: Rows) -> "Geometry":
         anchors = self.points(sample)
@@ -147,9 +149,26 @@ class Geometry(Term):
         return products
 
     def encode(self, rows: Rows) -> np.ndarray:
-        cosines = self.cosines(self.points(rows))
+        return self.columns_of(self.points(rows))
+
+    def columns_of(self, points: Points) -> np.ndarray:
+        cosines = self.cosines(points)
         blocks = self._placed(cosines, self.graph.links(cosines))
         return np.hstack([placed * scale for placed, scale in blocks])
+
+    @cached_property
+    def clustering(self) -> np.ndarray:
+        """How far the graph's first mode stands out, how near it is to taking just two values, and
+        how far the first axis stands out. Each is about 0 for a pool with no shape.
+        """
+        plain = {(it.graph, it.power, it.levelled): k for k, it in enumerate(self.filters)}
+        modes, axes = self.gains[plain[True, 1, False]], self.gains[plain[False, 1, False]]
+        if not (modes[8] and axes[1] and self.modes[:, 0].std()):
+            return np.zeros(3)
+        z = (self.modes[:, 0] - self.modes[:, 0].mean()) / self.modes[:, 0].std()
+        # Kurtosis less squared skew is 1 for two values, and 3 for a normal distribution.
+        spread_out = ((z**4).mean() - (z**3).mean() ** 2 - 0.95) / 2.05
+        return np.log([modes[0] / modes[8], 1 / spread_out, axes[0] / axes[1]])
 
     def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
         """Given its length and neighbours, a row is weighed along a direction made of anchors.
@@ -162,7 +181,8 @@ class Geometry(Term):
         used = np.unique(points.words.indices)
         along_words = on_anchors @ self.anchor_words[:, used] - total * centre_words[used]
         by_stem = sparse.csr_array(points.words[:, used] * along_words)
-        parts = rows.terms[WORDS].among_forms(rows, by_stem @ selection(used, len(centre_words)))
+        by_stem = by_stem @ selection(used, len(centre_words))
+        parts = rows.terms[WORDS].among_forms(rows, by_stem) if WORDS in rows.terms else []
 
         ends = np.cumsum([rows.columns[name].shape[1] for name in self.over])
         along_vectors = np.hsplit(on_anchors @ self.anchors.vectors - total * centre_vectors, ends)
@@ -196,3 +216,14 @@ class Geometry(Term):
             squared = squared_lengths(placed) if block.levelled else np.ones(len(placed))
             found.append((placed, inverse_lengths(squared)))
         return found
+
+
+def encoded_anchors(layout: Layout) -> Matrix | None:
+    """A sample of the pool as encoded rows, if the layout keeps all that those need."""
+    if GEOMETRY not in layout:
+        return None
+    geometry: Geometry = layout[GEOMETRY]
+    if {*layout.slices} - {WORDS, *geometry.over, GEOMETRY, INTERCEPT}:
+        return None
+    anchors = geometry.anchors
+    return side_by_side(*anchors, geometry.columns_of(anchors), np.ones((len(anchors.vectors), 1)))
