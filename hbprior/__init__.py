@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from hbprior.estimators.learning import learn_prior
     from hbprior.estimators.loading import load
     from hbprior.estimators.multi_task import MultiTaskClassifier, MultiTaskRegressor
-    from hbprior.estimators.prior import Prior, english_prior
+    from hbprior.estimators.prior import Prior, english_prior, generic_prior
     from hbprior.estimators.regressor import PriorRegressor
     from hbprior.estimators.suggest import suggest
     from hbprior.evaluation.evaluate import Evaluation, evaluate
@@ -41,6 +41,7 @@ _HOMES = {
     "PriorRegressor": "estimators.regressor",
     "english_prior": "estimators.prior",
     "evaluate": "evaluation.evaluate",
+    "generic_prior": "estimators.prior",
     "learn_prior": "estimators.learning",
     "load": "estimators.loading",
     "read_rows": "files.new_rows",
@@ -66,6 +67,7 @@ __all__ = [
     "PriorRegressor",
     "english_prior",
     "evaluate",
+    "generic_prior",
     "learn_prior",
     "load",
     "read_rows",

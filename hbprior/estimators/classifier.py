@@ -1,5 +1,6 @@
 """The scikit-learn classifier that fits a new task under any Prior."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from hbprior.data.classes import MOST_CLASSES
 from hbprior.data.labels import distinct
 from hbprior.data.slips import check_classes, check_repeats, row_names
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
+from hbprior.estimators.hints import as_stated, hints_for, named_classes
 from hbprior.estimators.predictor import ClassPredictor
 from hbprior.estimators.prior import Prior
 from hbprior.messages import InputError, listing
@@ -30,7 +32,11 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
     Args:
         prior: A `Prior`. Without one, this is L2 logistic regression with C = 1.
         classes: Every label that the task can have. By default they are those of a shared-label
-            prior, or else those in `y`.
+            prior, or else those in `y` and `descriptions`.
+        descriptions: For text, a few words on each class, or None for "anything else"; for
+            embeddings, a vector. They are enough to predict from, and labels can overrule them.
+        prevalence: The share of each class among the rows to be predicted, whatever its share of
+            the labels: a dict, or for two classes the share of `classes_[1]`.
 
     Attributes:
         classes_: The labels, sorted. A positive weight favours `classes_[1]`.
@@ -42,9 +48,18 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         conflict_: The probability that this task is unlike the old ones, if the prior allows it.
     """
 
-    def __init__(self, prior: Prior | None = None, *, classes: Any = None) -> None:
+    def __init__(
+        self,
+        prior: Prior | None = None,
+        *,
+        classes: Any = None,
+        descriptions: Mapping[Any, Any] | None = None,
+        prevalence: Any = None,
+    ) -> None:
         self.prior = prior
         self.classes = classes
+        self.descriptions = descriptions
+        self.prevalence = prevalence
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on the rows that have a label. None or NaN in `y` marks a row that has none."""
@@ -63,13 +78,21 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         prior, accepted, labels, weight = self._prior_and_rows(X, y, sample_weight)
-        check_labels(prior, classes, accepted, labels, row_names(y, len(labels)))
+        named = named_classes(self.descriptions, self.prevalence)
+        known = named if classes is None else classes
+        check_labels(prior, known, accepted, labels, row_names(y, len(labels)))
+        if self.descriptions and classes is None and not prior.schema.classes:
+            classes = [*self.descriptions, *labels]
+        elif classes is None and not prior.schema.classes and len(distinct(labels, "y")[1]) < 2:
+            classes = [*named, *labels]
         classes = choose_classes(prior, classes, labels)
+        hints = hints_for(prior.layout, classes, self.descriptions, self.prevalence)
         codes = class_codes(prior, classes, labels)
         schema = with_column_names(replace(prior.schema, classes=tuple(classes)), X, y)
-        return self._start(
-            prior, family_of(len(classes)), schema, Given(accepted, codes, weight, codes >= 0)
-        )
+        if hints.prevalence is not None and hints.descriptions is None and (codes < 0).all():
+            raise InputError("prevalence needs a label or a description to go with it. Give one.")
+        given = Given(accepted, codes, weight, codes >= 0)
+        return self._start(prior, family_of(len(classes)), schema, given, hints)
 
     def _default_prior(self, X: Any, y: np.ndarray) -> Prior:
         layout = plain_layout(X.shape[1], getattr(self, "feature_names_in_", None))
@@ -84,7 +107,7 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
 
     @classmethod
     def restored(cls, fitted: Any) -> Self:
-        model = cls(fitted.prior, classes=list(fitted.schema.classes))
+        model = cls(fitted.prior, classes=list(fitted.schema.classes), **as_stated(fitted))
         model._take(fitted)
         return model
 

@@ -20,7 +20,7 @@ from hbprior.messages import InputError, warn
 from hbprior.model import describe
 from hbprior.model.explain import explain
 from hbprior.model.family import Family
-from hbprior.model.fitted import Fitted, Given, Labelled
+from hbprior.model.fitted import NO_HINTS, Fitted, Given, Hints, Labelled
 from hbprior.model.prior import Schema
 from hbprior.model.rows import Features
 from hbprior.model.summary import Summary
@@ -47,7 +47,7 @@ class PriorEstimator(Predictor, ABC):
         else:
             prior = self.prior
         check_prior(prior, wants_classes=is_classifier(self))
-        X, y, weight = self._accepted(prior, X, y, sample_weight)
+        X, y, weight = self._accepted(prior := prior.suited_to(X), X, y, sample_weight)
         if not weight.any():
             raise InputError("Every sample_weight is zero. Give at least one row some weight.")
         return prior, X, y, weight
@@ -70,22 +70,23 @@ class PriorEstimator(Predictor, ABC):
             raise InputError("X has no rows. With no labels yet, the prior itself can predict.")
         return X, as_column(y, "y", n_rows), as_weights(sample_weight, n_rows)
 
-    def _start(self, prior: Prior, family: Family, schema: Schema, given: Given) -> Self:
+    def _start(
+        self, prior: Prior, family: Family, schema: Schema, given: Given, hints: Hints = NO_HINTS
+    ) -> Self:
         if given.X.ndim == 2:
             self.n_features_in_ = given.X.shape[1]
-        if prior.awaits_pool:
-            prior = prior.adapt(given.X)
-            return self._solve(prior, family, schema, given.labelled(prior), given)
-        return self._solve(prior, family, schema, given.labelled(prior))
+        pool = given if prior.awaits_pool else None
+        prior = prior.adapt(given.X) if pool else prior
+        return self._solve(prior, family, schema, given.labelled(prior), pool, hints)
 
     def _extend(self, given: Given) -> Self:
         fitted, prior = self._fitted, self.prior_
-        if fitted.pool is None:
-            return self._solve(
-                prior, fitted.family, fitted.schema, fitted.labelled + given.labelled(prior)
-            )
-        prior = prior.adapt((pool := fitted.pool + given).X)
-        return self._solve(prior, fitted.family, fitted.schema, pool.labelled(prior), pool)
+        if (pool := fitted.pool) is None:
+            labelled = fitted.labelled + given.labelled(prior)
+        else:
+            prior = prior.adapt((pool := pool + given).X)
+            labelled = pool.labelled(prior)
+        return self._solve(prior, fitted.family, fitted.schema, labelled, pool, fitted.hints)
 
     def _solve(
         self,
@@ -93,18 +94,25 @@ class PriorEstimator(Predictor, ABC):
         family: Family,
         schema: Schema,
         labelled: Labelled,
-        pool: Given | None = None,
+        pool: Given | None,
+        hints: Hints,
     ) -> Self:
-        from hbprior.solve.single import fit  # so that a loaded model can predict without JAX
+        from hbprior.solve.hinted import fit_with_hints  # so that a loaded model needs no JAX
 
-        self._take(replace(fit(prior, labelled, family), schema=schema, pool=pool))
+        fitted = fit_with_hints(prior, labelled, family, hints)
+        self._take(fitted := replace(fitted, schema=schema, pool=pool))
+        if fitted.is_no_better_than_base_rate:
+            warn(
+                "So far this model is little or no better than the base rate: the labels follow "
+                "nothing that it can see. Label more rows, or for text try a sentence encoder."
+            )
         if not self.converged_:
             message = (
                 "The fit did not converge, so its weights may be off. Scale the columns, or give "
                 "the prior smaller variances."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        if self._fitted.posterior.contradicts_prior:
+        if fitted.posterior.contradicts_prior:
             verdict = "contradict" if self.conflict_ >= 0.5 else "are somewhat unusual for"
             warn(
                 f"These labels {verdict} the old tasks. They raise the chance that this task is "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.messages import InputError, printable
-from hbprior.methods.blocks.english import english
+from hbprior.methods.generic.prior import generic
 from hbprior.model import describe
 from hbprior.model import prior as parts
 from hbprior.model.fitted import Fitted
@@ -22,7 +22,7 @@ _WIDEST_COVARIANCE = 10_000
 class Prior(parts.Prior, Summarised):
     """A prior over a model's weights, with the encoding that gives them meaning.
 
-    Get one from `learn_prior`, `load`, `english_prior` or `GaussianPrior`, and hand it to
+    Get one from `learn_prior`, `load`, `generic_prior` or `GaussianPrior`, and hand it to
     `PriorClassifier` or `PriorRegressor`. Only the members listed in docs/api.md are public.
     """
 
@@ -81,6 +81,15 @@ class Prior(parts.Prior, Summarised):
         saving.save(self, path)
 
 
+def generic_prior(encoder: str | os.PathLike[str] | None = None) -> Prior:
+    """A prior for when there are no old tasks. It takes documents, or an array of embeddings.
+
+    Args:
+        encoder: A sentence encoder for the documents: its Hugging Face name, or its folder.
+    """
+    return Prior.of(generic(None if encoder is None else os.fspath(encoder)))
+
+
 def english_prior() -> Prior:
-    """A prior for sorting English documents by topic, for when there are no old tasks."""
-    return Prior.of(english())
+    """The same as `generic_prior()`."""
+    return generic_prior()

@@ -15,7 +15,7 @@ from hbprior.model import prior as parts
 from hbprior.model.belief import Ridge
 from hbprior.model.families.number import Number
 from hbprior.model.family import Family
-from hbprior.model.fitted import Fitted, Given, Labelled
+from hbprior.model.fitted import Fitted, Given, Hints, Labelled
 from hbprior.model.prior import Origin, Schema
 from hbprior.model.rows import Features
 from hbprior.terms.table_layout import plain_layout
@@ -69,11 +69,12 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
         family: Family,
         schema: Schema,
         labelled: Labelled,
-        pool: Given | None = None,
+        pool: Given | None,
+        hints: Hints,
     ) -> Self:
         if not prior.origin.n_tasks and labelled.weight.any():
             prior = _with_noise_from(labelled, prior)
-        return super()._solve(prior, prior.family, schema, labelled, pool)
+        return super()._solve(prior, prior.family, schema, labelled, pool, hints)
 
     def _naming_wild_labels(self, given: Given, y: Any) -> Self:
         rows, trust = np.flatnonzero(given.has_label), self._fitted.trust

@@ -80,7 +80,7 @@ def _gains(covariance: np.ndarray, precision: np.ndarray) -> np.ndarray:
 
 def _score_covariance(fit: Fitted, rows: Matrix) -> np.ndarray:
     """Within the mixture's components, and between them."""
-    shares, components = fit.posterior.shares, fit.posterior.components
+    shares, components = fit.shares, fit.posterior.components
     if (n_scores := fit.prior.family.n_scores) > 1:  # the contrast of its two likeliest classes
         *_, second, first = fit.expected(rows).argsort(axis=1).T
         spread, each_row = by_score(rows, n_scores), np.arange(rows.shape[0])

@@ -1,13 +1,15 @@
 """What is believed of the weights before any label is fitted."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.layout import Layout
+from hbprior.model.posterior import Posterior
 from hbprior.model.term import Details
 from hbprior.model.value import Value
 
@@ -25,6 +27,27 @@ class Rule:
     calibration: float = 1.0
 
 
+class Blend(NamedTuple):
+    """How fitted components predict: by their `shares`, and with their weights times
+    `calibrations`, plus `shifts` on the intercept of each score.
+
+    Where components are hypotheses they have `names`, and the last is that rows say nothing.
+    """
+
+    shares: np.ndarray
+    calibrations: np.ndarray
+    shifts: np.ndarray
+    names: tuple[str, ...] = ()
+
+
+class Seen(NamedTuple):
+    """The labels' counts, how many of them were descriptions, and the components' fits."""
+
+    counts: np.ndarray
+    described: float
+    fits: Sequence[Posterior]
+
+
 class Belief(Value, ABC):
     """A mixture of Gaussians over a layout, given how many labels there are of each class."""
 
@@ -33,6 +56,14 @@ class Belief(Value, ABC):
 
     def rule(self, layout: Layout, counts: np.ndarray) -> Rule:
         return Rule()
+
+    def blend(self, layout: Layout, seen: Seen) -> Blend | None:
+        """If the fitted components are not to be weighed by their evidence alone."""
+        return None
+
+    def layout_for(self, layout: Layout, X: Any) -> Layout:
+        """If the belief can read more than one kind of X."""
+        return layout
 
     def adapts(self, layout: Layout) -> bool:
         """Whether there is any use for unlabelled rows."""

@@ -133,6 +133,7 @@ def _members(tasks: OldTasks) -> pd.DataFrame:
 def fitted_summary(fitted: Fitted) -> Summary:
     prior, posterior, y = prior_summary(fitted.prior), fitted.posterior, fitted.labelled.y
     facts: dict[str, Any] = {}
+    tables = {}
     if has_classes := fitted.family.outcome == "classes":
         facts["classes"] = fitted.classes.tolist()
         facts["labels_per_class"] = np.bincount(y, minlength=len(fitted.classes)).tolist()
@@ -141,9 +142,14 @@ def fitted_summary(fitted: Fitted) -> Summary:
     facts["converged"] = posterior.converged
     if posterior.prior.guarded:
         facts["chance_unlike_old_tasks"] = posterior.guard_share
-    if (n_clusters := len(posterior.prior.without_guard().shares)) > 1:
+    if names := fitted.blend.names:
+        facts["label_follows"] = names[fitted.shares.argmax()]
+        tables["hypotheses"] = pd.DataFrame({"the label follows": names, "share": fitted.shares})
+    elif (n_clusters := len(posterior.prior.without_guard().shares)) > 1:
         facts["chance_of_each_cluster"] = posterior.shares[:n_clusters].tolist()
-    tables = {"weights": _weights(fitted)}
+    if fitted.hints.descriptions is not None:
+        facts["trust_in_descriptions"] = fitted.hints.trust
+    tables["weights"] = _weights(fitted)
     if fitted.prior.origin.tasks is not None:
         tables["similar_tasks"] = similar_tasks(fitted, fitted.prior.origin.tasks)
     heading = f"fitted on {counted(len(y), 'label')}. {prior.title}"

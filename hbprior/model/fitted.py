@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from hbprior.messages import InputError
-from hbprior.model.belief import Rule
+from hbprior.model.belief import Blend, Rule, Seen
 from hbprior.model.family import Family, Noise, Scores, mixed
+from hbprior.model.layout import INTERCEPT
 from hbprior.model.matrices import Matrix, stacked
 from hbprior.model.posterior import MixturePosterior, Posterior
 from hbprior.model.predictive import Compute, Fit, Predictive
 from hbprior.model.prior import Prior, Schema
 from hbprior.model.rows import Features, chunks, take
 from hbprior.model.value import Value
+
+_ENOUGH_TO_TELL = 8  # labels outside the commonest class
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +56,39 @@ class Given(Value):
             (other.y, other.weight, other.has_label),
             strict=True,
         )
-        return Given(pd.concat([self.X, other.X], ignore_index=True), *map(np.concatenate, parts))
+        both = [self.X, other.X]
+        X = (
+            np.vstack(both)
+            if isinstance(self.X, np.ndarray)
+            else pd.concat(both, ignore_index=True)
+        )
+        return Given(X, *map(np.concatenate, parts))
 
     def labelled(self, prior: Prior) -> Labelled:
         X = self.X if self.has_label.all() else take(self.X, self.has_label)
         return Labelled(prior.layout.encode(X), self.y[self.has_label], self.weight[self.has_label])
+
+
+@dataclass(frozen=True, eq=False)
+class Hints(Value):
+    """What the user said of the classes besides labels.
+
+    The `descriptions` of the `described` classes are fitted as labels of weight `trust`. The
+    `shifts`, on each component's intercepts, bring predictions to the stated `prevalence`.
+    """
+
+    descriptions: Features | None = None
+    described: np.ndarray | None = None
+    prevalence: np.ndarray | None = None
+    trust: float = 0.0
+    shifts: Any = 0.0
+
+    @property
+    def counts(self) -> Any:
+        return 0 if self.described is None else self.trust * self.described
+
+
+NO_HINTS = Hints()
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +104,7 @@ class Fitted(Value, Predictive, Fit):
     labelled: Labelled
     schema: Schema
     pool: Given | None = None
+    hints: Hints = NO_HINTS
 
     @classmethod
     def without_labels(cls, prior: Prior, family: Family | None = None) -> "Fitted":
@@ -95,41 +127,61 @@ class Fitted(Value, Predictive, Fit):
         return cls.without_labels(prior)
 
     @property
-    def _counts(self) -> np.ndarray:
-        return self.family.counts(self.labelled.y, self.labelled.weight)
+    def counts(self) -> np.ndarray:
+        return self.family.counts(self.labelled.y, self.labelled.weight) + self.hints.counts
 
     @cached_property
     def posterior(self) -> MixturePosterior:
-        return MixturePosterior(self.prior.mixture(self._counts), self.posteriors)
+        return MixturePosterior(self.prior.mixture(self.counts), self.posteriors)
 
     @cached_property
     def rule(self) -> Rule:
-        return self.prior.rule(self._counts)
+        return self.prior.rule(self.counts)
+
+    @property
+    def seen(self) -> Seen:
+        return Seen(self.counts, float(np.sum(self.hints.counts)), self.posteriors)
+
+    @cached_property
+    def blend(self) -> Blend:
+        each = np.ones(len(self.posteriors))
+        usual = Blend(self.posterior.shares, self.rule.calibration * each, 0 * each[:, None])
+        blend = self.prior.belief.blend(self.prior.layout, self.seen) or usual
+        return blend._replace(shifts=blend.shifts + self.hints.shifts)
 
     @property
     def shares(self) -> np.ndarray:
-        return self.posterior.shares
+        return self.blend.shares
+
+    @property
+    def is_no_better_than_base_rate(self) -> bool:
+        """Whether enough labels are likeliest if the rows say nothing about them."""
+        evidence = [each.log_evidence for each in self.posteriors]
+        can_tell = self.blend.names and np.sort(self.counts)[:-1].sum() >= _ENOUGH_TO_TELL
+        return bool(can_tell and np.argmax(evidence) == len(evidence) - 1)
 
     @property
     def is_averaged(self) -> bool:
         return self.rule.averaged
 
-    def _centre(self, component: Posterior) -> np.ndarray:
-        return component.mean if self.rule.averaged else self.rule.calibration * component.mode
+    @cached_property
+    def centres(self) -> np.ndarray:
+        """For each component, the weights that predictions centre on, with a column a score."""
+        weights = np.array([it.mean if self.is_averaged else it.mode for it in self.posteriors])
+        weights *= self.blend.calibrations[:, None, None]
+        weights[:, self.prior.layout.slices[INTERCEPT]] += self.blend.shifts[:, None]
+        return weights
 
     @property
     def weights(self) -> np.ndarray:
-        """Those that predictions centre on, with a column for each score."""
-        return self.prior.levelled(
-            mixed(self.posterior.shares, [*map(self._centre, self.posteriors)])
-        )
+        return self.prior.levelled(mixed(self.shares, self.centres))
 
     @property
     def trust(self) -> np.ndarray:
         """Each label's chance of not being wild."""
         whole = np.ones(len(self.labelled.y))
         each = [whole if it.trust is None else it.trust for it in self.posteriors]
-        return mixed(self.posterior.shares, each)
+        return mixed(self.shares, each)
 
     @cached_property
     def _peak(self) -> float:
@@ -139,13 +191,13 @@ class Fitted(Value, Predictive, Fit):
     def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
         return [
             Scores(
-                rows @ self._centre(each),
+                rows @ centre,
                 each.variances(prior, rows) if with_variance else None,
                 self.prior.layout.offsets(rows)[:, None],
                 Noise(*each.noise) if each.noise else None,
                 self._peak,
             )
-            for prior, each in self.posterior
+            for (prior, each), centre in zip(self.posterior, self.centres, strict=True)
         ]
 
     def apply(self, compute: Compute, X: Any) -> np.ndarray:

@@ -102,6 +102,10 @@ class Prior(Value):
         """Whether this prior uses unlabelled rows and has been given none."""
         return self.belief.adapts(self.layout) and not self.layout.pool_size
 
+    def suited_to(self, X: Any) -> Self:
+        layout = self.belief.layout_for(self.layout, X)
+        return self if layout is self.layout else replace(self, layout=layout)
+
     def adapt(self, X: Any) -> Self:
         """This prior fitted to the new task's unlabelled rows, in place of any earlier ones.
 
@@ -109,5 +113,6 @@ class Prior(Value):
         """
         if not self.belief.adapts(self.layout):
             return self
-        layout, belief = self.belief.adapt(self.layout, self.layout.accept(X))
+        layout = self.belief.layout_for(self.layout, X)
+        layout, belief = self.belief.adapt(layout, layout.accept(X))
         return replace(self, layout=layout, belief=belief)

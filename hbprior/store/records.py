@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.methods.blocks.belief import BlockVariances
+from hbprior.methods.generic.belief import Gate, Hypotheses
 from hbprior.methods.pair_covariance.belief import PairSource, ScaledCovariance
 from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
 from hbprior.model.belief import Fixed, Ridge
@@ -20,7 +21,7 @@ from hbprior.model.families.classes import Classes
 from hbprior.model.families.count import Count
 from hbprior.model.families.number import Number
 from hbprior.model.families.yes_no import YesNo
-from hbprior.model.fitted import Fitted, Given, Labelled
+from hbprior.model.fitted import Fitted, Given, Hints, Labelled
 from hbprior.model.layout import Layout
 from hbprior.model.many import ManyFitted
 from hbprior.model.posterior import Posterior, Subspace
@@ -30,6 +31,7 @@ from hbprior.store.archive import Record
 from hbprior.terms.bends import Bends
 from hbprior.terms.columns import Columns
 from hbprior.terms.dates import Dates
+from hbprior.terms.embeddings import Embedding, Embeddings
 from hbprior.terms.forest import Forest
 from hbprior.terms.geometry import Filter, Geometry
 from hbprior.terms.intercept import Intercept
@@ -87,6 +89,8 @@ KINDS = {
     "words": Kind(Words, "vocabulary"),
     "tf-idf": Kind(TfIdf, "vocabulary weights is_stop unknown_weight stop_weight"),
     "vectors": Kind(Vectors, "view centre"),
+    "embeddings": Kind(Embeddings, "width most_anchors"),
+    "embedding": Kind(Embedding, "view centre"),
     "geometry": Kind(Geometry, "over filters graph anchor_words anchor_vectors axes modes gains"),
     "filter": Kind(Filter, "name on_graph=graph power levelled"),
     "graph": Kind(Graph, "neighbours itself teleport"),
@@ -102,6 +106,8 @@ KINDS = {
     "block-variances": Kind(
         BlockVariances, "log_psi log_calibration trust context_range few_unlabelled"
     ),
+    "hypotheses": Kind(Hypotheses, "blocks psi slopes context_range gate"),
+    "gate": Kind(Gate, "weights learned_on"),
     "scaled-covariance": Kind(ScaledCovariance, "psi root sizes scales source intercept_variance"),
     "pair-source": Kind(
         PairSource, "counts vocabulary_size word_vectors half_trusted_pool documents_for_logs"
@@ -113,7 +119,8 @@ KINDS = {
     "dense": Kind(Dense, "root"),
     "low-rank": Kind(LowRank, "factor diagonal"),
     # Fits
-    "fitted": Kind(Fitted, "prior family posteriors labelled schema pool"),
+    "fitted": Kind(Fitted, "prior family posteriors labelled schema pool hints"),
+    "hints": Kind(Hints, "descriptions described prevalence trust shifts"),
     "posterior": Kind(
         Posterior, "mode mean subspace explained log_evidence converged by_class noise trust"
     ),

@@ -1,5 +1,6 @@
 """The belief that `Blocks` learns: a variance for each block of the layout."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -80,20 +81,28 @@ class BlockVariances(Belief):
         return Mixture.of(Gaussian.diagonal(self._psi(layout, counts)[layout.block_of], mean))
 
     def details(self, layout: Layout, classes: tuple[Any, ...]) -> Details:
-        # Until there is a pool, show ψ as it will be for a large one.
-        sized = replace(layout, pool_size=layout.pool_size or 10**6)
-        psi = {
-            f"with {size} labels": self._psi(sized, np.full(2, size / 2)) for size in _SHOWN_SIZES
-        }
-        tables = {"psi": pd.DataFrame({"block": layout.block_names, **psi})}
+        def psi(sized: Layout) -> dict[str, np.ndarray]:
+            return {f"with {n} labels": self._psi(sized, np.full(2, n / 2)) for n in _SHOWN_SIZES}
+
+        facts, tables = pool_details(layout, self, psi)
         if OLD_TASKS in layout:
             tables["old_tasks_words"] = _strongest_words(layout[OLD_TASKS], *classes)
-        if layout.pool_size:
-            covariance = self.mixture(layout, np.full(2, 5)).components[0].covariance
-            root = covariance.whiten(layout.encode(layout.examples))[:, layout.is_slope]
-            used = np.unique(root.nonzero()[1])
-            tables |= related_words(layout.examples, as_dense(root[:, used]))
-        return Details({"unlabelled_rows": layout.pool_size}, tables)
+        return Details(facts, tables)
+
+
+def pool_details(
+    layout: Layout, belief: Belief, psi: Callable[[Layout], dict[str, np.ndarray]]
+) -> Details:
+    """A table of ψ, and the words that the belief's first Gaussian ties together."""
+    # Until there is a pool, show ψ as it will be for a large one.
+    sized = replace(layout, pool_size=layout.pool_size or 10**6)
+    tables = {"psi": pd.DataFrame({"block": layout.block_names, **psi(sized)})}
+    if layout.examples:
+        covariance = belief.mixture(layout, np.full(2, 5)).components[0].covariance
+        root = covariance.whiten(layout.encode(layout.examples))[:, layout.is_slope]
+        used = np.unique(root.nonzero()[1])
+        tables |= related_words(layout.examples, as_dense(root[:, used]))
+    return Details({"unlabelled_rows": layout.pool_size}, tables)
 
 
 def _strongest_words(pooled: PooledWords, no: Any, yes: Any) -> pd.DataFrame:

@@ -22,6 +22,6 @@ def check_english(bag: Bag) -> None:
     if np.average([*map(len, word_vectors().pieces(bag.words))], weights=counts) > _MOST_PIECES:
         warn(
             "These documents do not look like English, and this prior knows the meanings of "
-            "English words only. To do better, learn a prior "
-            f"with a multilingual encoder, such as {MULTILINGUAL} (encoder=, --encoder)."
+            "English words only. To do better, give it a multilingual encoder, as in "
+            f"generic_prior(encoder={MULTILINGUAL!r}) or with --encoder."
         )

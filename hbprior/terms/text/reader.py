@@ -136,6 +136,6 @@ def accept_documents(X: Any) -> pd.Series:
         columns = f" with columns {listing(X.columns)}" if isinstance(X, pd.DataFrame) else ""
         raise InputError(
             f"This prior is for text, but X is a table{columns}. Give the one column that holds "
-            "the documents, or a list of strings."
+            "the documents, or a list of strings. Embeddings go to generic_prior(), as an array."
         )
     return documents

@@ -1,4 +1,4 @@
-"""Learn the numbers behind `english_prior()`: learn.py DATA_FOLDER OUT.json"""
+"""Learn the generic prior's first hypothesis: learn.py DATA_FOLDER OUT.json"""
 
 import json
 import sys
@@ -18,11 +18,9 @@ for name in ("newsgroups", "banking77"):
 rows = pd.concat(corpora)
 prior = hbprior.learn_prior(rows["text"], rows["label"], task=rows["corpus"], labels="own")
 
-# These attributes are not public API; they are what hbprior/methods/blocks/english.py reads back.
+# These attributes are not public API; they are what hbprior/methods/generic/prior.py reads back.
 learned = {
     "word_vectors": prior.layout.reader.encoders.word_vectors,
-    "n_tasks": prior.origin.n_tasks,
-    "n_rows": prior.origin.n_rows,
     "log_psi": dict(
         zip(prior.layout.block_names, prior.belief.log_psi.round(3).tolist(), strict=True)
     ),

@@ -1,0 +1,10 @@
+"""Sort images of digits from 30 labels, with their pixels as the embeddings."""
+
+from sklearn.datasets import load_digits
+
+import hbprior
+
+X, y = load_digits(return_X_y=True)
+model = hbprior.PriorClassifier(hbprior.generic_prior().adapt(X[:900])).fit(X[:30], y[:30])
+print(model.summary().tables["hypotheses"])
+print(f"Accuracy on unseen images: {model.score(X[900:], y[900:]):.2f}")
