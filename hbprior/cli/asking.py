@@ -33,12 +33,13 @@ def suggest(
     output: CsvOutput = None,
     text: Text = None,
     label: Label = None,
+    encoder: options.Encoder = None,
     seed: Seed = 0,
     file_format: Any,
 ) -> None:
     """Write the rows most worth labelling, with an empty label column to fill in."""
     check_output(output, [model, rows])
-    loaded = open_value(model)
+    loaded = open_value(model, encoder)
     X, y, cells = hbprior.read_rows(
         rows, model=loaded, text=text, label=label, file_format=file_format
     )
@@ -57,7 +58,7 @@ def suggest(
 
 
 def inspect(
-    file: Annotated[str, Argument(metavar="FILE", help="A file from learn or fit, or 'english'.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A file from learn or fit, or 'generic'.")],
     as_json: Json = False,
     report: Annotated[
         Path | None, Option(help="For a model of many tasks: an HTML page to write.")

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import hbprior
 from hbprior.cli import options
+from hbprior.cli.known_classes import KnownClasses, known_classes
 from hbprior.cli.models import open_public
 from hbprior.cli.old_tasks import Input
 from hbprior.cli.options import Jobs, Label, Seed, Text, Weight, flags
@@ -40,11 +41,11 @@ def _learning(
     return {name: value for name, value in given.items() if value}
 
 
-@flags(learning=_learning, file_format=options.file_format)
+@flags(learning=_learning, said=known_classes, file_format=options.file_format)
 def fit(
     *,
     new: Annotated[list[str], Argument(metavar="NEW...", help="The rows, labelled or not.")],
-    prior: Annotated[str | None, Option(help="A file from learn, or 'english'.")] = None,
+    prior: Annotated[str | None, Option(help="A file from learn, or 'generic'.")] = None,
     task: Annotated[
         str | None, Option(metavar="COL", help="Fit one model of all the tasks in this column.")
     ] = None,
@@ -56,9 +57,8 @@ def fit(
     ] = None,
     label: Label = None,
     text: Text = None,
-    classes: Annotated[
-        list[str] | None, Option(help="Every class, if the labels may lack one. Repeatable.")
-    ] = None,
+    said: KnownClasses,
+    encoder: options.Encoder = None,
     weight: Weight = None,
     learning: dict[str, Any],
     seed: Seed = 0,
@@ -77,13 +77,19 @@ def fit(
         raise InputError(f"--{next(iter(learning))} is for learning a prior. Leave it out here.")
     if update and prior:
         raise InputError("A model keeps its prior when it is updated. Leave --prior out.")
+    if not prior and (encoder or said.descriptions or said.prevalence):
+        raise InputError("--encoder, --describe and --prevalence go with --prior. Leave them out.")
     check_output(output, [*new, prior])
     if update:
         model, y = _updated(
             open_public(str(update)), new, task, label, text, weight, jobs, file_format
         )
     elif prior:
-        model, y = _under(prior, new, task, label, text, classes, weight, jobs, file_format)
+        if not isinstance(opened := open_public(prior, encoder), hbprior.Prior):
+            raise InputError(
+                f"{prior} is a fitted model. Give --prior the file that `learn` wrote."
+            )
+        model, y = _under(opened, new, task, label, text, said, weight, jobs, file_format)
     else:
         columns = {"task": task, "label": label or "label", "text": text}
         columns |= {"ignore": learning.get("ignore", []), "features": learning.get("features", [])}
@@ -103,12 +109,12 @@ def fit(
 
 
 def _read(
-    reader: Any, new: list[str], weight: str | None, file_format: Any
+    reader: Any, new: list[str], weight: str | None, file_format: Any, needs_label: bool = True
 ) -> tuple[Any, Any, Any]:
     from hbprior.files.labels import weights_in
 
     X, y, cells = reader.read(new)
-    if y.isna().all():
+    if needs_label and y.isna().all():
         raise InputError(
             f"No row has a label in a column {y.name!r}. Fill some in (`hbprior suggest` picks "
             "which), or name the column with --label."
@@ -119,38 +125,29 @@ def _read(
 
 
 def _under(
-    name: str,
+    prior: Any,
     new: list[str],
     task: str | None,
     label: str | None,
     text: str | None,
-    classes: list[str] | None,
+    said: KnownClasses,
     weight: str | None,
     jobs: int | None,
     file_format: Any,
 ) -> _Fit:
-    import pandas as pd
-
-    from hbprior.data.slips import means_nothing
-    from hbprior.files.cells import identifiers
     from hbprior.files.new_rows import RowReader
 
-    if not isinstance(prior := open_public(name), hbprior.Prior):
-        raise InputError(f"{name} is a fitted model. Give --prior the file that `learn` wrote.")
-    typed = options.column_names(classes) if len(classes or ()) < 2 else classes
-    named = list(identifiers(pd.Series(typed, dtype="str"), prior.schema.class_of, [""]).dropna())
-    if not (has_classes := prior.family.outcome == "classes") and named:
-        raise InputError(f"The prior's label is a {prior.family.outcome}. Leave --classes out.")
-    reader = RowReader(prior, file_format, label, text, named, task)
-    X, y, weights = _read(reader, new, weight, file_format)
-    if len(named) == 1 and means_nothing(named[0]):  # named only so as not to be read as a gap
-        named = list({*named, *y.dropna()})
-    settings: Any = {"classes": named or None} if has_classes else {}
+    reader = RowReader(prior, file_format, label, text, said.names(prior), task)
+    X, y, weights = _read(reader, new, weight, file_format, needs_label=not said.descriptions)
+    has_classes, settings = prior.family.outcome == "classes", said.settings(prior, y)
     if task:
+        if said.descriptions or said.prevalence:
+            raise InputError("--describe and --prevalence are for one task. Leave --task out.")
         many = hbprior.MultiTaskClassifier if has_classes else hbprior.MultiTaskRegressor
         return _Fit(many(prior, task, n_jobs=jobs, **settings).fit(X, y, weights), y)
     single = hbprior.PriorClassifier if has_classes else hbprior.PriorRegressor
-    return _Fit(single(prior.adapt(X), **settings).fit(*_labelled(X, y, weights)), y)
+    rows = _labelled(X, y, weights) if y.count() else (X, y)
+    return _Fit(single(prior.adapt(X), **settings).fit(*rows), y)
 
 
 def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
@@ -188,7 +185,7 @@ def _from_scratch(source: Input, jobs: int | None) -> _Fit:
     given = source.read()
     X, y, task, outcome = (given[name] for name in ("X", "y", "task", "outcome"))
     if X.ndim == 1:
-        raise InputError("For text, give a prior: --prior english, or one from other tasks.")
+        raise InputError("For text, give a prior: --prior generic, or one from other tasks.")
     if outcome == "auto" and infer_dtype(y) == "integer" and y.nunique() > 2:
         raise InputError(
             "The labels are whole numbers. Say whether they are classes, a number or a count, with "

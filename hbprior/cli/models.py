@@ -4,21 +4,25 @@ from pathlib import Path
 from typing import Any
 
 import hbprior
+from hbprior.messages import InputError
 
 
-def _is_english(name: str) -> bool:
-    return name == "english" and not Path(name).is_file()
+def _is_generic(name: str, encoder: str | None) -> bool:
+    is_generic = name in ("generic", "english") and not Path(name).is_file()
+    if encoder and not is_generic:
+        raise InputError(f"{name} keeps the encoder that it was made with. Leave --encoder out.")
+    return is_generic
 
 
-def open_value(name: str) -> Any:
+def open_value(name: str, encoder: str | None = None) -> Any:
     """As a plain value, which needs neither JAX nor scikit-learn."""
     from hbprior.store.saving import load
 
-    return hbprior.english_prior() if _is_english(name) else load(name)
+    return hbprior.generic_prior(encoder) if _is_generic(name, encoder) else load(name)
 
 
-def open_public(name: str) -> Any:
-    return hbprior.english_prior() if _is_english(name) else hbprior.load(name)
+def open_public(name: str, encoder: str | None = None) -> Any:
+    return hbprior.generic_prior(encoder) if _is_generic(name, encoder) else hbprior.load(name)
 
 
 def open_fit(name: str) -> Any:

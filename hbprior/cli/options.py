@@ -15,7 +15,7 @@ Old = Annotated[
     Argument(metavar="OLD...", help="Files or folders of old tasks, or - for standard input."),
 ]
 ModelFile = Annotated[
-    str, Argument(metavar="MODEL_OR_PRIOR", help="A file from learn or fit, or 'english'.")
+    str, Argument(metavar="MODEL_OR_PRIOR", help="A file from learn or fit, or 'generic'.")
 ]
 RowsFile = Annotated[str, Argument(metavar="ROWS", help="A file of rows, or - for standard input.")]
 CsvOutput = Annotated[
@@ -46,6 +46,9 @@ Outcome = Annotated[
 ]
 Offset = Annotated[
     str | None, Option(metavar="COL", help="A column to add to the score, such as a log exposure.")
+]
+Encoder = Annotated[
+    str | None, Option(help="For the generic prior: a sentence encoder's name or folder.")
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
