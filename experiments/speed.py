@@ -177,9 +177,9 @@ def documents(count: int) -> list[str]:
 
 def _large_pool(count: int) -> dict[str, float]:
     texts, labels, found = documents(count), np.arange(50) % 2, {}
-    hbprior.PriorClassifier(hbprior.english_prior()).fit(texts[:10], labels[:10])
+    hbprior.PriorClassifier(hbprior.generic_prior()).fit(texts[:10], labels[:10])
     model = hbprior.PriorClassifier()
-    found["adapt"] = seconds(lambda: model.set_params(prior=hbprior.english_prior().adapt(texts)))
+    found["adapt"] = seconds(lambda: model.set_params(prior=hbprior.generic_prior().adapt(texts)))
     model.fit(texts[:10], labels[:10])
     found["predict"] = seconds(lambda: model.predict_proba(texts))
     found["peak"] = peak_gb()

@@ -1,4 +1,4 @@
-"""`Blocks` on text against its peers, what each of its parts gives, and `english_prior`."""
+"""`Blocks` on text against its peers, and what each of its parts gives."""
 
 from dataclasses import replace
 
@@ -19,12 +19,11 @@ from experiments.common import (
     sentence_vectors,
     topics,
 )
-from hbprior import Blocks, PairCovariance, PriorClassifier, english_prior, learn_prior
+from hbprior import Blocks, PairCovariance, PriorClassifier, learn_prior
 from hbprior.data.tasks import Tasks
 from hbprior.methods.blocks.tuning import untuned
 
 CORPORA = "newsgroups", "dmoz", "banking77"
-UNSEEN_BY_ENGLISH = "dmoz", "reviews"
 SEED = 0
 BOTH = "blocks + MiniLM"
 # Each model and peer whose ratio is of interest.
@@ -49,8 +48,6 @@ def score_fold(corpus: str, old: Tasks, targets: list[protocol.Target]) -> pd.Da
     priors = {
         name: each.learn(old, np.random.default_rng(0), None) for name, each in methods.items()
     }
-    if corpus in UNSEEN_BY_ENGLISH:
-        priors["english"] = english_prior()
     if corpus == "reviews":
         scores = protocol.with_pooling(old, targets)
     else:
@@ -154,28 +151,5 @@ def many_classes() -> None:
     )
 
 
-def mixed_pool() -> None:
-    """One dmoz topic against nine others, so that the pool's clusters are not the two classes."""
-    rows, rng, scores = topics("dmoz"), np.random.default_rng(SEED), []
-    sentence_vectors(rows["text"])
-    for _ in range(10):
-        wanted, *others = rng.permutation(sorted(rows["label"].unique()))[:10]
-        pages = pd.concat(
-            [rows[rows["label"] == wanted], rows[rows["label"].isin(others)].head(400)]
-        )
-        y = (pages["label"] == wanted).to_numpy(dtype=int)
-        target = next(protocol.variants(wanted + str(len(scores)), pages["text"], y, rng))
-        scores += protocol.with_peers(target) + protocol.with_prior(
-            "english", english_prior(), target
-        )
-    best = protocol.at_best_settings(pd.DataFrame(scores).assign(corpus="dmoz"))
-    publish(
-        "text-mixed-pool",
-        (
-            100 * best.query("metric == 'error'").pivot_table("value", "model", "labels")
-        ).reset_index(),
-    )
-
-
 if __name__ == "__main__":
-    run(__doc__, peers, many_classes, mixed_pool)
+    run(__doc__, peers, many_classes)

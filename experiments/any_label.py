@@ -1,0 +1,246 @@
+"""The generic prior on labels of every kind, with each corpus left out of its learning."""
+
+import json
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+from joblib import Memory, Parallel, delayed
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from experiments.common import CACHE, corpus, logistic_regression, publish, run, sentence_vectors
+from experiments.gate import (
+    ENCODER,
+    INPUTS,
+    OFFLINE,
+    learn_gate,
+    prior_and_rows,
+    rehearsals,
+    with_gate,
+)
+from experiments.label_kinds import (
+    ACROSS,
+    ANY,
+    PAIR,
+    RARE_PAIR,
+    Task,
+    all_tasks,
+    some_classes,
+    task,
+)
+from hbprior import PriorClassifier, generic_prior
+from hbprior.methods.blocks.belief import BlockVariances
+from hbprior.methods.generic.belief import Gate
+from hbprior.methods.generic.signs import SIGNS
+from hbprior.model.families.classes import family_of
+from hbprior.model.fitted import Labelled
+from hbprior.model.prior import Prior
+from hbprior.solve.single import fit
+from hbprior.terms.text.language import MULTILINGUAL
+from hbprior.terms.text.sentence_encoder import sentence_encoder
+from hbprior.terms.text.vocabulary import words_in
+
+DRAWS = 12
+STRENGTHS = 0.3, 1, 3, 10, 30, 100, 1000
+FOLDS = (
+    ("sms", "tweets", "banking77"),
+    ("questions", "screening", "newsgroups"),
+    ("chinese", "reviews"),
+    ("assistant", "dmoz"),
+)
+BASE, TOPICS_ONLY = "base rate", "clusters alone"
+_remembered = Memory(CACHE, verbose=0).cache
+
+
+def learn() -> None:
+    """Write the gate that hbprior ships, from all the corpora."""
+    gate, tasks = learn_gate(rehearsals()), all_tasks()
+    learned = {"n_tasks": len(tasks), "n_rows": sum(len(each.y) for each in tasks)}
+    learned |= {"weights": dict(zip(SIGNS, gate.weights.round(3).tolist(), strict=True))}
+    learned |= {"learned_on": gate.learned_on.round(3).tolist()}
+    lines = json.dumps(learned).replace("]], ", "]],\n  ")
+    files("hbprior.methods.generic").joinpath("gate.json").write_text(lines + "\n")
+
+
+@cache
+def gates_without() -> dict[str, Gate]:
+    """For each corpus, a gate that was learned without it."""
+    given = rehearsals()
+    gates = [
+        _remembered(learn_gate)([it for it in given if it.corpus not in fold]) for fold in FOLDS
+    ]
+    return {name: gate for fold, gate in zip(FOLDS, gates, strict=True) for name in fold}
+
+
+def _scored(each: Task, model: str, rows: np.ndarray, p: np.ndarray, setting: float = 0) -> dict:
+    y, cell = each.y[each.test], {"kind": each.kind, "task": each.name, "labels": len(rows)}
+    losses = {
+        "log_loss": -np.log(p[np.arange(len(y)), y]).mean(),
+        "error": np.mean(p.argmax(1) != y),
+    }
+    return cell | {"model": model, "setting": setting} | losses
+
+
+def _under(prior: Prior, each: Task, X: object, model: str) -> Iterator[dict]:
+    pool, test = prior.layout.encode(X[each.pool]), prior.layout.encode(X[each.test])
+    for rows in each.draws(DRAWS, seed=1):
+        fitted = fit(prior, Labelled.of(pool[rows], each.y[rows]), family_of(len(each.classes)))
+        yield _scored(each, model, rows, fitted.expected(test))
+
+
+def _ours(each: Task, given: str, gate: Gate) -> list[dict]:
+    with warnings.catch_warnings(action="ignore"):
+        prior, X = prior_and_rows(each, given)
+        prior = with_gate(prior, gate).adapt(X[each.pool])
+    scores = [*_under(prior, each, X, given)]
+    return (
+        [*scores, *_under(_topics_only(prior), each, X, TOPICS_ONLY)]
+        if given == OFFLINE
+        else scores
+    )
+
+
+def _topics_only(prior: Prior) -> Prior:
+    """The first hypothesis as a prior of its own, as it was learned on pairs of topics."""
+    learned = json.loads(files("hbprior.methods.generic").joinpath("clusters.json").read_bytes())
+    log_psi = np.array([learned["log_psi"][name] for name in prior.layout.block_names])
+    calibration, seen = (np.array(learned[name]) for name in ("log_calibration", "context_range"))
+    belief = BlockVariances(log_psi, calibration, 0.0, seen)
+    return Prior(prior.layout, prior.family, belief, prior.schema, prior.origin)
+
+
+def _regressions(each: Task, model: str, X: object) -> Iterator[dict]:
+    """A class with no label keeps its share of the base rate, so that the loss is finite."""
+    for rows in each.draws(DRAWS, seed=1):
+        counts = np.bincount(each.y[rows], minlength=len(each.classes))
+        base = np.tile((counts + 1) / (counts + 1).sum(), (len(each.test), 1))
+        yield _scored(each, BASE, rows, base)
+        for strength in STRENGTHS:
+            p, seen = base.copy(), counts > 0
+            if seen.sum() > 1:
+                fitted = logistic_regression(strength).fit(X[rows], each.y[rows])
+                p[:, seen] = fitted.predict_proba(X[each.test]) * base[0, seen].sum()
+            yield _scored(each, model, rows, p, strength)
+
+
+@_remembered
+def _peers(number: int) -> list[dict]:
+    each = all_tasks()[number]
+    tfidf = TfidfVectorizer(analyzer=words_in, sublinear_tf=True).fit(each.text[each.pool])
+    views = {"TF-IDF": tfidf.transform(each.text), "MiniLM": sentence_vectors(each.text)}
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many classes
+        return [line for model, X in views.items() for line in _regressions(each, model, X)]
+
+
+def _cells(scores: list[dict], metric: str = "log_loss") -> pd.DataFrame:
+    """A column for each model. Every peer gets, in hindsight, its best setting for each cell."""
+    cell = ["kind", "task", "labels", "model"]
+    means = pd.DataFrame(scores).groupby([*cell, "setting"])[metric].mean()
+    return means.groupby(cell).min().unstack()
+
+
+def _geometric_mean(ratios: pd.Series) -> float:
+    return float(np.exp(np.log(ratios).mean()))
+
+
+def any_label() -> None:
+    gates = gates_without()
+    judged = [(k, it) for k, it in enumerate(all_tasks()) if it.kind in (ANY, ACROSS)]
+    jobs = [delayed(_ours)(it, given, gates[it.corpus]) for _, it in judged for given in INPUTS]
+    parts = Parallel(-1)([*jobs, *(delayed(_peers)(k) for k, _ in judged)])
+    cells = _cells([line for part in parts for line in part])
+    publish("any-label", cells.reset_index())
+    best, base = cells.loc[ANY, [BASE, "TF-IDF", "MiniLM"]].min(axis=1), cells[BASE]
+    lines = [
+        {
+            "model": model,
+            "to the best peer": _geometric_mean(cells.loc[ANY, model] / best),
+            "worst cell": (cells.loc[ANY, model] / best).max(),
+            "worst cell to the base rate": (cells[model] / base)[ANY].max(),
+            "the same across topics": (cells[model] / base)[ACROSS].max(),
+        }
+        for model in (TOPICS_ONLY, *INPUTS)
+    ]
+    publish("any-label-ratios", pd.DataFrame(lines))
+
+
+def topic_pairs() -> None:
+    """What the caution costs. The clusters alone were learned on newsgroups and banking77."""
+    gates, pairs = gates_without(), [it for it in all_tasks() if it.kind in (PAIR, RARE_PAIR)]
+    parts = Parallel(-1)(delayed(_ours)(it, OFFLINE, gates[it.corpus]) for it in pairs)
+    scores = pd.DataFrame([line for part in parts for line in part])
+    means = scores.groupby(["kind", "labels", "model"])[["error", "log_loss"]].mean().unstack()
+    ratios = means.xs(OFFLINE, axis=1, level=1) / means.xs(TOPICS_ONLY, axis=1, level=1)
+    ours = means.xs(OFFLINE, axis=1, level=1).join(ratios.add_suffix(" to clusters alone"))
+    publish("any-label-pairs", ours.reset_index())
+
+
+def _described(each: Task, given: str, gate: Gate) -> dict:
+    names, (prior, X) = each.names, prior_and_rows(each, given)
+    prior = with_gate(prior, gate).adapt(X[each.pool])
+    test, y, classes = X[each.test], each.y[each.test], range(len(names))
+    vectors = [prior.layout.reader.read(texts).vectors[-1] for texts in (test, names)]
+    model = PriorClassifier(prior, descriptions=dict(enumerate(names)))
+    error = 1 - model.fit(X[each.pool], [None] * len(each.pool)).score(test, y)
+
+    def log_loss(**said: object) -> float:
+        draws = [rows for rows in each.draws(4, seed=1) if len(rows) == 30]
+        model = PriorClassifier(prior, classes=classes, **said)
+        fits = (model.fit(X[rows], each.y[rows]) for rows in draws)
+        return np.mean([-it.predict_log_proba(test)[np.arange(len(y)), y].mean() for it in fits])
+
+    without = log_loss()
+    return {
+        "task": each.name,
+        "input": given,
+        "error": error,
+        "nearest name": np.mean((vectors[0] @ vectors[1].T).argmax(axis=1) != y),
+        "true at 30 labels": log_loss(descriptions=dict(enumerate(names))) / without,
+        "misleading": log_loss(descriptions=dict(enumerate(np.roll(names, 1).tolist()))) / without,
+    }
+
+
+def descriptions() -> None:
+    """From the classes' names alone. Misleading ones are each another class's name."""
+    chosen = (
+        "assistant",
+        "tweets, emotion",
+        "dmoz, five classes",
+        "banking77, ten",
+        "banking77, thirty",
+    )
+    tasks = [each for each in all_tasks() if each.name in chosen]
+    tasks.append(
+        task(
+            "newsgroups",
+            "newsgroups, four",
+            ANY,
+            some_classes(corpus("newsgroups"), 4).groupby("label").head(200),
+        )
+    )
+    sentence_vectors(tasks[-1].text)
+    with warnings.catch_warnings(action="ignore"):
+        table = pd.DataFrame(
+            _described(each, given, gates_without()[each.corpus])
+            for given in (OFFLINE, ENCODER)
+            for each in tasks
+        )
+    publish("any-label-descriptions", table.assign(ratio=table["error"] / table["nearest name"]))
+
+
+def chinese() -> None:
+    """With a multilingual encoder, which needs the extra 'sentence-transformers'."""
+    [each] = (it for it in all_tasks() if it.name == "chinese")
+    prior = with_gate(generic_prior(MULTILINGUAL), gates_without()["chinese"])
+    ours = _under(prior.adapt(each.text[each.pool]), each, each.text, "hbprior")
+    vectors = sentence_encoder(MULTILINGUAL).encode(list(each.text))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        cells = _cells([*ours, *_regressions(each, "logistic regression", vectors)])
+    publish("any-label-chinese", cells.reset_index())
+
+
+if __name__ == "__main__":
+    run(__doc__, learn, any_label, topic_pairs, descriptions, chinese)
