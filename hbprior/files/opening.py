@@ -14,6 +14,7 @@ import pandas as pd
 from hbprior.files import folders
 from hbprior.files.delimited import read_delimited
 from hbprior.files.header import Expected
+from hbprior.files.ris import is_ris, read_ris
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.files.typed import read_json, read_parquet, read_workbook
 from hbprior.messages import InputError
@@ -62,6 +63,8 @@ def _sheets(
             sample = text.read(_SAMPLE_CHARACTERS) + text.readline(_SAMPLE_CHARACTERS)
             if re.match(r'\ufeff?\s*(\[\s*)?\{\s*"', sample):
                 yield read_json(name, (sample + text.read()).removeprefix("\ufeff"))
+            elif is_ris(sample):
+                yield read_ris(name, sample + text.read())
             else:
                 yield from read_delimited(name, text, sample, expected, form, in_parts)
 

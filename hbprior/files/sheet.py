@@ -41,6 +41,7 @@ class Sheet(NamedTuple):
     """Cells as typed, indexed by their line in the file `name`.
 
     `numbers` holds the cells that the file itself stores as numbers, and NaN for the others.
+    A RIS file's `records` are its rows as they were written.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Sheet(NamedTuple):
     separator: str | None = None
     numbers: pd.DataFrame = pd.DataFrame()
     has_header: bool = True
+    records: tuple[str, ...] = ()
 
     def renamed(self, names: dict[str, str]) -> "Sheet":
         return self._replace(

@@ -1,0 +1,37 @@
+import pytest
+
+from hbprior import generic_prior, read_rows
+
+EXPORT = """Provider: Some database
+Content: text/plain
+
+1.
+TY  - JOUR
+T1  - Café culture
+A1  - One, A.
+A1  - Two, B.
+N2  - A first line,
+and a second.
+KW  - coffee
+KW  - hbprior: include
+ER  -
+
+2.
+TY  - BOOK
+TI  - No abstract
+PY  - 1999
+ER  -
+\ufeffTY  - JOUR
+TI  - Cut short
+AB  - One part.
+AB  - Another."""
+TEXTS = "Café culture\nA first line, and a second.", "No abstract", "Cut short\nOne part.; Another."
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_records_as_reference_managers_export_them(tmp_path, encoding, newline):
+    (path := tmp_path / "export.txt").write_text(EXPORT, encoding, newline=newline)
+    X, y, cells = read_rows(path, model=generic_prior())
+    assert tuple(X) == TEXTS and y.tolist() == ["include", None, None]
+    assert cells["authors"][0] == "One, A.; Two, B." and cells["year"][1] == "1999"
