@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hbprior.estimators.loading import load
     from hbprior.estimators.multi_task import MultiTaskClassifier, MultiTaskRegressor
     from hbprior.estimators.prior import Prior, english_prior, generic_prior
+    from hbprior.estimators.progress import progress
     from hbprior.estimators.regressor import PriorRegressor
     from hbprior.estimators.suggest import suggest
     from hbprior.evaluation.evaluate import Evaluation, evaluate
@@ -44,6 +45,7 @@ _HOMES = {
     "generic_prior": "estimators.prior",
     "learn_prior": "estimators.learning",
     "load": "estimators.loading",
+    "progress": "estimators.progress",
     "read_rows": "files.new_rows",
     "read_tasks": "files.reading",
     "simulate_meetings": "data.simulate",
@@ -70,6 +72,7 @@ __all__ = [
     "generic_prior",
     "learn_prior",
     "load",
+    "progress",
     "read_rows",
     "read_tasks",
     "simulate_meetings",

@@ -15,12 +15,13 @@ from hbprior.estimators.estimator import PriorEstimator, with_column_names
 from hbprior.estimators.hints import as_stated, hints_for, named_classes
 from hbprior.estimators.predictor import ClassPredictor
 from hbprior.estimators.prior import Prior
-from hbprior.messages import InputError, listing
+from hbprior.messages import InputError, listing, warn
 from hbprior.model import prior as parts
 from hbprior.model.belief import Ridge
 from hbprior.model.families.classes import family_of
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.fitted import Fitted, Given
+from hbprior.model.left_out import doubts
 from hbprior.model.prior import Origin, Schema
 from hbprior.model.rows import Features
 from hbprior.terms.table_layout import plain_layout
@@ -75,6 +76,31 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         check_labels(self.prior_, self.classes_, accepted, labels, row_names(y, len(labels)))
         codes = class_codes(self.prior_, self.classes_.tolist(), labels)
         return self._extend(Given(accepted, codes, weight, codes >= 0))
+
+    def assess(self, X: Any) -> pd.DataFrame:
+        """The accuracy and each class's share on the unlabelled rows X, with 90% intervals.
+
+        It needs no test set, and allows for labels that `suggest` chose.
+        """
+        from hbprior.estimators.assessing import assess
+
+        if not len(p := self.predict_proba(X)):
+            raise InputError("X has no rows. Give the unlabelled rows to be assessed.")
+        table, labels_are_typical = assess(self._fitted, p)
+        if not labels_are_typical:
+            warn(
+                "The labelled rows are unlike most of X, as suggested ones are, so these intervals "
+                "lean on the model. Only more labels on rows drawn at random narrow them honestly."
+            )
+        return table
+
+    def doubts(self, *, n: int = 10) -> pd.DataFrame:
+        """The `n` labels that the others contradict most, for a second look.
+
+        `row` is the position among all the rows given to `fit` and `partial_fit`. The
+        `probability` of its `label`, and that of the best `alternative`, leave that row out.
+        """
+        return doubts(self.as_fitted(), n)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         prior, accepted, labels, weight = self._prior_and_rows(X, y, sample_weight)

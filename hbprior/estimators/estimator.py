@@ -77,7 +77,8 @@ class PriorEstimator(Predictor, ABC):
             self.n_features_in_ = given.X.shape[1]
         pool = given if prior.awaits_pool else None
         prior = prior.adapt(given.X) if pool else prior
-        return self._solve(prior, family, schema, given.labelled(prior), pool, hints)
+        kept = {"schema": schema, "pool": pool, "has_label": given.has_label}
+        return self._solve(prior, family, given.labelled(prior), hints, **kept)
 
     def _extend(self, given: Given) -> Self:
         fitted, prior = self._fitted, self.prior_
@@ -86,21 +87,16 @@ class PriorEstimator(Predictor, ABC):
         else:
             prior = prior.adapt((pool := pool + given).X)
             labelled = pool.labelled(prior)
-        return self._solve(prior, fitted.family, fitted.schema, labelled, pool, fitted.hints)
+        has_label = np.append(fitted.given_labels, given.has_label)
+        kept = {"schema": fitted.schema, "pool": pool, "has_label": has_label}
+        return self._solve(prior, fitted.family, labelled, fitted.hints, **kept)
 
     def _solve(
-        self,
-        prior: Prior,
-        family: Family,
-        schema: Schema,
-        labelled: Labelled,
-        pool: Given | None,
-        hints: Hints,
+        self, prior: Prior, family: Family, labelled: Labelled, hints: Hints, **kept: Any
     ) -> Self:
         from hbprior.solve.hinted import fit_with_hints  # so that a loaded model needs no JAX
 
-        fitted = fit_with_hints(prior, labelled, family, hints)
-        self._take(fitted := replace(fitted, schema=schema, pool=pool))
+        self._take(fitted := replace(fit_with_hints(prior, labelled, family, hints), **kept))
         if fitted.is_no_better_than_base_rate:
             warn(
                 "So far this model is little or no better than the base rate: the labels follow "

@@ -64,17 +64,11 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
         """`as_numbers` does that."""
 
     def _solve(
-        self,
-        prior: Prior,
-        family: Family,
-        schema: Schema,
-        labelled: Labelled,
-        pool: Given | None,
-        hints: Hints,
+        self, prior: Prior, family: Family, labelled: Labelled, hints: Hints, **kept: Any
     ) -> Self:
         if not prior.origin.n_tasks and labelled.weight.any():
             prior = _with_noise_from(labelled, prior)
-        return super()._solve(prior, prior.family, schema, labelled, pool, hints)
+        return super()._solve(prior, prior.family, labelled, hints, **kept)
 
     def _naming_wild_labels(self, given: Given, y: Any) -> Self:
         rows, trust = np.flatnonzero(given.has_label), self._fitted.trust

@@ -1,48 +1,98 @@
-"""Which rows to label next: those whose labels would remove the most doubt about the rest."""
+"""Which rows to label next: the most telling ones, or the likeliest of a class."""
 
 from typing import Any
 
 import numpy as np
+from scipy import spatial
 
-from hbprior.messages import InputError, counted, warn
+from hbprior.messages import InputError, counted, listing, warn
 from hbprior.model.fitted import Fitted
 from hbprior.model.matrices import Matrix, by_score, gram, squared_lengths, stacked
 from hbprior.model.prior import Prior
-from hbprior.model.rows import take
+from hbprior.model.rows import Features, take
+from hbprior.terms.geometry import GEOMETRY
 from hbprior.terms.inputs import as_pandas
 from hbprior.terms.kinds import kind_of
 
+GOALS = LEARN, FIND = "learn", "find"
 MOST_SUGGESTED = 2000
 _CANDIDATES = 1500
 _NEAR_DUPLICATE = 0.05  # as a share of a typical squared distance between two rows
+_SAME_ROW = 1e-4
+_NEGLIGIBLE_SHARE = 0.01
 
 
-def suggest(model: Any, X: Any, *, n: int = 10, random_state: int | None = 0) -> np.ndarray:
+def suggest(
+    model: Any,
+    X: Any,
+    *,
+    n: int = 10,
+    goal: str = LEARN,
+    target: Any = None,
+    random_state: int | None = 0,
+) -> np.ndarray:
     """The positions in X of the `n` rows to label next, best first.
 
-    Each pick most reduces the expected variance of the other rows' predictions, given the picks
-    before it. From a large X, a random sample is considered. A prior that awaits unlabelled rows
-    adapts to X first.
+    To "learn", each pick most reduces the expected variance of the other rows' predictions, given
+    the picks before it; from a large X, a random sample is considered. To "find", they are the
+    rows of all X that are likeliest to be `target`, by default `classes_[1]`. A prior that awaits
+    unlabelled rows adapts to X first.
     """
-    if not 1 <= n <= MOST_SUGGESTED:
+    if n < 1 or (n > MOST_SUGGESTED and goal == LEARN):
         raise InputError(f"n is {n}. Ask for 1 to {MOST_SUGGESTED:,} rows.")
-    fit, X = _current_fit(model, X)
-    X = fit.prior.layout.accept(X)
+    fit, X = current_fit(model, X)
+    position, X = target_of(fit, goal, target), fit.prior.layout.accept(X)
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give the unlabelled rows to choose from.")
     if X.shape[0] < n:
         warn(f"There are only {counted(X.shape[0], 'row')} to choose from, so all are suggested.")
-    order = np.random.default_rng(random_state).permutation(X.shape[0])
-    if (identities := kind_of(X).identities(X)) is not None:
-        shuffled = identities.iloc[order]  # blanks and repeats come last, and only if needed
-        useless = (shuffled.duplicated() | (shuffled == "")).to_numpy()
-        order = np.append(order[~useless], order[useless][: max(n - (~useless).sum(), 0)])
+    if position is not None:
+        chances, is_labelled = chances_and_labelled(fit, X)
+        return _useful_first(X, np.lexsort((-chances[:, position], is_labelled)), n)[:n]
+    order = _useful_first(X, np.random.default_rng(random_state).permutation(X.shape[0]), n)
     candidates = np.sort(order[: max(_CANDIDATES, 2 * n)])
     rows = fit.prior.layout.encode(take(X, candidates))
-    return candidates[_greedy(fit, rows, min(n, len(candidates)))]
+    return candidates[most_telling(fit, rows, min(n, len(candidates)))]
 
 
-def _current_fit(model: Any, X: Any) -> tuple[Fitted, Any]:
+def _useful_first(X: Features, order: np.ndarray, n: int) -> np.ndarray:
+    """Blanks and repeats come last, and only if they are needed to make up `n`."""
+    if (identities := kind_of(X).identities(X)) is None:
+        return order
+    useless = ((own := identities.iloc[order]).duplicated() | (own == "")).to_numpy()
+    return np.append(order[~useless], order[useless][: max(n - (~useless).sum(), 0)])
+
+
+def target_of(fit: Fitted, goal: str, target: Any) -> int | None:
+    """The position of the class to find, if that is the goal."""
+    if goal not in GOALS or (goal == LEARN and target is not None):
+        raise InputError(f"goal is {goal!r}. Give 'learn', or 'find' with an optional target.")
+    if goal == LEARN:
+        return None
+    if fit.family.outcome != "classes":
+        raise InputError(f"The label is a {fit.family.outcome}, so there is no class to find.")
+    if not (fit.prior.schema.shared or fit.counts.any()):
+        raise InputError(
+            "This prior does not know what to find. First fit it on a row of that class, or on a "
+            "description of it (descriptions=, --describe)."
+        )
+    classes = fit.classes.tolist()
+    if target is not None and target not in classes:
+        raise InputError(f"There is no class {target!r} to find. Name one of {listing(classes)}.")
+    return 1 if target is None else classes.index(target)
+
+
+def chances_and_labelled(fit: Fitted, X: Features) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's probabilities, and whether it is a document or embedding that `fit` has seen."""
+    probes = np.random.default_rng(0).normal(size=(fit.prior.layout.width, 4))
+    found = fit.apply(lambda _, rows: np.hstack([rows @ probes, fit.expected(rows)]), X)
+    marks, chances = np.hsplit(found, [probes.shape[1]])
+    if GEOMETRY not in fit.prior.layout:  # where two rows that look alike may be two cases
+        return chances, np.zeros(len(found), dtype=bool)
+    return chances, spatial.KDTree(fit.labelled.rows @ probes).query(marks)[0] < _SAME_ROW
+
+
+def current_fit(model: Any, X: Any) -> tuple[Fitted, Any]:
     if isinstance(model, Prior):
         return Fitted.without_labels(model.adapt(X) if model.awaits_pool else model), X
     if not hasattr(model, "as_fitted"):
@@ -55,7 +105,7 @@ def _current_fit(model: Any, X: Any) -> tuple[Fitted, Any]:
     return fitted.task(tasks[0]), X
 
 
-def _greedy(fit: Fitted, rows: Matrix, n: int) -> list[int]:
+def most_telling(fit: Fitted, rows: Matrix, n: int) -> list[int]:
     """A label at row i is about a Gaussian observation of its score."""
     covariance = _score_covariance(fit, rows)
     precision = np.maximum(fit.family.information(fit.expected(rows)), 1e-12)
@@ -81,15 +131,18 @@ def _gains(covariance: np.ndarray, precision: np.ndarray) -> np.ndarray:
 def _score_covariance(fit: Fitted, rows: Matrix) -> np.ndarray:
     """Within the mixture's components, and between them."""
     shares, components = fit.shares, fit.posterior.components
+    scales = fit.blend.calibrations if fit.blend.names else np.ones(len(shares))
     if (n_scores := fit.prior.family.n_scores) > 1:  # the contrast of its two likeliest classes
         *_, second, first = fit.expected(rows).argsort(axis=1).T
         spread, each_row = by_score(rows, n_scores), np.arange(rows.shape[0])
         rows = spread[each_row, first] - spread[each_row, second]
     within = sum(
-        share * each.covariance(prior, rows)
-        for share, (prior, each) in zip(shares, fit.posterior, strict=True)
+        share * scale**2 * each.covariance(prior, rows)
+        for share, scale, (prior, each) in zip(shares, scales, fit.posterior, strict=True)
+        if share > _NEGLIGIBLE_SHARE
     )
     centres = np.array([rows @ each.mean[:, :n_scores].T.ravel() for each in components])
+    centres *= scales[:, None]
     centres -= shares @ centres
     return within + (centres.T * shares) @ centres
 

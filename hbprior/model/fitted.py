@@ -96,6 +96,7 @@ class Fitted(Value, Predictive, Fit):
     """There is a posterior for each of the prior's Gaussians. `schema` is the new task's own.
 
     `pool` holds the rows that the fit adapted its own prior to, so that it can adapt again.
+    `has_label` says which of all the rows that it was given are the `labelled` ones.
     """
 
     prior: Prior
@@ -105,6 +106,7 @@ class Fitted(Value, Predictive, Fit):
     schema: Schema
     pool: Given | None = None
     hints: Hints = NO_HINTS
+    has_label: np.ndarray | None = None
 
     @classmethod
     def without_labels(cls, prior: Prior, family: Family | None = None) -> "Fitted":
@@ -125,6 +127,10 @@ class Fitted(Value, Predictive, Fit):
                 "is which. Label a row of each class and fit first (PriorClassifier, hbprior fit)."
             )
         return cls.without_labels(prior)
+
+    @property
+    def given_labels(self) -> np.ndarray:
+        return np.ones(len(self.labelled.y), bool) if self.has_label is None else self.has_label
 
     @property
     def counts(self) -> np.ndarray:

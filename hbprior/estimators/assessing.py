@@ -1,0 +1,93 @@
+"""A classifier's accuracy and the classes' shares on unlabelled rows, with no test set.
+
+Averaging over the labelled rows would be wrong when `suggest` chose them. So the labels are only
+used to learn how the truth depends on the model's prediction, which holds however rows were
+chosen by that prediction. What they leave in doubt is then carried over to all the rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from hbprior.model.fitted import Fitted
+from hbprior.model.left_out import left_out
+from hbprior.model.predictive import tails
+
+LEVEL = 0.9
+_DRAWS, _MOST_CELLS = 400, 4000
+# Prior deviations of the corrections: to the scale of the log odds, to the likeliest class's log
+# odds, and to each class's.
+_SCALE, _LIKELIEST, _CLASS = 0.3, 0.5, 1.0
+# Labels that are left out in turn are not independent, so each counts for less than one.
+_WORTH = 0.6
+_SUREST = 1e-3
+_UNLIKE = 0.01
+
+
+class Assessment(NamedTuple):
+    table: pd.DataFrame
+    labels_are_typical: bool
+
+
+def assess(fit: Fitted, p: np.ndarray) -> Assessment:
+    """`p` holds the fit's probabilities for the rows to be assessed."""
+    rng, held_out, labelled = np.random.default_rng(0), left_out(fit), fit.labelled
+    corrections = _corrections(held_out, labelled.y, _WORTH * labelled.weight, rng)
+    # Evenly spaced in class and confidence, so that a few rows stand for them all.
+    order = np.lexsort((p.max(axis=1), p.argmax(axis=1)))
+    size = min(len(p), max(_MOST_CELLS // p.shape[1], 200))
+    sample = p[order[((np.arange(size) + 0.5) * len(p) / size).astype(int)]]
+    truth = _corrected(sample, corrections)
+    right = truth[:, np.arange(size), sample.argmax(axis=1), None]
+    chances = np.concatenate([right, truth], axis=2)
+    luck = np.sqrt((chances * (1 - chances)).mean(axis=1) / len(p))
+    draws = (chances.mean(axis=1) + luck * rng.normal(size=luck.shape)).clip(0, 1)
+    table = pd.DataFrame(
+        np.column_stack([draws.mean(axis=0), np.quantile(draws, tails(LEVEL), axis=0).T]),
+        ["accuracy", *(f"share_{name}" for name in fit.classes)],
+        ["estimate", "low", "high"],
+    )
+    return Assessment(table, not len(held_out) or _are_alike(held_out, p))
+
+
+def _effects(p: np.ndarray) -> np.ndarray:
+    """The logs of p, and which class is likeliest."""
+    return np.array([np.log(p + _SUREST), np.eye(p.shape[1])[p.argmax(axis=1)]])
+
+
+def _corrected(p: np.ndarray, corrections: np.ndarray) -> np.ndarray:
+    effects, (on_effects, on_classes) = _effects(p), np.hsplit(corrections, [2])
+    scores = effects[0] + np.tensordot(on_effects, effects, 1) + on_classes[:, None]
+    return special.softmax(scores, axis=2)
+
+
+def _corrections(
+    p: np.ndarray, y: np.ndarray, weight: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Draws from the Laplace posterior of a softmax regression of the labels on `p`."""
+    n_classes, effects = p.shape[1], _effects(p)
+    deviations = np.array([_SCALE, _LIKELIEST, *[_CLASS] * n_classes])
+    point = np.zeros(len(deviations))
+    for _ in range(50):
+        [q] = _corrected(p, point[None])
+        weighted, residual = weight[:, None] * q, weight[:, None] * (q - np.eye(n_classes)[y])
+        slope = np.append((effects * residual).sum(axis=(1, 2)), residual.sum(axis=0))
+        means = np.hstack([(effects * q).sum(axis=2).T, q])
+        across = (effects * weighted).sum(axis=1)
+        own = np.einsum("ank,bnk->ab", effects * weighted, effects)
+        squares = np.block([[own, across], [across.T, np.diag(weighted.sum(axis=0))]])
+        hessian = squares - (means.T * weight) @ means + np.diag(deviations**-2)
+        step = np.linalg.solve(hessian, slope + point / deviations**2)
+        point -= step / max(1, longest := np.abs(step / deviations).max())
+        if longest < 1e-4:
+            break
+    return rng.multivariate_normal(point, np.linalg.inv(hessian), _DRAWS, method="cholesky")
+
+
+def _are_alike(labelled: np.ndarray, others: np.ndarray) -> bool:
+    """In their chance of the commonest class, and in how sure the model is of them."""
+    commonest = others.mean(axis=0).argmax()
+    views = (labelled[:, commonest], others[:, commonest]), (labelled.max(1), others.max(1))
+    return all(stats.ks_2samp(*each, method="asymp").pvalue > _UNLIKE for each in views)

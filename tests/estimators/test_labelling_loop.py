@@ -1,0 +1,119 @@
+import warnings
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+import hbprior
+from hbprior import GaussianPrior, HbpriorWarning, InputError, PriorClassifier, generic_prior
+from hbprior.estimators.pool import EncodedPool
+from hbprior.estimators.progress import recall_reached
+from hbprior.model.left_out import left_out
+from tests import simulated
+
+ROWS = simulated.documents(*simulated.TOPICS, per_topic=200)
+X, IS_LAW = ROWS["text"], ROWS["label"] == "law"
+TABLE, Y, _ = simulated.logistic_tasks(np.array([[2.0, -1, 0.5, -1]]), 3000)
+
+
+@pytest.fixture(scope="module")
+def prior():
+    return generic_prior().adapt(X)
+
+
+def test_finding_ranks_the_whole_pool_from_positives_alone(prior):
+    known = np.flatnonzero(IS_LAW)[:2]
+    model = PriorClassifier(prior, classes=[False, True]).fit(X[known], [True, True])
+    found = hbprior.suggest(model, X, n=190, goal="find")
+    assert IS_LAW[found].mean() > 0.9 and not set(found) & set(known)
+    assert (np.diff(chances := model.predict_proba(X)[found, 1]) <= 1e-12).all()
+    assert not IS_LAW[hbprior.suggest(model, X, goal="find", target=False)].any()
+    quickly = EncodedPool(prior.layout, X).chances(model.as_fitted())
+    assert quickly[found, 1] == pytest.approx(chances, abs=1e-5)
+
+
+def test_old_tasks_alone_can_start_a_search(table_prior, person):
+    first = hbprior.suggest(table_prior, person[0], n=1, goal="find")
+    assert first == table_prior.predict_proba(person[0])[:, 1].argmax()
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"goal": "find"}, "does not know what"),
+        ({"goal": "seek"}, "goal is"),
+        ({"target": 1}, "goal is"),
+    ],
+)
+def test_a_search_that_cannot_start_says_why(prior, options, said):
+    with pytest.raises(InputError, match=said):
+        hbprior.suggest(prior, X[:20], **options)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_leaving_a_label_out_is_close_to_fitting_without_it(n_classes):
+    rows, y = TABLE[:40], Y[:40] + (n_classes - 2) * 2 * (TABLE[:40, 2] > 1) * (1 - Y[:40])
+    model = PriorClassifier(GaussianPrior(np.zeros(3), 1.0))
+    fits = (model.fit(np.delete(rows, k, 0), np.delete(y, k)) for k in range(40))
+    exact = np.vstack([it.predict_proba(rows[[k]]) for k, it in enumerate(fits)])
+    gap = np.abs(left_out(model.fit(rows, y).as_fitted()) - exact).mean()
+    assert gap < 0.3 * np.abs(model.predict_proba(rows) - exact).mean()
+
+
+def test_doubts_name_the_flipped_rows_among_all_that_were_given(prior, tmp_path):
+    y = ROWS["label"][:120].where(np.arange(120) % 3 > 0)
+    y[[10, 101]] = "cars"
+    PriorClassifier(prior).fit(X[:60], y[:60]).save(tmp_path / "model")
+    found = hbprior.load(tmp_path / "model").partial_fit(X[60:120], y[60:]).doubts(n=2)
+    assert found.set_index("row")["alternative"].to_dict() == {10: "space", 101: "cooking"}
+
+
+def test_assess_holds_the_truth_whether_labels_are_random_or_the_likeliest():
+    rng, held = np.random.default_rng(0), []
+    for rows in (rng.permutation(3000)[:60] for _ in range(30)):
+        model = PriorClassifier().fit(TABLE[rows], Y[rows])
+        with warnings.catch_warnings(action="ignore"):
+            found = model.assess(TABLE)
+        truth = [model.score(TABLE, Y), 1 - Y.mean(), Y.mean()]
+        held.append(
+            (found["low"] < truth) & (truth < found["high"]) & (found["high"] - found["low"] < 0.3)
+        )
+    assert list(found.index) == ["accuracy", "share_0", "share_1"] and np.mean(held) > 0.85
+    likeliest = np.append(np.argsort(-TABLE[:400, 0])[:60], range(400, 410))
+    with pytest.warns(HbpriorWarning, match="drawn at random"):
+        share = PriorClassifier().fit(TABLE[likeliest], Y[likeliest]).assess(TABLE).loc["share_1"]
+    assert share["low"] < Y.mean() < share["high"] < Y[likeliest].mean()
+
+
+def test_the_stopping_test_is_the_urns():
+    """Two are found, so one more would miss 95%. It is any of the 2 + 4 rows after the last hit."""
+    places = [*combinations(range(6), 1)]
+    unseen = np.mean([min(each) >= 4 for each in places])
+    assert recall_reached(np.array([1, 1, 0, 0, 0, 0], bool), 2, 0.95).p_value == pytest.approx(
+        unseen
+    )
+
+
+def test_reading_at_random_seldom_stops_short():
+    rng, short = np.random.default_rng(0), []
+    for order in (rng.permutation(300) < 30 for _ in range(100)):
+        read = next(k for k in range(20, 301, 20) if recall_reached(order[:k], 300 - k, 0.9).stop)
+        short.append(order[:read].sum() < 27)
+    assert np.mean(short) <= 0.05
+
+
+def test_progress_counts_labels_in_the_order_given(prior):
+    order = np.r_[np.flatnonzero(IS_LAW)[:60], np.flatnonzero(~IS_LAW)[:240]]
+    pool = X[np.append(order, np.flatnonzero(~IS_LAW)[240:290])]
+    model = PriorClassifier(prior).fit(X[order], IS_LAW[order])
+    whole, rest = (hbprior.progress(model, it, goal="find") for it in (pool, pool[300:]))
+    assert whole.stop and whole.p_value == rest.p_value and "50 unread" in str(whole)
+    model.fit(X[order[::-1]], IS_LAW[order[::-1]])
+    assert not hbprior.progress(model, pool, goal="find").stop
+
+
+def test_the_gain_from_ten_more_labels_fades():
+    early, late = (
+        hbprior.progress(PriorClassifier().fit(TABLE[:n], Y[:n]), TABLE) for n in (10, 300)
+    )
+    assert not early.stop and late.stop and early.gain > 10 * late.gain > 0
