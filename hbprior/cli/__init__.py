@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import hbprior
-from hbprior.cli import asking, demo, fitting, old_tasks, predicting
+from hbprior.cli import asking, demo, fitting, labelling, old_tasks, predicting
 from hbprior.cli.terminal import reporting
 
 app = typer.Typer(
@@ -40,6 +40,7 @@ for command in (
     predicting.predict,
     predicting.score,
     asking.suggest,
+    labelling.label,
     old_tasks.evaluate,
     old_tasks.sample,
     asking.inspect,

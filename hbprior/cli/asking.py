@@ -30,6 +30,9 @@ def suggest(
     model: ModelFile,
     rows: RowsFile,
     n: Annotated[int, Option("-n", help="How many rows to pick.")] = 10,
+    find: Annotated[
+        str | None, Option(metavar="CLASS", help="Pick the rows likeliest to be this class.")
+    ] = None,
     output: CsvOutput = None,
     text: Text = None,
     label: Label = None,
@@ -47,7 +50,11 @@ def suggest(
         say("Every row has a label already, so all of them are considered.")
     else:
         X, cells = X[y.isna()], cells[y.isna()]
-    chosen = cells.iloc[hbprior.suggest(loaded, X, n=n, random_state=seed)]
+    target = {str(name): name for name in loaded.schema.classes}.get(str(find), find)
+    goal = "learn" if find is None else "find"
+    chosen = cells.iloc[
+        hbprior.suggest(loaded, X, n=n, goal=goal, target=target, random_state=seed)
+    ]
     others = [name for name in chosen if name_key(name) != name_key(y.name)]
     keep_answers(output, str(y.name), others)
     write_table([chosen[others].assign(**{str(y.name): ""})], output)

@@ -43,7 +43,7 @@ def keep_labels(output: Path | None, label: str, rewritten: Iterable[str] = ()) 
     if output and output.is_file() and output.stat().st_size < _LARGEST_HAND_LABELLED:
         labels = _cells(output, label).get(name_key(label), ())
         if any(labels) and list(labels) != [each.strip() for each in rewritten]:
-            _copy_aside(output)
+            copy_aside(output)
 
 
 def keep_answers(output: Path | None, label: str, columns: Iterable[str]) -> None:
@@ -52,7 +52,7 @@ def keep_answers(output: Path | None, label: str, columns: Iterable[str]) -> Non
         cells = _cells(output, label)
         is_request = set(cells) == {*map(name_key, [label, *columns])}
         if not is_request or any(cells[name_key(label)]):
-            _copy_aside(output)
+            copy_aside(output)
 
 
 def _cells(path: Path, label: str) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def _cells(path: Path, label: str) -> dict[str, Any]:
     return {}
 
 
-def _copy_aside(path: Path) -> None:
+def copy_aside(path: Path) -> None:
     names = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
     copy = next(name for name in names if not os.path.lexists(name))
     shutil.copy2(path, copy)

@@ -79,15 +79,17 @@ class RowReader:
         self._expected = Expected.of(self._names, documents=bool(self._text_names))
 
     def read(self, sources: Sequence[Source]) -> Rows:
-        sheets = [open_sheet(source, self._expected, self._form) for source in each_once(sources)]
-        return self._rows(sheets, labelled=True)
+        return self.rows_of([*map(self.open, each_once(sources))])
+
+    def open(self, source: Source) -> Sheet:
+        return open_sheet(source, self._expected, self._form)
 
     def stream(self, source: Source) -> Iterator[Rows]:
         """For predicting, so the labels are not checked."""
         for sheet in open_in_parts(source, self._expected, self._form):
-            yield self._rows([sheet], labelled=False)
+            yield self.rows_of([sheet], labelled=False)
 
-    def _rows(self, typed: Sequence[Sheet], labelled: bool) -> Rows:
+    def rows_of(self, typed: Sequence[Sheet], labelled: bool = True) -> Rows:
         table, task = self._table, self.task_column
         sheets = [respelt(sheet, self._names) for sheet in typed]
         if table and self._columns:

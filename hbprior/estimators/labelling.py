@@ -1,0 +1,114 @@
+"""The state of labelling one row at a time: the answers so far, the fit, and the next row."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hbprior.estimators.assessing import assess
+from hbprior.estimators.classifier import class_codes
+from hbprior.estimators.hints import hints_for
+from hbprior.estimators.pool import EncodedPool
+from hbprior.estimators.progress import Progress, recall_reached
+from hbprior.estimators.suggest import most_telling
+from hbprior.model.families.classes import family_of
+from hbprior.model.fitted import NO_HINTS, Fitted, Labelled
+from hbprior.model.left_out import doubts
+from hbprior.model.matrices import Matrix, stacked
+from hbprior.model.prior import Prior
+from hbprior.model.rows import Features, take
+from hbprior.solve.hinted import fit_with_hints
+
+_SAMPLE = 400
+_RECALL = 0.95
+
+
+class Labelling:
+    """`labels` maps rows of X to classes, in the order given. Only `open` rows are asked about.
+
+    `said` holds the descriptions and the prevalence, and `find` is the class to look for, if any.
+    """
+
+    def __init__(
+        self,
+        prior: Prior,
+        X: Features,
+        labels: dict[int, Any],
+        is_open: np.ndarray,
+        classes: Iterable[Any],
+        find: Any = None,
+        said: tuple[Any, Any] = (None, None),
+        seed: int = 0,
+    ) -> None:
+        self.prior, self.labels, self.classes, self.find = prior, labels, list(classes), find
+        self._X, self._is_open, self._said = X, is_open, said
+        self._order = np.random.default_rng(seed).permutation(np.flatnonzero(is_open))
+        self._encoded: dict[int, Matrix] = {}
+        self._sample = self._drawn(self._order)
+        self._typical = self._sample[1]
+        self.skipped: set[int] = set()
+        self.refit()
+
+    def _drawn(self, rows: np.ndarray) -> tuple[np.ndarray, Matrix]:
+        return rows[:_SAMPLE], self.prior.layout.encode(take(self._X, rows[:_SAMPLE]))
+
+    def refit(self) -> None:
+        """After any change to `labels` or `classes`."""
+        layout, classes = self.prior.layout, self.classes
+        if new := [row for row in self.labels if row not in self._encoded]:
+            rows = layout.encode(take(self._X, np.array(new)))
+            self._encoded |= {row: rows[[k]] for k, row in enumerate(new)}
+        rows = stacked(self._typical[:0], *map(self._encoded.__getitem__, self.labels))
+        y = class_codes(self.prior, classes, np.array([*self.labels.values()], dtype=object))
+        hints = hints_for(layout, classes, *self._said) if len(classes) > 1 else NO_HINTS
+        family = family_of(max(len(classes), 2))
+        if len(y) or hints.descriptions is not None:
+            fit = fit_with_hints(self.prior, Labelled.of(rows, y), family, hints)
+        else:
+            fit = Fitted.without_labels(self.prior, family)
+        self.fit = replace(fit, schema=replace(fit.schema, classes=tuple(classes)))
+
+    @property
+    def unanswered(self) -> np.ndarray:
+        is_open = self._is_open.copy()
+        is_open[list(self.labels)] = False
+        return is_open
+
+    @cached_property
+    def _pool(self) -> EncodedPool:
+        return EncodedPool(self.prior.layout, self._X)
+
+    def next_row(self) -> int | None:
+        is_left = self.unanswered
+        is_left[list(self.skipped)] = False
+        if not is_left.any():
+            return None
+        if self.find is not None:
+            target = self.classes.index(self.find)
+            if self.prior.schema.shared or self.fit.counts[target]:
+                return int(np.where(is_left, self._pool.chances(self.fit)[:, target], -1).argmax())
+        if is_left[self._sample[0]].sum() < min(_SAMPLE / 2, is_left.sum()):
+            self._sample = self._drawn(self._order[is_left[self._order]])
+        positions, rows = self._sample
+        kept = np.flatnonzero(is_left[positions])
+        return int(positions[kept[most_telling(self.fit, rows[kept], 1)[0]]])
+
+    def accuracy(self) -> pd.Series | None:
+        """Once there are labels of two classes."""
+        if len(set(self.labels.values())) < 2 or not self._typical.shape[0]:
+            return None
+        return assess(self.fit, self.fit.expected(self._typical)).table.loc["accuracy"]
+
+    def progress(self) -> Progress:
+        is_found = self.fit.labelled.y == self.classes.index(self.find)
+        return recall_reached(is_found, int(self.unanswered.sum()), _RECALL)
+
+    def doubted(self) -> list[int]:
+        """The rows for which the other labels favour another class, the most doubtful first."""
+        if len(set(self.labels.values())) < 2:
+            return []
+        table, rows = doubts(self.fit, len(self.labels)), list(self.labels)
+        return [rows[k] for k in table["row"][table["its_probability"] > table["probability"]]]
