@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from hbprior.data.labels import as_column, as_weights
+from hbprior.estimators.finder import as_kept
 from hbprior.estimators.gaussian_prior import STATED
 from hbprior.estimators.predictor import Predictor
 from hbprior.estimators.prior import Prior
@@ -22,9 +23,10 @@ from hbprior.model.explain import explain
 from hbprior.model.family import Family
 from hbprior.model.fitted import NO_HINTS, Fitted, Given, Hints, Labelled
 from hbprior.model.prior import Schema
-from hbprior.model.rows import Features
+from hbprior.model.rows import Features, joined, take
 from hbprior.model.summary import Summary
 from hbprior.terms.inputs import as_pandas, named_by_position, was_converted
+from hbprior.terms.table import Table
 
 
 class PriorEstimator(Predictor, ABC):
@@ -78,6 +80,8 @@ class PriorEstimator(Predictor, ABC):
         pool = given if prior.awaits_pool else None
         prior = prior.adapt(given.X) if pool else prior
         kept = {"schema": schema, "pool": pool, "has_label": given.has_label}
+        if not isinstance(prior.layout.reader, Table):
+            kept["documents"] = as_kept(take(given.X, given.has_label))
         return self._solve(prior, family, given.labelled(prior), hints, **kept)
 
     def _extend(self, given: Given) -> Self:
@@ -89,6 +93,8 @@ class PriorEstimator(Predictor, ABC):
             labelled = pool.labelled(prior)
         has_label = np.append(fitted.given_labels, given.has_label)
         kept = {"schema": fitted.schema, "pool": pool, "has_label": has_label}
+        if fitted.documents is not None:
+            kept["documents"] = joined(fitted.documents, as_kept(take(given.X, given.has_label)))
         return self._solve(prior, fitted.family, labelled, fitted.hints, **kept)
 
     def _solve(

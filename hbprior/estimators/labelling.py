@@ -10,14 +10,15 @@ import pandas as pd
 
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.classifier import class_codes
+from hbprior.estimators.finder import Finder
 from hbprior.estimators.hints import hints_for
-from hbprior.estimators.pool import EncodedPool
 from hbprior.estimators.progress import Progress, recall_reached
 from hbprior.estimators.suggest import most_telling
 from hbprior.model.families.classes import family_of
 from hbprior.model.fitted import NO_HINTS, Fitted, Labelled
 from hbprior.model.left_out import doubts
 from hbprior.model.matrices import Matrix, stacked
+from hbprior.model.predictive import Predictive
 from hbprior.model.prior import Prior
 from hbprior.model.rows import Features, take
 from hbprior.solve.hinted import fit_with_hints
@@ -69,7 +70,10 @@ class Labelling:
             fit = fit_with_hints(self.prior, Labelled.of(rows, y), family, hints)
         else:
             fit = Fitted.without_labels(self.prior, family)
-        self.fit = replace(fit, schema=replace(fit.schema, classes=tuple(classes)))
+        documents = take(self._X, np.array([*self.labels], dtype=int))
+        self.fit = replace(
+            fit, schema=replace(fit.schema, classes=tuple(classes)), documents=documents
+        )
 
     @property
     def unanswered(self) -> np.ndarray:
@@ -78,8 +82,13 @@ class Labelling:
         return is_open
 
     @cached_property
-    def _pool(self) -> EncodedPool:
-        return EncodedPool(self.prior.layout, self._X)
+    def _finder(self) -> Finder:
+        return Finder(self.prior.layout, self._X)
+
+    def _likeliness(self, target: int) -> np.ndarray:
+        if isinstance(self._X, pd.Series):
+            return self._finder.scores(self.fit, target)
+        return self.fit.apply(Predictive.expected, self._X)[:, target]
 
     def next_row(self) -> int | None:
         is_left = self.unanswered
@@ -89,7 +98,7 @@ class Labelling:
         if self.find is not None:
             target = self.classes.index(self.find)
             if self.prior.schema.shared or self.fit.counts[target]:
-                return int(np.where(is_left, self._pool.chances(self.fit)[:, target], -1).argmax())
+                return int(np.where(is_left, self._likeliness(target), -np.inf).argmax())
         if is_left[self._sample[0]].sum() < min(_SAMPLE / 2, is_left.sum()):
             self._sample = self._drawn(self._order[is_left[self._order]])
         positions, rows = self._sample

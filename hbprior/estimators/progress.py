@@ -8,8 +8,8 @@ from scipy import special, stats
 
 from hbprior.estimators.suggest import (
     LEARN,
-    chances_and_labelled,
     current_fit,
+    is_labelled,
     most_telling,
     target_of,
 )
@@ -61,7 +61,7 @@ def progress(
         raise InputError("progress is for classes. For a number, watch predict_interval narrow.")
     position, X = target_of(fit, goal, target), fit.prior.layout.accept(X)
     if position is not None:
-        left = int((~chances_and_labelled(fit, X)[1]).sum())
+        left = int((~is_labelled(fit, X)).sum())
         return recall_reached(fit.labelled.y == position, left, recall)
     rng = np.random.default_rng(random_state)
     rows = fit.prior.layout.encode(take(X, rng.permutation(X.shape[0])[:_ROWS]))

@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy import spatial
+import pandas as pd
 
+from hbprior.estimators.finder import Finder, as_kept
 from hbprior.messages import InputError, counted, listing, warn
 from hbprior.model.fitted import Fitted
 from hbprior.model.matrices import Matrix, by_score, gram, squared_lengths, stacked
+from hbprior.model.predictive import Predictive
 from hbprior.model.prior import Prior
 from hbprior.model.rows import Features, take
-from hbprior.terms.geometry import GEOMETRY
 from hbprior.terms.inputs import as_pandas
 from hbprior.terms.kinds import kind_of
 
@@ -18,7 +19,6 @@ GOALS = LEARN, FIND = "learn", "find"
 MOST_SUGGESTED = 2000
 _CANDIDATES = 1500
 _NEAR_DUPLICATE = 0.05  # as a share of a typical squared distance between two rows
-_SAME_ROW = 1e-4
 _NEGLIGIBLE_SHARE = 0.01
 
 
@@ -47,8 +47,7 @@ def suggest(
     if X.shape[0] < n:
         warn(f"There are only {counted(X.shape[0], 'row')} to choose from, so all are suggested.")
     if position is not None:
-        chances, is_labelled = chances_and_labelled(fit, X)
-        return _useful_first(X, np.lexsort((-chances[:, position], is_labelled)), n)[:n]
+        return _useful_first(X, _ranked(fit, X, position), n)[:n]
     order = _useful_first(X, np.random.default_rng(random_state).permutation(X.shape[0]), n)
     candidates = np.sort(order[: max(_CANDIDATES, 2 * n)])
     rows = fit.prior.layout.encode(take(X, candidates))
@@ -71,25 +70,35 @@ def target_of(fit: Fitted, goal: str, target: Any) -> int | None:
         return None
     if fit.family.outcome != "classes":
         raise InputError(f"The label is a {fit.family.outcome}, so there is no class to find.")
-    if not (fit.prior.schema.shared or fit.counts.any()):
+    classes = fit.classes.tolist()
+    if fit.schema.classes and target is not None and target not in classes:
+        raise InputError(f"There is no class {target!r} to find. Name one of {listing(classes)}.")
+    position = classes.index(target) if target in classes else 1
+    if not (fit.prior.schema.shared or fit.counts[position]):
         raise InputError(
-            "This prior does not know what to find. First fit it on a row of that class, or on a "
+            "This model does not know what to find. First fit it on a row of that class, or on a "
             "description of it (descriptions=, --describe)."
         )
-    classes = fit.classes.tolist()
-    if target is not None and target not in classes:
-        raise InputError(f"There is no class {target!r} to find. Name one of {listing(classes)}.")
-    return 1 if target is None else classes.index(target)
+    return position
 
 
-def chances_and_labelled(fit: Fitted, X: Features) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's probabilities, and whether it is a document or embedding that `fit` has seen."""
-    probes = np.random.default_rng(0).normal(size=(fit.prior.layout.width, 4))
-    found = fit.apply(lambda _, rows: np.hstack([rows @ probes, fit.expected(rows)]), X)
-    marks, chances = np.hsplit(found, [probes.shape[1]])
-    if GEOMETRY not in fit.prior.layout:  # where two rows that look alike may be two cases
-        return chances, np.zeros(len(found), dtype=bool)
-    return chances, spatial.KDTree(fit.labelled.rows @ probes).query(marks)[0] < _SAME_ROW
+def is_labelled(fit: Fitted, X: Features) -> np.ndarray:
+    """Only documents and embeddings are recognised: a table's equal rows may be two cases."""
+    if fit.documents is None:
+        return np.zeros(X.shape[0], dtype=bool)
+    own, seen = (
+        pd.util.hash_pandas_object(pd.DataFrame(it), index=False)
+        for it in (as_kept(X), fit.documents)
+    )
+    return own.isin(seen).to_numpy()
+
+
+def _ranked(fit: Fitted, X: Features, target: int) -> np.ndarray:
+    if isinstance(fit.documents, pd.Series):
+        scores = Finder(fit.prior.layout, X, fit.documents).scores(fit, target)
+    else:
+        scores = fit.apply(Predictive.expected, X)[:, target]
+    return np.lexsort((-scores, is_labelled(fit, X)))
 
 
 def current_fit(model: Any, X: Any) -> tuple[Fitted, Any]:

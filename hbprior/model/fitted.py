@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hbprior.messages import InputError
 from hbprior.model.belief import Blend, Rule, Seen
@@ -15,7 +14,7 @@ from hbprior.model.matrices import Matrix, stacked
 from hbprior.model.posterior import MixturePosterior, Posterior
 from hbprior.model.predictive import Compute, Fit, Predictive
 from hbprior.model.prior import Prior, Schema
-from hbprior.model.rows import Features, chunks, take
+from hbprior.model.rows import Features, chunks, joined, take
 from hbprior.model.value import Value
 
 _ENOUGH_TO_TELL = 8  # labels outside the commonest class
@@ -56,13 +55,7 @@ class Given(Value):
             (other.y, other.weight, other.has_label),
             strict=True,
         )
-        both = [self.X, other.X]
-        X = (
-            np.vstack(both)
-            if isinstance(self.X, np.ndarray)
-            else pd.concat(both, ignore_index=True)
-        )
-        return Given(X, *map(np.concatenate, parts))
+        return Given(joined(self.X, other.X), *map(np.concatenate, parts))
 
     def labelled(self, prior: Prior) -> Labelled:
         X = self.X if self.has_label.all() else take(self.X, self.has_label)
@@ -96,7 +89,8 @@ class Fitted(Value, Predictive, Fit):
     """There is a posterior for each of the prior's Gaussians. `schema` is the new task's own.
 
     `pool` holds the rows that the fit adapted its own prior to, so that it can adapt again.
-    `has_label` says which of all the rows that it was given are the `labelled` ones.
+    `has_label` says which of all the rows that it was given are the `labelled` ones. For
+    text and embeddings, `documents` holds those rows' words or numbers.
     """
 
     prior: Prior
@@ -107,6 +101,7 @@ class Fitted(Value, Predictive, Fit):
     pool: Given | None = None
     hints: Hints = NO_HINTS
     has_label: np.ndarray | None = None
+    documents: Features | None = None
 
     @classmethod
     def without_labels(cls, prior: Prior, family: Family | None = None) -> "Fitted":

@@ -23,3 +23,9 @@ def chunks(X: Features, size: int = ROWS_AT_ONCE) -> Iterator[Features]:
         return
     for start in range(0, X.shape[0], size):
         yield take(X, slice(start, start + size))
+
+
+def joined(first: Features, second: Features) -> Features:
+    if isinstance(first, np.ndarray):
+        return np.vstack([first, second])
+    return pd.concat([first, second], ignore_index=True)

@@ -119,7 +119,9 @@ KINDS = {
     "dense": Kind(Dense, "root"),
     "low-rank": Kind(LowRank, "factor diagonal"),
     # Fits
-    "fitted": Kind(Fitted, "prior family posteriors labelled schema pool hints has_label"),
+    "fitted": Kind(
+        Fitted, "prior family posteriors labelled schema pool hints has_label documents"
+    ),
     "hints": Kind(Hints, "descriptions described prevalence trust shifts"),
     "posterior": Kind(
         Posterior, "mode mean subspace explained log_evidence converged by_class noise trust"

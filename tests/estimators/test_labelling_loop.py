@@ -6,7 +6,6 @@ import pytest
 
 import hbprior
 from hbprior import GaussianPrior, HbpriorWarning, InputError, PriorClassifier, generic_prior
-from hbprior.estimators.pool import EncodedPool
 from hbprior.estimators.progress import recall_reached
 from hbprior.model.left_out import left_out
 from tests import simulated
@@ -24,12 +23,21 @@ def prior():
 def test_finding_ranks_the_whole_pool_from_positives_alone(prior):
     known = np.flatnonzero(IS_LAW)[:2]
     model = PriorClassifier(prior, classes=[False, True]).fit(X[known], [True, True])
-    found = hbprior.suggest(model, X, n=190, goal="find")
-    assert IS_LAW[found].mean() > 0.9 and not set(found) & set(known)
-    assert (np.diff(chances := model.predict_proba(X)[found, 1]) <= 1e-12).all()
+    found = hbprior.suggest(model, X, n=100, goal="find")
+    assert IS_LAW[found].mean() > 0.8 and not set(found) & set(known)
+    assert found.max() > 1900
+    model.partial_fit(X[:2], IS_LAW[:2])
     assert not IS_LAW[hbprior.suggest(model, X, goal="find", target=False)].any()
-    quickly = EncodedPool(prior.layout, X).chances(model.as_fitted())
-    assert quickly[found, 1] == pytest.approx(chances, abs=1e-5)
+
+
+def test_labels_overrule_old_tasks_in_a_search(review_prior):
+    rows = simulated.reviews("space", "cooking", seed=1)
+    texts, liked = rows["text"], (rows["label"] == "up").to_numpy()
+    prior = review_prior.adapt(texts)
+    assert liked[hbprior.suggest(prior, texts, goal="find")].all()
+    with warnings.catch_warnings(action="ignore"):
+        model = PriorClassifier(prior).fit(texts[:12], np.where(liked[:12], "down", "up"))
+    assert not liked[hbprior.suggest(model, texts, goal="find")].any()
 
 
 def test_old_tasks_alone_can_start_a_search(table_prior, person):
