@@ -21,9 +21,12 @@ _DRAWS, _MOST_CELLS = 400, 4000
 # odds, and to each class's.
 _SCALE, _LIKELIEST, _CLASS = 0.3, 0.5, 1.0
 # Labels that are left out in turn are not independent, so each counts for less than one.
-_WORTH = 0.6
+_WORTH = 0.4
 _SUREST = 1e-3
 _UNLIKE = 0.01
+# Rows that were chosen for being hard make the model look worse than it is on the others, whose
+# log odds may then be larger by this share.
+_SHARPER = -0.2, 0.8
 
 
 class Assessment(NamedTuple):
@@ -35,6 +38,8 @@ def assess(fit: Fitted, p: np.ndarray) -> Assessment:
     """`p` holds the fit's probabilities for the rows to be assessed."""
     rng, held_out, labelled = np.random.default_rng(0), left_out(fit), fit.labelled
     corrections = _corrections(held_out, labelled.y, _WORTH * labelled.weight, rng)
+    if not (labels_are_typical := not len(held_out) or _are_alike(held_out, p)):
+        corrections[:, 0] += rng.uniform(*_SHARPER, _DRAWS)
     # Evenly spaced in class and confidence, so that a few rows stand for them all.
     order = np.lexsort((p.max(axis=1), p.argmax(axis=1)))
     size = min(len(p), max(_MOST_CELLS // p.shape[1], 200))
@@ -49,7 +54,7 @@ def assess(fit: Fitted, p: np.ndarray) -> Assessment:
         ["accuracy", *(f"share_{name}" for name in fit.classes)],
         ["estimate", "low", "high"],
     )
-    return Assessment(table, not len(held_out) or _are_alike(held_out, p))
+    return Assessment(table, labels_are_typical)
 
 
 def _effects(p: np.ndarray) -> np.ndarray:
