@@ -53,7 +53,7 @@ class Evaluation(Summarised):
 
     @property
     def verdict(self) -> str:
-        return " ".join(verdict(self.curves, self.comparisons))
+        return " ".join(verdict(self.curves, self.comparisons, len(self._tasks)))
 
     @cached_property
     def prior(self) -> Prior:
@@ -90,6 +90,7 @@ class Evaluation(Summarised):
 
     def summary(self) -> Summary:
         facts = {"method": self._method.name, "held_out_tasks": int(self.curves["n_tasks"].max())}
+        facts["tasks_too_small_to_score"] = len(self._tasks) - self.curves["n_tasks"].max().item()
         tables = {metric: self._side_by_side(metric) for metric in metrics_in(self.curves)}
         return Summary(self.verdict, facts, tables)
 

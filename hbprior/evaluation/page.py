@@ -24,7 +24,7 @@ _MEANINGS = {
 
 def write_report(evaluation: "Evaluation", path: str | os.PathLike[str]) -> None:
     sections = [part(evaluation) for part in (_curves, _calibration, _tasks, _learned)]
-    sentences = verdict(evaluation.curves, evaluation.comparisons)
+    sentences = verdict(evaluation.curves, evaluation.comparisons, len(evaluation._tasks))
     write_page(path, "Do the old tasks help a new one?", sentences, sections)
 
 

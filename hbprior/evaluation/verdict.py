@@ -17,8 +17,15 @@ _WITH_INTERCEPT = {
 }
 
 
-def verdict(curves: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
+def verdict(curves: pd.DataFrame, tests: pd.DataFrame, n_tasks: int) -> list[str]:
     """A headline, then the sentences that support it."""
+    if (scored := curves["n_tasks"].max()) == n_tasks:
+        return _findings(curves, tests)
+    who = f"This rests on {scored:,} of the {n_tasks:,} tasks: the others are too small to test."
+    return [*_findings(curves, tests), who]
+
+
+def _findings(curves: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
     loss, second, *_ = metrics_in(curves)
     losses = curves[curves["n_labels"] > 0].pivot(index="n_labels", columns="model", values=loss)
     on_loss = tests[(tests["metric"] == loss) & (tests["n_labels"] > 0)]
