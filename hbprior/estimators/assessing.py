@@ -24,6 +24,7 @@ _SCALE, _LIKELIEST, _CLASS = 0.3, 0.5, 1.0
 _WORTH = 0.4
 _SUREST = 1e-3
 _UNLIKE = 0.01
+_UNTESTED = 5  # with about this few labels, the model may yet know nothing at all
 # Rows that were chosen for being hard make the model look worse than it is on the others, whose
 # log odds may then be larger by this share.
 _SHARPER = -0.2, 0.8
@@ -40,6 +41,7 @@ def assess(fit: Fitted, p: np.ndarray) -> Assessment:
     corrections = _corrections(held_out, labelled.y, _WORTH * labelled.weight, rng)
     if not (labels_are_typical := not len(held_out) or _are_alike(held_out, p)):
         corrections[:, 0] += rng.uniform(*_SHARPER, _DRAWS)
+    corrections[:, 0] -= np.linspace(0, 1.5, _DRAWS) * np.exp(-len(held_out) / _UNTESTED)
     # Evenly spaced in class and confidence, so that a few rows stand for them all.
     order = np.lexsort((p.max(axis=1), p.argmax(axis=1)))
     size = min(len(p), max(_MOST_CELLS // p.shape[1], 200))

@@ -93,6 +93,13 @@ def test_assess_holds_the_truth_whether_labels_are_random_or_the_likeliest():
     assert share["low"] < Y.mean() < share["high"] < Y[likeliest].mean()
 
 
+def test_two_labels_prove_no_accuracy(topic_task):
+    texts, y = topic_task
+    model = PriorClassifier(generic_prior().adapt(texts)).fit(texts[:2], y[:2])
+    with warnings.catch_warnings(action="ignore"):
+        assert model.assess(texts).loc["accuracy", "low"] < 0.75
+
+
 def test_the_stopping_test_is_the_urns():
     """Two are found, so one more would miss 95%. It is any of the 2 + 4 rows after the last hit."""
     places = [*combinations(range(6), 1)]
