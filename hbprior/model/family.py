@@ -136,6 +136,10 @@ class Family(ABC):
     def information(self, expected: np.ndarray) -> np.ndarray:
         """How much each row's label would tell about its score: the expected curvature."""
 
+    @abstractmethod
+    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A label for each row."""
+
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """All that a belief may know of the labels: how many there are of each class."""
         return weight.sum(keepdims=True)

@@ -72,6 +72,9 @@ class Classes(Family):
     def information(self, expected: np.ndarray) -> np.ndarray:
         return (1 - (expected**2).sum(axis=1)) / 2
 
+    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return (scores + rng.gumbel(size=scores.shape)).argmax(axis=-1)
+
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return np.bincount(y, weight, self.n_classes)
 

@@ -25,6 +25,7 @@ _HEADROOM = 3.0
 _FLOOR = 1e-4  # as a share of the mean count
 _ROWS_FOR_SHAPE = 20_000
 _LARGEST_VARIANCE = 2.0
+_LARGEST_DRAWN = 30.0  # a score
 _NODES, _NODE_SHARES = np.polynomial.hermite_e.hermegauss(7)
 _ON_NODES = 0.8  # of a score's variance; the rest widens the distribution at each node
 
@@ -94,6 +95,10 @@ class Count(Family):
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         return expected * self.shape / (expected + self.shape)
+
+    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        mean = np.exp(np.minimum(scores, _LARGEST_DRAWN, dtype=float))
+        return rng.poisson(rng.gamma(self.shape, mean / self.shape))
 
     def peaks(self, y: np.ndarray, offset: np.ndarray) -> np.ndarray:
         return np.where(y > 0, np.log(_HEADROOM * np.maximum(y, 1)) - offset, -np.inf)

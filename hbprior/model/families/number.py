@@ -25,7 +25,7 @@ CERTAIN = 1e9  # a worth at which every task has the same noise
 _WORTH_RANGE = 2.5, 50.0
 _ORDINARY = 0.98  # the share of old labels that are surely not wild
 _QUIETEST = 0.1  # of the pooled variance: tasks with next to no noise must not set the usual one
-_UNITS_IN_A_DEVIATION = 3
+UNITS_IN_A_DEVIATION = 3
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,9 @@ class Number(Family):
     def information(self, expected: np.ndarray) -> np.ndarray:
         return np.full(len(expected), 1 / self.variance)
 
+    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(scores, np.sqrt(self.variance))
+
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         values, ends = y - offset, [1 - _ORDINARY, _ORDINARY]
         low, high = np.quantile(values, ends, weights=weight, method="inverted_cdf")
@@ -99,7 +102,7 @@ class Number(Family):
         spread = float(np.sqrt(np.average((values - centre) ** 2, weights=weight)))
         spread = spread if spread > 1e-12 * abs(centre) else abs(centre) or 1.0
         family = replace(self, variance=spread**2 / 2, tail=spread * has_wild)
-        return Start(family, centre, spread / _UNITS_IN_A_DEVIATION)
+        return Start(family, centre, spread / UNITS_IN_A_DEVIATION)
 
     def refitted(self, residuals: Residuals) -> "Number":
         """By each task's squared errors, over the degrees of freedom that its fit left them."""
