@@ -192,8 +192,16 @@ def sample(
     output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
     source: Input,
     model: Annotated[
-        str, Option(help="ensemble or covariance. [default: by the input]", show_default=False)
+        str,
+        Option(
+            help="ensemble, covariance or correlated. [default: by the input]", show_default=False
+        ),
     ] = "auto",
+    mu_scale: Annotated[float, Option(help="A factor on the scale of the mean's prior.")] = 1.0,
+    sigma_scale: Annotated[
+        float, Option(help="A factor on the scale of the spread's prior.")
+    ] = 1.0,
+    concentration: Annotated[float, Option(help="Of the correlations' LKJ prior.")] = 2.0,
     chains: int = 4,
     warmup: Annotated[int, Option(help="Tuning steps for each chain.")] = 500,
     draws: Annotated[
@@ -221,6 +229,9 @@ def sample(
     for name in ("posterior.nc", "prior.hbp", "comparison.csv", "report.html"):
         check_output(output / name if output.is_dir() else None, [*source.sources, pool])
     sampler: dict[str, Any] = {
+        "mu_scale": mu_scale,
+        "sigma_scale": sigma_scale,
+        "concentration": concentration,
         "chains": chains,
         "warmup": warmup,
         "draws": draws,

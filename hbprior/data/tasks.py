@@ -49,6 +49,11 @@ class Tasks:
         return kind_of(self.X)
 
     @property
+    def is_plain_yes_no(self) -> bool:
+        """As in both papers: two classes, with no offset or weights."""
+        return self.family == YES_NO and self.offset is None and bool((self.weight == 1).all())
+
+    @property
     def index(self) -> np.ndarray:
         """Each row's task. Rows are stored task by task."""
         return np.repeat(np.arange(len(self)), [len(rows) for rows in self.members])

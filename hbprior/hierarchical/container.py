@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from hbprior.hierarchical.nuts import Draws
-from hbprior.model.families.yes_no import YES_NO
+from hbprior.hierarchical.problems import Problem
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):
     import arviz as az
@@ -19,6 +19,7 @@ _IS_LEGACY = az.__version__.startswith("0.")
 _AXES = {
     "mu": ["feature"],
     "sigma": ["feature"],
+    "correlation": ["feature", "other_feature"],
     "psi": ["pair_feature"],
     "weights": ["task", "feature"],
 }
@@ -41,24 +42,32 @@ def container(**groups: Any) -> Any:
 
 def with_labels(
     draws: Draws,
-    arguments: Mapping[str, Any],
+    problem: Problem,
+    task: np.ndarray,
     names: Mapping[str, Sequence],
     rng: np.random.Generator,
 ) -> Any:
-    """The draws, with each row's log likelihood and a replicated label for every draw."""
-    X, task, y = (arguments[name] for name in ("X", "task", "y"))
-    weights = draws.values["weights"].astype(np.float32)
-    logits = np.empty((*weights.shape[:2], len(y)), np.float32)
-    for position, rows in pd.Series(task).groupby(task).indices.items():
-        logits[:, :, rows] = weights[:, :, position] @ X[rows].T.astype(np.float32)
-    replicated = YES_NO.draw(logits, rng)
-    log_likelihood = np.array([-YES_NO.loss(chain, y.astype(np.float32)) for chain in logits])
+    """Stated draws, with each row's log likelihood and a replicated label for every draw."""
+    values, y = (
+        draws.values | {"weights": draws.values["weights"].astype(np.float32)},
+        problem.tasks.y,
+    )
+    log_likelihood, replicated = [], []
+    for chain in range(len(values["weights"])):
+        family, scores = problem.scores({name: it[chain] for name, it in values.items()}, task)
+        log_likelihood.append((-problem.tasks.weight * family.loss(scores, y)).astype(np.float32))
+        kind = (
+            np.min_scalar_type(-max(family.n_scores, 2))
+            if family.outcome == "classes"
+            else np.float32
+        )
+        replicated.append(family.draw(scores, rng).astype(kind))
     by_row, rows = {"y": ["row"]}, {"row": np.arange(len(y))}
     return container(
-        posterior=dataset(draws.values | {"weights": weights}, _AXES, names),
+        posterior=dataset(values, _AXES, names),
         sample_stats=dataset(draws.statistics, {}, {}),
-        log_likelihood=dataset({"y": log_likelihood}, by_row, {}),
-        posterior_predictive=dataset({"y": replicated.astype(np.int8)}, by_row, {}),
+        log_likelihood=dataset({"y": np.array(log_likelihood)}, by_row, {}),
+        posterior_predictive=dataset({"y": np.array(replicated)}, by_row, {}),
         observed_data=xr.Dataset({"y": ("row", y)}, rows),
         constant_data=xr.Dataset({"task_of_row": ("row", task)}, rows),
     )

@@ -1,20 +1,27 @@
 """The point estimate and full Bayes on the same held-out tasks and episodes."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hbprior.data.tasks import Tasks
-from hbprior.evaluation.baselines import ALONE
 from hbprior.evaluation.episodes import choose_sizes, draw_folds
 from hbprior.evaluation.scoring import best_settings, score_priors
-from hbprior.hierarchical.nuts import Sampler, run_nuts
-from hbprior.hierarchical.problems import PROBLEMS, Size
+from hbprior.hierarchical.container import convergence
+from hbprior.hierarchical.nuts import Draws, Sampler, run_nuts
+from hbprior.hierarchical.problems import Hyperpriors, Problem, Size
 from hbprior.methods.method import map_tasks
+from hbprior.model.belief import Belief, Rule
+from hbprior.model.distributions import Mixture
+from hbprior.model.layout import Layout
+from hbprior.model.prior import Prior
 from hbprior.model.rows import take
 
 POINT, BAYES = "point estimate", "full Bayes"
+# Each side's prior, with the new task's weights treated as the other side treats them.
+POINT_AVERAGED, BAYES_AT_THE_MODE = "point estimate, averaged", "full Bayes, at the mode"
 _EPISODES = 300
 
 
@@ -23,34 +30,67 @@ class Design:
     """Everything that `sample` was asked for."""
 
     tasks: Tasks
-    model: str
+    model: Any
     size: Size
+    hyperpriors: Hyperpriors
     sampler: Sampler
     folds: int
     seed: int
     n_jobs: int | None
 
 
-def held_out_scores(design: Design) -> pd.DataFrame:
-    """Each held-out task's metrics, as `evaluate` gives them."""
+class HeldOut(NamedTuple):
+    """Each task's metrics, as `evaluate` gives them, and the health of each fold's chains."""
+
+    scores: pd.DataFrame
+    health: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class _Ruled(Belief):
+    belief: Belief
+    averaged: bool
+
+    def mixture(self, layout: Layout, counts: np.ndarray) -> Mixture:
+        return self.belief.mixture(layout, counts)
+
+    def rule(self, layout: Layout, counts: np.ndarray) -> Rule:
+        return Rule(self.averaged)
+
+
+def _ruled(prior: Prior, averaged: bool) -> Prior:
+    return replace(prior, belief=_Ruled(prior.belief, averaged))
+
+
+def health(name: str, scalars: dict[str, np.ndarray], draws: Draws) -> dict[str, Any]:
+    found, divergences = convergence(scalars), int(draws.statistics["diverging"].sum())
+    worst = {"r_hat": found["r_hat"].max(), "bulk_ess": found["bulk_ess"].min()}
+    return {"run": name, **worst, "divergences": divergences}
+
+
+def held_out(design: Design) -> HeldOut:
     tasks, rng = design.tasks, np.random.default_rng(design.seed)
     tasks = tasks.subset(np.sort(rng.permutation(len(tasks))[: design.size.most_tasks]))
     sizes = [size for size in choose_sizes(tasks, None) if size in (2, 8, 32)]
     folds = draw_folds(tasks, max(sizes), design.folds, _EPISODES, rng)
     # A predictive prior needs only the posterior's first two moments, so a short run will do.
-    sampler = design.sampler.at_most(chains=1, warmup=200, draws=300)
+    sampler = design.sampler.at_most(chains=2, warmup=200, draws=500)
 
-    def score(fold: int, rng: np.random.Generator) -> pd.DataFrame:
+    def score(fold: int, rng: np.random.Generator) -> tuple[pd.DataFrame, dict[str, Any]]:
         old, trials = folds[fold]
         size = design.size
         if tasks.kind.has_pool:
             pools = [tasks.members[trial.task][trial.pool] for trial in trials]
             size = replace(size, pool=list(take(tasks.X, np.concatenate(pools))))
-        problem = PROBLEMS[design.model](tasks.subset(old), size, rng)
+        problem: Problem = design.model(tasks.subset(old), size, design.hyperpriors, rng)
         draws = run_nuts(problem.model, problem.arguments, sampler, rng)
-        bayes = problem.predictive({name: each[0] for name, each in draws.values.items()})
-        return score_priors(tasks, old, trials, {BAYES: bayes, POINT: problem.point}, sizes).tasks
+        bayes = problem.predictive(draws.together)
+        priors = {BAYES: bayes, POINT: problem.point, BAYES_AT_THE_MODE: _ruled(bayes, False)}
+        if not problem.point.rule(np.ones(2)).averaged:
+            priors[POINT_AVERAGED] = _ruled(problem.point, True)
+        scores = score_priors(tasks, old, trials, priors, sizes).tasks
+        return scores, health(f"without fold {fold + 1}", problem.scalars(draws.values), draws)
 
     parts = map_tasks(score, range(len(folds)), rng, design.n_jobs, "Sampling without some tasks")
-    scores = best_settings(pd.concat(parts))
-    return scores[scores["model"].isin([BAYES, POINT, ALONE])]
+    scores, healths = zip(*parts, strict=True)
+    return HeldOut(best_settings(pd.concat(scores)), pd.DataFrame(healths))

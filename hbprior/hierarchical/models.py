@@ -24,24 +24,37 @@ def hyperprior_scales(width: int) -> np.ndarray:
 
 
 def ensemble_model(
-    X: Any, task: Any, y: Any = None, *, n_tasks: int | None = None, shared: bool = True
+    X: Any,
+    task: Any,
+    y: Any = None,
+    *,
+    n_tasks: int | None = None,
+    shared: bool = True,
+    mu_scale: float = 1.0,
+    sigma_scale: float = 1.0,
 ) -> None:
     """θₜ ~ N(μ, diag σ²), non-centred. Unless labels are `shared`, μ = 0."""
     scales = hyperprior_scales(X.shape[1])
-    mu = numpyro.sample("mu", dist.Normal(0, scales).to_event(1)) if shared else 0
-    sigma = numpyro.sample("sigma", dist.HalfNormal(scales).to_event(1))
+    mu = numpyro.sample("mu", dist.Normal(0, mu_scale * scales).to_event(1)) if shared else 0
+    sigma = numpyro.sample("sigma", dist.HalfNormal(sigma_scale * scales).to_event(1))
     observe(mu + sigma * _standard_normals(X, task, n_tasks), X, task, y)
 
 
 def covariance_model(
-    X: Any, task: Any, y: Any = None, *, basis: Any, n_tasks: int | None = None
+    X: Any,
+    task: Any,
+    y: Any = None,
+    *,
+    basis: Any,
+    n_tasks: int | None = None,
+    sigma_scale: float = 1.0,
 ) -> None:
     """θₜ ~ N(0, q Σ), where Σ is I + Σₖ φₖ `basis`ₖ, projected and scaled to mean variance 1.
 
     φ is ψ in orthonormal coordinates. Fixing the identity's weight leaves the scale to q alone.
     """
     phi = numpyro.sample("phi", dist.Normal(0, 1).expand([len(basis)]).to_event(1))
-    q = numpyro.sample("q", dist.Chi2(1))  # √q is half-normal, like σ in the ensemble model
+    q = numpyro.sample("q", dist.Gamma(0.5, 0.5 / sigma_scale**2))  # √q is half-normal, like σ
     z = _standard_normals(X, task, n_tasks)
     slopes = jnp.sqrt(q) * z[:, :-1] @ unit_root(phi, basis)
     observe(jnp.hstack([slopes, INTERCEPT_VARIANCE**0.5 * z[:, -1:]]), X, task, y)

@@ -44,6 +44,11 @@ class Draws(NamedTuple):
     values: dict[str, np.ndarray]
     statistics: dict[str, np.ndarray]
 
+    @property
+    def together(self) -> dict[str, np.ndarray]:
+        """The values, with the chains run together."""
+        return {name: np.concatenate(each) for name, each in self.values.items()}
+
 
 def run_nuts(
     model: Callable[..., None],
@@ -71,8 +76,11 @@ def _chain(
     settings: tuple,
     sampler: Sampler,
 ) -> Draws:
+    # The indicators of one category make the means of the correlated model all but collinear.
+    dense = [("mu",)] if dict(settings).get("shared") and "family" in dict(settings) else False
+    start = init_to_uniform(radius=1)
     kernel = NUTS(
-        model, target_accept_prob=sampler.target_accept, init_strategy=init_to_uniform(radius=1)
+        model, target_accept_prob=sampler.target_accept, init_strategy=start, dense_mass=dense
     )
     mcmc = MCMC(kernel, num_warmup=sampler.warmup, num_samples=sampler.draws, progress_bar=False)
     mcmc.run(jax.random.key(seed), **arrays, **dict(settings), extra_fields=tuple(_STATISTICS))

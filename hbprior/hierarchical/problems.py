@@ -1,41 +1,32 @@
-"""Each model set up on some old tasks: its arguments, its point estimate, its predictive prior."""
+"""What a model offers once it is set up on old tasks: arguments, a point estimate, a prior."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from itertools import combinations
+from typing import Any, ClassVar, NamedTuple
 
+import jax
 import numpy as np
+from numpyro.infer import Predictive
 
 from hbprior.data.tasks import Tasks
 from hbprior.hierarchical import models
 from hbprior.messages import InputError
-from hbprior.methods.design import Design
-from hbprior.methods.ensemble import MOST_FEATURES, ensemble_gaussian
-from hbprior.methods.method import origin_of, require, require_kind, require_yes_no
-from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
-from hbprior.methods.pair_covariance.equation_4 import gram, orthonormal_axes
-from hbprior.methods.pair_covariance.features import PairFeatures
-from hbprior.methods.pair_covariance.method import PairCovariance
+from hbprior.methods.method import origin_of, require
 from hbprior.model.belief import Fixed
-from hbprior.model.covariance import Dense
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.matrices import as_dense
-from hbprior.model.prior import Prior
-from hbprior.solve.runtime import compiled
-from hbprior.terms.kinds import TABLE, TEXT, Kind
-from hbprior.terms.text.vocabulary import Bag, Vocabulary
+from hbprior.model.prior import Origin, Prior
+from hbprior.terms.kinds import TEXT, Kind
 
 MOST_WORDS = 300
 MOST_WEIGHTS = 30_000
 MOST_CELLS = 2_000_000
 _ROWS_PER_TASK = {TEXT: 60}
 _COMPONENTS = 3
-_DRAWS_IN_A_COMPONENT = 100
 
 Values = Mapping[str, np.ndarray]
-_unit_root = compiled(models.unit_root)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +45,6 @@ class Size:
             require(value is None or value >= 2, setting, value, "2 or more")
 
     def cut(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
-        require_yes_no(tasks, "Full Bayes")
         most = self.rows_per_task or _ROWS_PER_TASK.get(tasks.kind, len(tasks.y))
         kept = np.sort(rng.permutation(len(tasks))[: self.most_tasks])
         groups = [
@@ -64,6 +54,14 @@ class Size:
         return tasks.regrouped(groups, [tasks.names[task] for task in kept])
 
 
+class Hyperpriors(NamedTuple):
+    """Factors on the scales of μ's and σ's priors, and the LKJ prior's concentration."""
+
+    mu_scale: float = 1.0
+    sigma_scale: float = 1.0
+    concentration: float = 2.0
+
+
 class Problem(ABC):
     """Methods that take `values` get draws with the chains run together."""
 
@@ -71,7 +69,9 @@ class Problem(ABC):
     reads: ClassVar[tuple[Kind, ...]]
     usual_draws: ClassVar[int]
     model: Callable[..., None]
+    unpooled: Callable[..., None] = staticmethod(models.separate_model)
     tasks: Tasks
+    hyperpriors: Hyperpriors
     point: Prior
     point_seconds: float
 
@@ -90,9 +90,45 @@ class Problem(ABC):
         """The sampler's draws, in the coordinates of the papers."""
         return dict(sampled)
 
+    def scalars(self, sampled: Values) -> dict[str, np.ndarray]:
+        """Each hyperparameter's draws by its name, with the leading axes as they were."""
+        stated, found = self.stated(sampled), {}
+        leading = stated.pop("weights").ndim - 2
+        for variable, draws in stated.items():
+            names = self.names["pair_feature" if variable == "psi" else "feature"]
+            for index in combinations(range(len(names)), draws.ndim - leading):
+                label = ", ".join(names[k] for k in index)
+                found[f"{variable}[{label}]" if index else variable] = draws[
+                    (slice(None),) * leading + index
+                ]
+        return found
+
+    def likelihood(self, stated: Values) -> tuple[Any, np.ndarray, np.ndarray]:
+        """The family at each draw, and the columns and offsets that the stated weights go with."""
+        return self.tasks.family, self.arguments["X"], self.tasks.offsets
+
+    def scores(self, stated: Values, task: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The family, and the scores as (draws, rows), with a last axis if there are many."""
+        (family, X, offsets), weights = self.likelihood(stated), stated["weights"]
+        weights = weights.reshape(*weights.shape[:2], family.n_scores, -1)
+        scores = np.empty((len(weights), len(task), family.n_scores), weights.dtype)
+        for position in np.unique(task):
+            rows = np.flatnonzero(task == position)
+            scores[:, rows] = X[rows] @ weights[:, position].mT + offsets[rows, None]
+        return family, scores if family.n_scores > 1 else scores[..., 0]
+
     @abstractmethod
     def point_estimates(self) -> list[tuple[str, str, str, float]]:
         """For each: the variable, its coordinate (or ""), a name to show, and the value."""
+
+    def new_task(self, values: Values, rng: np.random.Generator) -> np.ndarray:
+        """For each draw, the weights of an unseen task, as the model itself draws them."""
+        given = {name: each for name, each in values.items() if name != "weights"}
+        arguments = self.arguments
+        one_row = {name: arguments[name][:1] for name in ("X", "task")} | {"y": None, "n_tasks": 1}
+        key = jax.random.key(rng.integers(2**31))
+        drawn = Predictive(self.model, given, return_sites=["weights"])(key, **arguments | one_row)
+        return np.asarray(drawn["weights"], float)[:, 0]
 
     @abstractmethod
     def _spread(self, values: Values) -> np.ndarray:
@@ -113,7 +149,9 @@ class Problem(ABC):
         mixture = Mixture(
             components, np.array([len(each) for each in groups]) / sum(map(len, groups))
         )
-        origin = origin_of(f"hierarchical {self.name}", self.tasks)
+        return self._prior(mixture, origin_of(f"hierarchical {self.name}", self.tasks), values)
+
+    def _prior(self, mixture: Mixture, origin: Origin, values: Values) -> Prior:
         return replace(self.point, belief=Fixed(mixture, averaged=True), origin=origin)
 
     def _check_size(self, width: int) -> None:
@@ -124,151 +162,3 @@ class Problem(ABC):
                 f" and {n_cells:,} cells (the limit is {MOST_CELLS:,}). Shrink it with "
                 "--most-tasks, --rows-per-task, and --features or --words."
             )
-
-
-class EnsembleProblem(Problem):
-    name = "ensemble"
-    reads = (TABLE,)
-    usual_draws = 2500  # cheap ones, and σ mixes slowly
-    model = staticmethod(models.ensemble_model)
-
-    def __init__(self, tasks: Tasks, size: Size, rng: np.random.Generator) -> None:
-        require_kind(tasks, self.reads, "The ensemble model", "use the model 'covariance'")
-        self.tasks = size.cut(tasks, rng)
-        self._check_size(tasks.X.shape[1] + 1)
-        started = time.perf_counter()
-        design = Design.of(self.tasks, self.name, MOST_FEATURES)
-        self._check_size(design.layout.width)
-        self._ensemble = ensemble_gaussian(design, tasks.family)
-        origin = origin_of(self.name, self.tasks)
-        self.point = design.prior(Mixture.of(self._ensemble), tasks.family, origin, averaged=False)
-        self.point_seconds = time.perf_counter() - started
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return super().arguments | {"shared": self.tasks.schema.shared}
-
-    def point_estimates(self) -> list[tuple[str, str, str, float]]:
-        estimates = {"mu": self._ensemble.mean} if self.tasks.schema.shared else {}
-        estimates["sigma"] = np.sqrt(self._ensemble.covariance.variances)
-        return [
-            (variable, feature, feature, value)
-            for variable, values in estimates.items()
-            for feature, value in zip(self.names["feature"], values, strict=True)
-        ]
-
-    def _spread(self, values: Values) -> np.ndarray:
-        return (values["sigma"] ** 2).sum(axis=1)
-
-    def _gaussian(self, values: Values) -> Gaussian:
-        mu = values.get("mu", np.zeros_like(values["sigma"]))
-        covariance = np.diag((values["sigma"] ** 2).mean(axis=0)) + np.cov(mu.T, ddof=0)
-        return Gaussian(mu.mean(axis=0), Dense.of(covariance))
-
-
-class CovarianceProblem(Problem):
-    name = "covariance"
-    reads = (TEXT, TABLE)
-    usual_draws = 1500
-    model = staticmethod(models.covariance_model)
-
-    def __init__(self, tasks: Tasks, size: Size, rng: np.random.Generator) -> None:
-        self.tasks = size.cut(tasks, rng)
-        words = telling_words(self.tasks, size) if tasks.kind.has_pool else None
-        width = len(words) if words else tasks.X.shape[1]
-        require(
-            width <= MOST_WORDS,
-            "The number of features (--features)",
-            width,
-            f"at most {MOST_WORDS}",
-        )
-        self._check_size(width + 1)
-        started = time.perf_counter()
-        learner = PairCovariance(vocabulary=words).learner(self.tasks)
-        self.point, self._features = learner.for_one_vocabulary(rng, None)
-        self.point_seconds = time.perf_counter() - started
-        self._identity, self._axes = traceless_axes(self._features)
-        self._basis = np.array([self._features.matrix(axis) for axis in self._axes.T])
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return super().arguments | {"basis": self._basis}
-
-    @property
-    def names(self) -> dict[str, Sequence]:
-        return super().names | {
-            "pair_feature": np.array(self._features.names)[self._identified].tolist()
-        }
-
-    @property
-    def _identified(self) -> np.ndarray:
-        """A feature that is zero throughout this vocabulary has no ψ to speak of."""
-        return np.abs(self._axes).sum(axis=1) > 0
-
-    def stated(self, sampled: Values) -> dict[str, np.ndarray]:
-        psi = self._identity + sampled["phi"] @ self._axes.T
-        return {"psi": psi[..., self._identified], "q": sampled["q"], "weights": sampled["weights"]}
-
-    def point_estimates(self) -> list[tuple[str, str, str, float]]:
-        """On the model's scale: ψ for a mean diagonal of 1, and q times Σ's mean variance."""
-        point: Any = self.point.belief
-        psi = np.array(list(point.psi.values()))
-        psi = psi[self._identified] / np.diag(self._features.matrix(psi)).mean()
-        variance = (point.root**2).sum(axis=1).mean()
-        searched = 1.5 * point.sizes <= max(3, *map(len, self.tasks.members))
-        scales = zip(point.sizes[searched], point.scales[searched], strict=True)
-        return [
-            *(
-                ("psi", name, name, value)
-                for name, value in zip(self.names["pair_feature"], psi, strict=True)
-            ),
-            *(("q", "", f"searched at {size} labels", q * variance) for size, q in scales),
-        ]
-
-    def _spread(self, values: Values) -> np.ndarray:
-        return values["q"]
-
-    def _gaussian(self, values: Values) -> Gaussian:
-        thinned = slice(None, None, -(-len(values["q"]) // _DRAWS_IN_A_COMPONENT))
-        roots = np.array([_unit_root(phi, self._basis) for phi in values["phi"][thinned]])
-        slopes = (values["q"][thinned, None, None] * roots @ roots.mT).mean(axis=0)
-        covariance = self.point.layout.with_intercept(slopes, INTERCEPT_VARIANCE)
-        return Gaussian(np.zeros(len(covariance)), Dense.of(covariance))
-
-
-PROBLEMS = {"ensemble": EnsembleProblem, "covariance": CovarianceProblem}
-
-
-def traceless_axes(features: PairFeatures) -> tuple[np.ndarray, np.ndarray]:
-    """The ψ that gives I, and directions in ψ whose matrices are orthogonal to it and each other.
-
-    Each has eigenvalues of mean square 1.
-    """
-    identity, n = np.eye(len(features.names))[0], features.word.shape[1]
-    products = gram(features) / n
-    without_trace = np.eye(len(identity)) - np.outer(identity, products[0])
-    remaining = without_trace.T @ products @ without_trace
-    varies = np.diag(remaining) > 1e-12 * np.diag(products)
-    return identity, without_trace @ orthonormal_axes(remaining * np.outer(varies, varies))
-
-
-def telling_words(tasks: Tasks, size: Size) -> list[str]:
-    """Words that each task, in turn, uses more than the others do. No label is looked at.
-
-    With a pool, every other word is one of its own.
-    """
-    bag = Bag.of([*tasks.X, *size.pool])
-    vocabulary = Vocabulary.of(bag)
-    if len(vocabulary) < 2:
-        raise InputError("The old tasks' documents hold no words. Check the text column.")
-    presence = vocabulary.presence(bag)
-    groups = [
-        *tasks.members,
-        *([np.arange(len(tasks.y), presence.shape[0])] if len(size.pool) else []),
-    ]
-    shares = np.array([presence[rows].mean(axis=0) for rows in groups])
-    turns = (
-        np.argsort(np.argsort(shares.mean(axis=0) - shares, axis=1, kind="stable"), axis=1) + 1.0
-    )
-    turns[len(tasks) :] /= len(tasks)
-    return list(vocabulary.select(np.argsort(turns.min(axis=0), kind="stable")[: size.words]).words)

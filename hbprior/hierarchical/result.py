@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ import pandas as pd
 
 from hbprior.estimators.prior import Prior
 from hbprior.evaluation.curves import paired_tests
+from hbprior.evaluation.metrics import metrics_in
 from hbprior.files.output import write_csv
 from hbprior.hierarchical import container
-from hbprior.hierarchical.held_out import BAYES, POINT, Design, held_out_scores
-from hbprior.hierarchical.models import separate_model
+from hbprior.hierarchical.contrasts import contrasts
+from hbprior.hierarchical.held_out import BAYES, POINT, Design, HeldOut, held_out
+from hbprior.hierarchical.hyperpriors import sensitivity
 from hbprior.hierarchical.nuts import Draws, run_nuts
 from hbprior.hierarchical.problems import Problem
 from hbprior.hierarchical.verdict import troubles, verdict
@@ -39,38 +42,37 @@ class Posterior(Summarised):
         """ArviZ's own container: an InferenceData on 0.23, and a DataTree on 1.x."""
         problem, rng = self._problem, np.random.default_rng(self._design.seed)
         draws = self._draws._replace(values=problem.stated(self._draws.values))
-        return container.with_labels(draws, problem.arguments, problem.names, rng)
+        return container.with_labels(draws, problem, problem.tasks.index, problem.names, rng)
+
+    @cached_property
+    def _unpooled(self) -> dict[str, tuple[Draws, Any, Any]]:
+        """For no pooling and for complete pooling: the draws, each row's task, and the tasks."""
+        problem, rng = self._problem, np.random.default_rng(self._design.seed)
+        arguments, found = problem.arguments, {}
+        separate = {name: arguments[name] for name in signature(problem.unpooled).parameters}
+        pooled = separate | {"task": np.zeros_like(separate["task"]), "n_tasks": 1}
+        sampler = self._design.sampler.at_most(chains=2, warmup=300, draws=500)
+        for name, own, tasks in (
+            ("no pooling", separate, problem.names["task"]),
+            ("complete pooling", pooled, ["all"]),
+        ):
+            draws = run_nuts(problem.unpooled, own, sampler, rng, self._design.n_jobs)
+            found[name] = draws._replace(values=problem.stated(draws.values)), own["task"], tasks
+        return found
 
     @cached_property
     def alternatives(self) -> dict[str, Any]:
         """This model, no pooling and complete pooling, ready for `az.compare`."""
         problem, rng = self._problem, np.random.default_rng(self._design.seed)
-        separate = {name: problem.arguments[name] for name in ("X", "task", "y", "n_tasks")}
-        pooled = separate | {"task": np.zeros_like(separate["task"]), "n_tasks": 1}
-        sampler = self._design.sampler.at_most(chains=2, warmup=300, draws=500)
-        found = {"hierarchical": self.idata}
-        for name, arguments, tasks in (
-            ("no pooling", separate, problem.names["task"]),
-            ("complete pooling", pooled, ["all"]),
-        ):
-            draws = run_nuts(separate_model, arguments, sampler, rng, self._design.n_jobs)
-            found[name] = container.with_labels(
-                draws, arguments, problem.names | {"task": tasks}, rng
-            )
-        return found
+        return {"hierarchical": self.idata} | {
+            name: container.with_labels(draws, problem, task, problem.names | {"task": tasks}, rng)
+            for name, (draws, task, tasks) in self._unpooled.items()
+        }
 
     @cached_property
     def _hyperparameters(self) -> dict[str, np.ndarray]:
         """Each one's draws, as (chains, draws)."""
-        stated, found = self._problem.stated(self._draws.values), {}
-        del stated["weights"]
-        for variable, draws in stated.items():
-            names = self._problem.names["pair_feature" if variable == "psi" else "feature"]
-            if draws.ndim == 2:
-                found[variable] = draws
-            else:
-                found |= {f"{variable}[{name}]": draws[..., k] for k, name in enumerate(names)}
-        return found
+        return self._problem.scalars(self._draws.values)
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
@@ -88,15 +90,25 @@ class Posterior(Summarised):
 
     @property
     def point_prior(self) -> Prior:
-        """The paper's point estimate, learned on the same rows and features."""
+        """The point estimate, learned on the same rows and features."""
         return Prior.of(self._problem.point)
 
     def to_prior(self) -> Prior:
         """The predictive distribution of a new task's weights."""
-        values = self._draws.values
-        return Prior.of(
-            self._problem.predictive({name: np.concatenate(values[name]) for name in values})
-        )
+        return Prior.of(self._problem.predictive(self._draws.together))
+
+    def contrasts(self, *tasks: Any, level: float = 0.9) -> pd.DataFrame:
+        """Each effect in its column's own units, with an interval and its chance of being above 0.
+
+        With no task named they are a new task's, with one they are that task's, and with two they
+        are the first's less the second's.
+        """
+        rng = np.random.default_rng(self._design.seed)
+        return contrasts(self._problem, self._draws.together, tasks, level, rng)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """Which hyperparameter moves most, and how far, if a hyperprior halves or doubles."""
+        return sensitivity(self._problem, self._draws.together)
 
     def compare(self) -> pd.DataFrame:
         """The point estimates beside full Bayes, with a line for each `kind` and `name`.
@@ -135,18 +147,19 @@ class Posterior(Summarised):
         return pd.DataFrame({"kind": "covariance", **lines})
 
     @cached_property
-    def _scores(self) -> pd.DataFrame | None:
+    def _held_out(self) -> HeldOut | None:
         try:
-            return held_out_scores(self._design) if self._design.folds else None
+            return held_out(self._design) if self._design.folds else None
         except InputError as error:
             warn(f"No tasks could be held out for the comparison. {error}")
             return None
 
     def _held_out_lines(self) -> pd.DataFrame:
-        if self._scores is None:
+        if self._held_out is None:
             return pd.DataFrame()
-        means = self._scores.groupby(["model", "n_labels"])[["log_loss", "error"]].mean()
-        tests = paired_tests(self._scores, BAYES).query("baseline == @POINT and metric != 'auc'")
+        scores, folds = self._held_out
+        means = scores.groupby(["model", "n_labels"])[list(metrics_in(scores))].mean()
+        tests = paired_tests(scores, BAYES).query("baseline == @POINT and metric != 'auc'")
         lines = [
             {
                 "kind": f"held-out {test.metric.replace('_', ' ')}",
@@ -158,6 +171,13 @@ class Posterior(Summarised):
             }
             for test in tests.itertuples()
         ]
+        checks = {
+            "tasks scored": scores["task"].nunique(),
+            "highest R-hat": folds["r_hat"].max(),
+            "lowest bulk ESS": folds["bulk_ess"].min(),
+            "divergences": folds["divergences"].sum(),
+        }
+        lines += [{"kind": "folds", "name": name, "posterior": it} for name, it in checks.items()]
         return pd.DataFrame(lines)
 
     @property

@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 
 from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.hierarchical.correlated_problem import CorrelatedProblem
+from hbprior.hierarchical.covariance_problem import CovarianceProblem
+from hbprior.hierarchical.ensemble_problem import EnsembleProblem
 from hbprior.hierarchical.held_out import Design
 from hbprior.hierarchical.nuts import Sampler, run_nuts
-from hbprior.hierarchical.problems import PROBLEMS, Problem, Size
+from hbprior.hierarchical.problems import Hyperpriors, Size
 from hbprior.hierarchical.result import Posterior
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.methods.method import require
 from hbprior.terms.text.reader import accept_documents
 
+PROBLEMS = {it.name: it for it in (EnsembleProblem, CovarianceProblem, CorrelatedProblem)}
 MOST_STORED = 200_000_000
 _FEWEST_USUAL_DRAWS = 500
 
@@ -32,6 +36,9 @@ def sample(
     offset: str | int | None = None,
     sample_weight: Any = None,
     text_features: Sequence[str] = (),
+    mu_scale: float = 1.0,
+    sigma_scale: float = 1.0,
+    concentration: float = 2.0,
     chains: int = 4,
     warmup: int = 500,
     draws: int | None = None,
@@ -47,9 +54,12 @@ def sample(
     """Sample a hierarchical model of the old tasks by NUTS.
 
     Args:
-        model: "ensemble" for (μ, σ) or "covariance" for (ψ, q). "auto" picks the second for text.
+        model: "ensemble" for (μ, σ), "covariance" for (ψ, q), or "correlated" for the default
+            method's μ, σ and correlations. "auto" picks the first that can take the tasks.
+        mu_scale, sigma_scale: Factors on the scales of the priors of μ, and of σ or √q.
+        concentration: Of the correlations' LKJ prior. At 1 every matrix is as likely.
         chains, warmup, draws, target_accept: NUTS's settings; warmup and draws are for each chain.
-            By default the ensemble model takes 2,500 draws, and the covariance model 1,500.
+            By default the three models take 2,500, 1,500 and 1,000 draws.
         words: For text, the size of the vocabulary.
         rows_per_task, most_tasks: Keep only a random sample. For text, 60 rows is the default.
         pool: For text, a new task's unlabelled documents, which then supply half of the words.
@@ -59,6 +69,9 @@ def sample(
     The other arguments are those of `learn_prior`.
     """
     require(folds == 0 or folds >= 2, "folds", folds, "0, or 2 or more")
+    hyperpriors = Hyperpriors(mu_scale, sigma_scale, concentration)
+    for setting, value in hyperpriors._asdict().items():
+        require(0 < value < np.inf, setting, value, "above 0")
     sampler = Sampler(chains, warmup, Sampler.draws if draws is None else draws, target_accept)
     size = Size(
         words, rows_per_task, most_tasks, () if pool is None else list(accept_documents(pool))
@@ -76,10 +89,10 @@ def sample(
         random_state=random_state,
     )
     rng = np.random.default_rng(random_state)
-    problem = _problem(tasks, model, size, rng)
+    problem = _chosen(tasks, model)(tasks, size, hyperpriors, rng)
     arguments = problem.arguments
-    n_rows, width = arguments["X"].shape
-    per_draw = chains * (n_rows + len(problem.tasks) * width)
+    n_rows = len(problem.tasks.y)
+    per_draw = chains * (n_rows + len(problem.tasks) * len(problem.names["feature"]))
     if draws is None:
         draws = max(min(problem.usual_draws, MOST_STORED // per_draw), _FEWEST_USUAL_DRAWS)
         sampler = replace(sampler, draws=draws)
@@ -100,7 +113,9 @@ def sample(
     )
     started = time.perf_counter()
     found = run_nuts(problem.model, arguments, sampler, rng, n_jobs)
-    design = Design(tasks, problem.name, size, sampler, folds, int(rng.integers(2**31)), n_jobs)
+    design = Design(
+        tasks, type(problem), size, hyperpriors, sampler, folds, int(rng.integers(2**31)), n_jobs
+    )
     posterior = Posterior(design, problem, found, time.perf_counter() - started)
     for trouble in posterior.troubles:
         warn(trouble)
@@ -122,14 +137,17 @@ def model_arguments(
     """Keyword arguments for `ensemble_model` or `covariance_model`, for a sampler of your own."""
     tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
     rng = np.random.default_rng(random_state)
-    return _problem(tasks, model, Size(words, rows_per_task), rng).arguments
+    problem = _chosen(tasks, model)(tasks, Size(words, rows_per_task), Hyperpriors(), rng)
+    return {name: it for name, it in problem.arguments.items() if name not in Hyperpriors._fields}
 
 
-def _problem(tasks: Tasks, model: str, size: Size, rng: np.random.Generator) -> Problem:
+def _chosen(tasks: Tasks, model: str) -> Any:
+    if model == "auto" and not tasks.is_plain_yes_no and not tasks.kind.has_pool:
+        return CorrelatedProblem
     if model == "auto":
-        model = next(name for name, problem in PROBLEMS.items() if tasks.kind in problem.reads)
+        return next(problem for problem in PROBLEMS.values() if tasks.kind in problem.reads)
     if model not in PROBLEMS:
         raise InputError(
             f"There is no model {model!r}. Choose from {listing(['auto', *PROBLEMS])}."
         )
-    return PROBLEMS[model](tasks, size, rng)
+    return PROBLEMS[model]

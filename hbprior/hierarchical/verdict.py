@@ -8,6 +8,7 @@ import pandas as pd
 from hbprior.messages import counted
 
 _HIGHEST_R_HAT = 1.01
+_HIGHEST_SHORT_R_HAT = 1.05
 _LOWEST_ESS = 400
 _LOWEST_ENERGY_SHARE = 0.3
 
@@ -46,7 +47,9 @@ def energy_share(energies: np.ndarray) -> float:
 
 def verdict(troubles: list[str], comparison: pd.DataFrame) -> list[str]:
     """A headline, then the sentences that support it."""
-    losses = comparison[comparison["kind"] == "held-out log loss"]
+    kinds = comparison["kind"]
+    loss = next(iter(kinds[kinds.str.startswith("held-out")]), "")
+    losses = comparison[kinds == loss]
     better, worse = (
         (losses["high"] < losses["point"]).any(),
         (losses["low"] > losses["point"]).any(),
@@ -62,11 +65,20 @@ def verdict(troubles: list[str], comparison: pd.DataFrame) -> list[str]:
     ]
     if len(losses):
         pairs = (
-            f"{it.posterior:.3f} against {it.point:.3f} with {it.name}"
+            f"{it.posterior:.4g} against {it.point:.4g} with {it.name}"
             for it in losses.itertuples()
         )
-        sentences.append(f"On held-out tasks, full Bayes has a log loss of {'; '.join(pairs)}.")
-    estimates = comparison[comparison["kind"].isin(["mu", "sigma", "psi", "q"])]
+        folds = comparison[kinds == "folds"].set_index("name")["posterior"]
+        sentences.append(
+            f"On {folds['tasks scored']:.0f} held-out tasks, full Bayes has a "
+            f"{loss.removeprefix('held-out ')} of {'; '.join(pairs)}."
+        )
+        if folds["divergences"] or not folds["highest R-hat"] <= _HIGHEST_SHORT_R_HAT:
+            sentences.append(
+                f"Those figures are rough: the short runs behind them have an R-hat of up to "
+                f"{folds['highest R-hat']:.2f}, and {folds['divergences']:.0f} draws diverged."
+            )
+    estimates = comparison[comparison["low"].notna() & ~kinds.str.startswith("held-out")]
     seconds = comparison[comparison["kind"] == "time"].iloc[0]
     sentences.append(
         f"Of {len(estimates)} point estimates, {estimates['inside'].sum()} lie inside their 90% "

@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError, track
-from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.prior import Origin, Prior
 from hbprior.model.rows import Features
 from hbprior.terms.kinds import Kind, kind_of
@@ -33,7 +32,7 @@ class Method(ABC):
     def learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None = None) -> Prior:
         require_kind(tasks, self.reads, f"The method {self.name!r}", "leave the method out")
         if not self.takes_any_outcome:
-            require_yes_no(tasks, f"The method {self.name!r}")
+            require_yes_no(tasks, f"The method {self.name!r}", "for a table use the default method")
         return self._learn(tasks, rng, n_jobs)
 
     @abstractmethod
@@ -48,11 +47,11 @@ def require_kind(tasks: Tasks, kinds: Sequence[Kind], what: str, remedy: str) ->
         )
 
 
-def require_yes_no(tasks: Tasks, what: str) -> None:
-    if tasks.family != YES_NO or tasks.offset is not None or (tasks.weight != 1).any():
+def require_yes_no(tasks: Tasks, what: str, remedy: str) -> None:
+    if not tasks.is_plain_yes_no:
         raise InputError(
             f"{what} takes only two classes a task, with no offset or weights. Leave those out, "
-            "or for a table use the default method."
+            f"or {remedy}."
         )
 
 

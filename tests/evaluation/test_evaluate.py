@@ -87,8 +87,9 @@ def test_too_few_tasks_or_rows_are_explained():
         evaluate(simulated.meetings(invitations=10))
 
 
+@pytest.mark.filterwarnings("ignore:The tasks use the same two labels")
 def test_tasks_too_small_to_score_are_counted(result):
     X, y, task = simulated.meetings(researchers=5, military=0, invitations=30)
-    found = evaluate((X[:-20], y[:-20], task[:-20]), method="ensemble")
+    found = evaluate((X[:-20], y[:-20], task[:-20]), method="ensemble", labels="shared")
     assert "4 of the 5 tasks" in found.verdict and "rests on" not in result.verdict
     assert found.summary().facts["tasks_too_small_to_score"] == 1

@@ -63,6 +63,7 @@ def test_saving_writes_all_four_files(posterior, tmp_path):
     )
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "&lt;b&gt;x" in page and "<b>x" not in page and "rows, not tasks" in page
+    assert "without fold 2" in page and "Point estimate, averaged" in page
 
 
 def test_text_point_estimates_are_on_the_posteriors_scale(topic_task):

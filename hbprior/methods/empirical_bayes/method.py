@@ -18,6 +18,7 @@ from hbprior.methods.empirical_bayes.search import (
     Estimate,
     best_estimate,
     climb,
+    one_cluster,
 )
 from hbprior.methods.empirical_bayes.terms import Chooser
 from hbprior.methods.method import Method, check_convergence, require
@@ -115,6 +116,14 @@ class EmpiricalBayes(Method):
             wary = self._prior(design, halfway_to_the_trees(design, estimate), facts)
             prior = prior if is_clearly_better(prior, wary, design) else wary
         return prior, fold_of
+
+    def learn_on(self, design: Design, rng: np.random.Generator) -> Prior:
+        """With the design's own columns, and no pooled terms."""
+        tasks, budget = design.tasks, self.effort * _USUAL_BUDGET
+        evidence = Evidence(design.problem, tasks.members, design.is_slope, None, budget)
+        with few_blas_threads(len(design.is_slope)):
+            start = one_cluster(evidence, design.family, tasks.schema.shared)
+            return self._prior(design, best_estimate(evidence, start, self.most_clusters, rng), {})
 
     def _prior(self, design: Design, estimate: Estimate, facts: dict[str, Any]) -> Prior:
         means, order = estimate.means, np.argsort(-estimate.shares, kind="stable")

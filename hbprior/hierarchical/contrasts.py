@@ -1,0 +1,34 @@
+"""What analysts ask of a posterior: how two tasks differ, and what a new task's effects will be."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hbprior.hierarchical.problems import Problem, Values
+from hbprior.messages import InputError, listing
+from hbprior.model.describe import weight_names
+from hbprior.model.layout import OFFSET
+from hbprior.model.predictive import tails
+
+
+def contrasts(
+    problem: Problem, values: Values, tasks: tuple[Any, ...], level: float, rng: np.random.Generator
+) -> pd.DataFrame:
+    known = list(problem.tasks.names)
+    if len(tasks) > 2 or any(name not in known for name in tasks):
+        raise InputError(f"Name none, one or two of the sampled tasks: {listing(known)}.")
+    if tasks:
+        first, *second = (problem.stated(values)["weights"][:, known.index(it)] for it in tasks)
+        draws = first - sum(second)
+    else:
+        draws = problem.stated({**values, "weights": problem.new_task(values, rng)})["weights"]
+    prior, layout = problem.point, problem.point.layout
+    by_score = prior.levelled(draws.reshape(len(draws), prior.family.n_scores, -1).mT).T
+    # The offset's weight is the last, and is fixed.
+    padded = np.pad(by_score, ((0, 0), (0, int(OFFSET in layout)), (0, 0)))
+    effects = np.vstack([np.vstack(layout.in_own_units(each)) for each in padded])
+    low, high = np.quantile(effects, tails(level), axis=1)
+    return weight_names(prior, layout.names[layout.is_feature | ~layout.is_slope]).assign(
+        estimate=effects.mean(axis=1), low=low, high=high, p_positive=(effects > 0).mean(axis=1)
+    )

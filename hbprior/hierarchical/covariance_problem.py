@@ -1,0 +1,141 @@
+"""The covariance model set up on some old tasks, beside Raina et al.'s point estimate."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hbprior.data.tasks import Tasks
+from hbprior.hierarchical import models
+from hbprior.hierarchical.problems import MOST_WORDS, Hyperpriors, Problem, Size, Values
+from hbprior.messages import InputError
+from hbprior.methods.method import require, require_yes_no
+from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
+from hbprior.methods.pair_covariance.equation_4 import gram, orthonormal_axes
+from hbprior.methods.pair_covariance.features import PairFeatures
+from hbprior.methods.pair_covariance.method import PairCovariance
+from hbprior.model.covariance import Dense
+from hbprior.model.distributions import Gaussian
+from hbprior.solve.runtime import compiled
+from hbprior.terms.kinds import TABLE, TEXT
+from hbprior.terms.text.vocabulary import Bag, Vocabulary
+
+_DRAWS_IN_A_COMPONENT = 100
+_unit_root = compiled(models.unit_root)
+
+
+class CovarianceProblem(Problem):
+    name = "covariance"
+    reads = (TEXT, TABLE)
+    usual_draws = 1500
+    model = staticmethod(models.covariance_model)
+
+    def __init__(
+        self, tasks: Tasks, size: Size, hyperpriors: Hyperpriors, rng: np.random.Generator
+    ) -> None:
+        require_yes_no(tasks, "The covariance model", "for a table use the model 'correlated'")
+        require(
+            hyperpriors.mu_scale == 1, "mu_scale", hyperpriors.mu_scale, "1: this model has no μ"
+        )
+        self.tasks, self.hyperpriors = size.cut(tasks, rng), hyperpriors
+        words = telling_words(self.tasks, size) if tasks.kind.has_pool else None
+        width = len(words) if words else tasks.X.shape[1]
+        require(
+            width <= MOST_WORDS,
+            "The number of features (--features)",
+            width,
+            f"at most {MOST_WORDS}",
+        )
+        self._check_size(width + 1)
+        started = time.perf_counter()
+        learner = PairCovariance(vocabulary=words).learner(self.tasks)
+        self.point, self._features = learner.for_one_vocabulary(rng, None)
+        self.point_seconds = time.perf_counter() - started
+        self._identity, self._axes = traceless_axes(self._features)
+        self._basis = np.array([self._features.matrix(axis) for axis in self._axes.T])
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments | {
+            "basis": self._basis,
+            "sigma_scale": self.hyperpriors.sigma_scale,
+        }
+
+    @property
+    def names(self) -> dict[str, Sequence]:
+        return super().names | {
+            "pair_feature": np.array(self._features.names)[self._identified].tolist()
+        }
+
+    @property
+    def _identified(self) -> np.ndarray:
+        """A feature that is zero throughout this vocabulary has no ψ to speak of."""
+        return np.abs(self._axes).sum(axis=1) > 0
+
+    def stated(self, sampled: Values) -> dict[str, np.ndarray]:
+        if "phi" not in sampled:
+            return dict(sampled)
+        psi = self._identity + sampled["phi"] @ self._axes.T
+        return {"psi": psi[..., self._identified], "q": sampled["q"], "weights": sampled["weights"]}
+
+    def point_estimates(self) -> list[tuple[str, str, str, float]]:
+        """On the model's scale: ψ for a mean diagonal of 1, and q times Σ's mean variance."""
+        point: Any = self.point.belief
+        psi = np.array(list(point.psi.values()))
+        psi = psi[self._identified] / np.diag(self._features.matrix(psi)).mean()
+        variance = (point.root**2).sum(axis=1).mean()
+        searched = 1.5 * point.sizes <= max(3, *map(len, self.tasks.members))
+        scales = zip(point.sizes[searched], point.scales[searched], strict=True)
+        return [
+            *(
+                ("psi", name, name, value)
+                for name, value in zip(self.names["pair_feature"], psi, strict=True)
+            ),
+            *(("q", "", f"searched at {size} labels", q * variance) for size, q in scales),
+        ]
+
+    def _spread(self, values: Values) -> np.ndarray:
+        return values["q"]
+
+    def _gaussian(self, values: Values) -> Gaussian:
+        thinned = slice(None, None, -(-len(values["q"]) // _DRAWS_IN_A_COMPONENT))
+        roots = np.array([_unit_root(phi, self._basis) for phi in values["phi"][thinned]])
+        slopes = (values["q"][thinned, None, None] * roots @ roots.mT).mean(axis=0)
+        covariance = self.point.layout.with_intercept(slopes, INTERCEPT_VARIANCE)
+        return Gaussian(np.zeros(len(covariance)), Dense.of(covariance))
+
+
+def traceless_axes(features: PairFeatures) -> tuple[np.ndarray, np.ndarray]:
+    """The ψ that gives I, and directions in ψ whose matrices are orthogonal to it and each other.
+
+    Each has eigenvalues of mean square 1.
+    """
+    identity, n = np.eye(len(features.names))[0], features.word.shape[1]
+    products = gram(features) / n
+    without_trace = np.eye(len(identity)) - np.outer(identity, products[0])
+    remaining = without_trace.T @ products @ without_trace
+    varies = np.diag(remaining) > 1e-12 * np.diag(products)
+    return identity, without_trace @ orthonormal_axes(remaining * np.outer(varies, varies))
+
+
+def telling_words(tasks: Tasks, size: Size) -> list[str]:
+    """Words that each task, in turn, uses more than the others do. No label is looked at.
+
+    With a pool, every other word is one of its own.
+    """
+    bag = Bag.of([*tasks.X, *size.pool])
+    vocabulary = Vocabulary.of(bag)
+    if len(vocabulary) < 2:
+        raise InputError("The old tasks' documents hold no words. Check the text column.")
+    presence = vocabulary.presence(bag)
+    groups = [
+        *tasks.members,
+        *([np.arange(len(tasks.y), presence.shape[0])] if len(size.pool) else []),
+    ]
+    shares = np.array([presence[rows].mean(axis=0) for rows in groups])
+    turns = (
+        np.argsort(np.argsort(shares.mean(axis=0) - shares, axis=1, kind="stable"), axis=1) + 1.0
+    )
+    turns[len(tasks) :] /= len(tasks)
+    return list(vocabulary.select(np.argsort(turns.min(axis=0), kind="stable")[: size.words]).words)

@@ -1,0 +1,51 @@
+"""What the hyperpriors expect before any label, and how much the conclusions rest on them."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from numpyro import handlers
+from numpyro.infer import Predictive
+from scipy import special
+
+from hbprior.hierarchical.problems import Problem, Values
+
+_PRIOR_DRAWS = 300
+_MOST_REWEIGHTED = 4000
+
+
+def prior_labels(problem: Problem, seed: int) -> np.ndarray:
+    """Labels simulated from the hyperpriors alone, as (draws, rows)."""
+    simulate = Predictive(problem.model, num_samples=_PRIOR_DRAWS)
+    drawn = simulate(jax.random.key(seed), **problem.arguments | {"y": None})
+    stated = problem.stated({name: np.asarray(each, float) for name, each in drawn.items()})
+    family, scores = problem.scores(stated, problem.tasks.index)
+    return family.draw(scores, np.random.default_rng(seed))
+
+
+def sensitivity(problem: Problem, values: Values) -> pd.DataFrame:
+    """Halve and double each setting, by reweighting the draws.
+
+    A line names the hyperparameter whose mean `moves` most, in posterior deviations. With few
+    `effective_draws`, it would move further.
+    """
+    values = {name: it[:: -(-len(it) // _MOST_REWEIGHTED)] for name, it in values.items()}
+    scalars, arguments, lines = pd.DataFrame(problem.scalars(values)), problem.arguments, []
+    before = _log_hyperprior(problem.model, arguments, values)
+    for setting in (name for name in problem.hyperpriors._fields if name in arguments):
+        for value in (arguments[setting] / 2, arguments[setting] * 2):
+            after = _log_hyperprior(problem.model, arguments | {setting: value}, values)
+            shares = special.softmax(after - before)
+            moves = (shares @ scalars - scalars.mean()) / scalars.std().clip(lower=1e-12)
+            name = moves.abs().idxmax()
+            lines.append((setting, value, name, moves[name], 1 / (shares @ shares)))
+    return pd.DataFrame(lines, columns=["setting", "value", "name", "moves", "effective_draws"])
+
+
+def _log_hyperprior(model: Any, arguments: dict[str, Any], values: Values) -> np.ndarray:
+    sites = handlers.trace(handlers.seed(model, 0)).get_trace(**arguments | {"y": None})
+    sampled = [name for name in values if sites[name]["type"] == "sample"]
+    return np.sum(
+        [sites[name]["fn"].log_prob(values[name]) for name in sampled], axis=0, dtype=float
+    )
