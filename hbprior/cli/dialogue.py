@@ -134,11 +134,11 @@ class Dialogue:
             lines = cells[self._shown[0]].splitlines()
         wrapped = [part for line in lines for part in textwrap.wrap(printable(line), width)]
         say("")
-        say(self._status())
         for line in wrapped[:_MOST_LINES]:
             say(line)
         if (cut := len(wrapped) - _MOST_LINES) > 0:
             say(f"[and {counted(cut, 'more line')}]")
+        say(self._status())  # after the row, which can be read while this is worked out
         if row in self._state.labels:
             say(f"You said {self._state.labels[row]}, which the other labels make unlikely.")
         choices = [f"[{key}] {name}" for key, name in self._keys().items()]

@@ -15,7 +15,7 @@ from hbprior.estimators.hints import hints_for
 from hbprior.estimators.progress import Progress, recall_reached
 from hbprior.estimators.suggest import most_telling
 from hbprior.model.families.classes import family_of
-from hbprior.model.fitted import NO_HINTS, Fitted, Labelled
+from hbprior.model.fitted import NO_HINTS, Fitted, Hints, Labelled
 from hbprior.model.left_out import doubts
 from hbprior.model.matrices import Matrix, stacked
 from hbprior.model.predictive import Predictive
@@ -51,6 +51,7 @@ class Labelling:
         self._sample = self._drawn(self._order)
         self._typical = self._sample[1]
         self.skipped: set[int] = set()
+        self._given = replace(Fitted.without_labels(prior), hints=Hints(trust=1.0))
         self.refit()
 
     def _drawn(self, rows: np.ndarray) -> tuple[np.ndarray, Matrix]:
@@ -65,15 +66,26 @@ class Labelling:
         rows = stacked(self._typical[:0], *map(self._encoded.__getitem__, self.labels))
         y = class_codes(self.prior, classes, np.array([*self.labels.values()], dtype=object))
         hints = hints_for(layout, classes, *self._said) if len(classes) > 1 else NO_HINTS
-        family = family_of(max(len(classes), 2))
-        if len(y) or hints.descriptions is not None:
-            fit = fit_with_hints(self.prior, Labelled.of(rows, y), family, hints)
-        else:
-            fit = Fitted.without_labels(self.prior, family)
-        documents = take(self._X, np.array([*self.labels], dtype=int))
-        self.fit = replace(
-            fit, schema=replace(fit.schema, classes=tuple(classes)), documents=documents
+        self._given = replace(
+            self._given,
+            family=family_of(max(len(classes), 2)),
+            labelled=Labelled.of(rows, y),
+            schema=replace(self.prior.schema, classes=tuple(classes)),
+            hints=replace(hints, trust=self._given.hints.trust),
+            documents=take(self._X, np.array([*self.labels], dtype=int)),
         )
+        vars(self).pop("fit", None)
+
+    @cached_property
+    def fit(self) -> Fitted:
+        """Solved only when it is asked for, since a search of documents ranks without it."""
+        given = self._given
+        if len(given.labelled.y) or given.hints.descriptions is not None:
+            fit = fit_with_hints(self.prior, given.labelled, given.family, given.hints)
+        else:
+            fit = Fitted.without_labels(self.prior, given.family)
+        self._given = replace(fit, schema=given.schema, documents=given.documents)
+        return self._given
 
     @property
     def unanswered(self) -> np.ndarray:
@@ -87,7 +99,7 @@ class Labelling:
 
     def _likeliness(self, target: int) -> np.ndarray:
         if isinstance(self._X, pd.Series):
-            return self._finder.scores(self.fit, target)
+            return self._finder.scores(self._given, target)
         return self.fit.apply(Predictive.expected, self._X)[:, target]
 
     def next_row(self) -> int | None:
@@ -97,7 +109,7 @@ class Labelling:
             return None
         if self.find is not None:
             target = self.classes.index(self.find)
-            if self.prior.schema.shared or self.fit.counts[target]:
+            if self.prior.schema.shared or self._given.counts[target]:
                 return int(np.where(is_left, self._likeliness(target), -np.inf).argmax())
         if is_left[self._sample[0]].sum() < min(_SAMPLE / 2, is_left.sum()):
             self._sample = self._drawn(self._order[is_left[self._order]])
