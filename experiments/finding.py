@@ -1,0 +1,191 @@
+"""Finding the relevant records of systematic reviews, against ASReview's default model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from joblib import Memory, Parallel, delayed
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import LinearSVC
+
+from experiments.common import (
+    CACHE,
+    MINILM,
+    corpus,
+    minilm,
+    publish,
+    run,
+    seconds,
+    sentence_vectors,
+)
+from hbprior import generic_prior
+from hbprior.estimators.finder import Finder
+from hbprior.estimators.labelling import Labelling
+from hbprior.estimators.progress import recall_reached
+from hbprior.methods.blocks.belief import block_layout
+from hbprior.methods.blocks.pooled import fit_pooled
+from hbprior.model.belief import Ridge
+from hbprior.model.fitted import Fitted, Labelled
+from hbprior.model.prior import Prior
+from hbprior.terms.text.reader import Text
+
+REVIEWS = (
+    "Kitchenham",
+    "Nagtegaal",
+    "BetaBlockers",
+    "CalciumChannelBlockers",
+    "Triptans",
+    "Estrogens",
+)
+FURTHER = ["Antihistamines", "UrinaryIncontinence"]
+PEER, ALONE, OLD, ENCODER = "ASReview", "no old reviews", "old reviews", "and MiniLM"
+STARTS, BATCH, BUDGET, RECALL = 5, 10, 200, 0.95
+# From the rows read so far and their labels, a score for every row.
+Ranker = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def review(name: str) -> tuple[pd.Series, np.ndarray]:
+    rows = corpus("screening").query("task == @name").reset_index()
+    return rows["text"], (rows["label"] == "include").to_numpy(int)
+
+
+def asreview(texts: pd.Series) -> Ranker:
+    """ELAS u4, with the settings of ASReview 3.0.8."""
+    X = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, max_df=0.95).fit_transform(texts)
+
+    def ranker(read: np.ndarray, y: np.ndarray) -> np.ndarray:
+        weight = np.where(y, 1, y.sum() / (9.8 * (1 - y).sum()))
+        return LinearSVC(C=0.11).fit(X[read], y, weight / weight.mean()).decision_function(X)
+
+    return ranker
+
+
+def under(prior: Prior, texts: pd.Series) -> Ranker:
+    """As `suggest` ranks, with the pool read only once."""
+    finder = Finder((prior := prior.adapt(texts)).layout, texts)
+    rows, unfitted = prior.layout.encode(texts), Fitted.without_labels(prior)
+
+    def ranker(read: np.ndarray, y: np.ndarray) -> np.ndarray:
+        fit = replace(unfitted, labelled=Labelled.of(rows[read], y), documents=texts[read])
+        return finder.scores(fit, 1)
+
+    return ranker
+
+
+@Memory(CACHE, verbose=0).cache
+def from_other_reviews(name: str, encoder: str | None) -> Prior:
+    """With the pooled model that `learn_prior` makes. A search uses nothing else that it learns."""
+    old, generic = corpus("screening").query("task != @name"), generic_prior(encoder)
+    encoders = generic.layout.reader.encoders
+    documents = Text(encoders=encoders, with_phrases=True).read(old["text"])
+    layout = block_layout(
+        encoders, fit_pooled(documents, (old["label"] == "include").to_numpy(int))
+    )
+    return replace(generic, layout=layout, belief=Ridge())
+
+
+def ranker_for(model: str, name: str) -> Ranker:
+    texts, encoder = review(name)[0], MINILM if model == ENCODER else None
+    if model == PEER:
+        return asreview(texts)
+    if encoder:
+        minilm()
+    return under(generic_prior() if model == ALONE else from_other_reviews(name, encoder), texts)
+
+
+def screened(
+    ranker: Ranker, y: np.ndarray, start: int, go_on: Callable[[np.ndarray], bool]
+) -> np.ndarray:
+    """The labels in the order read, from one relevant and one irrelevant record."""
+    rng = np.random.default_rng(start)
+    read = np.array([rng.choice(np.flatnonzero(y == label)) for label in (1, 0)])
+    while len(read) < len(y) and go_on(y[read]):
+        order = np.argsort(-ranker(read, y[read]), kind="stable")
+        batch = BATCH if len(read) < BUDGET else len(read) // 8  # refits matter less by then
+        read = np.append(read, order[~np.isin(order, read)][:batch])
+    return y[read]
+
+
+def _unfound(model: str, name: str) -> dict:
+    ranker, y = ranker_for(model, name), review(name)[1]
+    runs = [screened(ranker, y, k, lambda seen: len(seen) < BUDGET)[:BUDGET] for k in range(STARTS)]
+    return {"review": name, "model": model, "unfound": 1 - np.cumsum(runs, axis=1).mean() / y.sum()}
+
+
+def finding() -> None:
+    sentence_vectors(corpus("screening")["text"])
+    models = PEER, ALONE, OLD, ENCODER
+    names = [*REVIEWS, *FURTHER]
+    lines = Parallel(-1)(delayed(_unfound)(it, name) for it in models for name in names)
+    table = pd.DataFrame(lines).pivot_table("unfound", "model", "review", sort=False)
+    ratios = table / table.loc[PEER]
+    table["further ratio"] = np.exp(np.log(ratios[FURTHER]).mean(axis=1))
+    ratios = ratios.drop(columns=FURTHER)
+    table = table.assign(ratio=np.exp(np.log(ratios).mean(axis=1)), worst=ratios.max(axis=1))
+    publish("finding", table.reset_index())
+
+
+def _stops(name: str) -> list[dict]:
+    ranker, y = ranker_for(ALONE, name), review(name)[1]
+
+    def go_on(seen: np.ndarray) -> bool:
+        return not recall_reached(seen == 1, len(y) - len(seen), RECALL).stop
+
+    lines = []
+    for seen in (screened(ranker, y, start, go_on) for start in range(3)):
+        # The test is asked after every ten labels, however seldom the model was refitted.
+        seen = next((seen[:k] for k in range(BATCH, len(seen), BATCH) if not go_on(seen[:k])), seen)
+        found = {"recall": seen.sum() / y.sum(), "saved": 1 - len(seen) / len(y)}
+        lines.append({"review": name, "records": len(y), "relevant": y.sum(), **found})
+    return lines
+
+
+def stopping() -> None:
+    names = corpus("screening")["task"].unique()
+    parts = Parallel(-1)(delayed(_stops)(name) for name in names)
+    runs = pd.DataFrame([line for part in parts for line in part])
+    table = runs.groupby(["review", "records", "relevant"]).agg({"recall": "min", "saved": "mean"})
+    publish("finding-stopping", table.reset_index())
+
+
+def speed() -> None:
+    """The wait from an answer to the next row, at 100 labels, on 50,000 documents."""
+    rows = pd.concat(corpus(name) for name in ("newsgroups", "screening", "reviews"))
+    rows = rows.drop_duplicates("text").sample(50_000, random_state=0).reset_index()
+    texts, y, states = rows["text"], (rows["label"] == "sci.med").to_numpy(int), {}
+    read = np.append(np.flatnonzero(y)[:20], np.flatnonzero(1 - y)[:80])
+    labels = dict(zip(read.tolist(), y[read].tolist(), strict=True))
+
+    def start(find: int | None, prior: Prior) -> None:
+        states[find] = Labelling(prior, texts, dict(labels), np.ones(len(y), bool), [0, 1], find)
+        states[find].next_row()
+
+    def wait(state: Labelling) -> float:
+        row = state.next_row()
+        state.accuracy()  # the status line, which follows the row
+        state.labels[row] = int(y[row])
+        return seconds(lambda: (state.refit(), state.next_row()))
+
+    first = seconds(lambda: start(1, generic_prior().adapt(texts)))
+    start(None, states[1].prior)
+    peer = seconds(partial(lambda ranker: np.argsort(ranker(read, y[read])), asreview(texts)), 9)
+    waits = {
+        goal: np.median([wait(states[it]) for _ in range(9)])
+        for goal, it in {"find": 1, "learn": None}.items()
+    }
+    table = pd.DataFrame({"goal": [*waits], "seconds": [*waits.values()]})
+    publish(
+        "speed-labelling",
+        table.assign(
+            **{
+                "to ASReview": table["seconds"] / peer,
+                "to the first encoding": table["seconds"] / first,
+            }
+        ),
+    )
+
+
+if __name__ == "__main__":
+    run(__doc__, finding, stopping, speed)
