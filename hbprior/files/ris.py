@@ -10,6 +10,8 @@ from hbprior.files.sheet import Sheet
 
 _KEYWORD = "hbprior: "
 _START = re.compile(r"^\ufeff?(?=TY  -)", re.MULTILINE)
+# A word processor makes a tag's spaces unbreakable, and its hyphen a dash.
+_TAG = re.compile(r"^([A-Z][A-Z0-9])[ \xa0]{2}[-–][ \xa0]?", re.MULTILINE)
 # The tags that hold each column, the usual one first.
 _TAGS = {
     "title": ("title", "primary_title", "short_title"),
@@ -22,12 +24,12 @@ _TAGS = {
 
 def is_ris(start: str) -> bool:
     """Some databases put a few lines of their own above the first record."""
-    return any(map(_START.match, start.splitlines()[:10]))
+    return any(map(_START.match, _TAG.sub(r"\1  - ", start).splitlines()[:10]))
 
 
 def read_ris(name: str, text: str) -> Sheet:
     """`text` is the title and the abstract. Records are parsed one by one, so none is lost."""
-    above, *parts = _START.split(re.sub(r"\r\n?", "\n", text))
+    above, *parts = _START.split(_TAG.sub(r"\1  - ", re.sub(r"\r\n?", "\n", text)))
     records = tuple(re.split(r"\nER  -", part)[0].rstrip() for part in parts)
     cells = pd.DataFrame([*map(_row, records)], dtype="str")
     cells["text"] = (cells["title"] + "\n" + cells.pop("abstract")).str.strip()

@@ -35,3 +35,9 @@ def test_records_as_reference_managers_export_them(tmp_path, encoding, newline):
     X, y, cells = read_rows(path, model=generic_prior())
     assert tuple(X) == TEXTS and y.tolist() == ["include", None, None]
     assert cells["authors"][0] == "One, A.; Two, B." and cells["year"][1] == "1999"
+
+
+@pytest.mark.parametrize("retyped", ["\xa0\xa0-\xa0", "  – "])
+def test_tags_that_went_through_a_word_processor(tmp_path, retyped):
+    (path := tmp_path / "export.ris").write_text(EXPORT.replace("  - ", retyped, 9), "utf-8")
+    assert tuple(read_rows(path, model=generic_prior()).X) == TEXTS
