@@ -8,7 +8,7 @@ from typer import Argument, Option
 import hbprior
 from hbprior.cli import options
 from hbprior.cli.known_classes import KnownClasses, known_classes
-from hbprior.cli.models import open_public
+from hbprior.cli.models import open_prior, open_public
 from hbprior.cli.old_tasks import Input
 from hbprior.cli.options import Jobs, Label, Seed, Text, Weight, flags
 from hbprior.cli.outputs import check_output, keep_labels
@@ -85,10 +85,7 @@ def fit(
             open_public(str(update)), new, task, label, text, weight, jobs, file_format
         )
     elif prior:
-        if not isinstance(opened := open_public(prior, encoder), hbprior.Prior):
-            raise InputError(
-                f"{prior} is a fitted model. Give --prior the file that `learn` wrote."
-            )
+        opened = open_prior(prior, encoder)
         model, y = _under(opened, new, task, label, text, said, weight, jobs, file_format)
     else:
         columns = {"task": task, "label": label or "label", "text": text}

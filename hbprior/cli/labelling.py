@@ -8,7 +8,7 @@ from typer import Argument, Option
 import hbprior
 from hbprior.cli import options
 from hbprior.cli.known_classes import KnownClasses, known_classes
-from hbprior.cli.models import open_public
+from hbprior.cli.models import open_prior
 from hbprior.cli.options import Label, Seed, Text, flags
 from hbprior.cli.outputs import check_output, copy_aside
 from hbprior.cli.terminal import say, silenced
@@ -54,8 +54,7 @@ def _prior(
 ) -> Any:
     if not (name or text or encoder) and (plain := _for_a_table(rows, label or "label", form)):
         return plain
-    if not isinstance(prior := open_public(name or "generic", encoder), hbprior.Prior):
-        raise InputError(f"{name} is a fitted model. Give --prior the file that `learn` wrote.")
+    prior = open_prior(name or "generic", encoder)
     if prior.family.outcome != "classes":
         raise InputError(f"The prior's label is a {prior.family.outcome}. Use `hbprior suggest`.")
     return prior

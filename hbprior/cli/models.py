@@ -25,6 +25,12 @@ def open_public(name: str, encoder: str | None = None) -> Any:
     return hbprior.generic_prior(encoder) if _is_generic(name, encoder) else hbprior.load(name)
 
 
+def open_prior(name: str, encoder: str | None) -> Any:
+    if not isinstance(prior := open_public(name, encoder), hbprior.Prior):
+        raise InputError(f"{name} is a fitted model. Give --prior the file that `learn` wrote.")
+    return prior
+
+
 def open_fit(name: str) -> Any:
     """A prior stands for a task with no labels."""
     from hbprior.model.fitted import Fitted
