@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.layout import INTERCEPT, Layout
+from hbprior.model.layout import Layout
 from hbprior.model.matrices import as_dense, gram
 from hbprior.model.rows import Features, chunks
 from hbprior.model.term import Rows
@@ -36,7 +36,7 @@ class Finder:
         words = self._tf_idf.fit_transform([*pool, *more_words, "word"])
         self._words, names = sparse.csr_array(words)[: len(pool)], {*VIEWS, OLD_TASKS}
         self._terms = [term for term in layout.terms if term.name in names]
-        each = (self._dense(self._columns(part)) for part in chunks(pool))
+        each = (_dense(self._columns(part), len(part)) for part in chunks(pool))
         self._vectors, old = map(np.concatenate, zip(*each, strict=True))
         self._old_centre, self._old_scale = old.mean(), old.std() or 1.0
         self._old = (old - self._old_centre) / self._old_scale
@@ -44,17 +44,7 @@ class Finder:
     def _columns(self, documents: pd.Series) -> dict[str, Any]:
         """Only the terms that are needed, since the pool's geometry is slow."""
         rows = Rows(self._layout.reader, self._layout.reader.read(documents))
-        rows.columns[INTERCEPT] = np.ones((len(documents), 1))
-        return rows.columns | {term.name: term.encode(rows) for term in self._terms}
-
-    @staticmethod
-    def _dense(columns: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        """The vectors, and the old tasks' log odds if there are any."""
-        nothing = np.zeros((len(columns[INTERCEPT]), 1))
-        vectors = [it**0.5 * columns[name] for name, it in _VARIANCES.items() if name in columns]
-        return np.hstack([nothing, *vectors], dtype=np.float32), columns.get(OLD_TASKS, nothing)[
-            :, 0
-        ]
+        return {term.name: term.encode(rows) for term in self._terms}
 
     def scores(self, fit: Fitted, target: int) -> np.ndarray:
         """Higher for the likelier. `fit` holds its labelled documents."""
@@ -64,8 +54,8 @@ class Finder:
         if not found:
             return sign * self._old
         words, slices = sparse.csr_array(self._tf_idf.transform(documents)), self._layout.slices
-        names = INTERCEPT, *(term.name for term in self._terms)
-        vectors, old = self._dense({it: as_dense(examples.rows[:, slices[it]]) for it in names})
+        columns = {it.name: as_dense(examples.rows[:, slices[it.name]]) for it in self._terms}
+        vectors, old = _dense(columns, len(documents))
         weight = weight * np.where(is_target, 1, found / (weight @ ~is_target or 1))
         alpha = np.linalg.solve(gram(words) + gram(vectors) + np.diag(1 / weight), is_target)
         own = self._words @ (alpha @ words) + self._vectors @ (alpha @ vectors).astype(np.float32)
@@ -74,6 +64,14 @@ class Finder:
         trust = np.clip(1 + 2 * standing / (found + 1), 0, 1) * np.sqrt(3 / (2 + found))
         spread = np.diff(np.quantile(own, [0.16, 0.84]))[0] / 2 or own.std() or 1.0
         return own / spread + _OLD_TASKS_WEIGHT * trust * sign * self._old
+
+
+def _dense(columns: dict[str, Any], height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors, and the old tasks' log odds if there are any."""
+    nothing = np.zeros((height, 1))
+    vectors = [it**0.5 * columns[name] for name, it in _VARIANCES.items() if name in columns]
+    old = columns.get(OLD_TASKS, nothing)[:, 0]
+    return np.hstack([nothing, *vectors], dtype=np.float32), old
 
 
 def _examples(fit: Fitted) -> tuple[list[str], Labelled]:
