@@ -11,8 +11,8 @@ SPELLINGS = ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b 
 
 
 def sales(days):
-    season = np.cos(2 * np.pi * days.dt.dayofyear / 365.25)
-    return (days - DAYS[0]).dt.days / 300 + 2 * season + 3 * (days.dt.weekday == 5)
+    season = np.cos(2 * np.pi * days.dt.day_of_year / 365.25)
+    return (days - DAYS[0]).dt.days / 300 + 2 * season + 3 * (days.dt.day_of_week == 5)
 
 
 def learned(column):
