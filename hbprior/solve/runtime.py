@@ -1,19 +1,30 @@
 """The boundary between NumPy and JAX: precision, and shapes that compile rarely."""
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any
 
-import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hbprior.model.family import Family
 
+is_one_off = ContextVar("is_one_off", default=False)
 _WORTH_THREADS = 200
 _processes: set[int] = set()  # a forked worker inherits its parent's id here
+
+
+@contextmanager
+def one_off() -> Iterator[None]:
+    """Solve single tasks in NumPy, for someone who waits: JAX takes seconds to start."""
+    earlier = is_one_off.set(True)
+    try:
+        yield
+    finally:
+        is_one_off.reset(earlier)
 
 
 def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
@@ -21,15 +32,22 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Call
 
     The precision is set for each call, so the caller's JAX and other threads are untouched.
     """
-    jitted = jax.jit(function, static_argnames=static)
+
+    @cache
+    def jitted() -> Callable[..., Any]:
+        import jax
+
+        return jax.jit(function, static_argnames=static)
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        import jax
+
         _refuse_a_fork()
         for family in (each for each in args if isinstance(each, Family)):
             _register(type(family))
         with jax.enable_x64(True):
-            return jax.tree.map(np.asarray, jitted(*args, **kwargs))
+            return jax.tree.map(np.asarray, jitted()(*args, **kwargs))
 
     return call
 
@@ -37,6 +55,8 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Call
 @cache
 def _register(family: type) -> None:
     """As a tree, a family's numbers can change without compiling again."""
+    import jax
+
     with suppress(ValueError):  # another thread was first
         jax.tree_util.register_dataclass(family)
 

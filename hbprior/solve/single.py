@@ -12,10 +12,9 @@ from hbprior.model.fitted import Fitted, Labelled
 from hbprior.model.matrices import Matrix, as_dense, by_score
 from hbprior.model.posterior import Posterior, Subspace
 from hbprior.model.prior import Prior
-from hbprior.solve import matrix_free
-from hbprior.solve.objective import Problem, laplace
+from hbprior.solve.objective import Laplace, Problem, laplace
 from hbprior.solve.reweighting import reweighted
-from hbprior.solve.runtime import compiled, pad, padded_size
+from hbprior.solve.runtime import compiled, is_one_off, pad, padded_size
 
 _LARGEST_HESSIAN = 1024
 _LARGEST_DENSE_DESIGN = 50_000_000
@@ -97,16 +96,11 @@ def _reduce(whitened: Matrix) -> tuple[Matrix, Subspace]:
 def _fit_directly(
     prior: Gaussian, family: Family, problem: Problem, subspace: Subspace
 ) -> Posterior:
-    design, *labels = problem
-    (height, *each_score, size), n_scores = design.shape, family.n_scores
-    rows = padded_size(height)
-    columns = min(
-        n_scores * rows, padded_size(subspace.width if subspace.basis is not None else size)
-    )
-    labels = [pad(np.asarray(part, dtype=float), rows) for part in labels]
-    found = _laplace(
-        family, Problem(pad(design, rows, *each_score, columns), *labels), np.zeros(columns)
-    )
+    size, n_scores = problem.design.shape[-1], family.n_scores
+    if is_one_off.get() and problem.design.size:
+        found = laplace(family, problem._replace(y=problem.y.astype(float)), np.zeros(size))
+    else:
+        found = _padded_laplace(family, problem, subspace)
     z = np.column_stack([found.mode, found.mode + found.skew])[:size]
     weights = prior.mean[:, None] + prior.covariance.colour(subspace.lift(z))
     mode, mean = weights.reshape(n_scores, -1, 2).T
@@ -115,10 +109,24 @@ def _fit_directly(
     return Posterior(mode, mean, subspace, explained, evidence, converged)
 
 
+def _padded_laplace(family: Family, problem: Problem, subspace: Subspace) -> Laplace:
+    design, *labels = problem
+    height, *each_score, size = design.shape
+    rows = padded_size(height)
+    columns = min(
+        family.n_scores * rows, padded_size(subspace.width if subspace.basis is not None else size)
+    )
+    labels = [pad(np.asarray(part, dtype=float), rows) for part in labels]
+    padded = Problem(pad(design, rows, *each_score, columns), *labels)
+    return _laplace(family, padded, np.zeros(columns))
+
+
 def _fit_iteratively(
     prior: Gaussian, family: Family, problem: Problem, subspace: Subspace
 ) -> tuple[Posterior, np.ndarray]:
     """The posterior if all scores had the same curvature, and the mode in z."""
+    from hbprior.solve import matrix_free  # it loads JAX
+
     # Σ/2 on each class's weights gives any two classes' contrast Σ, as in the binary model.
     n_scores, root = family.n_scores, 1.0 if family.n_scores == 1 else np.sqrt(0.5)
     minimum = matrix_free.solve(family, problem._replace(design=problem.design * root))

@@ -8,8 +8,9 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import hbprior
-from hbprior.solve import newton, objective, single
-from hbprior.solve.runtime import compiled
+from hbprior.solve import elimination, newton, objective, single
+from hbprior.solve.runtime import compiled, one_off
+from tests import simulated
 
 
 def test_every_label_count_to_100_compiles_at_most_8_times(monkeypatch):
@@ -49,9 +50,20 @@ def test_a_solve_cut_short_says_so(monkeypatch):
 def test_batched_positive_solves_match_numpy(size):
     roots = np.random.default_rng(0).normal(size=(6, size, size))
     matrices = roots @ roots.mT + np.eye(size)
-    solutions, log_dets = compiled(jax.vmap(newton.solve_positive))(matrices, roots)
+    solutions, log_dets = compiled(jax.vmap(elimination.solve_positive))(matrices, roots)
     assert solutions == pytest.approx(np.linalg.solve(matrices, roots))
     assert log_dets == pytest.approx(np.linalg.slogdet(matrices)[1])
+
+
+@pytest.mark.parametrize("outcome", ["yes/no", "classes", "number", "count"])
+def test_a_one_off_solve_in_numpy_equals_the_jitted_one(outcome, monkeypatch):
+    prior, (X, y, _) = simulated.shop_prior(outcome), simulated.shops(outcome, n_tasks=1, seed=1)
+    jitted = simulated.estimator(prior).fit(X[:9], y[:9])
+    monkeypatch.setattr(single, "_laplace", None)
+    with one_off():
+        plain = simulated.estimator(prior).fit(X[:9], y[:9])
+    assert plain.log_evidence_ == pytest.approx(jitted.log_evidence_)
+    assert plain.predict_interval(X) == pytest.approx(jitted.predict_interval(X), rel=1e-5)
 
 
 FORKED = """
