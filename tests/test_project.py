@@ -76,17 +76,27 @@ def test_private_members_stay_in_their_folder(layer):
     assert private <= {"_replace", "_asdict", "_fields"}  # public, on a NamedTuple
 
 
+def modules_loaded_by(command, folder):
+    line = [sys.executable, "-X", "importtime", "-m", "hbprior", *command.split()]
+    done = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=True)
+    return set(re.findall(r"\| +(\w+)", done.stderr))
+
+
 @pytest.mark.parametrize("name", ["table-classifier", "text-blocks-classifier"])
-@pytest.mark.parametrize("command", ["predict {} rows.csv --explain", "inspect {}"])
+@pytest.mark.parametrize("command", ["predict model rows.csv --explain", "inspect model"])
 def test_reading_a_model_loads_neither_jax_nor_scikit_learn(name, command, tmp_path):
-    (make.POOL[["text"]] if "text" in name else make.TABLE).to_csv(
-        tmp_path / "rows.csv", index=False
-    )
+    rows = make.POOL[["text"]] if "text" in name else make.TABLE
+    rows.to_csv(tmp_path / "rows.csv", index=False)
     hbprior.load(ROOT / f"tests/fixtures/version-1/{name}.hbp").save(tmp_path / "model")
-    line = [sys.executable, "-X", "importtime", "-m", "hbprior", *command.format("model").split()]
-    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True)
-    loaded = set(re.findall(r"\| +(\w+)", done.stderr))
+    loaded = modules_loaded_by(command, tmp_path)
     assert "numpy" in loaded and not loaded & {"jax", "sklearn", "nltk"}
+
+
+def test_fitting_one_table_from_the_command_line_does_not_load_jax(table_prior, person, tmp_path):
+    table_prior.save(tmp_path / "prior")
+    person[0].assign(label=person[1])[:10].to_csv(tmp_path / "rows.csv", index=False)
+    loaded = modules_loaded_by("fit rows.csv --prior prior -o model", tmp_path)
+    assert "numpy" in loaded and "jax" not in loaded
 
 
 def test_every_public_name_exists_and_is_in_the_reference():

@@ -21,6 +21,44 @@ class _Fit(NamedTuple):
     y: Any
 
 
+class _Rows(NamedTuple):
+    """The files of rows, and the flags that say how to read them."""
+
+    files: list[str]
+    task: str | None
+    label: str | None
+    text: str | None
+    weight: str | None
+    file_format: Any
+
+    def reader(self, model: Any, classes: Any = (), task: str | None = None) -> Any:
+        from hbprior.files.new_rows import RowReader
+
+        return RowReader(model, self.file_format, self.label, self.text, classes, task)
+
+    def read(self, reader: Any, needs_label: bool = True) -> tuple[Any, Any, Any]:
+        from hbprior.files.labels import weights_in
+
+        X, y, cells = reader.read(self.files)
+        if needs_label and y.isna().all():
+            raise InputError(
+                f"No row has a label in a column {y.name!r}. Fill some in (`hbprior suggest` picks "
+                "which), or name the column with --label."
+            )
+        if (weights := weights_in(cells, self.weight, y.index, self.file_format)) is None:
+            return X, y, None
+        X = X.drop(columns=weights.name, errors="ignore")
+        return X, y, weights.where(y.notna(), 1).to_numpy()
+
+    def as_old_tasks(self, learning: dict[str, Any], seed: int) -> Input:
+        flag_of = {"ignore": "ignore", "features": "features"}
+        flag_of |= {"categories": "category", "texts": "text-feature"}
+        columns = {"task": self.task, "label": self.label or "label", "text": self.text}
+        columns |= {name: learning.get(flag, []) for name, flag in flag_of.items()}
+        rest = seed, learning.get("outcome", "auto"), learning.get("offset"), self.weight
+        return Input(self.files, columns, self.file_format, [], "shared", *rest)
+
+
 def _learning(
     ignore: options.Ignore = None,
     features: options.Features = None,
@@ -69,6 +107,8 @@ def fit(
 
     With --task and no --prior, the prior is learned from the same rows.
     """
+    from hbprior.solve.runtime import one_off
+
     if (output := output or update) is None or not (prior or task or update):
         raise InputError(
             "Give --prior or --task, and the model to write with -o; or give --update."
@@ -80,23 +120,14 @@ def fit(
     if not prior and (encoder or said.descriptions or said.prevalence):
         raise InputError("--encoder, --describe and --prevalence go with --prior. Leave them out.")
     check_output(output, [*new, prior])
-    if update:
-        model, y = _updated(
-            open_public(str(update)), new, task, label, text, weight, jobs, file_format
-        )
-    elif prior:
-        opened = open_prior(prior, encoder)
-        model, y = _under(opened, new, task, label, text, said, weight, jobs, file_format)
-    else:
-        columns = {"task": task, "label": label or "label", "text": text}
-        columns |= {"ignore": learning.get("ignore", []), "features": learning.get("features", [])}
-        columns |= {
-            "categories": learning.get("category", []),
-            "texts": learning.get("text-feature", []),
-        }
-        outcome, offset = learning.get("outcome", "auto"), learning.get("offset")
-        source = Input(new, columns, file_format, [], "shared", seed, outcome, offset, weight)
-        model, y = _from_scratch(source, jobs)
+    rows = _Rows(new, task, label, text, weight, file_format)
+    with one_off():
+        if update:
+            model, y = _updated(open_public(str(update)), rows, jobs)
+        elif prior:
+            model, y = _under(open_prior(prior, encoder), rows, said, jobs)
+        else:
+            model, y = _from_scratch(rows.as_old_tasks(learning, seed), jobs)
     keep_labels(output, str(y.name))
     model.save(output)
     of_tasks = (
@@ -105,46 +136,18 @@ def fit(
     say(f"Wrote {output}: {counted(y.count(), 'label')} among {counted(len(y), 'row')}{of_tasks}.")
 
 
-def _read(
-    reader: Any, new: list[str], weight: str | None, file_format: Any, needs_label: bool = True
-) -> tuple[Any, Any, Any]:
-    from hbprior.files.labels import weights_in
-
-    X, y, cells = reader.read(new)
-    if needs_label and y.isna().all():
-        raise InputError(
-            f"No row has a label in a column {y.name!r}. Fill some in (`hbprior suggest` picks "
-            "which), or name the column with --label."
-        )
-    if (weights := weights_in(cells, weight, y.index, file_format)) is None:
-        return X, y, None
-    return X.drop(columns=weights.name, errors="ignore"), y, weights.where(y.notna(), 1).to_numpy()
-
-
-def _under(
-    prior: Any,
-    new: list[str],
-    task: str | None,
-    label: str | None,
-    text: str | None,
-    said: KnownClasses,
-    weight: str | None,
-    jobs: int | None,
-    file_format: Any,
-) -> _Fit:
-    from hbprior.files.new_rows import RowReader
-
-    reader = RowReader(prior, file_format, label, text, said.names(prior), task)
-    X, y, weights = _read(reader, new, weight, file_format, needs_label=not said.descriptions)
+def _under(prior: Any, rows: _Rows, said: KnownClasses, jobs: int | None) -> _Fit:
+    reader = rows.reader(prior, said.names(prior), rows.task)
+    X, y, weights = rows.read(reader, needs_label=not said.descriptions)
     has_classes, settings = prior.family.outcome == "classes", said.settings(prior, y)
-    if task:
+    if task := rows.task:
         if said.descriptions or said.prevalence:
             raise InputError("--describe and --prevalence are for one task. Leave --task out.")
         many = hbprior.MultiTaskClassifier if has_classes else hbprior.MultiTaskRegressor
         return _Fit(many(prior, task, n_jobs=jobs, **settings).fit(X, y, weights), y)
     single = hbprior.PriorClassifier if has_classes else hbprior.PriorRegressor
-    rows = _labelled(X, y, weights) if y.count() else (X, y)
-    return _Fit(single(prior.adapt(X), **settings).fit(*rows), y)
+    given = _labelled(X, y, weights) if y.count() else (X, y)
+    return _Fit(single(prior.adapt(X), **settings).fit(*given), y)
 
 
 def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
@@ -152,24 +155,13 @@ def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
     return X[used], y[used], None if weights is None else weights[used]
 
 
-def _updated(
-    model: Any,
-    new: list[str],
-    task: str | None,
-    label: str | None,
-    text: str | None,
-    weight: str | None,
-    jobs: int | None,
-    file_format: Any,
-) -> _Fit:
-    from hbprior.files.new_rows import RowReader
-
+def _updated(model: Any, rows: _Rows, jobs: int | None) -> _Fit:
     if isinstance(model, hbprior.Prior):
         raise InputError("--update takes a model from `fit`. For a prior, use --prior.")
-    reader, is_many = RowReader(model, file_format, label, text), hasattr(model, "tasks_")
-    if task and not (is_many and task == reader.task_column):
+    reader, is_many = rows.reader(model), hasattr(model, "tasks_")
+    if (task := rows.task) and not (is_many and task == reader.task_column):
         raise InputError(f"This model was not fitted with --task {task}. Leave that flag out.")
-    X, y, weights = _read(reader, new, weight, file_format)
+    X, y, weights = rows.read(reader)
     if is_many:
         return _Fit(model.set_params(n_jobs=jobs).partial_fit(X, y, weights), y)
     X, labels, weights = _labelled(X, y, weights)

@@ -38,13 +38,15 @@ def label(
 ) -> None:
     """Label rows with one key each. Every answer is saved at once, and the command resumes."""
     from hbprior.cli.dialogue import Dialogue
+    from hbprior.solve.runtime import one_off
 
     if rows == "-" or str(output) == "-":
         raise InputError("The answers come from standard input. Name files for ROWS and for -o.")
     check_output(output, [rows, prior])
     opened = _prior(prior, encoder, rows, label, text, file_format)
     dialogue = Dialogue(*prepared(opened, rows, output, find, label, text, said, seed, file_format))
-    dialogue.run()
+    with one_off():
+        dialogue.run()
     if dialogue.answers:
         say(f"{output} holds {counted(len(dialogue.answers), 'label')}. Give it to `hbprior fit`.")
 
