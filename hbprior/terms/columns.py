@@ -71,13 +71,14 @@ class Columns(Term):
         self.ranges.check(self._checked(X), self.numbers)
 
     def _check_categories(self, frame: pd.DataFrame) -> None:
-        for name in (name for name in self.categories if name in frame):
-            column = frame[name]
-            unseen = column[column.notna() & (codes_of(column, self.categories[name]) < 0)]
-            if len(unseen) and len(self.categories[name]) < MOST_CATEGORIES:  # else it is routine
+        for name, known in self.categories.items():
+            if name not in frame or len(known) >= MOST_CATEGORIES:  # then new ones are routine
+                continue
+            found = pd.factorize(frame[name].array)[1]
+            if unseen := [value for value in found if category(value) not in known]:
                 warn(
                     f"Column {name!r} has categories that the old tasks lack, taken to be average: "
-                    f"{listing(unseen.unique())}."
+                    f"{listing(unseen)}."
                 )
 
     @property
@@ -150,5 +151,5 @@ def codes_of(column: pd.Series, levels: tuple[str, ...]) -> np.ndarray:
 
 
 def codes_among(column: pd.Series, position: Mapping[str, int]) -> np.ndarray:
-    codes, values = pd.factorize(column)
+    codes, values = pd.factorize(column.array)
     return np.array([position.get(category(value), -1) for value in values] + [-1])[codes]
