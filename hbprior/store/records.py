@@ -108,7 +108,9 @@ KINDS = {
     ),
     "hypotheses": Kind(Hypotheses, "blocks psi slopes context_range gate"),
     "gate": Kind(Gate, "weights learned_on"),
-    "scaled-covariance": Kind(ScaledCovariance, "psi root sizes scales source intercept_variance"),
+    "scaled-covariance": Kind(
+        ScaledCovariance, "psi root sizes scales source intercept_variance isotropic_share"
+    ),
     "pair-source": Kind(
         PairSource, "counts vocabulary_size word_vectors half_trusted_pool documents_for_logs"
     ),

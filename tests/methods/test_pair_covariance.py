@@ -10,7 +10,7 @@ from hbprior import HbpriorWarning, InputError, PairCovariance, PriorClassifier
 from hbprior.data.tasks import gather_tasks
 from hbprior.evaluation.episodes import draw_folds
 from hbprior.evaluation.scoring import score_folds
-from hbprior.methods.pair_covariance import algorithm_1, equation_4, wordnet
+from hbprior.methods.pair_covariance import algorithm_1, equation_4, scale, vocabularies, wordnet
 from hbprior.methods.pair_covariance.features import projected_root, table_2
 from hbprior.solve.runtime import compiled
 from tests import simulated
@@ -205,3 +205,24 @@ def test_it_beats_tf_idf_on_newsgroups(data):
     )
     errors = result.curves.set_index("model")["error"]
     assert errors["prior"] < 0.8 * errors["alone"]
+
+
+@pytest.mark.parametrize(("informed", "least", "most"), [([0, 1], 0, 0), ([2, 3], 0.9, 1)])
+def test_sigma_gives_way_to_the_identity_when_held_out_tasks_do_not_gain(informed, least, most):
+    rng = np.random.default_rng(0)
+    root = np.diag(np.where(np.isin(range(16), informed), 1, 0.05))
+    held_out = []
+    for X in rng.random((5, 200, 16)) < 0.5:
+        y = rng.random(200) < expit((X[:, :2] - 0.5) @ rng.choice([-4, 4], 2))
+        held_out.append(scale.HeldOut(X.astype(float), y.astype(int), root))
+    assert least <= scale.search_isotropic_share(held_out, rng) <= most
+
+
+def test_every_task_teaches_psi_at_any_size_and_q_is_chosen_on_others(monkeypatch):
+    taught, solve = [], equation_4.solve
+    monkeypatch.setattr(vocabularies, "_ENTRIES_SOLVED", 4 * 20**2)
+    monkeypatch.setattr(equation_4, "solve", lambda *it: taught.append(it[0]) or solve(*it))
+    learned()
+    every, *halves = ({id(problem) for problem in each} for each in taught)
+    assert len(every) == OLD["label"].nunique() // 2
+    assert halves[0] | halves[1] == every and not halves[0] & halves[1]

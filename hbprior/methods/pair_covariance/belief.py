@@ -21,6 +21,7 @@ from hbprior.methods.pair_covariance.features import (
     linguistic,
     projected_root,
     table_2,
+    toward_isotropic,
 )
 from hbprior.methods.related import related_words
 from hbprior.model.belief import Belief
@@ -85,6 +86,7 @@ class ScaledCovariance(Belief):
     """Σ = `root` · `root`ᵀ, and q is `scales` at the label counts `sizes`.
 
     With a `source`, Σ is built anew for each pool. Without one the vocabulary is fixed.
+    `isotropic_share` is how far Σ has been moved toward a multiple of the identity.
     """
 
     psi: dict[str, float]
@@ -93,6 +95,7 @@ class ScaledCovariance(Belief):
     scales: np.ndarray
     source: PairSource | None = None
     intercept_variance: float = INTERCEPT_VARIANCE
+    isotropic_share: float = 0.0
 
     def mixture(self, layout: Layout, counts: np.ndarray) -> Mixture:
         logs = np.log(max(counts.sum(), 1)), np.log(self.sizes), np.log(self.scales)
@@ -111,10 +114,12 @@ class ScaledCovariance(Belief):
             features = features.diagonal_only()
         psi = np.array([self.psi.get(name, 0.0) for name in features.names])
         adapted = replace(layout.with_term(Words(vocabulary)), pool_size=len(X))
-        return adapted, replace(self, root=levelled_root(features, psi))
+        root = toward_isotropic(levelled_root(features, psi), self.isotropic_share)
+        return adapted, replace(self, root=root)
 
     def details(self, layout: Layout, classes: tuple[Any, ...]) -> Details:
-        facts = {"features": len(self.root), "rank": self.root.shape[1]}
+        facts: dict[str, Any] = {"features": len(self.root), "rank": self.root.shape[1]}
+        facts |= {"isotropic_share": self.isotropic_share} if self.isotropic_share else {}
         tables = {
             "psi": pd.DataFrame({"feature": list(self.psi), "psi": list(self.psi.values())}),
             "scale": pd.DataFrame({"labels": self.sizes, "q": self.scales}),

@@ -28,6 +28,9 @@ class PairFeatures(NamedTuple):
         """Fᵢⱼ, one row for each position."""
         return np.vstack([self.word[:, i] * (i == j), self.pair[:, i, j]]).T
 
+    def among(self, words: np.ndarray) -> "PairFeatures":
+        return PairFeatures(self.names, self.word[:, words], self.pair[:, words[:, None], words])
+
     def diagonal_only(self) -> "PairFeatures":
         return PairFeatures(self.names[: len(self.word)], self.word, self.pair[:0])
 
@@ -37,6 +40,14 @@ def projected_root(matrix: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrix)
     kept = values > 1e-12 * np.abs(values).max()
     return vectors[:, kept] * np.sqrt(values[kept])
+
+
+def toward_isotropic(root: np.ndarray, share: float) -> np.ndarray:
+    """A root of (1 - share) Σ + share · vI, where v is Σ's mean variance."""
+    if not share:
+        return root
+    level = max((root**2).sum() / len(root), 1e-12)
+    return np.linalg.cholesky((1 - share) * root @ root.T + share * level * np.eye(len(root)))
 
 
 def table_2(

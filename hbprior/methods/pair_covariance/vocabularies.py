@@ -1,7 +1,9 @@
 """Learning for one fixed vocabulary, as in the paper, or for whichever a later pool brings."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -14,8 +16,13 @@ from hbprior.methods.pair_covariance.algorithm_2 import Learned, algorithm_2
 from hbprior.methods.pair_covariance.belief import PairSource, ScaledCovariance, levelled_root
 from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
 from hbprior.methods.pair_covariance.equation_4 import Estimates
-from hbprior.methods.pair_covariance.features import PairFeatures
-from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
+from hbprior.methods.pair_covariance.features import PairFeatures, toward_isotropic
+from hbprior.methods.pair_covariance.scale import (
+    SIZES,
+    HeldOut,
+    search_isotropic_share,
+    search_scales,
+)
 from hbprior.methods.pair_covariance.study import Study
 from hbprior.model.layout import Layout
 from hbprior.model.prior import Prior
@@ -26,6 +33,7 @@ PAPER_SIZE = 400
 _MOST_HELD_OUT = 10
 # How many entries of Σ may be solved for, over all the old tasks that stand in for the target.
 _ENTRIES_SOLVED = 10 * 600**2
+_MOST_TEACHING = _ENTRIES_SOLVED // 100**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,31 +75,49 @@ class Learner:
                     return HeldOut(presence[:, own], y, again.root)
             return HeldOut(presence[:, target], y, learned.root)
 
-        chosen = [] if self.scale else sample_tasks(study.tasks, _MOST_HELD_OUT, rng)
+        most = _MOST_HELD_OUT * (1 if study.words else 3)  # a table's Σ is not learned again
+        chosen = [] if self.scale else sample_tasks(study.tasks, most, rng)
         held_out = map_tasks(as_target, chosen, rng, n_jobs, "Holding out old tasks to choose q")
         return _prior(
             study.tasks, self.layout, self._belief(features, learned, held_out, rng)
         ), features
 
     def for_any_vocabulary(self, size: int, rng: np.random.Generator, n_jobs: int | None) -> Prior:
-        """One ψ over the old tasks' own vocabularies, each with its own text as the pool."""
+        """One ψ over the old tasks' own vocabularies, each with its own text as the pool.
+
+        For q, each task gets the ψ that the other half of the tasks taught.
+        """
         study, tasks = self.study, self.study.tasks
         assert study.words is not None
         owns = {
             task: study.frequent_words(task, size) for task in sample_tasks(tasks, len(tasks), rng)
         }
-        chosen = [task for task, own in owns.items() if len(own)][: _n_held_out(size)]
+        chosen = [task for task, own in owns.items() if len(own)][:_MOST_TEACHING]
         sampling = self.sampling._replace(n_pairs=-(-self.sampling.n_pairs // len(chosen)))
+        n_solved = math.isqrt(_ENTRIES_SOLVED // len(chosen))
 
-        def as_target(task: int, rng: np.random.Generator) -> tuple[PairFeatures, Estimates]:
-            features = self._restrict(study.features(owns[task], as_target=task, adapted=True))
-            return features, study.estimate(owns[task], {task: owns[task]}, sampling, rng)
+        def features_of(task: int) -> PairFeatures:
+            return self._restrict(study.features(owns[task], as_target=task, adapted=True))
 
-        problems = map_tasks(as_target, chosen, rng, n_jobs, "Estimating covariances")
+        def teach(task: int, rng: np.random.Generator) -> tuple[PairFeatures, Estimates]:
+            """Of a large vocabulary, a random block of Σ stands for the whole."""
+            some = np.sort(rng.permutation(len(owns[task]))[:n_solved])
+            estimates = study.estimate(owns[task][some], {task: owns[task]}, sampling, rng)
+            return features_of(task).among(some), estimates
+
+        problems = map_tasks(teach, chosen, rng, n_jobs, "Estimating covariances")
         psi, _ = equation_4.solve(problems, self.psd_weight)
+
+        @cache
+        def without_half(half: int) -> np.ndarray:
+            others = problems[1 - half :: 2]
+            return equation_4.solve(others, self.psd_weight)[0] if others else psi
+
         held_out = [
-            HeldOut(presence[:, owns[task]], y, levelled_root(features, psi))
-            for task, (features, _) in zip(chosen, problems, strict=True)
+            HeldOut(
+                presence[:, owns[task]], y, levelled_root(features_of(task), without_half(k % 2))
+            )
+            for k, task in enumerate([] if self.scale else chosen[: _n_held_out(size)])
             for presence, y in [study.documents(task)]
         ]
         belief = self._belief(problems[0][0], Learned(psi, np.empty((0, 0))), held_out, rng)
@@ -112,14 +138,18 @@ class Learner:
         rng: np.random.Generator,
     ) -> ScaledCovariance:
         psi = dict(zip(features.names, learned.psi.tolist(), strict=True))
-        scales = (
-            np.full(len(SIZES), float(self.scale)) if self.scale else search_scales(held_out, rng)
-        )
-        return ScaledCovariance(psi, learned.root, np.array(SIZES), scales)
+        if self.scale:
+            scales = np.full(len(SIZES), float(self.scale))
+            return ScaledCovariance(psi, learned.root, np.array(SIZES), scales)
+        share = search_isotropic_share(held_out, rng)
+        mixed = [each._replace(root=toward_isotropic(each.root, share)) for each in held_out]
+        root = toward_isotropic(learned.root, share) if learned.root.size else learned.root
+        scales = search_scales(mixed, rng)
+        return ScaledCovariance(psi, root, np.array(SIZES), scales, isotropic_share=share)
 
 
 def _n_held_out(size: int) -> int:
-    return int(np.clip(_ENTRIES_SOLVED // size**2, 1, _MOST_HELD_OUT))
+    return int(np.clip(_ENTRIES_SOLVED // size**2, 2, _MOST_HELD_OUT))
 
 
 def _prior(tasks: Tasks, layout: Layout, belief: ScaledCovariance) -> Prior:
