@@ -5,12 +5,14 @@ of the target reaches ψ or q, and none of its text is in the co-occurrence coun
 """
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy import sparse
 from sklearn.datasets import load_digits
 
 from experiments.common import RESULTS, corpus, paired, peak_gb, publish, run
@@ -18,12 +20,16 @@ from hbprior import PairCovariance
 from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
 from hbprior.estimators.prior import Prior
 from hbprior.methods.pair_covariance.algorithm_1 import Sampling
+from hbprior.methods.pair_covariance.belief import ScaledCovariance
 from hbprior.methods.pair_covariance.cooccurrence import most_frequent
 from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
 from hbprior.methods.pair_covariance.study import Study
+from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.prior import Origin, Schema
 from hbprior.report.style import BLUE, GREEN, GREY, RED, panels
 from hbprior.solve.batch import fit_many
 from hbprior.solve.objective import Problem
+from hbprior.terms.table_layout import plain_layout
 from hbprior.terms.text.vocabulary import Bag, Vocabulary
 
 EXAMPLE = "comp.os.ms-windows.misc vs rec.motorcycles"
@@ -231,18 +237,11 @@ def dmoz() -> None:
     publish("raina-figure-1l", figure)
 
 
-def digits() -> None:
-    """Binarised digits, with features from pixel distances. Old tasks are all other pairs."""
+def digit_tasks() -> Iterator[tuple[Tasks, np.ndarray, np.ndarray]]:
+    """Five pairs of binarised digits, each with all pairs of the other eight as its old tasks."""
     images, labels = load_digits(return_X_y=True)
-    places = np.indices((8, 8)).reshape(2, -1).T
-    distances = np.linalg.norm(places[:, None] - places, axis=-1)
-    method = PairCovariance(
-        pair_features={
-            f"nearness {width}": np.exp(-((distances / width) ** 2)) for width in (1, 2, 4)
-        }
-    )
-    X, scores = images > 7, []
-    for target, pair in enumerate(np.random.default_rng(0).permutation(10).reshape(5, 2)):
+    X = images > 7
+    for pair in np.random.default_rng(0).permutation(10).reshape(5, 2):
         others = [
             np.flatnonzero(np.isin(labels, each))
             for each in combinations(np.setdiff1d(range(10), pair), 2)
@@ -250,15 +249,71 @@ def digits() -> None:
         rows, new = np.concatenate(others), np.isin(labels, pair)
         task = np.repeat(range(len(others)), [len(each) for each in others])
         old = gather_tasks(X[rows], labels[rows], task, labels="own")
-        priors, _ = three_priors(method, old, np.random.default_rng(target))
-        scores += [
-            errors(prior, X[new], (labels[new] == pair[1]).astype(int)).assign(prior=name)
-            for name, prior in priors.items()
-        ]
-    publish(
-        "raina-digits", with_reduction(pd.concat(scores).pivot_table("error", "labels", "prior"))
-    )
+        yield old, X[new], (labels[new] == pair[1]).astype(int)
+
+
+def by_nearness(**settings: float) -> PairCovariance:
+    places = np.indices((8, 8)).reshape(2, -1).T
+    distances = np.linalg.norm(places[:, None] - places, axis=-1)
+    features = {f"nearness {width}": np.exp(-((distances / width) ** 2)) for width in (1, 2, 4)}
+    return PairCovariance(pair_features=features, **settings)
+
+
+def digits() -> None:
+    scores, shares = [], []
+    for target, (old, X, y) in enumerate(digit_tasks()):
+        priors, _ = three_priors(by_nearness(), old, np.random.default_rng(target))
+        scores += [errors(prior, X, y).assign(prior=name) for name, prior in priors.items()]
+        shares.append(priors["SDP"].belief.isotropic_share)
+    print("Shares of the identity:", shares)
+    means = pd.concat(scores).pivot_table("error", "labels", "prior")
+    publish("raina-digits", with_reduction(means))
+
+
+def digits_by_k() -> None:
+    """The paper's Σ as it is, by the size K of Algorithm 1's vocabularies, at its best q."""
+    lines = []
+    for (old, X, y), K in product(digit_tasks(), (2, 5, 8)):
+        prior = by_nearness(subproblem_words=K, n_pairs=500, scale=1).learn(
+            old, np.random.default_rng(0)
+        )
+        values = np.linalg.svdvals(prior.belief.root) ** 2
+        for q in np.geomspace(1, 10_000, 5) / values.mean():
+            scaled = replace(prior, belief=replace(prior.belief, scales=np.full(len(SIZES), q)))
+            error = errors(scaled, X, y, (10,))["error"].item()
+            lines.append(
+                (K, round(q * values.mean(), 1), error, values.sum() ** 2 / (values**2).sum())
+            )
+    found = pd.DataFrame(lines, columns=["K", "q", "error", "effective_rank"])
+    found = found.groupby(["K", "q"], as_index=False).mean()
+    publish("raina-digits-by-k", found.loc[found.groupby("K")["error"].idxmin()])
+
+
+def idf() -> None:
+    """A diagonal Σ of IDF², from three kinds of unlabelled text. Old tasks give only its q."""
+    tasks, scores = newsgroup_tasks(), []
+    study = Study.of_text(tasks, corpus("background")["text"].tolist())
+    sources = {
+        "general English": lambda task: study.source,
+        "the other groups": lambda task: study.presence[tasks.index != task],
+        "the target": lambda task: study.documents(task)[0],
+    }
+
+    def as_target(task: int, text: sparse.csr_array) -> HeldOut:
+        presence, y = study.documents(task)
+        words = np.union1d(*(most_frequent(presence[y == it], 250) for it in (0, 1)))
+        rarity = np.log((1 + text.shape[0]) / (1 + text[:, words].sum(axis=0)))
+        return HeldOut(presence[:, words], y, np.diag(rarity))
+
+    for (name, source), half in product(sources.items(), (0, 1)):
+        every = [as_target(task, source(task)) for task in range(len(tasks))]
+        scales = search_scales(every[1 - half :: 2], np.random.default_rng(0))
+        for presence, y, root in every[half::2]:
+            belief = ScaledCovariance({}, root, np.array(SIZES), scales)
+            prior = Prior(plain_layout(len(root)), YES_NO, belief, Schema(False), Origin("idf"))
+            scores.append(errors(prior, presence, y).assign(text=name))
+    publish("raina-idf", pd.concat(scores).pivot_table("error", "labels", "text").reset_index())
 
 
 if __name__ == "__main__":
-    run(__doc__, newsgroups, dmoz, digits)
+    run(__doc__, newsgroups, idf, dmoz, digits, digits_by_k)
