@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import logsumexp
 
-from hbprior.hierarchical.nuts import Draws
+from hbprior.hierarchical.chain import Draws
 from hbprior.hierarchical.problems import Problem
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):

@@ -2,13 +2,20 @@
 
 import time
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from hbprior.data.tasks import Tasks
-from hbprior.hierarchical.correlated import correlated_model, family_at, unpooled_model
+from hbprior.hierarchical.chain import Plan
+from hbprior.hierarchical.correlated import (
+    correlated_model,
+    family_at,
+    unpooled_model,
+)
+from hbprior.hierarchical.marginal import grams_of
 from hbprior.hierarchical.problems import Hyperpriors, Problem, Size, Values
 from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.method import EmpiricalBayes
@@ -18,7 +25,7 @@ from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.families.number import UNITS_IN_A_DEVIATION, Number
 from hbprior.model.layout import OFFSET
 from hbprior.model.matrices import as_dense
-from hbprior.model.prior import Origin, Prior
+from hbprior.model.prior import Prior
 from hbprior.terms.kinds import TABLE
 
 MOST_CORRELATED = 60
@@ -29,7 +36,6 @@ class CorrelatedProblem(Problem):
 
     name = "correlated"
     reads = (TABLE,)
-    usual_draws = 1000
     model = staticmethod(correlated_model)
     unpooled = staticmethod(unpooled_model)
 
@@ -56,6 +62,9 @@ class CorrelatedProblem(Problem):
         is_number = isinstance(design.family, Number)
         unit = UNITS_IN_A_DEVIATION * design.start.unit if is_number else 1.0
         self._design = replace(design, start=design.start._replace(unit=unit))
+        self.usual_draws = 1000 if is_number else 2500
+        # The indicators of one category are all but collinear.
+        self.plan = Plan(dense=("mu" if is_number else "pooled",) if tasks.schema.shared else ())
         self._origin = design.start.centre * ~design.is_slope
 
     @property
@@ -75,7 +84,24 @@ class CorrelatedProblem(Problem):
             y, offset = tasks.y, tasks.offsets + self._design.start.centre
         found = {"X": X, "task": tasks.index, "y": y, "n_tasks": len(tasks), "family": family}
         found |= {"offset": offset, "weight": tasks.weight, "shared": tasks.schema.shared}
+        found["places"] = self._places
+        grams = grams_of(np.c_[X, y - offset], tasks.weight, tasks.members)
+        if isinstance(family, Number):
+            found["grams"] = grams
+        else:
+            grams = grams[:, :-1, :-1]
+            found["influence"] = grams @ np.linalg.inv(grams.sum(axis=0) + np.eye(X.shape[1]))
         return found | self.hyperpriors._asdict()
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Each weight's row in the root. Those that move the scores most between tasks lead.
+
+        A leading weight has a standard normal to itself, so its labels tie down few others.
+        """
+        squares = (as_dense(self._design.rows) ** 2).mean(axis=0)
+        moved = np.diag(self._point_gaussian()[1]) * np.tile(squares, self.tasks.family.n_scores)
+        return np.argsort(np.argsort(-moved))
 
     def _own(self, weights: np.ndarray) -> np.ndarray:
         """Without the offset's fixed weight."""
@@ -93,14 +119,15 @@ class CorrelatedProblem(Problem):
         return super().names | {"feature": features, "other_feature": features}
 
     def stated(self, sampled: Values) -> dict[str, np.ndarray]:
-        found = {name: each for name, each in sampled.items() if name != "root"}
+        found = {name: each for name, each in sampled.items() if name not in ("root", "signed")}
+        if "root" in sampled:
+            root = np.sign(sampled["signed"])[..., None] * sampled["root"][..., self._places, :]
+            found |= {"sigma": np.abs(sampled["signed"]), "correlation": root @ root.mT}
         found |= {name: self._unit * found[name] for name in {"sigma", "noise"} & {*found}}
         found |= {
             name: self._origin + self._unit * found[name] for name in {"mu", "weights"} & {*found}
         }
-        return found | (
-            {"correlation": sampled["root"] @ sampled["root"].mT} if "root" in sampled else {}
-        )
+        return found
 
     def likelihood(self, stated: Values) -> tuple[Any, np.ndarray, np.ndarray]:
         own = {name: stated[name][..., None] for name in self.point.family.facts}
@@ -122,18 +149,18 @@ class CorrelatedProblem(Problem):
         return lines
 
     def _spread(self, values: Values) -> np.ndarray:
-        return (values["sigma"] ** 2).sum(axis=1)
+        return (values["signed"] ** 2).sum(axis=1)
 
     def _gaussian(self, values: Values) -> Gaussian:
         roots, mu = (
-            values["sigma"][..., None] * values["root"],
-            values.get("mu", 0 * values["sigma"]),
+            values["signed"][..., None] * values["root"][:, self._places],
+            values.get("mu", 0 * values["signed"]),
         )
         covariance = (roots @ roots.mT).mean(axis=0) + np.cov(mu.T, ddof=0)
         return Gaussian(mu.mean(axis=0), Dense.of(covariance))
 
-    def _prior(self, mixture: Mixture, origin: Origin, values: Values) -> Prior:
+    def _prior(self, mixture: Mixture, values: Values) -> Prior:
         stated = self.stated({name: values[name].mean() for name in self.point.family.facts})
         return self._design.prior(
-            mixture, family_at(self.point.family, stated), origin, averaged=True
+            mixture, family_at(self.point.family, stated), self._provenance, averaged=True
         )

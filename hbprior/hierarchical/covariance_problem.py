@@ -8,6 +8,7 @@ import numpy as np
 
 from hbprior.data.tasks import Tasks
 from hbprior.hierarchical import models
+from hbprior.hierarchical.chain import Plan
 from hbprior.hierarchical.problems import MOST_WORDS, Hyperpriors, Problem, Size, Values
 from hbprior.messages import InputError
 from hbprior.methods.method import require, require_yes_no
@@ -28,7 +29,8 @@ _unit_root = compiled(models.unit_root)
 class CovarianceProblem(Problem):
     name = "covariance"
     reads = (TEXT, TABLE)
-    usual_draws = 1500
+    usual_draws = 1000
+    plan = Plan(turns=False)  # each gradient takes an eigendecomposition
     model = staticmethod(models.covariance_model)
 
     def __init__(
@@ -100,7 +102,7 @@ class CovarianceProblem(Problem):
 
     def _gaussian(self, values: Values) -> Gaussian:
         thinned = slice(None, None, -(-len(values["q"]) // _DRAWS_IN_A_COMPONENT))
-        roots = np.array([_unit_root(phi, self._basis) for phi in values["phi"][thinned]])
+        roots = np.array([_unit_root(phi, self._basis) for phi in values["phi"][thinned]], float)
         slopes = (values["q"][thinned, None, None] * roots @ roots.mT).mean(axis=0)
         covariance = self.point.layout.with_intercept(slopes, INTERCEPT_VARIANCE)
         return Gaussian(np.zeros(len(covariance)), Dense.of(covariance))

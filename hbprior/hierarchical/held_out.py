@@ -9,8 +9,8 @@ import pandas as pd
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.episodes import choose_sizes, draw_folds
 from hbprior.evaluation.scoring import best_settings, score_priors
+from hbprior.hierarchical.chain import Draws, Sampler
 from hbprior.hierarchical.container import convergence
-from hbprior.hierarchical.nuts import Draws, Sampler, run_nuts
 from hbprior.hierarchical.problems import Hyperpriors, Problem, Size
 from hbprior.methods.method import map_tasks
 from hbprior.model.belief import Belief, Rule
@@ -20,8 +20,8 @@ from hbprior.model.prior import Prior
 from hbprior.model.rows import take
 
 POINT, BAYES = "point estimate", "full Bayes"
-# Each side's prior, with the new task's weights treated as the other side treats them.
-POINT_AVERAGED, BAYES_AT_THE_MODE = "point estimate, averaged", "full Bayes, at the mode"
+# The two sides differ in the model and in the inference. These change one of the two at a time.
+POINT_AVERAGED, BAYES_AT_A_POINT = "point estimate, averaged", "full Bayes's model, at a point"
 _EPISODES = 300
 
 
@@ -83,9 +83,9 @@ def held_out(design: Design) -> HeldOut:
             pools = [tasks.members[trial.task][trial.pool] for trial in trials]
             size = replace(size, pool=list(take(tasks.X, np.concatenate(pools))))
         problem: Problem = design.model(tasks.subset(old), size, design.hyperpriors, rng)
-        draws = run_nuts(problem.model, problem.arguments, sampler, rng)
-        bayes = problem.predictive(draws.together)
-        priors = {BAYES: bayes, POINT: problem.point, BAYES_AT_THE_MODE: _ruled(bayes, False)}
+        draws = problem.sample(sampler, rng)
+        priors = {BAYES: problem.predictive(draws.together), POINT: problem.point}
+        priors[BAYES_AT_A_POINT] = _ruled(problem.at_the_mean(draws.together), False)
         if not problem.point.rule(np.ones(2)).averaged:
             priors[POINT_AVERAGED] = _ruled(problem.point, True)
         scores = score_priors(tasks, old, trials, priors, sizes).tasks

@@ -1,7 +1,8 @@
 """The models, as plain NumPyro functions. `model_arguments` builds their arguments from data.
 
 Rows of all tasks are stacked: X is (rows, features) with the intercept's column of ones last, and
-`task` numbers each row's task from 0.
+`task` numbers each row's task from 0. X may also be (blocks, rows, features), with a `task` for
+each block.
 """
 
 from typing import Any
@@ -34,7 +35,7 @@ def ensemble_model(
     sigma_scale: float = 1.0,
 ) -> None:
     """θₜ ~ N(μ, diag σ²), non-centred. Unless labels are `shared`, μ = 0."""
-    scales = hyperprior_scales(X.shape[1])
+    scales = hyperprior_scales(X.shape[-1])
     mu = numpyro.sample("mu", dist.Normal(0, mu_scale * scales).to_event(1)) if shared else 0
     sigma = numpyro.sample("sigma", dist.HalfNormal(sigma_scale * scales).to_event(1))
     observe(mu + sigma * _standard_normals(X, task, n_tasks), X, task, y)
@@ -61,21 +62,24 @@ def covariance_model(
 
 
 def unit_root(phi: Array, basis: Array) -> Array:
-    root = soft_root(jnp.eye(basis.shape[1]) + jnp.tensordot(phi, basis, 1))
+    """In single precision, which is ample here and a quarter faster."""
+    change = jnp.tensordot(phi.astype(np.float32), basis.astype(np.float32), 1)
+    root = soft_root(jnp.eye(len(change), dtype=np.float32) + change)
     return root / jnp.sqrt((root**2).sum() / len(root))
 
 
 def separate_model(X: Any, task: Any, y: Any = None, *, n_tasks: int | None = None) -> None:
     """No pooling: θₜ under a fixed prior. With every row in one task, it is complete pooling."""
-    observe(hyperprior_scales(X.shape[1]) * _standard_normals(X, task, n_tasks), X, task, y)
+    observe(hyperprior_scales(X.shape[-1]) * _standard_normals(X, task, n_tasks), X, task, y)
 
 
 def observe(weights: Array, X: Any, task: Any, y: Any) -> None:
-    logits = (X * jnp.asarray(numpyro.deterministic("weights", weights))[task]).sum(axis=1)
-    with numpyro.plate("row", len(task)):
+    own = jnp.asarray(numpyro.deterministic("weights", weights))[task]
+    logits = jnp.einsum("b...f,bf->b...", X, own).ravel()
+    with numpyro.plate("row", len(logits)):
         numpyro.sample("y", YES_NO.distribution(logits), obs=y)
 
 
 def _standard_normals(X: Any, task: Any, n_tasks: int | None) -> Array:
     with numpyro.plate("task", n_tasks or int(np.max(task)) + 1):
-        return jnp.asarray(numpyro.sample("z", dist.Normal(0, 1).expand([X.shape[1]]).to_event(1)))
+        return jnp.asarray(numpyro.sample("z", dist.Normal(0, 1).expand([X.shape[-1]]).to_event(1)))

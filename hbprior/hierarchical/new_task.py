@@ -9,8 +9,9 @@ from jax.scipy.special import logsumexp
 from numpyro import distributions as dist
 
 from hbprior.estimators.classifier import PriorClassifier
+from hbprior.hierarchical.chain import Sampler
 from hbprior.hierarchical.container import container, convergence, dataset
-from hbprior.hierarchical.nuts import Sampler, run_nuts
+from hbprior.hierarchical.nuts import run_nuts
 from hbprior.hierarchical.verdict import troubles
 from hbprior.messages import InputError, warn
 from hbprior.model.distributions import Gaussian

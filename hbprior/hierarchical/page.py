@@ -10,7 +10,7 @@ from hbprior.evaluation.baselines import ALONE
 from hbprior.evaluation.curves import learning_curves
 from hbprior.evaluation.metrics import expected_of, metrics_in
 from hbprior.hierarchical.container import leave_one_out
-from hbprior.hierarchical.held_out import BAYES, BAYES_AT_THE_MODE, POINT, POINT_AVERAGED, health
+from hbprior.hierarchical.held_out import BAYES, BAYES_AT_A_POINT, POINT, POINT_AVERAGED, health
 from hbprior.hierarchical.hyperpriors import prior_labels
 from hbprior.hierarchical.verdict import energy_share, verdict
 from hbprior.messages import counted
@@ -190,8 +190,8 @@ def _prediction(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
         shown = curves[curves["model"].isin([BAYES, POINT, ALONE])]
         plots["Held-out tasks"] = figures.learning_curves(shown, loss)
         means = curves.pivot(index="n_labels", columns="model", values=loss)
-        tables["The prior, apart from how the new task uses it"] = (
-            means.filter([POINT, POINT_AVERAGED, BAYES_AT_THE_MODE, BAYES])
+        tables["Each model, at a point and integrated"] = (
+            means.filter([POINT, POINT_AVERAGED, BAYES_AT_A_POINT, BAYES])
             .rename_axis(index="labels", columns=None)
             .reset_index()
         )

@@ -12,6 +12,9 @@ from numpyro.infer import Predictive
 
 from hbprior.data.tasks import Tasks
 from hbprior.hierarchical import models
+from hbprior.hierarchical.blocks import in_blocks
+from hbprior.hierarchical.chain import Draws, Plan, Sampler
+from hbprior.hierarchical.nuts import run_nuts
 from hbprior.messages import InputError
 from hbprior.methods.method import origin_of, require
 from hbprior.model.belief import Fixed
@@ -67,9 +70,10 @@ class Problem(ABC):
 
     name: ClassVar[str]
     reads: ClassVar[tuple[Kind, ...]]
-    usual_draws: ClassVar[int]
+    usual_draws: int
     model: Callable[..., None]
     unpooled: Callable[..., None] = staticmethod(models.separate_model)
+    plan = Plan()
     tasks: Tasks
     hyperpriors: Hyperpriors
     point: Prior
@@ -85,6 +89,12 @@ class Problem(ABC):
     def names(self) -> dict[str, Sequence]:
         tasks = [str(name) if isinstance(name, bool) else name for name in self.tasks.names]
         return {"task": tasks, "feature": list(self.point.layout.names)}
+
+    def sample(
+        self, sampler: Sampler, rng: np.random.Generator, n_jobs: int | None = None
+    ) -> Draws:
+        sampler = replace(sampler, plan=self.plan)
+        return run_nuts(self.model, in_blocks(self.arguments), sampler, rng, n_jobs)
 
     def stated(self, sampled: Values) -> dict[str, np.ndarray]:
         """The sampler's draws, in the coordinates of the papers."""
@@ -149,10 +159,20 @@ class Problem(ABC):
         mixture = Mixture(
             components, np.array([len(each) for each in groups]) / sum(map(len, groups))
         )
-        return self._prior(mixture, origin_of(f"hierarchical {self.name}", self.tasks), values)
+        return self._prior(mixture, values)
 
-    def _prior(self, mixture: Mixture, origin: Origin, values: Values) -> Prior:
-        return replace(self.point, belief=Fixed(mixture, averaged=True), origin=origin)
+    def at_the_mean(self, values: Values) -> Prior:
+        """One Gaussian, with μ and Σ at their posterior means."""
+        if "mu" in values:
+            values = {**values, "mu": 0 * values["mu"] + values["mu"].mean(axis=0)}
+        return self._prior(Mixture.of(self._gaussian(values)), values)
+
+    @property
+    def _provenance(self) -> Origin:
+        return origin_of(f"hierarchical {self.name}", self.tasks)
+
+    def _prior(self, mixture: Mixture, values: Values) -> Prior:
+        return replace(self.point, belief=Fixed(mixture, averaged=True), origin=self._provenance)
 
     def _check_size(self, width: int) -> None:
         n_weights, n_cells = len(self.tasks) * width, len(self.tasks.y) * width

@@ -16,10 +16,12 @@ from hbprior.evaluation.curves import paired_tests
 from hbprior.evaluation.metrics import metrics_in
 from hbprior.files.output import write_csv
 from hbprior.hierarchical import container
+from hbprior.hierarchical.blocks import in_blocks
+from hbprior.hierarchical.chain import Draws
 from hbprior.hierarchical.contrasts import contrasts
 from hbprior.hierarchical.held_out import BAYES, POINT, Design, HeldOut, held_out
 from hbprior.hierarchical.hyperpriors import sensitivity
-from hbprior.hierarchical.nuts import Draws, run_nuts
+from hbprior.hierarchical.nuts import run_nuts
 from hbprior.hierarchical.problems import Problem
 from hbprior.hierarchical.verdict import troubles, verdict
 from hbprior.messages import InputError, warn
@@ -56,7 +58,7 @@ class Posterior(Summarised):
             ("no pooling", separate, problem.names["task"]),
             ("complete pooling", pooled, ["all"]),
         ):
-            draws = run_nuts(problem.unpooled, own, sampler, rng, self._design.n_jobs)
+            draws = run_nuts(problem.unpooled, in_blocks(own), sampler, rng, self._design.n_jobs)
             found[name] = draws._replace(values=problem.stated(draws.values)), own["task"], tasks
         return found
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.hierarchical.chain import Sampler
 from hbprior.hierarchical.correlated_problem import CorrelatedProblem
 from hbprior.hierarchical.covariance_problem import CovarianceProblem
 from hbprior.hierarchical.ensemble_problem import EnsembleProblem
 from hbprior.hierarchical.held_out import Design
-from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.problems import Hyperpriors, Size
 from hbprior.hierarchical.result import Posterior
 from hbprior.messages import InputError, counted, listing, logger, warn
@@ -59,7 +59,7 @@ def sample(
         mu_scale, sigma_scale: Factors on the scales of the priors of μ, and of σ or √q.
         concentration: Of the correlations' LKJ prior. At 1 every matrix is as likely.
         chains, warmup, draws, target_accept: NUTS's settings; warmup and draws are for each chain.
-            By default the three models take 2,500, 1,500 and 1,000 draws.
+            By default there are 2,500 draws, or 1,000 for the covariance model and for a number.
         words: For text, the size of the vocabulary.
         rows_per_task, most_tasks: Keep only a random sample. For text, 60 rows is the default.
         pool: For text, a new task's unlabelled documents, which then supply half of the words.
@@ -90,7 +90,6 @@ def sample(
     )
     rng = np.random.default_rng(random_state)
     problem = _chosen(tasks, model)(tasks, size, hyperpriors, rng)
-    arguments = problem.arguments
     n_rows = len(problem.tasks.y)
     per_draw = chains * (n_rows + len(problem.tasks) * len(problem.names["feature"]))
     if draws is None:
@@ -112,7 +111,7 @@ def sample(
         ),
     )
     started = time.perf_counter()
-    found = run_nuts(problem.model, arguments, sampler, rng, n_jobs)
+    found = problem.sample(sampler, rng, n_jobs)
     design = Design(
         tasks, type(problem), size, hyperpriors, sampler, folds, int(rng.integers(2**31)), n_jobs
     )

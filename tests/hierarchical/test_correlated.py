@@ -21,7 +21,7 @@ def numbers():
 
 
 def test_numbers_agree_with_importance_sampling_of_the_exact_marginal(numbers):
-    """With normal noise the tasks' weights integrate out, which the sampler does not use."""
+    """With normal noise a task's labels are jointly normal, which the sampler does not use."""
     X, y, _ = simulated.shops("number", n_tasks=10)
     x, unit, rng = stats.zscore(X["price"].to_numpy()), y.std(ddof=0), np.random.default_rng(0)
     draws = numbers.idata.posterior.isel(chain=0)
