@@ -10,7 +10,7 @@ from hbprior.cli import options
 from hbprior.cli.known_classes import KnownClasses, known_classes
 from hbprior.cli.models import open_prior
 from hbprior.cli.options import Label, Seed, Text, flags
-from hbprior.cli.outputs import check_output, copy_aside
+from hbprior.cli.outputs import check_output
 from hbprior.cli.terminal import say, silenced
 from hbprior.messages import InputError, counted, listing
 from hbprior.spelling import name_key
@@ -38,13 +38,18 @@ def label(
 ) -> None:
     """Label rows with one key each. Every answer is saved at once, and the command resumes."""
     from hbprior.cli.dialogue import Dialogue
+    from hbprior.cli.resuming import resume
     from hbprior.solve.runtime import one_off
 
     if rows == "-" or str(output) == "-":
         raise InputError("The answers come from standard input. Name files for ROWS and for -o.")
     check_output(output, [rows, prior])
     opened = _prior(prior, encoder, rows, label, text, file_format)
-    dialogue = Dialogue(*prepared(opened, rows, output, find, label, text, said, seed, file_format))
+    looked_for = said._replace(descriptions={find: ""} if find else {}, prevalence={})
+    names = [*said.names(opened), *looked_for.names(opened)]
+    opened, found = resume(opened, rows, output, label, text, names, file_format)
+    state = _state(opened, found, said, looked_for, seed)
+    dialogue = Dialogue(state, found.file, found.shown, found.given)
     with one_off():
         dialogue.run()
     if dialogue.answers:
@@ -83,60 +88,20 @@ def _for_a_table(rows: str, label: str, form: Any) -> Any:
     return hbprior.Prior(layout, YES_NO, Ridge(1, 10), Schema(shared=False), Origin("ridge"))
 
 
-def prepared(
-    prior: Any,
-    rows: str,
-    output: Path,
-    find: str | None,
-    label: str | None,
-    text: str | None,
-    said: KnownClasses,
-    seed: int,
-    form: Any,
-) -> tuple[Any, Any, list[str], dict[int, Any]]:
-    """What a `Dialogue` takes. Rows are those of the output so far, then those of the input."""
-    import numpy as np
+def _state(prior: Any, found: Any, said: KnownClasses, looked_for: KnownClasses, seed: int) -> Any:
     import pandas as pd
 
     from hbprior.estimators.labelling import Labelling
-    from hbprior.files.answers import AnswerFile
-    from hbprior.files.new_rows import RowReader
 
-    looked_for = said._replace(descriptions={find: ""} if find else {}, prevalence={})
-    names = [*said.names(prior), *looked_for.names(prior)]
-    reader = RowReader(prior, form, label, text, names)
-    X, y, _ = reader.rows_of([source := reader.open(rows)])
-    prior, earlier, answers = prior.adapt(X), None, {}
-    if output.exists() and output.stat().st_size:
-        own = RowReader(
-            prior, hbprior.FileFormat(), str(y.name), text, [*names, *y.dropna().unique()]
-        )
-        with silenced():
-            before = own.rows_of([earlier := own.open(output)])
-        answers = dict(before.y.reset_index(drop=True).dropna().items())
-        X = pd.concat([before.X, X], ignore_index=True)
-    file, start = AnswerFile(output, source, earlier, str(y.name)), len(X) - len(y)
-    if earlier is not None and file.content(answers) != output.read_bytes():
-        copy_aside(output)
-    # A document's repeats are one case. A table's need not be.
-    is_text = X.ndim == 1
-    shown = [name for name in source.cells if name in file.cells]
-    shown = [it for it in shown if name_key(it) == name_key(X.name)] if is_text else shown
-    is_new = ~file.already_there(shown, counts_repeats=not is_text)
-    is_open = np.append([row not in answers for row in range(start)], is_new & y.isna()).astype(
-        bool
-    )
-    given = {start + row: y.iloc[row] for row in np.flatnonzero(is_new & y.notna()).tolist()}
-    if is_text:
-        is_open &= ((X != "") & ~X.duplicated() & ~X.isin(X[list(given)])).to_numpy()
-    labels = {row: prior.schema.class_of.get(it, it) for row, it in (given | answers).items()}
+    every = found.given | found.answers
+    labels = {row: prior.schema.class_of.get(it, it) for row, it in every.items()}
     seen = pd.Series([*labels.values()], dtype=object)
     settings = said.settings(prior, seen)
     [target] = looked_for.settings(prior, seen).get("descriptions", [None])
     classes = _classes(prior, settings, seen, target)
     hints = settings.get("descriptions"), settings.get("prevalence")
-    state = Labelling(prior, prior.layout.accept(X), labels, is_open, classes, target, hints, seed)
-    return state, file, shown, given
+    X = prior.layout.accept(found.X)
+    return Labelling(prior, X, labels, found.is_open, classes, target, hints, seed)
 
 
 def _classes(prior: Any, settings: dict[str, Any], labels: Any, target: Any) -> list[Any]:
