@@ -22,17 +22,24 @@ _MARKER = ".hbprior-demo"
 class Kind(StrEnum):
     table = "table"
     text = "text"
+    many = "many"
+    label = "label"
+    bayes = "bayes"
+
+
+_KINDS = (
+    "table, text: fit a new task from old ones. many: keep one model of many tasks. "
+    "label: label text from nothing. bayes: check a fit by full Bayes."
+)
 
 
 def demo(
-    kind: Annotated[Kind, Argument(help="Simulated invitations, or docstrings.")] = Kind.table,
+    kind: Annotated[Kind, Argument(help=_KINDS)] = Kind.table,
     output: Annotated[Path, Option("--output", "-o", help="The folder to work in.")] = Path(
         "hbprior-demo"
     ),
 ) -> None:
-    """Run the main job on example data."""
-    import pandas as pd
-
+    """Run one of the jobs on example data."""
     folder = output / kind.value
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
         raise InputError(
@@ -40,23 +47,88 @@ def demo(
         )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
-    old, new, n_labels = _docstrings() if kind is Kind.text else _meetings()
+    with chdir(folder):
+        advice = _DEMOS[kind]()
+    say(f"The files are in {folder}. {advice}")
+
+
+def _table() -> str:
+    rows = _meetings("One of them is new.")
+    is_new = rows["task"] == "researcher-01"
+    return _new_task(rows[~is_new], rows[is_new].drop(columns="task"), 6)
+
+
+def _text() -> str:
+    from hbprior.data.docstrings import docstrings
+
+    old = docstrings(
+        "email", "asyncio", "numpy.ma", "pandas.io", "nltk.parse", "scipy.signal", "rich",
+        "sklearn.metrics", "jinja2", "scipy.linalg", "logging", "nltk.corpus",
+    )  # fmt: skip
+    return _new_task(old, _two_packages(), 4)
+
+
+def _new_task(old: "pd.DataFrame", new: "pd.DataFrame", n_labels: int) -> str:
     pool, test = new.iloc[::2], new.iloc[1::2]
     labelled = pool.groupby("label").cumcount() < n_labels / 2
-    with chdir(folder):
-        write_table([old], Path("old.csv"))
-        write_table([pool.assign(label=pool["label"].where(labelled))], Path("new.csv"))
-        write_table([test], Path("rows.csv"))
-        _run("learn old.csv -o prior.hbp")
-        _run("fit new.csv --prior prior.hbp -o model.hbp")
-        _run("predict model.hbp rows.csv --explain -o predictions.csv")
-        predictions = pd.read_csv("predictions.csv")
-        right = (predictions["prediction"] == predictions["label"]).mean()
-        print(
-            f"From {n_labels} labels, {right:.0%} of {len(test)} unseen rows are right.", flush=True
-        )
-        _run("evaluate old.csv --report report.html --size 2 --size 8 --size 32 --folds 2")
-    say(f"The files are in {folder}. Open report.html there in a browser.")
+    _write(old=old, new=pool.assign(label=pool["label"].where(labelled)), rows=test)
+    _run("learn old.csv -o prior.hbp")
+    _run("fit new.csv --prior prior.hbp -o model.hbp")
+    _predict(n_labels)
+    _run("evaluate old.csv --report report.html --size 2 --size 8 --size 32 --folds 2")
+    return "Open report.html there in a browser."
+
+
+def _many() -> str:
+    rows = _meetings("One model serves them all.").sample(frac=1, random_state=0)
+    _write(first=rows[:600], later=rows[600:900], rows=rows[900:])
+    _run("fit first.csv --task task -o model.hbp")
+    _run("fit later.csv --update model.hbp")
+    _predict(900)
+    _run("inspect model.hbp --report report.html")
+    return "Open report.html there in a browser."
+
+
+def _label() -> str:
+    import pandas as pd
+
+    new = _two_packages()
+    pool = new.iloc[::2]
+    _write(pool=pool[["text"]].reset_index(names="id"), rows=new.iloc[1::2])
+    _run("suggest generic pool.csv -n 8 -o ask.csv")
+    say("The demo fills them in, from the package that each docstring came from.")
+    ask = pd.read_csv("ask.csv")
+    Path("ask.csv").unlink()
+    _write(labels=ask.assign(label=ask["id"].map(pool["label"])))
+    _run("fit labels.csv pool.csv --prior generic -o model.hbp")
+    _predict(len(ask))
+    return "To go on by hand there, one key a row: hbprior label pool.csv -o labels.csv"
+
+
+def _bayes() -> str:
+    _write(old=_meetings("Three columns keep the sampling short."))
+    columns = "--features calendar_conflict,own_project,hours"
+    _run(f"sample old.csv {columns} --model correlated --draws 1000 --folds 0 -o posterior")
+    return "Open posterior/report.html there in a browser."
+
+
+_DEMOS = dict(zip(Kind, (_table, _text, _many, _label, _bayes), strict=True))
+
+
+def _write(**tables: "pd.DataFrame") -> None:
+    for name, rows in tables.items():
+        write_table([rows], Path(f"{name}.csv"))
+
+
+def _predict(n_labels: int) -> None:
+    import pandas as pd
+
+    _run("predict model.hbp rows.csv --explain -o predictions.csv")
+    found = pd.read_csv("predictions.csv")
+    right = (found["prediction"] == found["label"]).mean()
+    print(
+        f"From {n_labels} labels, {right:.0%} of {len(found):,} unseen rows are right.", flush=True
+    )
 
 
 def _run(line: str) -> None:
@@ -68,21 +140,13 @@ def _run(line: str) -> None:
         raise SystemExit(status)
 
 
-def _meetings() -> tuple["pd.DataFrame", "pd.DataFrame", int]:
-    say("Simulated data: 21 people accept or decline meeting invitations. One of them is new.")
-    rows = hbprior.simulate_meetings()
-    is_new = rows["task"] == "researcher-01"
-    return rows[~is_new], rows[is_new].drop(columns="task"), 6
+def _meetings(remark: str) -> "pd.DataFrame":
+    say(f"Simulated data: 21 people accept or decline meeting invitations. {remark}")
+    return hbprior.simulate_meetings()
 
 
-def _docstrings() -> tuple["pd.DataFrame", "pd.DataFrame", int]:
+def _two_packages() -> "pd.DataFrame":
     from hbprior.data.docstrings import docstrings
 
-    say(
-        "Real text: installed packages' docstrings. The new task tells scipy.stats from matplotlib."
-    )
-    old = docstrings(
-        "email", "asyncio", "numpy.ma", "pandas.io", "nltk.parse", "scipy.signal", "rich",
-        "sklearn.metrics", "jinja2", "scipy.linalg", "logging", "nltk.corpus",
-    )  # fmt: skip
-    return old, docstrings("scipy.stats", "matplotlib.axes"), 4
+    say("Real text: installed packages' docstrings. The task tells scipy.stats from matplotlib.")
+    return docstrings("scipy.stats", "matplotlib.axes")

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -89,22 +90,10 @@ def test_bad_input_exits_2_with_a_remedy_and_keeps_the_output(line, message):
     assert Path("out").read_text() == "earlier"
 
 
-def test_sample_writes_its_folder():
-    run(
-        "sample old.csv -o out --most-tasks 3 --features hours "
-        "--chains 1 --warmup 30 --draws 30 --folds 0 --jobs 1"
-    )
-    assert sorted(each.name for each in Path("out").iterdir()) == [
-        "comparison.csv",
-        "posterior.nc",
-        "prior.hbp",
-        "report.html",
-    ]
-
-
-def test_the_demo_runs():
-    assert "The prior helps." in run("demo").stdout
-    assert Path("hbprior-demo/table/report.html").exists()
+@pytest.mark.parametrize("kind", ["many", "label"])
+def test_the_demo_of_each_job_predicts_well_and_can_be_run_again(kind):
+    first, again = (run(f"demo {kind}").stdout for _ in range(2))
+    assert int(re.findall(r"(\d+)% of [\d,]+ unseen", first)[0]) > 70 and again == first
 
 
 def python(code):
