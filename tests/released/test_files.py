@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hbprior
-from tests.fixtures import make, real_size
+from tests.fixtures import make, real_size, real_size_2
 
 FOLDER = Path(__file__).parents[1] / "fixtures"
 
@@ -41,6 +41,7 @@ def test_files_of_real_sizes(path, tmp_path, request):
     # An encoder runs in single precision, and its last digits depend on the processor.
     tolerance = 1e-4 if "encoder" in path.stem else 1e-6
     expected = json.loads(path.with_suffix(".json").read_text())
+    maker = real_size_2 if path.stem in real_size_2.MODELS else real_size
     for model in as_it_is_and_saved_again(path, tmp_path):
-        for name, found in real_size.probe(path.stem, model).items():
+        for name, found in maker.probe(path.stem, model).items():
             assert found == pytest.approx(np.array(expected[name]), abs=tolerance), name
