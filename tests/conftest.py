@@ -8,6 +8,14 @@ from hbprior.methods.pair_covariance import wordnet
 from tests import simulated
 
 
+def pytest_configure(config):
+    """The workers have a core each, and share what JAX compiles with each other and commands."""
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".jax_cache"))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
 def pytest_addoption(parser):
     parser.addoption("--require-data", action="store_true", help="fail rather than skip")
 
