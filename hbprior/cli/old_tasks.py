@@ -220,7 +220,7 @@ def sample(
     folds: Annotated[int, Option(help="Folds of held-out tasks, each sampled anew; or 0.")] = 3,
     jobs: Annotated[int, Option(help="How many processes run chains; -1 is one a core.")] = -1,
 ) -> None:
-    """Check the point estimates against full Bayes, by NUTS."""
+    """Check the point estimates against full Bayes, by sampling."""
     from hbprior import hierarchical
     from hbprior.files.reading import read_documents
 

@@ -1,4 +1,4 @@
-"""The full hierarchical models that both papers approximate, sampled by NUTS."""
+"""The full hierarchical models that the point estimates approximate, and their samplers."""
 
 from importlib.util import find_spec
 

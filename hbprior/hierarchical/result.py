@@ -32,7 +32,7 @@ from hbprior.store.replacing import replacing
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior(Summarised):
-    """The result of `sample`. `seconds` is how long NUTS took, with compilation."""
+    """The result of `sample`. `seconds` is how long sampling took, with compilation."""
 
     _design: Design
     _problem: Problem

@@ -51,14 +51,14 @@ def sample(
     random_state: int | None = 0,
     n_jobs: int | None = -1,
 ) -> Posterior:
-    """Sample a hierarchical model of the old tasks by NUTS.
+    """Sample a hierarchical model of the old tasks by Hamiltonian Monte Carlo.
 
     Args:
         model: "ensemble" for (μ, σ), "covariance" for (ψ, q), or "correlated" for the default
             method's μ, σ and correlations. "auto" picks the first that can take the tasks.
         mu_scale, sigma_scale: Factors on the scales of the priors of μ, and of σ or √q.
         concentration: Of the correlations' LKJ prior. At 1 every matrix is as likely.
-        chains, warmup, draws, target_accept: NUTS's settings; warmup and draws are for each chain.
+        chains, warmup, draws, target_accept: The sampler's; warmup and draws are for each chain.
             By default there are 2,500 draws, or 1,000 for the covariance model and for a number.
         words: For text, the size of the vocabulary.
         rows_per_task, most_tasks: Keep only a random sample. For text, 60 rows is the default.
