@@ -9,7 +9,7 @@ import hbprior
 from hbprior.cli import options
 from hbprior.cli.known_classes import KnownClasses, known_classes
 from hbprior.cli.models import open_prior, open_public
-from hbprior.cli.old_tasks import Input
+from hbprior.cli.old_input import Input
 from hbprior.cli.options import Jobs, Label, Seed, Text, Weight, flags
 from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.cli.terminal import say

@@ -7,84 +7,11 @@ from typing import Annotated, Any, NamedTuple
 from typer import Option
 
 import hbprior
-from hbprior.cli import options
-from hbprior.cli.options import Jobs, Json, Label, Old, Seed, Text, Weight, column_names, flags
+from hbprior.cli.old_input import Input, old_input
+from hbprior.cli.options import Jobs, Json, flags
 from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.cli.terminal import say, show
 from hbprior.messages import InputError
-from hbprior.spelling import matching
-
-Names = list[str] | None
-
-
-class Input(NamedTuple):
-    """The old tasks' files, and the flags that say how to read them."""
-
-    sources: list[str]
-    columns: dict[str, Any]
-    file_format: Any
-    positive: list[str]
-    labels: str
-    seed: int
-    outcome: str
-    offset: str | None
-    weight: str | None
-
-    def read(self, order: str | None = None) -> dict[str, Any]:
-        """The arguments that `learn_prior`, `evaluate` and `sample` have in common."""
-        from hbprior.files.reading import Roles, tasks_by_line
-
-        numbers = [name for name in (self.offset, self.weight) if name]
-        is_graded = self.outcome == "auto" and (self.positive or self.labels == "own")
-        outcome = "classes" if is_graded else self.outcome
-        roles = Roles(**self.columns, numbers=numbers, outcome=outcome, graded=False)
-        (X, y, task), when = tasks_by_line(self.sources, roles, self.file_format, order)
-        if numbers and X.ndim == 1:
-            raise InputError("--offset and --weight are for tables. Leave them out.")
-        values = list(y.dropna().unique())
-        positive = [
-            value
-            for typed in matching(self.positive, values)
-            for value in ([typed] if typed in values else matching(column_names([typed]), values))
-        ]
-        relation = {"labels": self.labels, "positive": positive or None, "offset": self.offset}
-        relation["outcome"] = "number" if y.dtype == float and outcome == "auto" else self.outcome
-        relation["sample_weight"] = X.pop(self.weight) if self.weight else None
-        relation["text_features"] = self.columns["texts"]
-        relation |= {"order": when} if order else {}
-        return {"X": X, "y": y, "task": task, "random_state": self.seed, **relation}
-
-
-@flags(file_format=options.file_format)
-def old_input(
-    *,
-    old: Old,
-    task: Annotated[
-        str | None,
-        Option(metavar="COL", help="The column of task ids. [default: task, or one task a file]"),
-    ] = None,
-    label: Label = "label",
-    text: Text = None,
-    ignore: options.Ignore = None,
-    features: options.Features = None,
-    category: options.Category = None,
-    text_feature: options.TextFeature = None,
-    positive: Annotated[
-        Names, Option(metavar="VALUE", help="A label value that counts as yes. Repeatable.")
-    ] = None,
-    labels: Annotated[
-        str, Option(help="'shared' if the labels mean the same in every task, 'own' if not.")
-    ] = "auto",
-    outcome: options.Outcome = "auto",
-    offset: options.Offset = None,
-    weight: Weight = None,
-    seed: Seed = 0,
-    file_format: Any,
-) -> Input:
-    lists = {"ignore": ignore, "features": features, "categories": category, "texts": text_feature}
-    columns: dict[str, Any] = {"task": task, "label": label, "text": text}
-    columns |= {name: column_names(given) for name, given in lists.items()}
-    return Input(old, columns, file_format, positive or [], labels, seed, outcome, offset, weight)
 
 
 class Choice(NamedTuple):
