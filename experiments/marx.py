@@ -11,7 +11,8 @@ from joblib import Parallel, delayed
 
 from experiments.common import TABLES, is_foliated, publish, run, table
 from hbprior import Ensemble, simulate_meetings
-from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.data.gathering import gather_tasks
+from hbprior.data.tasks import Tasks
 from hbprior.evaluation.curves import learning_curves, paired_tests
 from hbprior.evaluation.episodes import capacities, choose_sizes, draw_trial
 from hbprior.evaluation.scoring import measure, prior_logits

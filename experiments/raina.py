@@ -17,7 +17,8 @@ from sklearn.datasets import load_digits
 
 from experiments.common import RESULTS, corpus, paired, peak_gb, publish, run
 from hbprior import PairCovariance
-from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
+from hbprior.data.gathering import gather_tasks
+from hbprior.data.tasks import Tasks, draw_labels
 from hbprior.estimators.prior import Prior
 from hbprior.methods.pair_covariance.algorithm_1 import Sampling
 from hbprior.methods.pair_covariance.belief import ScaledCovariance

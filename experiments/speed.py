@@ -27,7 +27,7 @@ from experiments.common import (
     table,
     topics,
 )
-from hbprior.data.tasks import gather_tasks
+from hbprior.data.gathering import gather_tasks
 from hbprior.methods.pair_covariance import equation_4
 from hbprior.methods.pair_covariance.algorithm_1 import Sampling
 from hbprior.methods.pair_covariance.study import Study
@@ -78,6 +78,25 @@ def core() -> None:
         ("the same with compilation, s", first_batch, None, None),
     ]
     report("core", lines)
+
+
+def one_row() -> None:
+    """What an application waits for, on simulated people, whose table has a category."""
+    rows = hbprior.simulate_meetings()
+    X, y, task = rows.drop(columns=["task", "label"]), rows["label"], rows["task"]
+    prior = hbprior.learn_prior(X[100:], y[100:], task=task[100:])
+    few, labels, row = X[:10], y[:10], X[10:11]
+    array, model = pd.get_dummies(few).to_numpy(float), hbprior.PriorClassifier(prior)
+    peer, codes = logistic_regression(1), pd.factorize(labels)[0]
+    both, theirs = (
+        seconds(lambda: model.fit(few, labels).predict_proba(row), 500),
+        seconds(lambda: peer.fit(array, codes).predict_proba(array[:1]), 500),
+    )
+    lines = [
+        ("fit 10 rows of a DataFrame and predict one, s", both, "scikit-learn on arrays", theirs),
+        ("predict one, s", seconds(lambda: model.predict_proba(row), 500), None, None),
+    ]
+    report("one-row", lines)
 
 
 def pair_covariance() -> None:
@@ -155,12 +174,15 @@ def empirical_bayes() -> None:
     first, warm = (
         seconds(lambda: hbprior.learn_prior(X, y, task=task), repeats) for repeats in (1, 3)
     )
+    linear = hbprior.EmpiricalBayes(trees=False)
+    no_trees = seconds(lambda: hbprior.learn_prior(X, y, task=task, method=linear), 3)
     rows = learn_layout(X).encode(X)
     peer = seconds(lambda: next(mixed_models(rows, y.to_numpy(), task.to_numpy())))
     (small, peak, trees), (large, large_peak, _) = (apart(_many_tasks, n) for n in (1000, 10_000))
     lines = [
         ("learn on speeddating, s", warm, "GPBoost", peer),
         ("the same with compilation, s", first, "GPBoost", peer),
+        ("the same without trees, s", no_trees, "GPBoost", peer),
         ("1,000 simulated tasks × 100 rows × 30 features, s", small, "LightGBM, 400 rounds", trees),
         ("its peak memory, GB", peak, None, None),
         ("10,000 such tasks, s", large, "1,000 tasks", small),
@@ -258,4 +280,6 @@ def commands() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, core, pair_covariance, large_vocabulary, empirical_bayes, blocks, commands)
+    run(
+        __doc__, core, one_row, pair_covariance, large_vocabulary, empirical_bayes, blocks, commands
+    )

@@ -10,7 +10,7 @@ from scipy import stats
 from experiments.common import publish, run, table
 from experiments.text_protocol import folds
 from hbprior import Blocks, EmpiricalBayes, Prior, suggest
-from hbprior.data.tasks import gather_tasks
+from hbprior.data.gathering import gather_tasks
 from hbprior.evaluation.metrics import metrics
 from hbprior.model.fitted import Labelled
 from hbprior.model.rows import Features, take

@@ -23,7 +23,8 @@ from experiments.common import (
     table,
 )
 from hbprior import EmpiricalBayes, Ensemble, evaluate, learn_prior, simulate_meetings
-from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.data.gathering import gather_tasks
+from hbprior.data.tasks import Tasks
 from hbprior.evaluation.curves import calibration, calibration_error, learning_curves, paired_tests
 from hbprior.evaluation.episodes import Trial, draw_folds
 from hbprior.evaluation.scoring import Scores, best_settings, score_priors

@@ -12,7 +12,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.semi_supervised import LabelSpreading
 
 from experiments.common import logistic_regression, paired, sentence_vectors, topics
-from hbprior.data.tasks import Tasks, draw_labels, gather_tasks
+from hbprior.data.gathering import gather_tasks
+from hbprior.data.tasks import Tasks, draw_labels
 from hbprior.evaluation.metrics import metrics
 from hbprior.model.fitted import Labelled
 from hbprior.model.matrices import Matrix

@@ -2,27 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from hbprior.data.classes import check_many, check_own, is_shared, merge_grades, pair_classes
-from hbprior.data.labels import as_column, as_weights, distinct
-from hbprior.data.order import ranks_in_time
-from hbprior.data.outcomes import AUTO, NUMERIC, as_numbers, check_outcome, has_fractions, is_total
-from hbprior.data.slips import check_classes, check_repeats, places, row_names
-from hbprior.messages import InputError, counted, listing, logger, warn
-from hbprior.model.families.classes import family_of
-from hbprior.model.families.number import Number
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family
 from hbprior.model.prior import Schema
 from hbprior.model.rows import Features, take
-from hbprior.terms.inputs import as_features
 from hbprior.terms.kinds import Kind, kind_of
 from hbprior.terms.offset import offsets_in
-from hbprior.terms.table import positional_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,180 +71,6 @@ class Tasks:
             names=names,
             when=None if self.when is None else self.when[rows],
         )
-
-
-def gather_tasks(
-    X: Any,
-    y: Any,
-    task: Any = None,
-    *,
-    labels: str = "auto",
-    positive: Any = None,
-    outcome: str = AUTO,
-    offset: Any = None,
-    sample_weight: Any = None,
-    text_features: Any = (),
-    order: Any = None,
-    random_state: int | None = 0,
-) -> Tasks:
-    """Group labelled rows into tasks. Where a task has many classes of its own, pair them."""
-    if labels not in ("auto", "shared", "own"):
-        raise InputError(f"labels is {labels!r}. Use 'auto', 'shared' or 'own'.")
-    check_outcome(outcome)
-    X, offset = _with_named_offset(as_features(X), offset)
-    texts = _text_columns(X, text_features)
-    column, rows = as_column(y, "y", X.shape[0]), row_names(y, X.shape[0])
-    weight = as_weights(sample_weight, X.shape[0])
-    outcome = Number.outcome if outcome == AUTO and has_fractions(column) else outcome
-    if outcome in NUMERIC:
-        if positive is not None or labels == "own" or kind_of(X).has_pool:
-            raise InputError(
-                f"The labels are a {outcome}, but text, positive and labels='own' are for classes. "
-                "Leave those out, or turn the labels into classes, as with .astype(str)."
-            )
-        found = _numbers(X, as_numbers(column, outcome, rows), task, weight, rows, outcome)
-    else:
-        settings = labels, positive, outcome, np.random.default_rng(random_state)
-        found = _classes(X, column, task, weight, rows, *settings)
-    if len(found.groups) < 2:
-        raise InputError(
-            f"There is {counted(len(found.groups), 'old task')}, and a prior is learned from how "
-            "tasks differ. Give at least two: name the column that tells them apart (task=, "
-            "--task), or give a corpus with at least four classes."
-        )
-    if offset is not None and (found.family.n_scores > 1 or not found.schema.shared):
-        raise InputError(
-            "An offset is for a number, a count or two classes that the tasks share. Leave it "
-            "out, and the column is used as a feature."
-        )
-    schema = replace(
-        found.schema,
-        task_column=_name_of(task, "task"),
-        label_column=_name_of(y, "label"),
-        text_column=kind_of(X).column(X),
-    )
-    _say_how_labels_relate(schema, found.family, len(found.groups))
-    ungrouped = Tasks(X, found.y, weight, [], [], schema, found.family, offset, labels == "auto")
-    ungrouped = replace(ungrouped, texts=texts)
-    if order is not None:
-        ungrouped = replace(ungrouped, when=ranks_in_time(order, X, pd.notna(column)))
-    tasks = ungrouped.regrouped(list(found.groups.values()), list(found.groups))
-    _ = tasks.offsets  # so that a bad one is refused before any work
-    return tasks
-
-
-class _Grouped(NamedTuple):
-    y: np.ndarray
-    groups: dict[Any, np.ndarray]
-    schema: Schema
-    family: Family
-
-
-def _numbers(
-    X: Features, y: np.ndarray, task: Any, weight: np.ndarray, rows: pd.Index, outcome: str
-) -> _Grouped:
-    if len(y) and is_total(y):
-        warn(f"The label at {places(rows[-1:])} is the sum of all the others, so it is left out.")
-        y = np.append(y[:-1], np.nan)
-    groups = _groups(X, ~np.isnan(y), weight, *_task_ids(task, ~np.isnan(y)))
-    return _Grouped(y, groups, Schema(shared=True), NUMERIC[outcome])
-
-
-def _classes(
-    X: Features,
-    column: np.ndarray,
-    task: Any,
-    weight: np.ndarray,
-    rows: pd.Index,
-    labels: str,
-    positive: Any,
-    outcome: str,
-    rng: np.random.Generator,
-) -> _Grouped:
-    codes, values = distinct(column, "The label")
-    owner, names = _task_ids(task, codes >= 0)
-    check_classes(codes, values, rows)
-    check_repeats(X, codes, values, rows, owner)
-    if len(values) < 2:
-        raise InputError(
-            f"The old tasks have {counted(len(values), 'label value')} ({listing(values)}). "
-            "Give rows of both classes."
-        )
-    grades: tuple[tuple[Any, ...], ...] = ()
-    if positive is not None:
-        codes, values, grades = merge_grades(codes, values, positive)
-    groups = _groups(X, codes >= 0, weight, owner, names)
-    if not is_shared(labels, values, codes, list(groups.values())):
-        if labels == outcome == AUTO:
-            check_own(values, codes)
-        return _Grouped(
-            *pair_classes(codes, values, groups, rng), Schema(False, (), grades), YES_NO
-        )
-    if len(values) > 2:
-        check_many(values, outcome, kind_of(X).has_pool)
-    return _Grouped(codes, groups, Schema(True, tuple(values), grades), family_of(len(values)))
-
-
-def _groups(
-    X: Features, has_label: np.ndarray, weight: np.ndarray, owner: np.ndarray, names: list[Any]
-) -> dict[Any, np.ndarray]:
-    if unlabelled := int((~has_label).sum()):
-        logger.info("Left out %s without a label.", counted(unlabelled, "row"))
-    order = kind_of(X).order(X)
-    if not len(order := order[(has_label & (weight > 0))[order]]):
-        raise InputError("No row has a label and a weight above zero. Give some that do.")
-    by_task = pd.Series(order).groupby(owner[order]).indices
-    return {names[position]: order[rows] for position, rows in by_task.items()}
-
-
-def _with_named_offset(X: Features, offset: Any) -> tuple[Features, str | None]:
-    """An array's offset is named by its position."""
-    if offset is not None and not isinstance(offset, str | int | np.integer):
-        raise InputError("offset must name a column of X. Add it to X, and give its name.")
-    if isinstance(X, np.ndarray) and offset is not None:
-        X = pd.DataFrame(X, columns=positional_names(X.shape[1]))
-        offset = offset if isinstance(offset, str) else f"x{offset}"
-    X = X.rename(columns=str) if isinstance(X, pd.DataFrame) else X
-    return X, None if offset is None else str(offset)
-
-
-def _text_columns(X: Features, names: Any) -> tuple[str, ...]:
-    names = [names] if isinstance(names, str) else [] if names is None else [*map(str, names)]
-    if absent := [name for name in names if name not in getattr(X, "columns", ())]:
-        raise InputError(
-            f"text_features names {listing(absent)}, but X has no such column. Give a DataFrame "
-            "that does, or for documents alone leave text_features out."
-        )
-    return tuple(dict.fromkeys(names))
-
-
-def _task_ids(task: Any, labelled: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    if task is None:
-        return np.zeros(len(labelled), dtype=int), [None]
-    owner, names = distinct(as_column(task, "task", len(labelled)), "The task", fractions=True)
-    if (orphans := np.flatnonzero(labelled & (owner < 0))).size:
-        raise InputError(
-            f"The task is missing for {counted(len(orphans), 'labelled row')}, first at data row "
-            f"{orphans[0] + 1}. Fill it in on every row, or remove those rows."
-        )
-    return owner, names
-
-
-def _name_of(column: Any, default: str) -> str:
-    name = getattr(column, "name", None)
-    return default if name is None else str(name)
-
-
-def _say_how_labels_relate(schema: Schema, family: Family, n_tasks: int) -> None:
-    if family.outcome in NUMERIC:
-        relation = f"have a {family.outcome} as their label, so effects and their spread transfer"
-    elif schema.shared:
-        relation = (
-            f"share the labels {listing(schema.classes)}, so effects and their spread transfer"
-        )
-    else:
-        relation = "each have their own labels, so only the size and pattern of effects transfer"
-    logger.info("The %s %s.", counted(n_tasks, "old task"), relation)
 
 
 def draw_labels(

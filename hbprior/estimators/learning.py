@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hbprior.data.tasks import gather_tasks
+from hbprior.data.gathering import gather_tasks
 from hbprior.estimators.prior import Prior
 from hbprior.methods.catalogue import choose_method
 from hbprior.methods.empirical_bayes.method import EmpiricalBayes

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.data.gathering import gather_tasks
+from hbprior.data.tasks import Tasks
 from hbprior.estimators.prior import Prior
 from hbprior.evaluation.curves import calibration, learning_curves, paired_tests
 from hbprior.evaluation.episodes import choose_sizes, draw_folds

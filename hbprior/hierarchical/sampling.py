@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hbprior.data.tasks import Tasks, gather_tasks
+from hbprior.data.gathering import gather_tasks
+from hbprior.data.tasks import Tasks
 from hbprior.hierarchical.chain import Sampler
 from hbprior.hierarchical.correlated_problem import CorrelatedProblem
 from hbprior.hierarchical.covariance_problem import CovarianceProblem

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hbprior import HbpriorWarning, InputError
-from hbprior.data.tasks import gather_tasks
+from hbprior.data.gathering import gather_tasks
 from hbprior.terms.text.vocabulary import Bag, Vocabulary, words_in
 from tests.simulated import learn, logistic_tasks
 

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import hbprior
 from hbprior import InputError
-from hbprior.data.tasks import gather_tasks
+from hbprior.data.gathering import gather_tasks
 from hbprior.evaluation.episodes import draw_folds
 from hbprior.evaluation.metrics import metrics
 from tests import simulated

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 import hbprior
 from experiments.oracles import joint_objective_by_cvxpy
 from hbprior import HbpriorWarning, InputError, PairCovariance, PriorClassifier
-from hbprior.data.tasks import gather_tasks
+from hbprior.data.gathering import gather_tasks
 from hbprior.evaluation.episodes import draw_folds
 from hbprior.evaluation.scoring import score_folds
 from hbprior.methods.pair_covariance import algorithm_1, equation_4, scale, vocabularies, wordnet
