@@ -29,6 +29,7 @@ from hbprior.methods.blocks.pooled import fit_pooled
 from hbprior.model.belief import Ridge
 from hbprior.model.fitted import Fitted, Labelled
 from hbprior.model.prior import Prior
+from hbprior.solve.runtime import one_off
 from hbprior.terms.text.reader import Text
 
 REVIEWS = (
@@ -171,10 +172,11 @@ def speed() -> None:
     first = seconds(lambda: start(1, generic_prior().adapt(texts)))
     start(None, states[1].prior)
     peer = seconds(partial(lambda ranker: np.argsort(ranker(read, y[read])), asreview(texts)), 9)
-    waits = {
-        goal: np.median([wait(states[it]) for _ in range(9)])
-        for goal, it in {"find": 1, "learn": None}.items()
-    }
+    with one_off():  # as the command does
+        waits = {
+            goal: np.median([wait(states[it]) for _ in range(9)])
+            for goal, it in {"find": 1, "learn": None}.items()
+        }
     table = pd.DataFrame({"goal": [*waits], "seconds": [*waits.values()]})
     publish(
         "speed-labelling",

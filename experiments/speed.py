@@ -1,11 +1,13 @@
 """Time and memory, each beside a peer in the same run. Run it on an otherwise idle machine."""
 
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from importlib.resources import files
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -45,8 +47,11 @@ def report(name: str, lines: list[Line]) -> None:
 
 
 def apart(work: Callable, *arguments: object) -> object:
-    """In a new process, so that compilation and peak memory are its own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    """In a new process, so that compilation and peak memory are its own.
+
+    A spawned one would inherit this process's peak.
+    """
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
         return pool.submit(work, *arguments).result()
 
 
@@ -85,7 +90,8 @@ def one_row() -> None:
     rows = hbprior.simulate_meetings()
     X, y, task = rows.drop(columns=["task", "label"]), rows["label"], rows["task"]
     prior = hbprior.learn_prior(X[100:], y[100:], task=task[100:])
-    few, labels, row = X[:10], y[:10], X[10:11]
+    labels = y[:100].groupby(y).head(5)
+    few, row = X.loc[labels.index], X[99:100]
     array, model = pd.get_dummies(few).to_numpy(float), hbprior.PriorClassifier(prior)
     peer, codes = logistic_regression(1), pd.factorize(labels)[0]
     both, theirs = (
@@ -218,8 +224,13 @@ def blocks() -> None:
         apart(_large_pool, 100_000),
         documents(100_000),
     )
+    # It ships with its tokenizer, but looks for it only in its cache.
+    cache = WordLlama.get_cache_dir(is_tokenizer_config=True)
+    shutil.copytree(str(files("wordllama") / "tokenizers"), cache, dirs_exist_ok=True)
     static = WordLlama.load(disable_download=True)
-    peer = seconds(lambda: (TfidfVectorizer().fit_transform(texts), static.embed(texts)))
+    # It pads all that it is given to one length, so it gets a little at a time.
+    batches = [texts[first : first + 64] for first in range(0, len(texts), 64)]
+    peer = seconds(lambda: (TfidfVectorizer().fit_transform(texts), [*map(static.embed, batches)]))
     whole = large["adapt"] + large["predict"]
     lines = [
         ("adapt to 100,000 documents and predict them, s", whole, "TF-IDF and WordLlama", peer),
