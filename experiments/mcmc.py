@@ -1,35 +1,51 @@
 """Full Bayes against the point estimates, NUTS's efficiency, and simulation-based calibration."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 import numpyro
 import pandas as pd
+from jax.random import key
 from joblib import Parallel, delayed
 from numpyro import distributions as dist
-from numpyro import handlers
+from numpyro.infer import Predictive
 from scipy import stats
+from scipy.special import expit
 
 from experiments.common import CACHE, paired, publish, run, table, topics
 from hbprior import hierarchical
 from hbprior.hierarchical import models
+from hbprior.hierarchical.blocks import in_blocks
+from hbprior.hierarchical.chain import Plan, Sampler
 from hbprior.hierarchical.container import convergence
-from hbprior.hierarchical.nuts import Sampler, run_nuts
+from hbprior.hierarchical.correlated import correlated_model
+from hbprior.hierarchical.held_out import BAYES, BAYES_AT_A_POINT, POINT, POINT_AVERAGED
+from hbprior.hierarchical.marginal import grams_of
+from hbprior.hierarchical.nuts import run_nuts
+from hbprior.model.families.number import Number
 from hbprior.report.style import BLUE, GREY, panels
 
 SIMULATIONS, RANKS, THINNING = 1000, 10, 5
 
 
-def against_points(name: str, data: tuple, **settings: int) -> None:
+def against_points(name: str, data: tuple, **settings: object) -> None:
     X, y, task = data
     posterior = hierarchical.sample(X, y, task=task, **settings)
     publish(f"mcmc-{name}-sampler", pd.DataFrame([posterior.summary().facts]))
     publish(f"mcmc-{name}", posterior.compare())
+    means = posterior._held_out.scores.pivot_table("log_loss", "n_labels", "model")
+    four = means.filter([POINT, POINT_AVERAGED, BAYES_AT_A_POINT, BAYES])
+    publish(f"mcmc-{name}-two-by-two", four.reset_index())
     posterior.save(CACHE / f"mcmc-{name}")
 
 
 def computers() -> None:
     against_points("computers", table("computers"))
+
+
+def computers_correlated() -> None:
+    against_points("computers-correlated", table("computers"), model="correlated")
 
 
 def heart() -> None:
@@ -77,39 +93,67 @@ def efficiency() -> None:
     publish("mcmc-efficiency", pd.DataFrame(lines, columns=columns))
 
 
-def ranks_of_truth(model: object, arguments: dict, names: list[str]) -> dict[str, np.ndarray]:
+def simulated_labels(truth: dict, arguments: dict, rng: np.random.Generator) -> dict:
+    X, task = arguments["X"], arguments["task"]
+    scores = (X * truth["weights"][task]).sum(axis=1)
+    if "noise" not in truth:
+        return {"y": (rng.random(len(task)) < expit(scores)).astype(int)}
+    y, members = rng.normal(scores, truth["noise"]), [task == each for each in np.unique(task)]
+    return {"y": y, "weight": 1 + 0 * y, "grams": grams_of(np.c_[X, y], 1 + 0 * y, members)}
+
+
+def first_of_each(values: dict) -> dict[str, np.ndarray]:
+    """One number of each hyperparameter, from values whose first axis is the draws."""
+    found = {name: values[name] for name in ("mu", "sigma", "phi", "q", "noise") if name in values}
+    if "signed" in values:
+        signed = values["signed"]
+        found["sigma"] = np.abs(signed)
+        found["correlation"] = np.sign(signed[:, 0] * signed[:, 1]) * values["root"][:, 1, 0]
+    return {name: each.reshape(len(each), -1)[:, 0] for name, each in found.items()}
+
+
+def ranks_of_truth(model: Callable, arguments: dict, plan: Plan) -> pd.DataFrame:
     """Simulate from the model's own prior, sample, and rank each true value among the draws."""
-    sampler, ranks = Sampler(1, 200, THINNING * (10 * RANKS - 1), 0.9), []
+    sampler, ranks = Sampler(1, 200, THINNING * (10 * RANKS - 1), 0.9, plan), []
+    sites = ["weights", "mu", "sigma", "phi", "q", "noise", "signed", "root"]
+    truths = Predictive(model, num_samples=SIMULATIONS, return_sites=sites)(key(0), **arguments)
+    truths = {name: np.asarray(each, float) for name, each in truths.items()}
     for seed in range(SIMULATIONS):
-        truth = handlers.trace(handlers.seed(model, seed)).get_trace(**arguments)
-        labelled = arguments | {"y": np.array(truth["y"]["value"])}
-        draws = run_nuts(model, labelled, sampler, np.random.default_rng(seed)).values
-        below = (draws[name][0, ::THINNING] < np.array(truth[name]["value"]) for name in names)
-        ranks.append([each.sum(axis=0).ravel()[0] for each in below])
-    return dict(zip(names, np.array(ranks).T // 10, strict=True))
+        rng, truth = np.random.default_rng(seed), {name: it[seed] for name, it in truths.items()}
+        labelled = in_blocks(arguments | simulated_labels(truth, arguments, rng))
+        draws = first_of_each(run_nuts(model, labelled, sampler, rng).together)
+        true = first_of_each({name: each[None] for name, each in truth.items()})
+        ranks.append({name: (it[::THINNING] < true[name]).sum() for name, it in draws.items()})
+    return pd.DataFrame(ranks) // 10
 
 
 def calibration() -> None:
     rng, task = np.random.default_rng(0), np.repeat(np.arange(6), 20)
     X = np.column_stack([rng.random((len(task), 4)) < 0.5, np.ones(len(task))])
     basis = np.array([np.diag([1.0, 1, -1, -1]), np.eye(4)[::-1]])
-    arguments = {"X": X, "task": task, "n_tasks": 6}
-    cases = [
-        (models.ensemble_model, arguments, ["mu", "sigma"]),
-        (models.covariance_model, arguments | {"basis": basis}, ["phi", "q"]),
-    ]
-    ensemble, covariance = Parallel(2)(delayed(ranks_of_truth)(*case) for case in cases)
-    (figure, axes), lines = panels(1, 4, 12, 2.8), []
+    rows = {"X": X, "task": task, "n_tasks": 6}
+    narrow, equal_shares = rows | {"X": X[:, 2:]}, np.tile(np.eye(3) / 6, (6, 1, 1))
+    cases = {
+        "correlated": (correlated_model, narrow | {"influence": equal_shares}, Plan(("pooled",))),
+        "correlated, a number": (correlated_model, narrow | {"family": Number(1.0)}, Plan(("mu",))),
+        "ensemble": (models.ensemble_model, rows, Plan()),
+        "covariance": (models.covariance_model, rows | {"basis": basis}, Plan(turns=False)),
+    }
+    found = Parallel(2)(delayed(ranks_of_truth)(*case) for case in cases.values())
+    found = pd.concat(found, axis=1, keys=cases)
+    (figure, axes), lines = panels(3, 4, 12, 7), []
     band = stats.binom.interval(0.99, SIMULATIONS, 1 / RANKS)
-    for ax, (name, ranks) in zip(axes, (ensemble | covariance).items(), strict=True):
+    for ax, ((model, name), ranks) in zip(axes, found.items(), strict=False):
         counts = np.bincount(ranks, minlength=RANKS)
         ax.axhspan(*band, color=GREY, alpha=0.2, lw=0)
         ax.bar(range(1, RANKS + 1), counts, color=BLUE)
-        ax.set(title=f"{name} (simulated)", xlabel="Rank of the true value, in tenths")
-        lines.append({"parameter": name, "p of uniform ranks": stats.chisquare(counts).pvalue})
+        ax.set_title(f"{model}: {name}", fontsize=10)
+        lines.append((model, name, stats.chisquare(counts).pvalue))
+    axes[-1].remove()
+    figure.supxlabel("Rank of the true value among the draws, in tenths (simulated data)")
     publish("mcmc-calibration", figure)
-    publish("mcmc-calibration", pd.DataFrame(lines))
+    publish("mcmc-calibration", pd.DataFrame(lines, columns=["model", "name", "chi_square_p"]))
 
 
 if __name__ == "__main__":
-    run(__doc__, computers, heart, newsgroups, efficiency, calibration)
+    run(__doc__, computers, computers_correlated, heart, newsgroups, efficiency, calibration)
