@@ -22,6 +22,7 @@ from hbprior.model.predictive import Predictive
 from hbprior.model.prior import Prior
 from hbprior.model.rows import Features, take
 from hbprior.solve.hinted import fit_with_hints
+from hbprior.solve.runtime import few_blas_threads
 
 _SAMPLE = 400
 _RECALL = 0.95
@@ -81,7 +82,8 @@ class Labelling:
         """Solved only when it is asked for, since a search of documents ranks without it."""
         given = self._given
         if len(given.labelled.y) or given.hints.descriptions is not None:
-            fit = fit_with_hints(self.prior, given.labelled, given.family, given.hints)
+            with few_blas_threads(len(self.labels)):
+                fit = fit_with_hints(self.prior, given.labelled, given.family, given.hints)
         else:
             fit = Fitted.without_labels(self.prior, given.family)
         self._given = replace(fit, schema=given.schema, documents=given.documents)
@@ -115,7 +117,8 @@ class Labelling:
             self._sample = self._drawn(self._order[is_left[self._order]])
         positions, rows = self._sample
         kept = np.flatnonzero(is_left[positions])
-        return int(positions[kept[most_telling(self.fit, rows[kept], 1)[0]]])
+        with few_blas_threads(len(self.labels)):
+            return int(positions[kept[most_telling(self.fit, rows[kept], 1)[0]]])
 
     def accuracy(self) -> pd.Series | None:
         """Once there are labels of two classes."""

@@ -72,7 +72,7 @@ def _refuse_a_fork() -> None:
 
 
 def few_blas_threads(width: int = 0) -> AbstractContextManager[Any]:
-    """Idle BLAS threads spin, and on small matrices only take cores from JAX."""
+    """Idle BLAS threads spin, and on small matrices only take cores from JAX and each other."""
     return threadpool_limits(1 if width < _WORTH_THREADS else None, "blas")
 
 
