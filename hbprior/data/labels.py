@@ -1,6 +1,6 @@
 """Labels and task ids, from whatever sequence a user has them in."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,10 +28,14 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weight
 
 
-def distinct(
-    column: np.ndarray, name: str, fractions: bool = False
-) -> tuple[np.ndarray, list[Any]]:
+class Coded(NamedTuple):
     """Each row's position among the sorted values (-1 for a gap), and those values."""
+
+    codes: np.ndarray
+    values: list[Any]
+
+
+def distinct(column: np.ndarray, name: str, fractions: bool = False) -> Coded:
     codes, found = pd.factorize(column)
     values = [_plain(value, name, fractions) for value in found]
     if "" in values:
@@ -43,7 +47,7 @@ def distinct(
             f"{name} mixes text and numbers. Convert it to one type, as with .astype(str)."
         ) from error
     rank = {value: position for position, value in enumerate(ordered)}
-    return np.array([rank.get(value, -1) for value in values] + [-1])[codes], ordered
+    return Coded(np.array([rank.get(value, -1) for value in values] + [-1])[codes], ordered)
 
 
 def _plain(value: Any, name: str, fractions: bool) -> Any:

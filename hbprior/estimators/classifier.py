@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets
 
 from hbprior.data.classes import MOST_CLASSES
-from hbprior.data.labels import distinct
+from hbprior.data.labels import Coded, distinct
 from hbprior.data.slips import check_classes, check_repeats, row_names
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
 from hbprior.estimators.hints import as_stated, hints_for, named_classes
@@ -73,8 +73,9 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes changed from {listing(self.classes_)}. Call fit to restart.")
         accepted, labels, weight = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)
-        check_labels(self.prior_, self.classes_, accepted, labels, row_names(y, len(labels)))
-        codes = class_codes(self.prior_, self.classes_.tolist(), labels)
+        coded = distinct(labels, "y")
+        check_labels(self.prior_, self.classes_, accepted, coded, row_names(y, len(labels)))
+        codes = class_codes(self.prior_, self.classes_.tolist(), coded)
         return self._extend(Given(accepted, codes, weight, codes >= 0))
 
     def assess(self, X: Any) -> pd.DataFrame:
@@ -105,15 +106,15 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         prior, accepted, labels, weight = self._prior_and_rows(X, y, sample_weight)
         named = named_classes(self.descriptions, self.prevalence)
-        known = named if classes is None else classes
-        check_labels(prior, known, accepted, labels, row_names(y, len(labels)))
+        known, coded = named if classes is None else classes, distinct(labels, "y")
+        check_labels(prior, known, accepted, coded, row_names(y, len(labels)))
         if self.descriptions and classes is None and not prior.schema.classes:
-            classes = [*self.descriptions, *labels]
-        elif classes is None and not prior.schema.classes and len(distinct(labels, "y")[1]) < 2:
-            classes = [*named, *labels]
-        classes = choose_classes(prior, classes, labels)
+            classes = [*self.descriptions, *coded.values]
+        elif classes is None and not prior.schema.classes and len(coded.values) < 2:
+            classes = [*named, *coded.values]
+        classes = choose_classes(prior, classes, coded)
         hints = hints_for(prior.layout, classes, self.descriptions, self.prevalence)
-        codes = class_codes(prior, classes, labels)
+        codes = class_codes(prior, classes, coded)
         schema = with_column_names(replace(prior.schema, classes=tuple(classes)), X, y)
         if hints.prevalence is not None and hints.descriptions is None and (codes < 0).all():
             raise InputError("prevalence needs a label or a description to go with it. Give one.")
@@ -139,20 +140,17 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
 
 
 def check_labels(
-    prior: parts.Prior, classes: Any, X: Features, y: np.ndarray, rows: pd.Index, task: Any = 0
+    prior: parts.Prior, classes: Any, X: Features, y: Coded, rows: pd.Index, task: Any = 0
 ) -> None:
-    codes, values = distinct(y, "y")
-    check_classes(
-        codes, values, rows, [*prior.schema.class_of, *(() if classes is None else classes)]
-    )
-    check_repeats(X, codes, values, rows, task)
+    check_classes(*y, rows, [*prior.schema.class_of, *(() if classes is None else classes)])
+    check_repeats(X, *y, rows, task)
 
 
-def choose_classes(prior: Prior, given: Any, y: np.ndarray) -> list[Any]:
+def choose_classes(prior: Prior, given: Any, y: Coded) -> list[Any]:
     if given is not None:
-        classes = distinct(np.array(list(given), dtype=object), "classes")[1]
+        classes = distinct(np.array(list(given), dtype=object), "classes").values
     else:
-        classes = list(prior.schema.classes) or distinct(y, "y")[1]
+        classes = list(prior.schema.classes) or y.values
     if prior.schema.classes and classes != list(prior.schema.classes):
         raise InputError(
             f"classes is {listing(classes)}, but the prior was learned for "
@@ -179,9 +177,9 @@ def choose_classes(prior: Prior, given: Any, y: np.ndarray) -> list[Any]:
     return classes
 
 
-def class_codes(prior: parts.Prior, classes: list[Any], y: np.ndarray) -> np.ndarray:
+def class_codes(prior: parts.Prior, classes: list[Any], y: Coded) -> np.ndarray:
     """Each label's position among the classes, or -1 where there is none."""
-    codes, values = distinct(y, "y")
+    codes, values = y
     position = {name: index for index, name in enumerate(classes)}
     position |= {value: position[name] for value, name in prior.schema.class_of.items()}
     if unknown := [value for value in values if value not in position]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.data.labels import distinct
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.classifier import class_codes
 from hbprior.estimators.finder import Finder
@@ -65,7 +66,8 @@ class Labelling:
             rows = layout.encode(take(self._X, np.array(new)))
             self._encoded |= {row: rows[[k]] for k, row in enumerate(new)}
         rows = stacked(self._typical[:0], *map(self._encoded.__getitem__, self.labels))
-        y = class_codes(self.prior, classes, np.array([*self.labels.values()], dtype=object))
+        given = distinct(np.array([*self.labels.values()], dtype=object), "y")
+        y = class_codes(self.prior, classes, given)
         hints = hints_for(layout, classes, *self._said) if len(classes) > 1 else NO_HINTS
         self._given = replace(
             self._given,

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils import Tags
 
-from hbprior.data.labels import as_column, as_weights
+from hbprior.data.labels import as_column, as_weights, distinct
 from hbprior.data.slips import places, row_names
 from hbprior.estimators.classifier import PriorClassifier, check_labels, choose_classes, class_codes
 from hbprior.estimators.estimator import check_prior, with_column_names
@@ -198,14 +198,15 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         self.text_features, self.random_state, self.n_jobs = text_features, random_state, n_jobs
 
     def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]:
-        classes = tuple(choose_classes(prior, self.classes, y))
+        classes = tuple(choose_classes(prior, self.classes, distinct(y, "y")))
         return family_of(len(classes)), replace(prior.schema, classes=classes)
 
     def _given(self, many: ManyFitted, y: Any, owner: np.ndarray, *accepted: Any) -> Given:
         X, labels, weight = accepted
         declared = many.schema.classes if len(many.owner) else self.classes
-        check_labels(many.prior, declared, X, labels, row_names(y, len(labels)), owner)
-        codes = class_codes(many.prior, list(many.schema.classes), labels)
+        coded = distinct(labels, "y")
+        check_labels(many.prior, declared, X, coded, row_names(y, len(labels)), owner)
+        codes = class_codes(many.prior, list(many.schema.classes), coded)
         return Given(X, codes, weight, codes >= 0)
 
 

@@ -121,7 +121,7 @@ class MixturePosterior(Value):
 
     @property
     def log_evidence(self) -> float:
-        return float(special.logsumexp(self._log_joint))
+        return float(np.logaddexp.reduce(self._log_joint))
 
     @property
     def converged(self) -> bool:

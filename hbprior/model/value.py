@@ -1,6 +1,6 @@
 """Immutable values: frozen dataclasses whose arrays are read-only too."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,7 @@ from scipy import sparse
 @dataclass(frozen=True, eq=False)
 class Value:
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, read_only(getattr(self, field.name)))
+        self.__setstate__(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: read_only(each) for name, each in state.items()})
