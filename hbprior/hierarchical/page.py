@@ -12,7 +12,7 @@ from hbprior.evaluation.metrics import expected_of, metrics_in
 from hbprior.hierarchical.container import leave_one_out
 from hbprior.hierarchical.held_out import BAYES, BAYES_AT_A_POINT, POINT, POINT_AVERAGED, health
 from hbprior.hierarchical.hyperpriors import prior_labels
-from hbprior.hierarchical.verdict import energy_share, verdict
+from hbprior.hierarchical.verdict import energy_share, verdict, worst_first
 from hbprior.messages import counted
 from hbprior.report import diagnostics, figures
 from hbprior.report.html import Section, write_page
@@ -47,7 +47,7 @@ def write_report(posterior: "Posterior", path: str | os.PathLike[str]) -> None:
 
 
 def _convergence(posterior: "Posterior") -> Section:
-    worst = posterior.diagnostics.sort_values("bulk_ess").head(_WORST_LISTED)
+    worst = worst_first(posterior.diagnostics).head(_WORST_LISTED)
     energies = posterior._draws.statistics["energy"]
     traced = {name: posterior._hyperparameters[name] for name in worst["name"][:_WORST_TRACED]}
     listed = worst.assign(r_hat=worst["r_hat"].map("{:.3f}".format))
@@ -94,7 +94,8 @@ def _estimates(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
     return Section(
         "The point estimates against the posterior",
         "Each line is a 90% posterior interval, with the median as a dot and the point "
-        "estimate as a cross. The last plot sets the two covariances side by side, entry by entry.",
+        "estimate as a cross. The last plot sets the two covariances side by side, entry by entry. "
+        "The posterior's is that of a new task's weights, so it includes the doubt about μ.",
         plots,
     )
 

@@ -1,6 +1,7 @@
 """A sample's health, and what full Bayes changed, in plain words."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,12 @@ def troubles(diagnostics: pd.DataFrame, statistics: Mapping[str, np.ndarray]) ->
     return found
 
 
+def worst_first(diagnostics: pd.DataFrame) -> pd.DataFrame:
+    """Those on which the chains disagree, and then by their effective sample size."""
+    disagreement = diagnostics["r_hat"].fillna(np.inf).clip(lower=_HIGHEST_R_HAT)
+    return diagnostics.iloc[np.lexsort((diagnostics["bulk_ess"], -disagreement))]
+
+
 def energy_share(energies: np.ndarray) -> float:
     """The lowest E-BFMI of any chain."""
     return float(((np.diff(energies) ** 2).mean(axis=1) / energies.var(axis=1).clip(1e-300)).min())
@@ -65,7 +72,7 @@ def verdict(troubles: list[str], comparison: pd.DataFrame) -> list[str]:
     ]
     if len(losses):
         pairs = (
-            f"{it.posterior:.4g} against {it.point:.4g} with {it.name}"
+            f"{_four_digits(it.posterior)} against {_four_digits(it.point)} with {it.name}"
             for it in losses.itertuples()
         )
         folds = comparison[kinds == "folds"].set_index("name")["posterior"]
@@ -88,3 +95,7 @@ def verdict(troubles: list[str], comparison: pd.DataFrame) -> list[str]:
     if troubles:
         return ["Do not rely on this sample yet.", *troubles, *sentences]
     return [*sentences, "The sampler shows no sign of trouble."]
+
+
+def _four_digits(loss: Any) -> str:
+    return np.format_float_positional(loss, 4, fractional=False, trim="-")

@@ -113,6 +113,6 @@ def covariance_entries(point: np.ndarray, posterior: np.ndarray) -> Figure:
         ax.scatter(point[above], posterior[above], 3, GREY, alpha=0.3, lw=0, label="Covariances")
     ax.scatter(np.diag(point), np.diag(posterior), 12, BLUE, lw=0, label="Variances")
     ax.axline((0, 0), slope=1, color=GREY, lw=1, ls=":")
-    ax.set(xlabel="Point estimate of Σ", ylabel="Posterior mean of Σ")
+    ax.set(xlabel="Point estimate of Σ", ylabel="Posterior predictive Σ")
     legend_above(ax)
     return figure
