@@ -1,6 +1,7 @@
 """The correlated model beside PyMC, for its answers, and beside Bambi, for its speed.
 
-It needs `pip install bambi`, which brings PyMC.
+It needs `pip install bambi`, which brings PyMC. Installed so, PyTensor finds no BLAS and is slowed:
+install OpenBLAS, and set PYTENSOR_FLAGS=blas__ldflags=-lopenblas.
 """
 
 import time
@@ -103,7 +104,7 @@ def by_pymc(X: pd.DataFrame, y: np.ndarray, task: np.ndarray, outcome: str) -> A
 
 
 def agreement() -> None:
-    """Each hyperparameter's mean and deviation, in Monte Carlo standard errors of the gap."""
+    """Each hyperparameter's mean and variance, in Monte Carlo standard errors of the gap."""
     lines = []
     for name, columns in FEW_COLUMNS.items():
         X, y, task = table(name)
@@ -121,10 +122,11 @@ def agreement() -> None:
 
 
 def _gaps(own: np.ndarray, theirs: np.ndarray) -> dict[str, float]:
+    squares = [(each - each.mean()) ** 2 for each in (own, theirs)]
     found = {"hbprior": own.mean(), "PyMC": theirs.mean()}
-    for method, moment in {"mean": np.mean, "sd": np.std}.items():
-        error = np.hypot(*(az.mcse(each, method=method) for each in (own, theirs)))
-        found[f"{method}_gap_in_errors"] = ((moment(own) - moment(theirs)) / error).item()
+    for moment, (a, b) in {"mean": (own, theirs), "variance": squares}.items():
+        error = np.hypot(az.mcse(a), az.mcse(b))
+        found[f"{moment}_gap_in_errors"] = ((a.mean() - b.mean()) / error).item()
     return found
 
 
