@@ -21,7 +21,8 @@ def test_it_is_the_mean_and_deviation_of_scikit_learns_fits():
 def test_it_beats_the_new_task_alone_on_real_tables(data, name):
     rows = pd.read_csv(data / "tables" / f"{name}.csv")
     X = rows.drop(columns=["task", "label"])
-    result = hbprior.evaluate(X, rows["label"], task=rows["task"], method="ensemble", sizes=[2, 8])
+    design = {"method": "ensemble", "sizes": [2, 8], "folds": 2}
+    result = hbprior.evaluate(X, rows["label"], task=rows["task"], **design)
     losses = result.curves.pivot(index="n_labels", columns="model", values="log_loss")
     assert losses.loc[2, "prior"] <= 0.9 * losses.loc[2, "alone"]
     assert losses.loc[8, "prior"] < losses.loc[8, "alone"]
