@@ -22,7 +22,7 @@ AS_SAVED = {
 def test_files_as_saved_go_through_learn_and_evaluate(data, tmp_path, pattern):
     given = f"{shlex.join(map(str, sorted(data.glob(f'as-saved/{pattern}'))))} {AS_SAVED[pattern]}"
     assert "share the labels" in run(f"learn {given} -o {tmp_path}/prior").stderr
-    found = json.loads(run(f"evaluate {given} --size 2 --folds 2 --json").stdout)
+    found = json.loads(run(f"evaluate {given} --size 2 --folds 4 --json").stdout)
     auc = pd.DataFrame(found["curves"]).set_index(["model", "n_labels"])["auc"]
     assert auc["prior", 2] > max(0.7, auc["alone", 2])
 
