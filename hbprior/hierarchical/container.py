@@ -17,7 +17,6 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):
     import arviz as az
 
 _IS_LEGACY = az.__version__.startswith("0.")
-_FEWEST_SMOOTHED = 25  # 1.x refuses fewer
 _AXES = {
     "mu": ["feature"],
     "sigma": ["feature"],
@@ -92,13 +91,14 @@ def convergence(draws: Mapping[str, np.ndarray]) -> pd.DataFrame:
 def leave_one_out(idata: Any) -> tuple[np.ndarray, np.ndarray]:
     """Each row's expected log predictive density, and its Pareto k.
 
-    With too few draws to fit a tail to, the weights are left unsmoothed and k is infinite.
+    With too few distinct draws to fit a tail to, the weights are unsmoothed and k is infinite.
     """
-    each = np.concatenate(idata["log_likelihood"]["y"].values)
-    if len(each) < _FEWEST_SMOOTHED:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the page reports high k itself
+            found = az.loo(idata, pointwise=True, reff=1.0)
+    except ValueError:  # 1.x refuses a short or stuck chain, where 0.23 does as below
+        each = np.concatenate(idata["log_likelihood"]["y"].values)
         return np.log(len(each)) - logsumexp(-each, axis=0), np.full(each.shape[1], np.inf)
-    with warnings.catch_warnings(action="ignore"):  # the page reports high k itself
-        found = az.loo(idata, pointwise=True, reff=1.0)
     return (found.loo_i if _IS_LEGACY else found.elpd_i).values, found.pareto_k.values
 
 
