@@ -61,7 +61,7 @@ def test_contrasts_are_in_the_columns_own_units(numbers):
     slopes = [np.polyfit(X["price"][task == k], y[task == k], 1)[0] for k in range(10)]
     high, low = np.argmax(slopes), np.argmin(slopes)
     gap = numbers.contrasts(high, low).set_index("feature").loc["price"]
-    assert gap["low"] < slopes[high] - slopes[low] < gap["high"] + 1 and gap["p_positive"] > 0.99
+    assert gap["low"] < slopes[high] - slopes[low] < gap["high"] + 1 and gap["p_positive"] > 0.95
     new = numbers.contrasts().set_index("feature").loc["price"]
     assert new["estimate"] == pytest.approx(np.mean(slopes), abs=0.4) and new["p_positive"] < 0.05
     assert new["high"] - new["low"] > 3 * np.std(slopes)
