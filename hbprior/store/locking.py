@@ -1,0 +1,36 @@
+"""One writer at a time for a file that is read, changed and written again."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hbprior.messages import InputError
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str], seconds: float = 60) -> Iterator[None]:
+    """Hold `path` against all others who lock it, or refuse after waiting `seconds` for it.
+
+    The lock is on a hidden file beside it, since `replacing` swaps the file itself.
+    """
+    from filelock import FileLock, Timeout
+
+    target = Path(path).expanduser().resolve()
+    lock = FileLock(target.with_name(f".{target.name}.lock"), seconds)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(
+            f"Another run has been writing {path} for more than {seconds:g} seconds, so this one "
+            "changed nothing. Try again when that one ends."
+        ) from error
+    except OSError as error:
+        raise InputError(
+            f"Could not write {path}: {error.strerror or error}. Choose a file in an existing, "
+            "writable folder with free space."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,26 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from hbprior import InputError
+from hbprior.store.locking import locked
+from hbprior.store.replacing import replacing
+
+
+def test_writers_take_turns(tmp_path):
+    (path := tmp_path / "count").write_text("0")
+
+    def add_one(_):
+        with locked(path), replacing(path) as scratch:
+            scratch.write_text(str(int(path.read_text()) + 1))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add_one, range(40)))
+    assert path.read_text() == "40"
+
+
+def test_a_long_wait_is_refused_under_any_name_of_the_file(tmp_path):
+    (link := tmp_path / "link").symlink_to(path := tmp_path / "model")
+    refusal = pytest.raises(InputError, match="Another run has been writing")
+    with locked(path), refusal, locked(link, seconds=0.1):
+        pass
