@@ -66,6 +66,9 @@ def _learning(
     text_feature: options.TextFeature = None,
     outcome: options.Outcome = "auto",
     offset: options.Offset = None,
+    no_trees: Annotated[
+        bool, Option("--no-trees", help="With --task and no --prior: keep the model linear.")
+    ] = False,
 ) -> dict[str, Any]:
     """The flags for when `fit` learns its own prior, by name, if they were given."""
     lists = {
@@ -76,6 +79,7 @@ def _learning(
     }
     given: dict[str, Any] = {name: options.column_names(each) for name, each in lists.items()}
     given |= {"outcome": None if outcome == "auto" else outcome, "offset": offset}
+    given["no-trees"] = no_trees
     return {name: value for name, value in given.items() if value}
 
 
@@ -127,7 +131,9 @@ def fit(
         elif prior:
             model, y = _under(open_prior(prior, encoder), rows, said, jobs)
         else:
-            model, y = _from_scratch(rows.as_old_tasks(learning, seed), jobs)
+            model, y = _from_scratch(
+                rows.as_old_tasks(learning, seed), "no-trees" in learning, jobs
+            )
     keep_labels(output, str(y.name))
     model.save(output)
     of_tasks = (
@@ -168,7 +174,7 @@ def _updated(model: Any, rows: _Rows, jobs: int | None) -> _Fit:
     return _Fit(model.partial_fit(X, labels, sample_weight=weights), y)
 
 
-def _from_scratch(source: Input, jobs: int | None) -> _Fit:
+def _from_scratch(source: Input, no_trees: bool, jobs: int | None) -> _Fit:
     from pandas.api.types import infer_dtype
 
     given = source.read()
@@ -182,6 +188,8 @@ def _from_scratch(source: Input, jobs: int | None) -> _Fit:
         )
     settings: Any = {"offset": source.offset, "random_state": source.seed, "n_jobs": jobs}
     settings["text_features"] = given["text_features"]
+    if no_trees and hbprior.EmpiricalBayes.suits(X):  # the method for wider tables has none
+        settings["method"] = hbprior.EmpiricalBayes(trees=False)
     model: Any = hbprior.MultiTaskClassifier(None, task.name, **settings)
     if outcome not in ("auto", "classes"):
         model = hbprior.MultiTaskRegressor(None, task.name, outcome=outcome, **settings)

@@ -62,11 +62,17 @@ def learn_prior(
 
 
 def learn_in_folds(
-    X: Any, y: Any, task: Any, random_state: int | None, n_jobs: int | None, **relation: Any
+    X: Any,
+    y: Any,
+    task: Any,
+    method: str | Method,
+    random_state: int | None,
+    n_jobs: int | None,
+    **relation: Any,
 ) -> tuple[Prior, list[Any], np.ndarray]:
-    """The default prior, its tasks, and for each the fold whose pooled terms never saw it."""
+    """A prior, its tasks, and for each the fold whose pooled terms never saw it."""
     tasks = gather_tasks(X, y, task, labels="shared", **relation)
-    method = choose_method("auto", tasks.X, tasks.family.n_scores)
+    method = choose_method(method, tasks.X, tasks.family.n_scores)
     rng = np.random.default_rng(random_state)
     if isinstance(method, EmpiricalBayes):
         prior, folds = method.learn_in_folds(tasks, rng, n_jobs, finely=True)

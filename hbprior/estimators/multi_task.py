@@ -22,6 +22,7 @@ from hbprior.estimators.prior import Prior
 from hbprior.estimators.regressor import PriorRegressor, given_numbers
 from hbprior.estimators.task_warnings import check_new_labels
 from hbprior.messages import InputError
+from hbprior.methods.method import Method
 from hbprior.model import task_tables
 from hbprior.model.families.classes import family_of
 from hbprior.model.family import Family
@@ -38,6 +39,7 @@ from hbprior.terms.text_column import Meanings
 class MultiTask(Predictor, ABC):
     prior: Prior | None
     task: str | int
+    method: str | Method
     offset: str | None
     text_features: Sequence[str]
     random_state: int | None
@@ -92,7 +94,9 @@ class MultiTask(Predictor, ABC):
     def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Prior, dict[str, int]]:
         columns = {"offset": self.offset, "text_features": self.text_features}
         relation = {"outcome": self._outcome, "sample_weight": weight, **columns}
-        prior, names, folds = learn_in_folds(X, y, ids, self.random_state, self.n_jobs, **relation)
+        prior, names, folds = learn_in_folds(
+            X, y, ids, self.method, self.random_state, self.n_jobs, **relation
+        )
         return prior, dict(zip(as_keys(names), folds.tolist(), strict=True))
 
     def _extend(
@@ -174,7 +178,7 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         prior: A `Prior` from other tasks. Without one, it is learned from the rows given to `fit`.
         task: The column of X that names each row's task; for an array, its position.
         classes: As in `PriorClassifier`.
-        offset, text_features, random_state: As in `learn_prior`, for when it learns its own prior.
+        method, offset, text_features, random_state: As in `learn_prior`, if it learns its prior.
         n_jobs: How many joblib workers share the batches of tasks.
 
     Attributes:
@@ -189,6 +193,7 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         task: str | int = "task",
         *,
         classes: Any = None,
+        method: str | Method = "auto",
         offset: str | None = None,
         text_features: Sequence[str] = (),
         random_state: int | None = 0,
@@ -196,6 +201,7 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
     ) -> None:
         self.prior, self.task, self.classes, self.offset = prior, task, classes, offset
         self.text_features, self.random_state, self.n_jobs = text_features, random_state, n_jobs
+        self.method = method
 
     def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]:
         classes = tuple(choose_classes(prior, self.classes, distinct(y, "y")))
@@ -225,6 +231,7 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):
         task: str | int = "task",
         *,
         outcome: str = "number",
+        method: str | Method = "auto",
         offset: str | None = None,
         text_features: Sequence[str] = (),
         random_state: int | None = 0,
@@ -232,6 +239,7 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):
     ) -> None:
         self.prior, self.task, self.outcome, self.offset = prior, task, outcome, offset
         self.text_features, self.random_state, self.n_jobs = text_features, random_state, n_jobs
+        self.method = method
 
     @property
     def _outcome(self) -> str:  # type: ignore[override]

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import log_loss, mean_squared_error
 
 import hbprior
@@ -141,3 +142,14 @@ def test_evaluate_can_follow_time():
         X, rows["label"], task=task, order=day, method="ensemble", sizes=[4], folds=2
     )
     assert same.curves["squared_error"][1] == pytest.approx(in_order, rel=1e-3)
+
+
+def test_no_trees_keeps_a_model_of_many_tasks_linear():
+    X, y, task = shops("number", n_tasks=12, curved=True)
+    (X := X.assign(shop=task)).assign(label=y).to_csv("curved.csv", index=False)
+    run("fit curved.csv --task shop --no-trees -o linear.hbp")
+    linear = hbprior.MultiTaskRegressor(task="shop", method=hbprior.EmpiricalBayes(trees=False))
+    expected = clone(linear).fit(X, y).predict(X)
+    assert hbprior.load("linear.hbp").predict(X) == pytest.approx(expected, abs=1e-5)
+    assert hbprior.load("linear.hbp").prior_.layout.is_linear
+    assert not linear.set_params(method="auto").fit(X, y).prior_.layout.is_linear
