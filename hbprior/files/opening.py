@@ -24,6 +24,12 @@ STANDARD_INPUT = "-"
 _SAMPLE_CHARACTERS = 30_000
 _LARGEST_WHOLE = 2**25  # bytes
 _WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+# Exports of references that would otherwise pass for one document a line.
+_UNREAD = {
+    "PubMed": r"PMID- ?[0-9]+\s+[A-Z]{2,4} *- ",
+    "BibTeX": r"@[A-Za-z]+ ?\{[^,\n]*,\s*[\w-]+\s*=",
+    "Web of Science": r"(FN .*\s+VR [0-9]|PT [A-Z]\s+(AU|TI) )",
+}
 
 
 def open_sheet(source: Source, expected: Expected, form: FileFormat) -> Sheet:
@@ -66,7 +72,19 @@ def _sheets(
             elif is_ris(sample):
                 yield read_ris(name, sample + text.read())
             else:
+                _refuse_unread_formats(name, sample)
                 yield from read_delimited(name, text, sample, expected, form, in_parts)
+
+
+def _refuse_unread_formats(name: str, sample: str) -> None:
+    """Text above the first record may be a banner, but a quotation mark shows a cell of a table."""
+    top = "\n".join(sample.removeprefix("\ufeff").splitlines()[:40])
+    for kind, start in _UNREAD.items():
+        if re.match(rf'([%#].*\n|(?![%#])[^"\n]*\n)*{start}', top):
+            raise InputError(
+                f"{name} is a {kind} file, which hbprior cannot read. Export the records as RIS, "
+                "or convert them with a reference manager."
+            )
 
 
 def _bytes(source: Source) -> bytes:

@@ -12,6 +12,7 @@ _KEYWORD = "hbprior: "
 _START = re.compile(r"^\ufeff?(?=TY  -)", re.MULTILINE)
 # A word processor makes a tag's spaces unbreakable, and its hyphen a dash.
 _TAG = re.compile(r"^([A-Z][A-Z0-9])[ \xa0]{2}[-–][ \xa0]?", re.MULTILINE)
+_NEXT_TAG = re.compile(r"\n(?=[A-Z][A-Z0-9]  -)")
 # The tags that hold each column, the usual one first.
 _TAGS = {
     "title": ("title", "primary_title", "short_title"),
@@ -39,6 +40,9 @@ def read_ris(name: str, text: str) -> Sheet:
 
 
 def _row(record: str) -> dict[str, str]:
+    # The parser cannot continue a tag that was repeated. A bare line among keywords is another one.
+    fields = _NEXT_TAG.split(record)
+    record = "\n".join(it if it.startswith("KW") else re.sub(r"\s*\n\s*", " ", it) for it in fields)
     [entry] = rispy.loads(f"{record}\nER  - \n", enforce_list_tags=False)
     row = {
         column: _joined(next((entry[tag] for tag in tags if entry.get(tag)), ""))

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
@@ -75,6 +76,8 @@ def read_parquet(name: str, stream: BinaryIO, in_parts: bool = False) -> Iterato
 def _sheet_of(name: str, table: Any, first_line: int) -> Sheet:
     import pyarrow as pa
 
+    if repeated := [title for title, count in Counter(table.column_names).items() if count > 1]:
+        raise InputError(f"{name} has several columns named {listing(repeated)}. Rename one.")
     cells, numbers = {}, {}
     for title, column in zip(table.column_names, table.columns, strict=True):
         if title.startswith("__index_level_"):
