@@ -21,7 +21,7 @@ RowsFile = Annotated[str, Argument(metavar="ROWS", help="A file of rows, or - fo
 CsvOutput = Annotated[
     Path | None, Option("--output", "-o", help="The CSV file to write. [default: standard output]")
 ]
-Text = Annotated[str | None, Option(metavar="COL", help="The column of documents, used alone.")]
+Text = Annotated[str | None, "the flags of text_columns"]
 Label = Annotated[str | None, Option(metavar="COL", help="The column of labels.")]
 Weight = Annotated[
     str | None, Option(metavar="COL", help="A column of how many rows each row counts as.")
@@ -58,20 +58,25 @@ Jobs = Annotated[int | None, Option(min=1, help="How many workers share the work
 def flags(**groups: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Replace a command's parameter by a group's flags, and pass it what the group makes of them.
 
-    Typer reads flags from a signature, and this saves repeating them in every command.
+    Typer reads flags from a signature, and this saves repeating them in every command. A
+    parameter of the type `Text` always has the group `text_columns`.
     """
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+        declared = inspect.signature(command).parameters
+        every = groups | {
+            name: text_columns for name in declared if declared[name].annotation == Text
+        }
+        members = {name: inspect.signature(group).parameters for name, group in every.items()}
 
         @wraps(command)
         def run(**given: Any) -> Any:
             taken = {name: {flag: given.pop(flag) for flag in own} for name, own in members.items()}
-            return command(**given, **{name: groups[name](**own) for name, own in taken.items()})
+            return command(**given, **{name: every[name](**own) for name, own in taken.items()})
 
         parameters = [
             flag.replace(kind=flag.KEYWORD_ONLY)
-            for name, parameter in inspect.signature(command).parameters.items()
+            for name, parameter in declared.items()
             for flag in members.get(name, {name: parameter}).values()
         ]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -79,6 +84,19 @@ def flags(**groups: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callab
         return run
 
     return decorate
+
+
+def text_columns(
+    text: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COL", help="The column of documents, used alone. Repeat it to join several."
+        ),
+    ] = None,
+) -> str | None:
+    from hbprior.files.sheet import AND
+
+    return AND.join(dict.fromkeys(text)) if text else None
 
 
 def file_format(

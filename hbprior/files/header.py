@@ -6,7 +6,7 @@ from itertools import dropwhile, islice
 from statistics import median_high
 from typing import Any, NamedTuple
 
-from hbprior.files.sheet import FileFormat, Record
+from hbprior.files.sheet import AND, FileFormat, Record
 from hbprior.messages import InputError, listing, logger, warn
 from hbprior.spelling import name_key
 
@@ -21,7 +21,8 @@ class Expected(NamedTuple):
 
     @classmethod
     def of(cls, names: Collection[str], *, documents: bool) -> "Expected":
-        return cls(frozenset(map(name_key, names)), documents)
+        parts = [part for name in names for part in str(name).split(AND)]
+        return cls(frozenset(map(name_key, [*names, *parts])), documents)
 
     def matches(self, row: Iterable[Any]) -> int:
         return len(self.keys.intersection(name_key(str(cell)[:200]) for cell in row))

@@ -14,7 +14,7 @@ from hbprior.files.header import Expected
 from hbprior.files.joining import check_shared, each_once, joined, joined_features, require, respelt
 from hbprior.files.labels import check_gaps, holds_numbers, numeric_column
 from hbprior.files.opening import open_sheet
-from hbprior.files.sheet import FileFormat, Sheet, Source
+from hbprior.files.sheet import AND, FileFormat, Sheet, Source
 from hbprior.files.stray_rows import stray_lines, without
 from hbprior.messages import InputError, listing, logger, warn
 from hbprior.spelling import name_key
@@ -58,12 +58,28 @@ def read_tasks(
     """Read old tasks from files, folders or standard input ("-").
 
     Args:
+        *sources: CSV, Excel, Parquet, JSON Lines or RIS files, or folders of them or of documents.
         task: The column of task ids. By default it is "task", or else each file is one task.
         label: The column of labels.
-        text: The column of documents, to be used alone.
-        features, ignore: Columns to keep, or to leave out.
+        text: The column of documents, to be used alone. "title + abstract" joins two.
+        features: The columns to keep, by default all.
+        ignore: Columns to leave out.
         categories: Columns to use as categories even if they hold numbers.
         outcome: As in `learn_prior`. "auto" reads labels as numbers if they are many fractions.
+        file_format: What cannot be told from the files themselves.
+
+    Returns:
+        `X, y, task`, as `learn_prior` takes them. X is a frame for a table and a series for
+        documents. `task` is None for a single file with no column of task ids.
+
+    Example:
+        >>> import pathlib, tempfile, hbprior
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "old.csv")
+        ...     _ = path.write_text("shop,price,sold\\nA,$3,yes\\nB,$4.50,no\\n")
+        ...     X, y, task = hbprior.read_tasks(path, task="shop", label="sold")
+        >>> X["price"].tolist(), y.tolist(), task.tolist()
+        ([3.0, 4.5], ['yes', 'no'], ['A', 'B'])
     """
     lists: Any = {"features": features, "ignore": ignore, "categories": categories}
     roles = Roles(task=task, label=label, text=text, outcome=outcome, **lists)
@@ -179,6 +195,7 @@ def _tasks(sheets: Sequence[Sheet], column: str) -> pd.Series | None:
 
 
 def documents_in(sheet: Sheet, column: str, others: Sequence[str]) -> pd.Series:
-    if ignored := [name for name in others if name != column]:
+    used = {*map(name_key, [column, *column.split(AND)])}
+    if ignored := [name for name in others if name_key(name) not in used]:
         logger.info("Using the text in %r alone, and ignoring %s.", column, listing(ignored))
     return sheet.cells[column].str.strip().reset_index(drop=True)

@@ -1,13 +1,16 @@
 """What a reader is told about a file, and what it gives back."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from hbprior.messages import InputError
+from hbprior.spelling import name_key
 
+AND = " + "  # between the names of columns that make one text; the command line joins them so
 Source = str | os.PathLike[str]
 Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
 
@@ -16,7 +19,23 @@ Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
 class FileFormat:
     """What to assume about a file, where it cannot be told from the file itself.
 
-    `header` is the number of the line that names the columns, counted from 1, or "none".
+    Whatever is left as None is detected.
+
+    Args:
+        encoding: The text encoding, by any name that Python knows, such as "cp1252".
+        separator: The character between cells.
+        decimal: The decimal mark, "." or ",".
+        sheet: The name of the workbook's sheet to read.
+        header: The number of the line that names the columns, counted from 1, or "none".
+
+    Example:
+        >>> import pathlib, tempfile, hbprior
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "old.csv")
+        ...     _ = path.write_text("price;label\\n1.250;yes\\n2.500;no\\n")
+        ...     old = hbprior.read_tasks(path, file_format=hbprior.FileFormat(decimal=","))
+        >>> old.X["price"].tolist()
+        [1250.0, 2500.0]
     """
 
     encoding: str | None = None
@@ -55,3 +74,13 @@ class Sheet(NamedTuple):
         return self._replace(
             cells=self.cells.rename(columns=names), numbers=self.numbers.rename(columns=names)
         )
+
+    def with_joined(self, names: Iterable[str]) -> "Sheet":
+        """With a column for each name such as "title + abstract": those cells, one on each line."""
+        cells, own = self.cells, {name_key(name): name for name in self.cells}
+        for name in names:
+            parts = [own.get(name_key(part)) for part in str(name).split(AND)]
+            if name not in cells and len(parts) > 1 and all(parts):
+                joined = cells[parts[0]].str.cat(cells[parts[1:]], sep="\n")
+                cells = cells.assign(**{name: joined.str.strip()})
+        return self._replace(cells=cells)
