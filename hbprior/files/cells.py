@@ -104,7 +104,8 @@ def identifiers(
     commonest: dict[str, Any] = {
         key: each for each in typed if (key := value_key(each)) not in gaps
     }
-    if not known and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", key) for key in commonest):
+    are_integers = all(map(pd.api.types.is_integer, known))
+    if are_integers and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", key) for key in commonest):
         commonest = {key: int(key) for key in commonest}
     values = [
         each if each in known else commonest.get(value_key(each)) for each in matching(typed, known)

@@ -273,3 +273,20 @@ def test_help_and_the_demo():
     flags = run("evaluate --help")
     assert all(flag in flags for flag in ("--text", "--encoder", "--background"))
     assert "text" in run("demo --help") and "unseen rows" in run("demo table --output shown")
+
+
+@pytest.mark.parametrize("n_seen", [3, 2, 1])
+@pytest.mark.parametrize(
+    "classes", [[1, 2, 3], [0, 10, 9], ["a", "b", "c"], ["1", "2", "other"], ["01", "02", "03"]]
+)
+def test_classes_need_not_have_a_label_yet(classes, n_seen):
+    texts, y = NEW["text"][:6], (classes[:n_seen] * 6)[:6]
+    pd.DataFrame({"text": texts, "label": y}).to_csv("new.csv", index=False)
+    model = hbprior.PriorClassifier(hbprior.english_prior(), classes=classes).fit(texts, y)
+    assert model.classes_.tolist() == sorted(classes)
+    for joint in (",", " --classes "):
+        run(f"fit new.csv --prior english -o model --classes {joint.join(map(str, classes))}")
+        assert hbprior.load("model").classes_.tolist() == sorted(classes)
+        assert hbprior.load("model").predict_proba(texts) == pytest.approx(
+            model.predict_proba(texts)
+        )

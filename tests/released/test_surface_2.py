@@ -144,3 +144,22 @@ def test_the_commands_on_text():
 def test_the_remaining_flags(command, words):
     shown = run(f"{command} --help").stdout
     assert [word for word in words.split() if word not in shown] == []
+
+
+@pytest.mark.parametrize("n_seen", [3, 2])
+@pytest.mark.parametrize("classes", [[1, 2, 3], ["a", "b", "c"], ["1", "2", "other"]])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--classes {0},{1},{2} --task who",
+        "--classes {0},{1},{2} --prevalence {2}=0.2",
+        "--describe {0}=astronomy --describe {1}=food --describe {2}=",
+    ],
+)
+def test_classes_need_not_have_a_label_yet(flags, classes, n_seen):
+    rows = NEW[:6].assign(label=(classes[:n_seen] * 3)[:6], who=[7, 7, 7, 8, 8, 8])
+    rows.to_csv("new.csv", index=False)
+    run(f"fit new.csv --prior generic -o model {flags.format(*classes)}")
+    NEW[6:7].assign(label=classes[2], who=9).to_csv("more.csv", index=False)
+    run("fit more.csv --update model")
+    assert hbprior.load("model").classes_.tolist() == classes
