@@ -17,12 +17,11 @@ from experiments.common import CACHE, paired, publish, run, table, topics
 from hbprior import hierarchical
 from hbprior.hierarchical import models
 from hbprior.hierarchical.blocks import in_blocks
-from hbprior.hierarchical.chain import Plan, Sampler
 from hbprior.hierarchical.container import convergence
-from hbprior.hierarchical.correlated import correlated_model
 from hbprior.hierarchical.held_out import BAYES, BAYES_AT_A_POINT, POINT, POINT_AVERAGED
 from hbprior.hierarchical.marginal import grams_of
-from hbprior.hierarchical.nuts import run_nuts
+from hbprior.hierarchical.models import correlated_model
+from hbprior.hierarchical.nuts import Plan, Sampler, run_nuts
 from hbprior.model.families.number import Number
 from hbprior.report.style import BLUE, GREY, panels
 

@@ -13,7 +13,7 @@ _LONGEST = 256
 
 
 def in_blocks(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """X becomes (blocks, rows, features), with a `task` for each block. Padding is zero."""
+    """X becomes (blocks, rows, features), with a `task` for each block. Padding has no effect."""
     task = arguments["task"]
     counts = np.bincount(task)
     size = min(
@@ -24,15 +24,11 @@ def in_blocks(arguments: Mapping[str, Any]) -> dict[str, Any]:
     is_row = np.concatenate(
         [np.arange(n * size) < count for n, count in zip(n_blocks, counts, strict=True)]
     )
-    order = np.argsort(task, kind="stable")
-
-    def padded(values: np.ndarray) -> np.ndarray:
-        found = np.zeros((len(is_row), *values.shape[1:]), values.dtype)
-        found[is_row] = values[order]
-        return found
-
-    found = {
-        name: padded(arguments[name]) for name in ("y", "offset", "weight") if name in arguments
-    }
-    found["X"] = padded(arguments["X"]).reshape(n_blocks.sum(), size, -1)
+    # Padding repeats a real row, since a label of zeros may be one whose loss is not finite.
+    rows = np.zeros(len(is_row), int)
+    rows[is_row] = np.argsort(task, kind="stable")
+    found = {name: arguments[name][rows] for name in ("y", "offset") if name in arguments}
+    if "weight" in arguments:
+        found["weight"] = arguments["weight"][rows] * is_row
+    found["X"] = (arguments["X"][rows] * is_row[:, None]).reshape(n_blocks.sum(), size, -1)
     return {**arguments, **found, "task": np.repeat(np.arange(len(counts)), n_blocks)}

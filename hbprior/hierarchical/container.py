@@ -10,31 +10,30 @@ import pandas as pd
 import xarray as xr
 from scipy.special import logsumexp
 
-from hbprior.hierarchical.chain import Draws
-from hbprior.hierarchical.problems import Problem
+from hbprior.hierarchical.nuts import Draws
+from hbprior.hierarchical.problems import AXES, Problem
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):
     import arviz as az
 
 _IS_LEGACY = az.__version__.startswith("0.")
-_AXES = {
-    "mu": ["feature"],
-    "sigma": ["feature"],
-    "correlation": ["feature", "other_feature"],
-    "psi": ["pair_feature"],
-    "weights": ["task", "feature"],
-}
 
 
 def dataset(
     values: Mapping[str, np.ndarray], axes: Mapping[str, list[str]], names: Mapping[str, Sequence]
 ) -> xr.Dataset:
     found = xr.Dataset(
-        {name: (["chain", "draw", *axes.get(name, [])], each) for name, each in values.items()}
+        {name: (["chain", "draw", *_axes(name, it[0, 0], axes)], it) for name, it in values.items()}
     )
     return found.assign_coords(
         {axis: list(names.get(str(axis), range(size))) for axis, size in found.sizes.items()}
     )
+
+
+def _axes(name: str, value: np.ndarray, known: Mapping[str, list[str]]) -> list[str]:
+    """Those that are not known, such as a label's parts, are numbered."""
+    axes = known.get(name, [])
+    return [*axes, *(f"{name}_{k}" for k in range(len(axes), value.ndim))]
 
 
 def container(**groups: Any) -> Any:
@@ -49,27 +48,24 @@ def with_labels(
     rng: np.random.Generator,
 ) -> Any:
     """Stated draws, with each row's log likelihood and a replicated label for every draw."""
-    values, y = (
-        draws.values | {"weights": draws.values["weights"].astype(np.float32)},
-        problem.tasks.y,
-    )
-    log_likelihood, replicated = [], []
-    for chain in range(len(values["weights"])):
-        family, scores = problem.scores({name: it[chain] for name, it in values.items()}, task)
-        log_likelihood.append((-problem.tasks.weight * family.loss(scores, y)).astype(np.float32))
-        kind = (
-            np.min_scalar_type(-max(family.n_scores, 2))
-            if family.outcome == "classes"
-            else np.float32
-        )
-        replicated.append(family.draw(scores, rng).astype(kind))
+    values = draws.values | {"weights": draws.values["weights"].astype(np.float32)}
+    y, leading = problem.tasks.y, values["weights"].shape[:2]
+    # Classes fit in a byte, and there is one for every row in every draw.
+    is_small = y.dtype.kind != "f" and y.max() < max(problem.tasks.family.n_scores, 2) <= 127
+    log_likelihood = np.empty((*leading, len(y)), np.float32)
+    replicated = np.empty((*leading, *y.shape), np.int8 if is_small else np.float32)
+    for chain in range(leading[0]):
+        own = {name: each[chain] for name, each in values.items()}
+        for draw, (family, scores) in enumerate(problem.likelihoods(own, task)):
+            log_likelihood[chain, draw] = -problem.tasks.weight * family.loss(scores, y)
+            replicated[chain, draw] = family.replicate(scores, y, rng)
     by_row, rows = {"y": ["row"]}, {"row": np.arange(len(y))}
     return container(
-        posterior=dataset(values, _AXES, names),
+        posterior=dataset(values, AXES, names),
         sample_stats=dataset(draws.statistics, {}, {}),
-        log_likelihood=dataset({"y": np.array(log_likelihood)}, by_row, {}),
-        posterior_predictive=dataset({"y": np.array(replicated)}, by_row, {}),
-        observed_data=xr.Dataset({"y": ("row", y)}, rows),
+        log_likelihood=dataset({"y": log_likelihood}, by_row, {}),
+        posterior_predictive=dataset({"y": replicated}, by_row, {}),
+        observed_data=xr.Dataset({"y": (_axes("y", y, by_row), y)}, rows),
         constant_data=xr.Dataset({"task_of_row": ("row", task)}, rows),
     )
 

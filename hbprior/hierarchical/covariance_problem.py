@@ -1,6 +1,5 @@
 """The covariance model set up on some old tasks, beside Raina et al.'s point estimate."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,16 +7,15 @@ import numpy as np
 
 from hbprior.data.tasks import Tasks
 from hbprior.hierarchical import models
-from hbprior.hierarchical.chain import Plan
-from hbprior.hierarchical.problems import MOST_WORDS, Hyperpriors, Problem, Size, Values
+from hbprior.hierarchical.nuts import Plan
+from hbprior.hierarchical.problems import MOST_WORDS, Estimate, Problem, Size, Values
 from hbprior.messages import InputError
 from hbprior.methods.method import require, require_yes_no
 from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
 from hbprior.methods.pair_covariance.equation_4 import gram, orthonormal_axes
 from hbprior.methods.pair_covariance.features import PairFeatures
 from hbprior.methods.pair_covariance.method import PairCovariance
-from hbprior.model.covariance import Dense
-from hbprior.model.distributions import Gaussian
+from hbprior.model.prior import Prior
 from hbprior.solve.runtime import compiled
 from hbprior.terms.kinds import TABLE, TEXT
 from hbprior.terms.text.vocabulary import Bag, Vocabulary
@@ -33,36 +31,23 @@ class CovarianceProblem(Problem):
     plan = Plan(turns=False)  # each gradient takes an eigendecomposition
     model = staticmethod(models.covariance_model)
 
-    def __init__(
-        self, tasks: Tasks, size: Size, hyperpriors: Hyperpriors, rng: np.random.Generator
-    ) -> None:
+    def _learn_point(self, size: Size, rng: np.random.Generator) -> Prior:
+        tasks, mu_scale = self.tasks, self.hyperpriors.mu_scale
         require_yes_no(tasks, "The covariance model", "for a table use the model 'correlated'")
-        require(
-            hyperpriors.mu_scale == 1, "mu_scale", hyperpriors.mu_scale, "1: this model has no μ"
-        )
-        self.tasks, self.hyperpriors = size.cut(tasks, rng), hyperpriors
-        words = telling_words(self.tasks, size) if tasks.kind.has_pool else None
-        width = len(words) if words else tasks.X.shape[1]
-        require(
-            width <= MOST_WORDS,
-            "The number of features (--features)",
-            width,
-            f"at most {MOST_WORDS}",
-        )
+        require(mu_scale == 1, "mu_scale", mu_scale, "1: this model has no μ")
+        words = telling_words(tasks, size) if tasks.kind.has_pool else None
+        width, allowed = len(words) if words else tasks.X.shape[1], f"at most {MOST_WORDS}"
+        require(width <= MOST_WORDS, "The number of features (--features)", width, allowed)
         self._check_size(width + 1)
-        started = time.perf_counter()
-        learner = PairCovariance(vocabulary=words).learner(self.tasks)
-        self.point, self._features = learner.for_one_vocabulary(rng, None)
-        self.point_seconds = time.perf_counter() - started
+        learner = PairCovariance(vocabulary=words).learner(tasks)
+        point, self._features = learner.for_one_vocabulary(rng, None)
         self._identity, self._axes = traceless_axes(self._features)
         self._basis = np.array([self._features.matrix(axis) for axis in self._axes.T])
+        return point
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return super().arguments | {
-            "basis": self._basis,
-            "sigma_scale": self.hyperpriors.sigma_scale,
-        }
+        return super().arguments | {"basis": self._basis}
 
     @property
     def names(self) -> dict[str, Sequence]:
@@ -81,31 +66,30 @@ class CovarianceProblem(Problem):
         psi = self._identity + sampled["phi"] @ self._axes.T
         return {"psi": psi[..., self._identified], "q": sampled["q"], "weights": sampled["weights"]}
 
-    def point_estimates(self) -> list[tuple[str, str, str, float]]:
-        """On the model's scale: ψ for a mean diagonal of 1, and q times Σ's mean variance."""
+    def _point_values(self) -> dict[str, Any]:
+        """ψ on the model's scale, at which its matrix has a mean diagonal of 1."""
         point: Any = self.point.belief
         psi = np.array(list(point.psi.values()))
-        psi = psi[self._identified] / np.diag(self._features.matrix(psi)).mean()
+        return {"psi": psi[self._identified] / np.diag(self._features.matrix(psi)).mean()}
+
+    def point_estimates(self) -> list[Estimate]:
+        """With each q that was searched for, times Σ's mean variance."""
+        point: Any = self.point.belief
         variance = (point.root**2).sum(axis=1).mean()
-        searched = 1.5 * point.sizes <= max(3, *map(len, self.tasks.members))
-        scales = zip(point.sizes[searched], point.scales[searched], strict=True)
-        return [
-            *(
-                ("psi", name, name, value)
-                for name, value in zip(self.names["pair_feature"], psi, strict=True)
-            ),
-            *(("q", "", f"searched at {size} labels", q * variance) for size, q in scales),
+        return super().point_estimates() + [
+            Estimate("q", f"searched at {size} labels", "q", q * variance)
+            for size, q in zip(point.sizes, point.scales, strict=True)
+            if 1.5 * size <= max(3, *map(len, self.tasks.members))
         ]
 
     def _spread(self, values: Values) -> np.ndarray:
         return values["q"]
 
-    def _gaussian(self, values: Values) -> Gaussian:
+    def _between_tasks(self, values: Values) -> np.ndarray:
         thinned = slice(None, None, -(-len(values["q"]) // _DRAWS_IN_A_COMPONENT))
         roots = np.array([_unit_root(phi, self._basis) for phi in values["phi"][thinned]], float)
         slopes = (values["q"][thinned, None, None] * roots @ roots.mT).mean(axis=0)
-        covariance = self.point.layout.with_intercept(slopes, INTERCEPT_VARIANCE)
-        return Gaussian(np.zeros(len(covariance)), Dense.of(covariance))
+        return self.point.layout.with_intercept(slopes, INTERCEPT_VARIANCE)
 
 
 def traceless_axes(features: PairFeatures) -> tuple[np.ndarray, np.ndarray]:

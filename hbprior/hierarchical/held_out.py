@@ -9,8 +9,8 @@ import pandas as pd
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.episodes import choose_sizes, draw_folds
 from hbprior.evaluation.scoring import best_settings, score_priors
-from hbprior.hierarchical.chain import Draws, Sampler
 from hbprior.hierarchical.container import convergence
+from hbprior.hierarchical.nuts import Draws, Sampler
 from hbprior.hierarchical.problems import Hyperpriors, Problem, Size
 from hbprior.methods.method import map_tasks
 from hbprior.model.belief import Belief, Rule
@@ -26,7 +26,7 @@ _EPISODES = 300
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Request:
     """Everything that `sample` was asked for."""
 
     tasks: Tasks
@@ -68,21 +68,21 @@ def health(name: str, scalars: dict[str, np.ndarray], draws: Draws) -> dict[str,
     return {"run": name, **worst, "divergences": divergences}
 
 
-def held_out(design: Design) -> HeldOut:
-    tasks, rng = design.tasks, np.random.default_rng(design.seed)
-    tasks = tasks.subset(np.sort(rng.permutation(len(tasks))[: design.size.most_tasks]))
+def held_out(request: Request) -> HeldOut:
+    tasks, rng = request.tasks, np.random.default_rng(request.seed)
+    tasks = tasks.subset(np.sort(rng.permutation(len(tasks))[: request.size.most_tasks]))
     sizes = [size for size in choose_sizes(tasks, None) if size in (2, 8, 32)]
-    folds = draw_folds(tasks, max(sizes), design.folds, _EPISODES, rng)
+    folds = draw_folds(tasks, max(sizes), request.folds, _EPISODES, rng)
     # A predictive prior needs only the posterior's first two moments, so a short run will do.
-    sampler = design.sampler.at_most(chains=2, warmup=200, draws=500)
+    sampler = request.sampler.at_most(chains=2, warmup=200, draws=500)
 
     def score(fold: int, rng: np.random.Generator) -> tuple[pd.DataFrame, dict[str, Any]]:
         old, trials = folds[fold]
-        size = design.size
+        size = request.size
         if tasks.kind.has_pool:
             pools = [tasks.members[trial.task][trial.pool] for trial in trials]
             size = replace(size, pool=list(take(tasks.X, np.concatenate(pools))))
-        problem: Problem = design.model(tasks.subset(old), size, design.hyperpriors, rng)
+        problem: Problem = request.model(tasks.subset(old), size, request.hyperpriors, rng)
         draws = problem.sample(sampler, rng)
         priors = {BAYES: problem.predictive(draws.together), POINT: problem.point}
         priors[BAYES_AT_A_POINT] = _ruled(problem.at_the_mean(draws.together), False)
@@ -91,6 +91,6 @@ def held_out(design: Design) -> HeldOut:
         scores = score_priors(tasks, old, trials, priors, sizes).tasks
         return scores, health(f"without fold {fold + 1}", problem.scalars(draws.values), draws)
 
-    parts = map_tasks(score, range(len(folds)), rng, design.n_jobs, "Sampling without some tasks")
+    parts = map_tasks(score, range(len(folds)), rng, request.n_jobs, "Sampling without some tasks")
     scores, healths = zip(*parts, strict=True)
     return HeldOut(best_settings(pd.concat(scores)), pd.DataFrame(healths))

@@ -16,12 +16,12 @@ _MOST_REWEIGHTED = 4000
 
 
 def prior_labels(problem: Problem, seed: int) -> np.ndarray:
-    """Labels simulated from the hyperpriors alone, as (draws, rows)."""
+    """Labels simulated from the hyperpriors alone, for each of some draws."""
     simulate = Predictive(problem.model, num_samples=_PRIOR_DRAWS)
     drawn = simulate(jax.random.key(seed), **problem.arguments | {"y": None})
     stated = problem.stated({name: np.asarray(each, float) for name, each in drawn.items()})
-    family, scores = problem.scores(stated, problem.tasks.index)
-    return family.draw(scores, np.random.default_rng(seed))
+    likelihoods, rng = problem.likelihoods(stated, problem.tasks.index), np.random.default_rng(seed)
+    return np.array([family.replicate(it, problem.tasks.y, rng) for family, it in likelihoods])
 
 
 def sensitivity(problem: Problem, values: Values) -> pd.DataFrame:

@@ -5,6 +5,8 @@ Rows of all tasks are stacked: X is (rows, features) with the intercept's column
 each block.
 """
 
+from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,15 +15,21 @@ import numpyro
 from jax import Array
 from numpyro import distributions as dist
 
+from hbprior.hierarchical.marginal import integrated
 from hbprior.hierarchical.projection import soft_root
 from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
 from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.family import Family, Parameter
 
 _INTERCEPT_SCALE = 2.5
 
 
-def hyperprior_scales(width: int) -> np.ndarray:
-    return np.append(np.ones(width - 1), _INTERCEPT_SCALE)
+def hyperprior_scales(width: int, n_scores: int = 1) -> np.ndarray:
+    return np.tile(np.append(np.ones(width - 1), _INTERCEPT_SCALE), n_scores)
+
+
+def taken_by(model: Callable[..., None], arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: it for name, it in arguments.items() if name in signature(model).parameters}
 
 
 def ensemble_model(
@@ -38,7 +46,7 @@ def ensemble_model(
     scales = hyperprior_scales(X.shape[-1])
     mu = numpyro.sample("mu", dist.Normal(0, mu_scale * scales).to_event(1)) if shared else 0
     sigma = numpyro.sample("sigma", dist.HalfNormal(sigma_scale * scales).to_event(1))
-    observe(mu + sigma * _standard_normals(X, task, n_tasks), X, task, y)
+    _observe_yes_no(mu + sigma * _standard_normals(task, n_tasks, len(scales)), X, task, y)
 
 
 def covariance_model(
@@ -56,9 +64,9 @@ def covariance_model(
     """
     phi = numpyro.sample("phi", dist.Normal(0, 1).expand([len(basis)]).to_event(1))
     q = numpyro.sample("q", dist.Gamma(0.5, 0.5 / sigma_scale**2))  # √q is half-normal, like σ
-    z = _standard_normals(X, task, n_tasks)
+    z = _standard_normals(task, n_tasks, X.shape[-1])
     slopes = jnp.sqrt(q) * z[:, :-1] @ unit_root(phi, basis)
-    observe(jnp.hstack([slopes, INTERCEPT_VARIANCE**0.5 * z[:, -1:]]), X, task, y)
+    _observe_yes_no(jnp.hstack([slopes, INTERCEPT_VARIANCE**0.5 * z[:, -1:]]), X, task, y)
 
 
 def unit_root(phi: Array, basis: Array) -> Array:
@@ -68,18 +76,114 @@ def unit_root(phi: Array, basis: Array) -> Array:
     return root / jnp.sqrt((root**2).sum() / len(root))
 
 
-def separate_model(X: Any, task: Any, y: Any = None, *, n_tasks: int | None = None) -> None:
-    """No pooling: θₜ under a fixed prior. With every row in one task, it is complete pooling."""
-    observe(hyperprior_scales(X.shape[-1]) * _standard_normals(X, task, n_tasks), X, task, y)
+def correlated_model(
+    X: Any,
+    task: Any,
+    y: Any = None,
+    *,
+    n_tasks: int,
+    family: Family = YES_NO,
+    unit: Any = 1.0,
+    offset: Any = 0.0,
+    weight: Any = 1.0,
+    shared: bool = True,
+    mu_scale: float = 1.0,
+    sigma_scale: float = 1.0,
+    concentration: float = 2.0,
+    influence: Any = None,
+    places: Any = None,
+    grams: Any = None,
+) -> None:
+    """θₜ ~ N(μ, diag σ · R · diag σ), R ~ LKJ(`concentration`), y ~ family(offset + unit · θₜ · x).
+
+    The weights are non-centred, and with no y nothing is observed. The last three arguments leave
+    the model as it is, and give the sampler easier coordinates:
+
+    - `influence`: labels pin down not μ but the pooled fit, which is μ plus each task's departure
+      times its influence. The sampler then moves in that.
+    - `places`: each weight's row in R's Cholesky factor.
+    - `grams`: for normal noise, each task's Gram matrix of [unit · X, y - offset], with which θₜ
+      is integrated out.
+    """
+    scales, family = hyperprior_scales(X.shape[-1], family.n_scores), _drawn(family, unit)
+    # σ is the size of `signed`. Its log, the usual coordinate, has a long tail to get lost in.
+    signed = jnp.asarray(numpyro.sample("signed", dist.Normal(0, sigma_scale * scales).to_event(1)))
+    root = jnp.asarray(numpyro.sample("root", dist.LKJCholesky(len(scales), concentration)))
+    root = signed[:, None] * (root if places is None else root[places])
+    z = _standard_normals(task, n_tasks, len(scales))
+    departures, influence = z @ root.T, None if y is None else influence
+    mu = _mean(mu_scale * scales, departures, influence) if shared else 0 * scales
+    if grams is None or y is None:
+        scores = unit * _scores(mu + departures, X, task)
+        _observe(family, scores, y, offset, weight)
+    else:
+        variance: Any = family.normal_variance
+        likelihood, weights = integrated(grams / variance, mu, root, z)
+        numpyro.factor("y", likelihood - jnp.sum(weight) * jnp.log(variance) / 2)
+        numpyro.deterministic("weights", weights)
 
 
-def observe(weights: Array, X: Any, task: Any, y: Any) -> None:
-    own = jnp.asarray(numpyro.deterministic("weights", weights))[task]
-    logits = jnp.einsum("b...f,bf->b...", X, own).ravel()
-    with numpyro.plate("row", len(logits)):
-        numpyro.sample("y", YES_NO.distribution(logits), obs=y)
+def unpooled_model(
+    X: Any,
+    task: Any,
+    y: Any,
+    *,
+    n_tasks: int,
+    family: Family = YES_NO,
+    unit: Any = 1.0,
+    offset: Any = 0.0,
+    weight: Any = 1.0,
+) -> None:
+    """θₜ under a fixed prior. With every row in one task, it is complete pooling."""
+    scales = hyperprior_scales(X.shape[-1], family.n_scores)
+    scores = unit * _scores(scales * _standard_normals(task, n_tasks, len(scales)), X, task)
+    _observe(_drawn(family, unit), scores, y, offset, weight)
 
 
-def _standard_normals(X: Any, task: Any, n_tasks: int | None) -> Array:
+def scale_of(parameter: Parameter, unit: Any) -> Any:
+    """A parameter is this times the sampler's draw of it."""
+    return parameter.scale * (unit if parameter.in_score_units else 1)
+
+
+def _drawn(family: Family, unit: Any) -> Family:
+    values = {}
+    for name, each in family.parameters.items():
+        scale = scale_of(each, unit)
+        low, high = (None if end is None else end / scale for end in (each.low, each.high))
+        standard = dist.TruncatedNormal(low=low, high=high).expand(jnp.shape(each.value))
+        values[name] = scale * numpyro.sample(name, standard.to_event())
+    return family.with_parameters(values)
+
+
+def _mean(scales: np.ndarray, departures: Array, influence: Any) -> Any:
+    if influence is None:
+        return numpyro.sample("mu", dist.Normal(0, scales).to_event(1))
+    by_score = departures.reshape(len(departures), -1, influence.shape[-1])
+    shift = jnp.einsum("tsf,tfg->sg", by_score, influence).ravel()
+    pooled = numpyro.sample("pooled", dist.Normal(shift, scales).to_event(1))
+    return numpyro.deterministic("mu", pooled - shift)
+
+
+def _standard_normals(task: Any, n_tasks: int | None, width: int) -> Array:
     with numpyro.plate("task", n_tasks or int(np.max(task)) + 1):
-        return jnp.asarray(numpyro.sample("z", dist.Normal(0, 1).expand([X.shape[-1]]).to_event(1)))
+        return jnp.asarray(numpyro.sample("z", dist.Normal(0, 1).expand([width]).to_event(1)))
+
+
+def _scores(weights: Array, X: Any, task: Any) -> Array:
+    """θₜ · x, as (scores, rows)."""
+    weights = jnp.asarray(numpyro.deterministic("weights", weights))
+    own = weights.reshape(len(weights), -1, X.shape[-1])[task]
+    return jnp.einsum("b...f,bsf->b...s", X, own).reshape(-1, own.shape[1]).T
+
+
+def _observe(family: Family, scores: Array, y: Any, offset: Any, weight: Any) -> None:
+    if y is not None:
+        scores = (scores + offset).T if family.n_scores > 1 else scores[0] + offset
+        numpyro.factor("y", -(weight * family.loss(scores, y)).sum())
+
+
+def _observe_yes_no(weights: Array, X: Any, task: Any, y: Any) -> None:
+    """As a sample site, so that NumPyro's own tools can simulate labels."""
+    [logits] = _scores(weights, X, task)
+    with numpyro.plate("row", len(logits)):
+        numpyro.sample("y", dist.Bernoulli(logits=logits), obs=y)

@@ -9,13 +9,12 @@ from jax.scipy.special import logsumexp
 from numpyro import distributions as dist
 
 from hbprior.estimators.classifier import PriorClassifier
-from hbprior.hierarchical.chain import Sampler
 from hbprior.hierarchical.container import container, convergence, dataset
-from hbprior.hierarchical.nuts import run_nuts
+from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.verdict import troubles
 from hbprior.messages import InputError, warn
 from hbprior.model.distributions import Gaussian
-from hbprior.model.families.yes_no import YES_NO
+from hbprior.model.family import Family
 from hbprior.model.matrices import as_dense
 from hbprior.model.posterior import Subspace
 from hbprior.solve.runtime import pad
@@ -36,9 +35,10 @@ def sample_weights(
     """NUTS draws of a fitted two-class model's `weights`, in own units, as an ArviZ container."""
     fitted, sampler = model.as_fitted(), Sampler(chains, warmup, draws, target_accept)
     labelled, layout = fitted.labelled, fitted.prior.layout
-    if fitted.family != YES_NO or len(labelled.y) > _MOST_LABELS:
+    if fitted.family.n_scores > 1 or fitted.family.weigher or len(labelled.y) > _MOST_LABELS:
         raise InputError(
-            f"Only a fit of two classes on up to {_MOST_LABELS:,} labels can be sampled."
+            f"Only a fit on up to {_MOST_LABELS:,} labels can be sampled, with one score for each "
+            "row and no noise of the task's own to learn. Two classes and counts are such fits."
         )
     if chains * draws * layout.width > _MOST_STORED:
         raise InputError(f"{layout.width:,} weights are too many for so many draws. Lower draws.")
@@ -53,6 +53,7 @@ def sample_weights(
         "designs": np.array([pad(each, len(each), width) for each in designs]),
         "offsets": np.array([labelled.rows @ prior.mean for prior, _ in components]),
         "log_shares": np.log(fitted.posterior.prior.shares),
+        "family": fitted.family,
         "y": labelled.y.astype(float),
         "weight": labelled.weight,
     }
@@ -80,11 +81,11 @@ def sample_weights(
 
 
 def _new_task_model(
-    designs: Array, offsets: Array, log_shares: Array, y: Array, weight: Array
+    designs: Array, offsets: Array, log_shares: Array, family: Family, y: Array, weight: Array
 ) -> None:
     """The components share one standard normal, so which of them holds can be summed out."""
     informed = numpyro.sample("informed", dist.Normal(0, 1).expand([designs.shape[2]]).to_event(1))
-    losses = YES_NO.loss(offsets + designs @ informed, y)
+    losses = family.loss(offsets + designs @ informed, y)
     numpyro.factor(
         "labels", logsumexp(numpyro.deterministic("log_joint", log_shares - losses @ weight))
     )

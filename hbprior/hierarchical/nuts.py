@@ -1,17 +1,78 @@
-"""Running NUTS in float64, with a process for each chain that there is a core for."""
+"""Running chains in float64, with a process for each that there is a core for.
+
+NumPyro's NUTS kernel runs under one scan, which compiles in half the time of its `MCMC` class.
+"""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import constrain_fn, initialize_model, potential_energy
 
-from hbprior.hierarchical.chain import Draws, Sampler, chain
-from hbprior.methods.method import map_tasks
+from hbprior.methods.method import map_tasks, require
+from hbprior.model.family import Family
 from hbprior.solve.runtime import compiled
 
-_compiled_chain = compiled(chain, static=("model", "settings", "sampler"))
+# Before the mass matrix is known, long trajectories cost most of the time and teach little.
+_DEEPEST = 7, 10
+_LONGEST, _MOST_STEPS = 6.0, 128  # of a plain move
+_UNKEPT = "z", "pooled"  # the sampler's own coordinates
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "num_steps": "n_steps",
+    "accept_prob": "acceptance_rate",
+}
+
+
+class Plan(NamedTuple):
+    """What the sampler is told of a model.
+
+    The `dense` sites share a dense mass matrix. NUTS `turns` back when a trajectory does, and
+    spends over half of its gradients on finding that out. Where each is costly, plain Hamiltonian
+    moves of a random length go further for the same number.
+    """
+
+    dense: tuple[str, ...] = ()
+    turns: bool = True
+
+
+@dataclass(frozen=True)
+class Sampler:
+    chains: int = 4
+    warmup: int = 500
+    draws: int = 1000
+    target_accept: float = 0.9
+    plan: Plan = field(default_factory=Plan)
+
+    def __post_init__(self) -> None:
+        require(self.chains >= 1, "chains", self.chains, "1 or more")
+        require(self.warmup >= 1, "warmup", self.warmup, "1 or more")
+        require(self.draws >= 10, "draws", self.draws, "10 or more")
+        require(0 < self.target_accept < 1, "target_accept", self.target_accept, "between 0 and 1")
+
+    def at_most(self, chains: int, warmup: int, draws: int) -> "Sampler":
+        least = min(self.chains, chains), min(self.warmup, warmup), min(self.draws, draws)
+        return Sampler(*least, self.target_accept)
+
+
+class Draws(NamedTuple):
+    """Arrays whose first two axes are chains and draws."""
+
+    values: dict[str, Any]
+    statistics: dict[str, Any]
+
+    @property
+    def together(self) -> dict[str, np.ndarray]:
+        """The values, with the chains run together."""
+        return {name: np.concatenate(each) for name, each in self.values.items()}
 
 
 def run_nuts(
@@ -22,12 +83,12 @@ def run_nuts(
     n_jobs: int | None = None,
 ) -> Draws:
     """Each chain has its own seed, so the draws do not depend on `n_jobs`."""
-    arrays = {name: each for name, each in arguments.items() if isinstance(each, np.ndarray)}
-    settings = tuple((name, each) for name, each in arguments.items() if name not in arrays)
-    one_chain = replace(sampler, chains=1)
+    traced = {name: it for name, it in arguments.items() if isinstance(it, np.ndarray | Family)}
+    settings = tuple((name, it) for name, it in arguments.items() if name not in traced)
+    given = traced.pop("family", None), traced, model, settings, replace(sampler, chains=1)
 
     def run(_: int, rng: np.random.Generator) -> Draws:
-        return _run_chain(rng.integers(2**31), arrays, model, settings, one_chain)
+        return _run_chain(rng.integers(2**31), *given)
 
     chains = map_tasks(run, range(sampler.chains), rng, n_jobs, "Sampling chains")
     return jax.tree.map(lambda *each: np.stack(each), *chains)
@@ -36,3 +97,48 @@ def run_nuts(
 def _run_chain(*arguments: Any) -> Draws:
     """Workers find this by name, and so keep its compiled code from one chain to the next."""
     return _compiled_chain(*arguments)
+
+
+def _chain(
+    seed: Array,
+    family: Family | None,
+    arrays: dict[str, Array],
+    model: Callable[..., None],
+    settings: tuple,
+    sampler: Sampler,
+) -> Draws:
+    bound = partial(model, **arrays, **dict(settings), **({"family": family} if family else {}))
+    start_key, length_key, key = jax.random.split(jax.random.key(seed), 3)
+    sites = jax.eval_shape(lambda: initialize_model(start_key, bound).param_info.z)
+    flat, unflatten = ravel_pytree(jax.tree.map(jnp.zeros_like, sites))
+    start = unflatten(jax.random.uniform(start_key, flat.shape, minval=-1))
+    plan = sampler.plan
+    begin, step = hmc(
+        partial(potential_energy, bound, (), {}), algo="NUTS" if plan.turns else "HMC"
+    )
+    state = begin(
+        start,
+        sampler.warmup,
+        dense_mass=[plan.dense] if plan.dense else False,
+        target_accept_prob=sampler.target_accept,
+        max_tree_depth=_DEEPEST,
+        trajectory_length=None if plan.turns else 1.0,
+        rng_key=key,
+    )
+
+    def draw(state: Any, share: Array) -> tuple[Any, Draws]:
+        if not plan.turns:
+            longest = jnp.minimum(_LONGEST, _MOST_STEPS * state.adapt_state.step_size)
+            state = state._replace(trajectory_length=share * longest)
+        state = step(state)
+        values = constrain_fn(bound, (), {}, state.z, return_deterministic=True)
+        return state, Draws(
+            {name: each for name, each in values.items() if name not in _UNKEPT},
+            {ours: getattr(state, theirs) for theirs, ours in _STATISTICS.items()},
+        )
+
+    shares = jax.random.uniform(length_key, (sampler.warmup + sampler.draws,), minval=0.5)
+    return jax.tree.map(lambda each: each[sampler.warmup :], jax.lax.scan(draw, state, shares)[1])
+
+
+_compiled_chain = compiled(_chain, static=("model", "settings", "sampler"))

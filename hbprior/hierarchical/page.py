@@ -1,14 +1,16 @@
 """What the posterior's page says."""
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from hbprior.evaluation.baselines import ALONE
 from hbprior.evaluation.curves import learning_curves
-from hbprior.evaluation.metrics import expected_of, metrics_in
+from hbprior.evaluation.metrics import metrics_in
 from hbprior.hierarchical.container import leave_one_out
 from hbprior.hierarchical.held_out import BAYES, BAYES_AT_A_POINT, POINT, POINT_AVERAGED, health
 from hbprior.hierarchical.hyperpriors import prior_labels
@@ -24,6 +26,7 @@ _WORST_TRACED = 4
 _WORST_LISTED = 10
 _MOST_IN_A_FOREST = 40
 _WEIGHTS_DIAGNOSED = 300
+_REPLICATIONS = 1000
 _FORESTS = {
     "mu": "μ: the mean effect, on standardised columns",
     "sigma": "σ: its spread between tasks",
@@ -100,27 +103,22 @@ def _estimates(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
     )
 
 
-def _by_task(posterior: "Posterior", values: np.ndarray) -> np.ndarray:
-    """Means over each task's rows, which lie along the last axis."""
-    return np.stack(
-        [values[..., rows].mean(axis=-1) for rows in posterior._problem.tasks.members], -1
+def _check(
+    posterior: "Posterior", replicated: np.ndarray, statistic: Callable[..., tuple[str, np.ndarray]]
+) -> tuple[str, Figure]:
+    """A statistic of the labels, averaged over each task, beside that of `replicated` ones."""
+    tasks = posterior._problem.tasks
+    (name, seen), (_, again) = (statistic(each, tasks.y) for each in (tasks.y, replicated))
+    seen, again = (
+        np.stack([each[..., rows].mean(axis=-1) for rows in tasks.members], -1)
+        for each in (seen, again)
     )
-
-
-def _level(posterior: "Posterior", y: np.ndarray) -> tuple[str, np.ndarray]:
-    """One number a task that says how high its labels are, and its name."""
-    family, seen = posterior._problem.tasks.family, posterior._problem.tasks.y
-    if family.n_scores > 1:
-        return "Share of the commonest class", _by_task(posterior, y == np.bincount(seen).argmax())
-    if family.outcome == "count":
-        return "Mean of log(1 + label)", _by_task(posterior, np.log1p(y))
-    name = "Mean label" if family.outcome == "number" else "Share of positive labels"
-    return name, _by_task(posterior, y)
+    return name, diagnostics.predictive_check(seen, again, name)
 
 
 def _hyperpriors(posterior: "Posterior") -> Section:
-    name, observed = _level(posterior, posterior._problem.tasks.y)
-    simulated = _level(posterior, prior_labels(posterior._problem, posterior._design.seed))[1]
+    simulated = prior_labels(posterior._problem, posterior._request.seed)
+    _, plot = _check(posterior, simulated, posterior._problem.point.family.statistic)
     table = posterior.sensitivity().set_axis(
         ["setting", "changed to", "moves most", "by posterior deviations", "effective draws"],
         axis=1,
@@ -131,29 +129,23 @@ def _hyperpriors(posterior: "Posterior") -> Section:
         "hold the observed values with room to spare. The table halves and doubles each setting, "
         "by reweighting the draws. A move below about 0.3 deviations changes no conclusion. Under "
         "100 effective draws the true move may be larger: sample again with that setting.",
-        {"Prior predictive check": diagnostics.predictive_check(observed, simulated, name)},
+        {"Prior predictive check": plot},
         {"Other hyperpriors": table},
     )
 
 
 def _replication(posterior: "Posterior") -> Section:
-    problem, idata = posterior._problem, posterior.idata
-    y, again = problem.tasks.y, np.concatenate(idata.posterior_predictive["y"].values)
+    problem = posterior._problem
+    again = np.concatenate(posterior.idata.posterior_predictive["y"].values)
+    again = again[:: -(-len(again) // _REPLICATIONS)]
     stated = problem.stated(posterior._draws.together)
     means = {name: each.mean(axis=0, keepdims=True) for name, each in stated.items()}
-    family, [scores] = problem.scores(means, problem.tasks.index)
-    (name, observed), (_, replicated) = _level(posterior, y), _level(posterior, again)
-    plots = {name: diagnostics.predictive_check(observed, replicated, name)}
-    expected = expected_of(problem.point.family, scores)
-    if family.outcome == "classes":
-        name, misfit = (
-            "Share of labels that the fit gets right",
-            lambda it: it == expected.argmax(1),
-        )
-    else:
-        name, misfit = "Mean distance from the fit", lambda it: np.abs(it - expected)
-    observed, replicated = (_by_task(posterior, misfit(it)) for it in (y, again))
-    plots[name] = diagnostics.predictive_check(observed, replicated, name)
+    [(family, scores)] = problem.likelihoods(means, problem.tasks.index)
+
+    def misfit(y: np.ndarray, _: np.ndarray) -> tuple[str, np.ndarray]:
+        return "Mean loss under the fit", family.deviance(scores, y)
+
+    plots = dict(_check(posterior, again, each) for each in (family.statistic, misfit))
     return Section(
         "Can the model reproduce the labels?",
         "Posterior predictive checks: labels were simulated from each draw. Most tasks' observed "

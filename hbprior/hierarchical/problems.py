@@ -1,8 +1,10 @@
 """What a model offers once it is set up on old tasks: arguments, a point estimate, a prior."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,12 +15,13 @@ from numpyro.infer import Predictive
 from hbprior.data.tasks import Tasks
 from hbprior.hierarchical import models
 from hbprior.hierarchical.blocks import in_blocks
-from hbprior.hierarchical.chain import Draws, Plan, Sampler
-from hbprior.hierarchical.nuts import run_nuts
+from hbprior.hierarchical.nuts import Draws, Plan, Sampler, run_nuts
 from hbprior.messages import InputError
-from hbprior.methods.method import origin_of, require
-from hbprior.model.belief import Fixed
+from hbprior.methods.method import origin_of, require, require_kind
+from hbprior.model.belief import NO_LABELS, Fixed
+from hbprior.model.covariance import Dense
 from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.family import Family
 from hbprior.model.matrices import as_dense
 from hbprior.model.prior import Origin, Prior
 from hbprior.terms.kinds import TEXT, Kind
@@ -28,6 +31,13 @@ MOST_WEIGHTS = 30_000
 MOST_CELLS = 2_000_000
 _ROWS_PER_TASK = {TEXT: 60}
 _COMPONENTS = 3
+AXES = {
+    "mu": ["feature"],
+    "sigma": ["feature"],
+    "correlation": ["feature", "other_feature"],
+    "psi": ["pair_feature"],
+    "weights": ["task", "feature"],
+}
 
 Values = Mapping[str, np.ndarray]
 
@@ -65,28 +75,56 @@ class Hyperpriors(NamedTuple):
     concentration: float = 2.0
 
 
+class Estimate(NamedTuple):
+    """A point estimate: its variable, a name to show, and the scalar whose draws it goes with."""
+
+    kind: str
+    name: str
+    scalar: str
+    value: float
+
+
 class Problem(ABC):
-    """Methods that take `values` get draws with the chains run together."""
+    """Methods that take `values` get the sampler's draws, with the chains run together.
+
+    `stated` draws are in the coordinates of the papers and the units of the labels.
+    """
 
     name: ClassVar[str]
     reads: ClassVar[tuple[Kind, ...]]
-    usual_draws: int
     model: Callable[..., None]
-    unpooled: Callable[..., None] = staticmethod(models.separate_model)
+    usual_draws = 2500
     plan = Plan()
-    tasks: Tasks
-    hyperpriors: Hyperpriors
-    point: Prior
-    point_seconds: float
+
+    def __init__(
+        self, tasks: Tasks, size: Size, hyperpriors: Hyperpriors, rng: np.random.Generator
+    ) -> None:
+        require_kind(tasks, self.reads, f"The {self.name} model", "use the model 'covariance'")
+        self.tasks, self.hyperpriors = size.cut(tasks, rng), hyperpriors
+        started = time.perf_counter()
+        self.point = self._learn_point(size, rng)
+        self.point_seconds = time.perf_counter() - started
+
+    @abstractmethod
+    def _learn_point(self, size: Size, rng: np.random.Generator) -> Prior:
+        """The point estimate, unless the model cannot take these tasks."""
+
+    @cached_property
+    def X(self) -> np.ndarray:
+        layout = self.point.layout
+        return as_dense(layout.encode(layout.reader.accept(self.tasks.X)))
 
     @property
     def arguments(self) -> dict[str, Any]:
-        tasks, layout = self.tasks, self.point.layout
-        X = as_dense(layout.encode(layout.reader.accept(tasks.X)))
-        return {"X": X, "task": tasks.index, "y": tasks.y, "n_tasks": len(tasks)}
+        """The model's: the rows, and each setting that it takes."""
+        tasks = self.tasks
+        rows = {"X": self.X, "task": tasks.index, "y": tasks.y, "n_tasks": len(tasks)}
+        settings = {"shared": tasks.schema.shared} | self.hyperpriors._asdict()
+        return rows | models.taken_by(self.model, settings)
 
     @property
     def names(self) -> dict[str, Sequence]:
+        """Along each axis of the draws."""
         tasks = [str(name) if isinstance(name, bool) else name for name in self.tasks.names]
         return {"task": tasks, "feature": list(self.point.layout.names)}
 
@@ -97,39 +135,55 @@ class Problem(ABC):
         return run_nuts(self.model, in_blocks(self.arguments), sampler, rng, n_jobs)
 
     def stated(self, sampled: Values) -> dict[str, np.ndarray]:
-        """The sampler's draws, in the coordinates of the papers."""
         return dict(sampled)
 
     def scalars(self, sampled: Values) -> dict[str, np.ndarray]:
         """Each hyperparameter's draws by its name, with the leading axes as they were."""
-        stated, found = self.stated(sampled), {}
+        stated = self.stated(sampled)
         leading = stated.pop("weights").ndim - 2
-        for variable, draws in stated.items():
-            names = self.names["pair_feature" if variable == "psi" else "feature"]
-            for index in combinations(range(len(names)), draws.ndim - leading):
-                label = ", ".join(names[k] for k in index)
-                found[f"{variable}[{label}]" if index else variable] = draws[
-                    (slice(None),) * leading + index
-                ]
-        return found
+        return {
+            _labelled(variable, label): each
+            for variable, draws in stated.items()
+            for label, each in self._entries(variable, draws, leading)
+        }
 
-    def likelihood(self, stated: Values) -> tuple[Any, np.ndarray, np.ndarray]:
-        """The family at each draw, and the columns and offsets that the stated weights go with."""
-        return self.tasks.family, self.arguments["X"], self.tasks.offsets
+    def _entries(self, variable: str, values: Any, leading: int = 0) -> Iterator[tuple[str, Any]]:
+        """A scalar, a vector's entries, or those above a matrix's diagonal, with their labels."""
+        values = np.asarray(values)
+        names = self.names[AXES[variable][0]] if variable in AXES else range(values.size)
+        for index in combinations(
+            range(values.shape[-1] if values.ndim else 0), values.ndim - leading
+        ):
+            yield ", ".join(str(names[k]) for k in index), values[..., *index]
 
-    def scores(self, stated: Values, task: np.ndarray) -> tuple[Any, np.ndarray]:
-        """The family, and the scores as (draws, rows), with a last axis if there are many."""
-        (family, X, offsets), weights = self.likelihood(stated), stated["weights"]
-        weights = weights.reshape(*weights.shape[:2], family.n_scores, -1)
-        scores = np.empty((len(weights), len(task), family.n_scores), weights.dtype)
+    def scores(self, stated: Values, task: np.ndarray) -> np.ndarray:
+        """As (draws, rows), with a last axis if a row has several."""
+        weights, offsets = stated["weights"], self.tasks.offsets
+        weights = weights.reshape(*weights.shape[:2], -1, self.X.shape[1])
+        scores = np.empty((len(weights), len(task), weights.shape[2]), weights.dtype)
         for position in np.unique(task):
             rows = np.flatnonzero(task == position)
-            scores[:, rows] = X[rows] @ weights[:, position].mT + offsets[rows, None]
-        return family, scores if family.n_scores > 1 else scores[..., 0]
+            scores[:, rows] = self.X[rows] @ weights[:, position].mT + offsets[rows, None]
+        return scores if weights.shape[2] > 1 else scores[..., 0]
 
-    @abstractmethod
-    def point_estimates(self) -> list[tuple[str, str, str, float]]:
-        """For each: the variable, its coordinate (or ""), a name to show, and the value."""
+    def likelihoods(self, stated: Values, task: np.ndarray) -> Iterator[tuple[Family, np.ndarray]]:
+        """For each draw, the family and the rows' scores."""
+        family = self.point.family
+        for k, scores in enumerate(self.scores(stated, task)):
+            yield family.with_parameters({it: stated[it][k] for it in family.parameters}), scores
+
+    def point_estimates(self) -> list[Estimate]:
+        return [
+            Estimate(variable, label or variable, _labelled(variable, label), float(value))
+            for variable, values in self._point_values().items()
+            for label, value in self._entries(variable, values)
+        ]
+
+    def _point_values(self) -> dict[str, Any]:
+        """The point estimate of each stated hyperparameter."""
+        mixture = self.point.mixture(NO_LABELS)
+        values = {"mu": mixture.mean} if self.tasks.schema.shared else {}
+        return values | {"sigma": np.sqrt(mixture.variances)}
 
     def new_task(self, values: Values, rng: np.random.Generator) -> np.ndarray:
         """For each draw, the weights of an unseen task, as the model itself draws them."""
@@ -145,8 +199,14 @@ class Problem(ABC):
         """For each draw, one number for how far tasks differ."""
 
     @abstractmethod
+    def _between_tasks(self, values: Values) -> np.ndarray:
+        """Σ, averaged over these draws."""
+
     def _gaussian(self, values: Values) -> Gaussian:
-        """The mean and covariance of a new task's weights, over these draws."""
+        """A new task's weights have the mean E[μ] and the covariance E[Σ] + Cov[μ]."""
+        between = self._between_tasks(values)
+        mu = values.get("mu", np.zeros((1, len(between))))
+        return Gaussian(mu.mean(axis=0), Dense.of(between + np.cov(mu.T, ddof=0)))
 
     def predictive(self, values: Values) -> Prior:
         """A component for each third of the draws by spread keeps the predictive's heavy tails."""
@@ -156,10 +216,8 @@ class Problem(ABC):
             self._gaussian({name: each[group] for name, each in hyperparameters.items()})
             for group in groups
         )
-        mixture = Mixture(
-            components, np.array([len(each) for each in groups]) / sum(map(len, groups))
-        )
-        return self._prior(mixture, values)
+        sizes = np.array([len(each) for each in groups])
+        return self._prior(Mixture(components, sizes / sizes.sum()), values)
 
     def at_the_mean(self, values: Values) -> Prior:
         """One Gaussian, with μ and Σ at their posterior means."""
@@ -182,3 +240,7 @@ class Problem(ABC):
                 f" and {n_cells:,} cells (the limit is {MOST_CELLS:,}). Shrink it with "
                 "--most-tasks, --rows-per-task, and --features or --words."
             )
+
+
+def _labelled(variable: str, label: str) -> str:
+    return f"{variable}[{label}]" if label else variable

@@ -4,7 +4,6 @@ import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,11 @@ from hbprior.evaluation.metrics import metrics_in
 from hbprior.files.output import write_csv
 from hbprior.hierarchical import container
 from hbprior.hierarchical.blocks import in_blocks
-from hbprior.hierarchical.chain import Draws
 from hbprior.hierarchical.contrasts import contrasts
-from hbprior.hierarchical.held_out import BAYES, POINT, Design, HeldOut, held_out
+from hbprior.hierarchical.held_out import BAYES, POINT, HeldOut, Request, held_out
 from hbprior.hierarchical.hyperpriors import sensitivity
-from hbprior.hierarchical.nuts import run_nuts
+from hbprior.hierarchical.models import taken_by, unpooled_model
+from hbprior.hierarchical.nuts import Draws, run_nuts
 from hbprior.hierarchical.problems import Problem
 from hbprior.hierarchical.verdict import troubles, verdict
 from hbprior.messages import InputError, warn
@@ -34,7 +33,7 @@ from hbprior.store.replacing import replacing
 class Posterior(Summarised):
     """The result of `sample`. `seconds` is how long sampling took, with compilation."""
 
-    _design: Design
+    _request: Request
     _problem: Problem
     _draws: Draws
     seconds: float
@@ -42,30 +41,29 @@ class Posterior(Summarised):
     @cached_property
     def idata(self) -> Any:
         """ArviZ's own container: an InferenceData on 0.23, and a DataTree on 1.x."""
-        problem, rng = self._problem, np.random.default_rng(self._design.seed)
+        problem, rng = self._problem, np.random.default_rng(self._request.seed)
         draws = self._draws._replace(values=problem.stated(self._draws.values))
         return container.with_labels(draws, problem, problem.tasks.index, problem.names, rng)
 
     @cached_property
     def _unpooled(self) -> dict[str, tuple[Draws, Any, Any]]:
         """For no pooling and for complete pooling: the draws, each row's task, and the tasks."""
-        problem, rng = self._problem, np.random.default_rng(self._design.seed)
-        arguments, found = problem.arguments, {}
-        separate = {name: arguments[name] for name in signature(problem.unpooled).parameters}
+        problem, rng = self._problem, np.random.default_rng(self._request.seed)
+        separate, found = taken_by(unpooled_model, problem.arguments), {}
         pooled = separate | {"task": np.zeros_like(separate["task"]), "n_tasks": 1}
-        sampler = self._design.sampler.at_most(chains=2, warmup=300, draws=500)
+        sampler = self._request.sampler.at_most(chains=2, warmup=300, draws=500)
         for name, own, tasks in (
             ("no pooling", separate, problem.names["task"]),
             ("complete pooling", pooled, ["all"]),
         ):
-            draws = run_nuts(problem.unpooled, in_blocks(own), sampler, rng, self._design.n_jobs)
+            draws = run_nuts(unpooled_model, in_blocks(own), sampler, rng, self._request.n_jobs)
             found[name] = draws._replace(values=problem.stated(draws.values)), own["task"], tasks
         return found
 
     @cached_property
     def alternatives(self) -> dict[str, Any]:
         """This model, no pooling and complete pooling, ready for `az.compare`."""
-        problem, rng = self._problem, np.random.default_rng(self._design.seed)
+        problem, rng = self._problem, np.random.default_rng(self._request.seed)
         return {"hierarchical": self.idata} | {
             name: container.with_labels(draws, problem, task, problem.names | {"task": tasks}, rng)
             for name, (draws, task, tasks) in self._unpooled.items()
@@ -105,7 +103,7 @@ class Posterior(Summarised):
         With no task named they are a new task's, with one they are that task's, and with two they
         are the first's less the second's.
         """
-        rng = np.random.default_rng(self._design.seed)
+        rng = np.random.default_rng(self._request.seed)
         return contrasts(self._problem, self._draws.together, tasks, level, rng)
 
     def sensitivity(self) -> pd.DataFrame:
@@ -126,10 +124,10 @@ class Posterior(Summarised):
         return table.assign(inside=inside.mask(table["low"].isna()))
 
     def _estimates(self) -> pd.DataFrame:
-        lines = []
-        for variable, coordinate, name, point in self._problem.point_estimates():
-            draws = self._hyperparameters[f"{variable}[{coordinate}]" if coordinate else variable]
-            lines.append((variable, name, point, *np.quantile(draws, [0.5, 0.05, 0.95])))
+        lines = [
+            (kind, name, point, *np.quantile(self._hyperparameters[scalar], [0.5, 0.05, 0.95]))
+            for kind, name, scalar, point in self._problem.point_estimates()
+        ]
         return pd.DataFrame(lines, columns=["kind", "name", "point", "posterior", "low", "high"])
 
     @cached_property
@@ -151,7 +149,7 @@ class Posterior(Summarised):
     @cached_property
     def _held_out(self) -> HeldOut | None:
         try:
-            return held_out(self._design) if self._design.folds else None
+            return held_out(self._request) if self._request.folds else None
         except InputError as error:
             warn(f"No tasks could be held out for the comparison. {error}")
             return None

@@ -9,11 +9,11 @@ import numpy as np
 
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.tasks import Tasks
-from hbprior.hierarchical.chain import Sampler
 from hbprior.hierarchical.correlated_problem import CorrelatedProblem
 from hbprior.hierarchical.covariance_problem import CovarianceProblem
 from hbprior.hierarchical.ensemble_problem import EnsembleProblem
-from hbprior.hierarchical.held_out import Design
+from hbprior.hierarchical.held_out import Request
+from hbprior.hierarchical.nuts import Sampler
 from hbprior.hierarchical.problems import Hyperpriors, Size
 from hbprior.hierarchical.result import Posterior
 from hbprior.messages import InputError, counted, listing, logger, warn
@@ -113,10 +113,10 @@ def sample(
     )
     started = time.perf_counter()
     found = problem.sample(sampler, rng, n_jobs)
-    design = Design(
+    request = Request(
         tasks, type(problem), size, hyperpriors, sampler, folds, int(rng.integers(2**31)), n_jobs
     )
-    posterior = Posterior(design, problem, found, time.perf_counter() - started)
+    posterior = Posterior(request, problem, found, time.perf_counter() - started)
     for trouble in posterior.troubles:
         warn(trouble)
     return posterior

@@ -33,9 +33,7 @@ class Ensemble(Method):
         design = Design.of(
             tasks, self.name, MOST_FEATURES if tasks.family.n_scores == 1 else MOST_JOINT
         )
-        family = _with_own_fields(design, n_jobs)
-        mixture = Mixture.of(ensemble_gaussian(design, family))
-        return design.prior(mixture, family, origin_of(self.name, tasks), averaged=False)
+        return ensemble_prior(design, _with_own_fields(design, n_jobs))
 
 
 def _with_own_fields(design: Design, n_jobs: int | None) -> Family:
@@ -61,7 +59,7 @@ def _with_own_fields(design: Design, n_jobs: int | None) -> Family:
     return family
 
 
-def ensemble_gaussian(design: Design, family: Family) -> Gaussian:
+def ensemble_prior(design: Design, family: Family) -> Prior:
     tasks, width = design.tasks, len(design.is_slope)
     standard = Gaussian.diagonal(np.ones(width))
     weights, converged = fit_many(standard, design.problem, tasks.members, family)
@@ -73,4 +71,5 @@ def ensemble_gaussian(design: Design, family: Family) -> Gaussian:
     # No spread means no evidence, not certainty: such a weight must stay free to move.
     varied = variances > 1e-12
     typical = np.median((variances + mean**2)[varied]) if varied.any() else 1.0
-    return Gaussian.diagonal(np.where(varied, variances, typical), mean)
+    mixture = Mixture.of(Gaussian.diagonal(np.where(varied, variances, typical), mean))
+    return design.prior(mixture, family, origin_of(Ensemble.name, tasks), averaged=False)

@@ -3,7 +3,8 @@ all ask a `Family`, and know no likelihood of their own.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -64,6 +65,20 @@ class Start(NamedTuple):
     family: "Family"
     centre: float = 0.0
     unit: float = 1.0
+
+
+class Parameter(NamedTuple):
+    """A number or a vector that a family has beside the scores, and that all tasks share.
+
+    Its hyperprior is `scale` · z, where z is a standard normal that keeps the product between `low`
+    and `high`. None is no bound. If it is `in_score_units`, `Family.score_unit` multiplies it too.
+    """
+
+    value: Values
+    scale: float = 1.0
+    low: float | None = 0.0
+    high: float | None = None
+    in_score_units: bool = False
 
 
 class Family(ABC):
@@ -143,6 +158,37 @@ class Family(ABC):
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """All that a belief may know of the labels: how many there are of each class."""
         return weight.sum(keepdims=True)
+
+    # What the sampler asks. With these defaults it needs only `loss`, and `draw` for its checks.
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """What the sampler draws beside the weights. By default each is the field of its name."""
+        return {}
+
+    def with_parameters(self, values: Mapping[str, Values]) -> "Family":
+        """This family at one draw of its `parameters`."""
+        return replace(self, **values)  # type: ignore[type-var]
+
+    def score_unit(self, start: Start) -> float:
+        """The unit in which the hyperpriors measure a score."""
+        return 1.0
+
+    @property
+    def normal_variance(self) -> Values | None:
+        """v, if `loss` is that of y ~ N(score, v). The tasks' weights then integrate out."""
+        return None
+
+    def replicate(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """New labels in place of y. Parts that are given, such as a number of trials, stay."""
+        return self.draw(scores, rng)
+
+    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
+        """What predictive checks average over a task: its name, and a number for each label.
+
+        y has the shape of the `observed` labels, after any axes of replications.
+        """
+        return "Mean label", y if observed.ndim == 1 else y[..., 0]
 
 
 def log_gamma(values: Values) -> Values:

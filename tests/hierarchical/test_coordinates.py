@@ -7,8 +7,8 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 from hbprior.hierarchical.blocks import in_blocks
-from hbprior.hierarchical.correlated import correlated_model
 from hbprior.hierarchical.marginal import grams_of, integrated
+from hbprior.hierarchical.models import correlated_model
 from hbprior.solve.runtime import compiled
 
 RNG = np.random.default_rng(0)

@@ -5,8 +5,7 @@ from jax.test_util import check_grads
 from scipy.special import expit
 
 from hbprior import hierarchical
-from hbprior.hierarchical.chain import Sampler
-from hbprior.hierarchical.nuts import run_nuts
+from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.projection import soft_root
 from tests.simulated import logistic_tasks
 

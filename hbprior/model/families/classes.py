@@ -78,6 +78,9 @@ class Classes(Family):
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return np.bincount(y, weight, self.n_classes)
 
+    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
+        return "Share of the commonest class", y == np.bincount(observed).argmax()
+
 
 def family_of(n_classes: int) -> Family:
     return YES_NO if n_classes == 2 else Classes(n_classes)

@@ -1,6 +1,6 @@
 """A count: negative binomial, with mean exp(score) and variance mean + mean² / shape."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import (
     Curve,
     Family,
+    Parameter,
     Residuals,
     Scores,
     Start,
@@ -46,6 +47,16 @@ class Count(Family):
     @property
     def facts(self) -> dict[str, Any]:
         return {"overdispersion": 1 / self.shape}
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return {"overdispersion": Parameter(1 / self.shape)}
+
+    def with_parameters(self, values: Mapping[str, Values]) -> "Count":
+        return replace(self, shape=1 / values["overdispersion"])
+
+    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
+        return "Mean of log(1 + label)", np.log1p(y)
 
     def loss(self, scores: Values, y: Values) -> Values:
         """y + shape trials, of which y succeed at odds of mean / shape."""

@@ -1,6 +1,6 @@
 """A number: label = score + normal noise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from hbprior.model.family import (
     Curve,
     Family,
     Noise,
+    Parameter,
     Residuals,
     Scores,
     Start,
@@ -50,6 +51,21 @@ class Number(Family):
     @property
     def facts(self) -> dict[str, Any]:
         return {"noise": float(np.sqrt(self.variance))}
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return {"noise": Parameter(self.variance**0.5, in_score_units=True)}
+
+    def with_parameters(self, values: Mapping[str, Values]) -> "Number":
+        return replace(self, variance=values["noise"] ** 2)
+
+    def score_unit(self, start: Start) -> float:
+        """The labels' standard deviation."""
+        return UNITS_IN_A_DEVIATION * start.unit
+
+    @property
+    def normal_variance(self) -> Values:
+        return self.variance
 
     def plain(self) -> "Number":
         return Number(self.variance, CERTAIN, 0.0)

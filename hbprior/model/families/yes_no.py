@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -57,11 +56,8 @@ class YesNo(Family):
     def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.random(scores.shape, np.float32) < special.expit(scores)
 
-    def distribution(self, scores: Values) -> Any:
-        """The same likelihood as NumPyro's samplers take it."""
-        from numpyro import distributions
-
-        return distributions.Bernoulli(logits=scores)
+    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
+        return "Share of positive labels", y
 
 
 YES_NO = YesNo()

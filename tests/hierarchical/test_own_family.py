@@ -1,0 +1,45 @@
+"""A family from outside the package tells the sampler all that it needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from hbprior.hierarchical.blocks import in_blocks
+from hbprior.hierarchical.models import correlated_model
+from hbprior.hierarchical.nuts import Sampler, run_nuts
+from hbprior.model.family import Family, Parameter, namespace
+
+
+@dataclass(frozen=True)
+class LogNormalByArm(Family):
+    """A label is an amount and an arm, each with its own spread. Zero has no finite loss."""
+
+    spreads: np.ndarray
+
+    @property
+    def parameters(self):
+        return {"spreads": Parameter(self.spreads, low=0.1, high=3.0)}
+
+    def loss(self, scores, y):
+        xp = namespace(scores)
+        spread = xp.where(y[..., 1] > 0, self.spreads[1], self.spreads[0])
+        return ((xp.log(y[..., 0]) - scores) / spread) ** 2 / 2 + xp.log(spread)
+
+    derivatives = expected = link = quantile = information = draw = None
+
+
+def test_a_label_of_two_parts_and_a_vector_of_parameters_are_recovered():
+    rng, task = np.random.default_rng(0), np.repeat(range(6), [61, 70, 45, 90, 3, 77])
+    X = np.c_[rng.normal(size=len(task)), np.ones(len(task))]
+    arm = rng.integers(2, size=len(task))
+    errors = np.array([0.3, 1.5])[arm] * rng.normal(size=len(task))
+    y = np.c_[np.exp((X * rng.normal([1, 0], 0.3, (6, 2))[task]).sum(axis=1) + errors), arm]
+    rows = {"X": X, "task": task, "y": y, "n_tasks": 6, "weight": np.ones(len(task))}
+    blocked = in_blocks(rows | {"family": LogNormalByArm(np.ones(2))})
+    assert len(blocked["y"]) > len(y)
+    draws = run_nuts(correlated_model, blocked, Sampler(1, 100, 100), rng).together
+    drawn = [stats.tstd(errors[arm == k]) for k in (0, 1)]
+    assert draws["spreads"].mean(axis=0) == pytest.approx(drawn, rel=0.1)
+    assert draws["mu"][:, 0].mean() == pytest.approx(1, abs=0.4)
