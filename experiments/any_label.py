@@ -33,8 +33,7 @@ from experiments.label_kinds import (
 )
 from hbprior import PriorClassifier, generic_prior
 from hbprior.methods.blocks.belief import BlockVariances
-from hbprior.methods.generic.belief import Gate
-from hbprior.methods.generic.signs import SIGNS
+from hbprior.methods.blocks.gate import Gate
 from hbprior.model.families.classes import family_of
 from hbprior.model.fitted import Labelled
 from hbprior.model.prior import Prior
@@ -59,7 +58,7 @@ def learn() -> None:
     """Write the gate that hbprior ships, from all the corpora."""
     gate, tasks = learn_gate(rehearsals()), all_tasks()
     learned = {"n_tasks": len(tasks), "n_rows": sum(len(each.y) for each in tasks)}
-    learned |= {"weights": dict(zip(SIGNS, gate.weights.round(3).tolist(), strict=True))}
+    learned |= {"weights": dict(zip(gate.features, gate.weights.round(3).tolist(), strict=True))}
     learned |= {"learned_on": gate.learned_on.round(3).tolist()}
     lines = json.dumps(learned).replace("]], ", "]],\n  ")
     files("hbprior.methods.generic").joinpath("gate.json").write_text(lines + "\n")
@@ -108,7 +107,7 @@ def _topics_only(prior: Prior) -> Prior:
     learned = json.loads(files("hbprior.methods.generic").joinpath("clusters.json").read_bytes())
     log_psi = np.array([learned["log_psi"][name] for name in prior.layout.block_names])
     calibration, seen = (np.array(learned[name]) for name in ("log_calibration", "context_range"))
-    belief = BlockVariances(log_psi, calibration, 0.0, seen)
+    belief = BlockVariances.single(log_psi, calibration, 0.0, seen)
     return Prior(prior.layout, prior.family, belief, prior.schema, prior.origin)
 
 

@@ -16,7 +16,7 @@ from hbprior import generic_prior
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.progress import likely_gain
 from hbprior.estimators.suggest import most_telling
-from hbprior.methods.generic.belief import Gate
+from hbprior.methods.blocks.gate import Gate
 from hbprior.model.families.classes import family_of
 from hbprior.model.fitted import Fitted, Labelled
 from hbprior.model.left_out import doubts

@@ -15,8 +15,7 @@ from experiments.common import CACHE, MINILM, minilm, sentence_vectors
 from experiments.label_kinds import ANY, OTHER, PAIR, RARE_PAIR, Task, all_tasks
 from hbprior import generic_prior
 from hbprior.data.tasks import draw_labels
-from hbprior.methods.generic.belief import Gate, gate_inputs, gated
-from hbprior.methods.generic.signs import SIGNS
+from hbprior.methods.blocks.gate import FEATURES, Gate, gated
 from hbprior.model.families.classes import family_of
 from hbprior.model.fitted import NO_HINTS, Hints, Labelled
 from hbprior.model.prior import Prior
@@ -45,9 +44,9 @@ class Rehearsal(NamedTuple):
     cell: str
     kind: str
     base_rate_loss: float
-    signs: np.ndarray
+    features: np.ndarray
     level: np.ndarray
-    nudge: np.ndarray
+    base_rate: np.ndarray
     scores: np.ndarray
     y: np.ndarray
 
@@ -103,7 +102,7 @@ def _rehearsal(
         f"{task.name}, {task.kind}, {len(labelled.y)}",
         task.kind,
         -np.log((counts + 1) / (counts + 1).sum())[y].mean(),
-        *gate_inputs(prior.layout, fitted.seen),
+        *prior.belief.gate.inputs(prior.layout, fitted.seen),
         np.array([(test @ each.mode).T for each in fitted.posteriors], dtype=np.float32),
         y,
     )
@@ -117,8 +116,10 @@ def _test_rows(task: Task) -> np.ndarray:
 def _rehearse(number: int, given: str) -> list[Rehearsal]:
     real, rng = all_tasks()[number], np.random.default_rng([number, INPUTS.index(given)])
     unadapted, X = prior_and_rows(real, given)
-    # The trust in descriptions depends on the gate, which must not be an earlier one.
-    unadapted = with_gate(unadapted, Gate(np.zeros((len(SIGNS), 3, 4)), np.zeros((2, len(SIGNS)))))
+    # The weight of descriptions depends on the gate, which must not be an earlier one.
+    unadapted = with_gate(
+        unadapted, Gate(np.zeros((len(FEATURES), 3, 4)), np.zeros((2, len(FEATURES))))
+    )
     prior, found = unadapted.adapt(X[real.pool]), []
     pool, test = prior.layout.encode(X[real.pool]), prior.layout.encode(X[_test_rows(real)])
     for task in _relabelled(real, rng):
@@ -161,16 +162,19 @@ def _log_losses(weights: jax.Array, stack: list[jax.Array]) -> jax.Array:
 def learn_gate(given: Sequence[Rehearsal]) -> Gate:
     """It minimises the mean over cells, each a task at one size, of the log of their log loss."""
     table = pd.DataFrame(given).assign(width=[len(it.level) for it in given]).sort_values("width")
-    learned_on = np.quantile([*table["signs"]], [0.002, 0.998], axis=0)
-    table["signs"] = [*(found := np.clip([*table["signs"]], *learned_on))]
+    learned_on = np.quantile([*table["features"]], [0.002, 0.998], axis=0)
+    table["features"] = [*(found := np.clip([*table["features"]], *learned_on))]
     stacks = [
-        [jnp.array(np.stack(part[name])) for name in ("signs", "level", "nudge", "scores", "y")]
+        [
+            jnp.array(np.stack(part[name]))
+            for name in ("features", "level", "base_rate", "scores", "y")
+        ]
         for _, part in table.groupby("width")
     ]
-    # The penalty treats the signs alike once they are standardised.
+    # The penalty treats the features alike once they are standardised.
     standardise = np.diag(1 / np.append(1, found[:, 1:].std(axis=0)))
     standardise[0, 1:] = -found[:, 1:].mean(axis=0) * np.diag(standardise)[1:]
-    cell, shape = pd.factorize(table["cell"])[0], (len(SIGNS), 3, len(given[0].scores))
+    cell, shape = pd.factorize(table["cell"])[0], (len(FEATURES), 3, len(given[0].scores))
 
     def by_cell(values: object) -> jax.Array:
         return jax.ops.segment_sum(jnp.array(values), cell, cell.max() + 1) / np.bincount(cell)

@@ -52,7 +52,7 @@ def score_fold(corpus: str, old: Tasks, targets: list[protocol.Target]) -> pd.Da
         scores = protocol.with_pooling(old, targets)
     else:
         start = untuned((blocks := priors["blocks"]).layout, shared=False)
-        belief = replace(blocks.belief, **start._asdict())
+        belief = blocks.belief.single(*start, blocks.belief.context_range)
         priors["blocks, no old tasks"] = replace(blocks, belief=belief)
         scores = [line for target in targets for line in protocol.with_peers(target)]
     for target in targets:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.methods.blocks.belief import BlockVariances
-from hbprior.methods.generic.belief import Gate, Hypotheses
+from hbprior.methods.blocks.gate import Gate
 from hbprior.methods.pair_covariance.belief import PairSource, ScaledCovariance
 from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
 from hbprior.model.belief import Fixed, Ridge
@@ -28,6 +28,7 @@ from hbprior.model.posterior import Posterior, Subspace
 from hbprior.model.prior import OldTasks, Origin, Prior, Schema
 from hbprior.model.stack import Block, Stack
 from hbprior.store.archive import Record
+from hbprior.store.migrations import RETIRED
 from hbprior.terms.bends import Bends
 from hbprior.terms.columns import Columns
 from hbprior.terms.dates import Dates
@@ -103,11 +104,15 @@ KINDS = {
     # Beliefs
     "fixed": Kind(Fixed, "mixture=gaussians averaged"),
     "ridge": Kind(Ridge, "variance intercept_variance"),
-    "block-variances": Kind(
-        BlockVariances, "log_psi log_calibration trust context_range few_unlabelled"
+    "hypotheses": Kind(
+        BlockVariances,
+        "blocks psi slopes context_range gate log_calibration pooled_weight few_unlabelled",
     ),
-    "hypotheses": Kind(Hypotheses, "blocks psi slopes context_range gate"),
-    "gate": Kind(Gate, "weights learned_on"),
+    "gate": Kind(
+        Gate,
+        "weights learned_on features hypotheses few_unlabelled evidence_scale base_rate_scale"
+        " reference_mode bimodal",
+    ),
     "scaled-covariance": Kind(
         ScaledCovariance, "psi root sizes scales source intercept_variance isotropic_share"
     ),
@@ -158,6 +163,8 @@ def record_of(value: Any) -> Any:
 
 
 def build(record: Record) -> Any:
+    if record.kind in RETIRED:
+        return RETIRED[record.kind](**record.fields)
     if record.kind == _DOCUMENTS:
         return pd.Series(json.loads(record.fields["json"].tobytes()), dtype=object)
     kind = KINDS[record.kind]

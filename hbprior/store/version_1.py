@@ -112,7 +112,7 @@ def _pairs(it: Fields) -> Prior:
 
 def _blocks(it: Fields) -> Prior:
     learned = it.log_psi, it.log_calibration, it.trust, it.context_range
-    return _prior(it, BlockVariances(*learned, few_unlabelled=20))
+    return _prior(it, BlockVariances.single(*learned, few_unlabelled=20))
 
 
 def _classifier(it: Fields) -> Fitted:

@@ -156,19 +156,10 @@ class Geometry(Term):
         blocks = self._placed(cosines, self.graph.links(cosines))
         return np.hstack([placed * scale for placed, scale in blocks])
 
-    @cached_property
-    def clustering(self) -> np.ndarray:
-        """How far the graph's first mode stands out, how near it is to taking just two values, and
-        how far the first axis stands out. Each is about 0 for a pool with no shape.
-        """
-        plain = {(it.graph, it.power, it.levelled): k for k, it in enumerate(self.filters)}
-        modes, axes = self.gains[plain[True, 1, False]], self.gains[plain[False, 1, False]]
-        if not (modes[8] and axes[1] and self.modes[:, 0].std()):
-            return np.zeros(3)
-        z = (self.modes[:, 0] - self.modes[:, 0].mean()) / self.modes[:, 0].std()
-        # Kurtosis less squared skew is 1 for two values, and 3 for a normal distribution.
-        spread_out = ((z**4).mean() - (z**3).mean() ** 2 - 0.95) / 2.05
-        return np.log([modes[0] / modes[8], 1 / spread_out, axes[0] / axes[1]])
+    def spectrum(self, on_graph: bool) -> np.ndarray:
+        """The pool's deviation along each mode or principal component, up to a common factor."""
+        each = [(it.graph, it.power, it.levelled) for it in self.filters]
+        return self.gains[each.index((on_graph, 1, False))]
 
     def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
         """Given its length and neighbours, a row is weighed along a direction made of anchors.

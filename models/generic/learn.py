@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import hbprior
@@ -19,11 +20,10 @@ rows = pd.concat(corpora)
 prior = hbprior.learn_prior(rows["text"], rows["label"], task=rows["corpus"], labels="own")
 
 # These attributes are not public API; they are what hbprior/methods/generic/prior.py reads back.
+log_psi = np.c_[np.log(prior.belief.psi[0]), prior.belief.slopes[0]]
 learned = {
     "word_vectors": prior.layout.reader.encoders.word_vectors,
-    "log_psi": dict(
-        zip(prior.layout.block_names, prior.belief.log_psi.round(3).tolist(), strict=True)
-    ),
+    "log_psi": dict(zip(prior.layout.block_names, log_psi.round(3).tolist(), strict=True)),
     "log_calibration": prior.belief.log_calibration.round(3).tolist(),
     "context_range": prior.belief.context_range.round(3).tolist(),
 }

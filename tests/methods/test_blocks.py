@@ -49,10 +49,12 @@ def test_the_tuned_loss_is_the_classifiers_and_its_gradient_is_right(name, reque
     prior, y = prior.adapt(rows["text"][:60]), (rows["label"] == "up").to_numpy(dtype=int)
     encoded, train, test = prior.layout.encode(rows["text"]), np.arange(10), np.arange(60, 120)
     episode = episodes._episode(prior.layout, encoded, y, train, test, episodes.WHOLE)
-    belief = replace(prior.belief, context_range=np.array([[-9], [9]]))
-    settings = tuning.Settings(belief.log_psi, belief.log_calibration, np.array(belief.trust))
+    belief = prior.belief
+    log_psi = np.c_[np.log(belief.psi[0]), belief.slopes[0]]
+    settings = tuning.Settings(log_psi, belief.log_calibration, np.array(belief.pooled_weight))
 
-    def loss(moved):
+    def loss(settings):
+        moved = belief.single(*settings, context_range=np.array([[-9], [9]]))
         logits = (
             PriorClassifier(replace(prior, belief=moved))
             .fit(rows["text"][:10], rows["label"][:10])
@@ -62,11 +64,11 @@ def test_the_tuned_loss_is_the_classifiers_and_its_gradient_is_right(name, reque
         return -(0.998 * log_expit(margins) + 0.002 * log_expit(-margins)).mean()
 
     value, gradient = compiled(jax.value_and_grad(tuning.episode_loss))(settings, episode)
-    assert value == pytest.approx(loss(belief), rel=1e-4)
+    assert value == pytest.approx(loss(settings), rel=1e-4)
     for field, slope in gradient._asdict().items():
         step = 1e-5 * np.random.default_rng(0).normal(size=slope.shape)
         up, down = (
-            loss(replace(belief, **{field: getattr(belief, field) + sign * step}))
+            loss(settings._replace(**{field: getattr(settings, field) + sign * step}))
             for sign in (1, -1)
         )
         assert (slope * step).sum() == pytest.approx((up - down) / 2, rel=2e-3, abs=1e-10)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,10 @@ from sklearn.metrics import log_loss
 
 import hbprior
 from hbprior import HbpriorWarning, InputError, PriorClassifier, generic_prior
+from hbprior.methods.blocks.gate import Gate
 from tests import simulated
 
+PIXELS, DIGITS = load_digits(return_X_y=True)
 MANY_TOPICS = simulated.documents(*simulated.TOPICS, per_topic=30)
 
 
@@ -103,3 +107,34 @@ def test_with_an_encoder(encoder, topic_task):
     X, y = topic_task
     model = PriorClassifier(generic_prior(encoder=encoder).adapt(X)).fit(X[:2], y[:2])
     assert model.summary().facts["encoder"] == encoder and model.score(X, y) > 0.95
+
+
+def fitted_under(gate, prior):
+    prior = replace(prior, belief=replace(prior.belief, gate=gate))
+    return PriorClassifier(prior).fit(PIXELS[:7], DIGITS[:7] % 2)
+
+
+@pytest.fixture(scope="module")
+def on_pixels():
+    return generic_prior().adapt(PIXELS[:100])
+
+
+@pytest.mark.parametrize(
+    "setting", ["few_unlabelled", "evidence_scale", "base_rate_scale", "reference_mode", "bimodal"]
+)
+def test_the_file_holds_each_constant_of_the_gate(setting, on_pixels, tmp_path):
+    gate, X = on_pixels.belief.gate, PIXELS[100:120]
+    model = fitted_under(replace(gate, **{setting: getattr(gate, setting) // 2}), on_pixels)
+    model.save(tmp_path / "model")
+    p = hbprior.load(tmp_path / "model").predict_proba(X)
+    assert p == pytest.approx(model.predict_proba(X))
+    assert p != pytest.approx(fitted_under(gate, on_pixels).predict_proba(X))
+
+
+def test_the_gate_finds_its_features_by_name(on_pixels):
+    gate, X = on_pixels.belief.gate, PIXELS[100:120]
+    turned = Gate(gate.weights[::-1], gate.learned_on[:, ::-1], gate.features[::-1])
+    first, second = (fitted_under(each, on_pixels).predict_proba(X) for each in (gate, turned))
+    assert first == pytest.approx(second)
+    with pytest.raises(ValueError, match="features that are known"):
+        replace(gate, features=("moon", *gate.features[1:]))

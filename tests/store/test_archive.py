@@ -9,6 +9,7 @@ import pytest
 
 import hbprior
 from hbprior import InputError
+from hbprior.store.migrations import RETIRED
 from hbprior.store.records import KINDS, VERSION
 from tests import simulated
 
@@ -22,7 +23,7 @@ def members(path):
 
 def test_the_fixtures_hold_every_kind():
     manifests = b"".join(members(path)["manifest.json"] for path in FIXTURES).decode()
-    assert set(re.findall(r'"kind": "([\w-]+)"', manifests)) == {*KINDS, "documents"}
+    assert set(re.findall(r'"kind": "([\w-]+)"', manifests)) == {*KINDS, *RETIRED, "documents"}
 
 
 @pytest.mark.parametrize("name", KINDS)

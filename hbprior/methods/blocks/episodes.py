@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hbprior.data.tasks import draw_labels
-from hbprior.methods.blocks.belief import context, gates
+from hbprior.methods.blocks.belief import context, fading
 from hbprior.model.family import Values
 from hbprior.model.layout import Layout
 from hbprior.model.matrices import Matrix
@@ -22,8 +22,8 @@ _RARE_SHARE = 0.1
 _SMALL_POOL = 20
 _DRAWS = 4
 
-# The kinds of pool. Each kind and size counts equally in the objective.
-KINDS = WHOLE, RARE, SMALL = range(3)
+# Each type of pool counts equally in the objective, and so does each number of labels.
+POOL_TYPES = WHOLE, RARE, SMALL = range(3)
 
 
 class Episode(NamedTuple):
@@ -37,7 +37,7 @@ class Episode(NamedTuple):
     y: Values
     weight: Values
     context: Values
-    kind: Values
+    pool_type: Values
 
 
 def rehearse(
@@ -51,18 +51,18 @@ def rehearse(
     y = y if shared or rng.random() < 0.5 else 1 - y  # with own labels, either class may be rare
     half = draw_labels(y, len(y) // 2, rng)
     halves = half, np.setdiff1d(np.arange(len(y)), half)
-    for kind, pool, test, sizes in _pools(y, *halves, rng):
+    for pool_type, pool, test, sizes in _pools(y, *halves, rng):
         anchors = documents.take(pool)
         adapted = layout.adapt(Pool(len(pool), anchors.bag, anchors))
-        test = rng.permutation(test)[: _TEST_ROWS * (1 if kind == SMALL else _DRAWS)]
+        test = rng.permutation(test)[: _TEST_ROWS * (1 if pool_type == SMALL else _DRAWS)]
         chosen = np.append(pool, test)
         rows, labels = adapted.encode_read(documents.take(chosen)), y[chosen]
         for size in sizes:
-            for draw in range(1 if kind == SMALL else _DRAWS):
-                by_chance = kind == WHOLE and draw % 2 == 1
+            for draw in range(1 if pool_type == SMALL else _DRAWS):
+                by_chance = pool_type == WHOLE and draw % 2 == 1
                 train = _labels(y[pool], size, by_chance, shared, rng)
                 tested = len(pool) + rng.permutation(len(test))[:_TEST_ROWS]
-                yield _episode(adapted, rows, labels, train, tested, kind)
+                yield _episode(adapted, rows, labels, train, tested, pool_type)
 
 
 def _pools(
@@ -102,7 +102,7 @@ def _episode(
     y: np.ndarray,
     train: np.ndarray,
     test: np.ndarray,
-    kind: int,
+    pool_type: int,
 ) -> Episode:
     chosen, size, height = np.append(train, test), len(train), len(train) + _TEST_ROWS
     own = rows[chosen]
@@ -112,10 +112,10 @@ def _episode(
     own_context = context(layout, np.bincount(y[train], minlength=2))
     kernels = np.array([block @ block[:size].T for block in blocks.values()])
     return Episode(
-        (gates(layout, own_context)[:, None, None] * kernels).astype(np.float32),
+        (fading(layout, own_context)[:, None, None] * kernels).astype(np.float32),
         blocks.get(OLD_TASKS, dense[:, :0]).sum(axis=1),
         pad(y[chosen].astype(float), height),
         pad(np.full(len(test), 1 / len(test)), _TEST_ROWS),
         own_context,
-        np.array(kind),
+        np.array(pool_type),
     )

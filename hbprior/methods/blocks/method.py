@@ -60,7 +60,7 @@ class Blocks(Method):
             found = tune(episodes, untuned(layout, tasks.schema.shared))
         contexts = np.array([episode.context for episode in episodes])
         seen = np.array([contexts.min(axis=0), contexts.max(axis=0)])
-        belief = BlockVariances(found.log_psi, found.log_calibration, float(found.trust), seen)
+        belief = BlockVariances.single(*found, seen)
         return Prior(layout, tasks.family, belief, tasks.schema, origin_of(self.name, tasks))
 
 

@@ -10,7 +10,7 @@ from jax import Array, lax
 from scipy.optimize import minimize
 
 from hbprior.methods.blocks.belief import is_geometry
-from hbprior.methods.blocks.episodes import KINDS, Episode
+from hbprior.methods.blocks.episodes import POOL_TYPES, Episode
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Values
 from hbprior.model.layout import Layout
@@ -26,11 +26,11 @@ _NEGLIGIBLE_LOSS = 0.02
 
 
 class Settings(NamedTuple):
-    """log ψ and the log calibration as linear in the context; and the old logit's coefficient."""
+    """What is learned: the first arguments of `BlockVariances.single`."""
 
     log_psi: Values
     log_calibration: Values
-    trust: Values
+    pooled_weight: Values
 
 
 def untuned(layout: Layout, shared: bool) -> Settings:
@@ -53,7 +53,7 @@ def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
         return Settings(
             start.log_psi + linear[:-1],
             start.log_calibration + linear[-1],
-            start.trust + change[-1],
+            start.pooled_weight + change[-1],
         )
 
     def penalised_loss(change: np.ndarray) -> tuple[float, np.ndarray]:
@@ -83,7 +83,7 @@ def episode_loss(settings: Settings, episode: Episode) -> Array:
     calibration = jnp.exp(settings.log_calibration @ episode.context)
     psi = jnp.exp(settings.log_psi @ episode.context)
     kernel = (psi[:, None, None] * episode.kernels).sum(axis=0)
-    offset = settings.trust / calibration * episode.old_logits
+    offset = settings.pooled_weight / calibration * episode.old_logits
     alpha = _dual_weights(kernel[:size], offset[:size], episode.y[:size])
     logits = calibration * (offset[size:] + kernel[size:] @ alpha)
     targets = _MISLABELLED + (1 - 2 * _MISLABELLED) * episode.y[size:]
@@ -103,11 +103,11 @@ def _dual_weights(kernel: Array, offset: Array, y: Array) -> Array:
 
 @compiled
 def _value_and_gradient(settings: Settings, episodes: Episode) -> tuple[Array, Settings]:
-    """The mean over kinds of pool of the log of their mean loss, so that each weighs the same."""
+    """The mean over types of pool of the log of their mean loss, so that each weighs the same."""
     losses, slopes = lax.map(
         lambda each: jax.value_and_grad(episode_loss)(settings, each), episodes
     )
-    member = (episodes.kind == jnp.array(KINDS)[:, None]) * episodes.weight.sum(axis=1)
+    member = (episodes.pool_type == jnp.array(POOL_TYPES)[:, None]) * episodes.weight.sum(axis=1)
     present = member.any(axis=1) / member.any(axis=1).sum()
     shares = member / jnp.maximum(member.sum(axis=1, keepdims=True), 1e-9)
     means = shares @ losses + _NEGLIGIBLE_LOSS

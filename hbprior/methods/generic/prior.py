@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hbprior.methods.blocks.belief import block_layout
-from hbprior.methods.generic.belief import Gate, Hypotheses
+from hbprior.methods.blocks.belief import BlockVariances, block_layout
+from hbprior.methods.blocks.gate import Gate
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.layout import INTERCEPT
 from hbprior.model.prior import Origin, Prior, Schema
@@ -35,12 +35,13 @@ def generic(encoder: str | None) -> Prior:
     if encoder is not None:
         others[:, blocks.index(_STATIC)] *= _STATIC_BESIDE_AN_ENCODER
     is_tuned = np.array([np.ones_like(is_intercept), *[is_intercept] * len(others)])
-    belief = Hypotheses(
+    weights = gate["weights"]
+    belief = BlockVariances(
         blocks,
         np.where(is_tuned, np.exp(clusters[:, 0]), np.pad(others, ((1, 0), (0, 0)))),
         is_tuned[..., None] * clusters[:, 1:],
         np.array(topics["context_range"]),
-        Gate(np.array([*gate["weights"].values()]), np.array(gate["learned_on"])),
+        Gate(np.array([*weights.values()]), np.array(gate["learned_on"]), tuple(weights)),
     )
     schema = Schema(shared=False, text_column="text")
     origin = Origin("generic", gate["n_tasks"], gate["n_rows"])
