@@ -70,8 +70,7 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         """Add labels. The result is that of one `fit` on all the rows given so far."""
         if not hasattr(self, "_fitted"):
             return self._fit(X, y, sample_weight, self.classes if classes is None else classes)
-        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise InputError(f"classes changed from {listing(self.classes_)}. Call fit to restart.")
+        check_same_classes(classes, self.classes_)
         accepted, labels, weight = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)
         coded = distinct(labels, "y")
         check_labels(self.prior_, self.classes_, accepted, coded, row_names(y, len(labels)))
@@ -144,6 +143,11 @@ def check_labels(
 ) -> None:
     check_classes(*y, rows, [*prior.schema.class_of, *(() if classes is None else classes)])
     check_repeats(X, *y, rows, task)
+
+
+def check_same_classes(classes: Any, known: np.ndarray) -> None:
+    if classes is not None and not np.array_equal(np.unique(list(classes)), known):
+        raise InputError(f"classes changed from {listing(known)}. Call fit to restart.")
 
 
 def choose_classes(prior: Prior, given: Any, y: Coded) -> list[Any]:

@@ -75,8 +75,6 @@ class PriorEstimator(Predictor, ABC):
     def _start(
         self, prior: Prior, family: Family, schema: Schema, given: Given, hints: Hints = NO_HINTS
     ) -> Self:
-        if given.X.ndim == 2:
-            self.n_features_in_ = given.X.shape[1]
         pool = given if prior.awaits_pool else None
         prior = prior.adapt(given.X) if pool else prior
         kept = {"schema": schema, "pool": pool, "has_label": given.has_label}
@@ -125,9 +123,8 @@ class PriorEstimator(Predictor, ABC):
         return self
 
     def _take(self, fitted: Fitted) -> None:
-        self._fitted, posterior = fitted, fitted.posterior
-        self.prior_: Any = fitted.prior
-        layout = fitted.prior.layout
+        super()._take(fitted)
+        posterior, layout = fitted.posterior, fitted.prior.layout
         slopes, self.intercept_ = layout.in_own_units(layout.summarised(fitted.weights))
         self.coef_ = slopes.T
         self.converged_, self.log_evidence_ = posterior.converged, posterior.log_evidence
@@ -138,13 +135,13 @@ class PriorEstimator(Predictor, ABC):
         return np.array(self.prior_.feature_names, dtype=object)
 
     def _ready(self, X: Any) -> tuple[Fitted, Any]:
+        if self.prior is not None:
+            return super()._ready(X)
         fitted = self.as_fitted()
-        if self.prior is None:
-            if was_converted(X := as_pandas(X)) and hasattr(self, "feature_names_in_"):
-                names = self.feature_names_in_.tolist()
-                X = X[names] if set(X) == set(names) else named_by_position(X, names)
-            X = validate_data(self, X, accept_sparse="csr", reset=False)
-        return fitted, X
+        if was_converted(X := as_pandas(X)) and hasattr(self, "feature_names_in_"):
+            names = self.feature_names_in_.tolist()
+            X = X[names] if set(X) == set(names) else named_by_position(X, names)
+        return fitted, validate_data(self, X, accept_sparse="csr", reset=False)
 
     def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
         """What drove each prediction: one line for each row and column or word, largest first.
@@ -197,4 +194,9 @@ def with_column_names(schema: Schema, X: Any, y: Any) -> Schema:
     if schema.text_column is not None:
         names["text_column"] = getattr(X, "name", None)
     named: Any = {key: name for key, name in names.items() if name and isinstance(name, str)}
-    return replace(schema, **named)
+    return replace(schema, columns=column_names(as_pandas(X)), **named)
+
+
+def column_names(X: Any) -> tuple[str, ...]:
+    names = X.columns if isinstance(X, pd.DataFrame) else ()
+    return tuple(str(name) if isinstance(name, str) else "" for name in names)

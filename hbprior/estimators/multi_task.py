@@ -14,8 +14,14 @@ from sklearn.utils import Tags
 
 from hbprior.data.labels import as_column, as_weights, distinct
 from hbprior.data.slips import places, row_names
-from hbprior.estimators.classifier import PriorClassifier, check_labels, choose_classes, class_codes
-from hbprior.estimators.estimator import check_prior, with_column_names
+from hbprior.estimators.classifier import (
+    PriorClassifier,
+    check_labels,
+    check_same_classes,
+    choose_classes,
+    class_codes,
+)
+from hbprior.estimators.estimator import check_prior, column_names, with_column_names
 from hbprior.estimators.learning import learn_in_folds
 from hbprior.estimators.predictor import ClassPredictor, Predictor
 from hbprior.estimators.prior import Prior
@@ -47,6 +53,7 @@ class MultiTask(Predictor, ABC):
     _fitted: ManyFitted
     _single: Any
     _outcome: str
+    _n_task_columns = 1
 
     @abstractmethod
     def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]: ...
@@ -61,7 +68,8 @@ class MultiTask(Predictor, ABC):
         column = int(self.task) if isinstance(self.task, np.integer) else self.task
         if (prior := self.prior) is not None:
             check_prior(prior, is_classifier(self), "MultiTask")
-        X, ids = split_off(as_pandas(X), column, prior.schema.text_column if prior else None)
+        whole = as_pandas(X)
+        X, ids = split_off(whole, column, prior.schema.text_column if prior else None)
         if not len(ids):
             raise InputError("X has no rows. With no labels yet, a prior itself can predict.")
         folds: dict[str, int] = {}
@@ -71,6 +79,7 @@ class MultiTask(Predictor, ABC):
             prior = prior.adapt(X)
         family, schema = self._labels(prior, as_column(y, "y", len(ids)))
         schema = with_column_names(replace(schema, task_column=str(column)), X, y)
+        schema = replace(schema, columns=column_names(whole))
         none, no_names = np.empty(0, dtype=int), pd.Series([], dtype=object)
         nothing = Labelled.of(np.empty((0, prior.layout.width)), none)
         empty = ManyFitted(prior, family, schema, column, no_names, none, nothing, none)
@@ -87,7 +96,7 @@ class MultiTask(Predictor, ABC):
 
         if not hasattr(self, "_fitted"):
             return self.fit(X, y, sample_weight)
-        X, ids = self._fitted.split(as_pandas(X))
+        X, ids = self._fitted.split(super()._ready(X)[1])
         many, owner = with_tasks(self._fitted, ids)
         return self._extend(many, X, y, owner, sample_weight)
 
@@ -117,7 +126,7 @@ class MultiTask(Predictor, ABC):
         return self
 
     def _take(self, many: ManyFitted) -> None:
-        self._fitted, self.prior_ = many, many.prior
+        super()._take(many)
         self.tasks_ = many.names.infer_objects().to_numpy()
         if is_classifier(self):
             self.classes_ = many.classes
@@ -137,7 +146,9 @@ class MultiTask(Predictor, ABC):
     def __getitem__(self, task: Any) -> Any:
         """That task's own estimator, which takes rows without the task's column."""
         many = self.as_fitted()
-        return self._single.restored(many.task(many.keys.get_indexer(as_keys([task]))[0]))
+        one = many.task(many.keys.get_indexer(as_keys([task]))[0])
+        columns = tuple(name for name in one.schema.columns if name not in ("", str(many.column)))
+        return self._single.restored(replace(one, schema=replace(one.schema, columns=columns)))
 
     def __contains__(self, task: Any) -> bool:
         return as_keys([task])[0] in self.as_fitted().keys
@@ -151,7 +162,7 @@ class MultiTask(Predictor, ABC):
 
     def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
         """As `PriorClassifier.explain`, with each row under its own task."""
-        return task_tables.explain_each(self.as_fitted(), as_pandas(X), top)
+        return task_tables.explain_each(*self._ready(X), top)
 
     def summary(self) -> Summary:
         """The tasks that stand out, then the prior. Print it, or call `.to_dict()` on it."""
@@ -202,6 +213,19 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         self.prior, self.task, self.classes, self.offset = prior, task, classes, offset
         self.text_features, self.random_state, self.n_jobs = text_features, random_state, n_jobs
         self.method = method
+
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None
+    ) -> Self:
+        """As `MultiTaskRegressor.partial_fit`. On the first call, `classes` names every label."""
+        if hasattr(self, "_fitted"):
+            check_same_classes(classes, self.classes_)
+            return super().partial_fit(X, y, sample_weight)
+        own, self.classes = self.classes, self.classes if classes is None else classes
+        try:
+            return self.fit(X, y, sample_weight)
+        finally:
+            self.classes = own
 
     def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]:
         classes = tuple(choose_classes(prior, self.classes, distinct(y, "y")))

@@ -7,16 +7,31 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hbprior.model.predictive import Fit, Predictive
+from hbprior.model.predictive import Predictive
 from hbprior.store import saving
 from hbprior.terms.inputs import as_pandas
+from hbprior.terms.table import Table
 
 
 class Predictor(BaseEstimator):
     _fitted: Any
+    _n_task_columns = 0
 
-    def _ready(self, X: Any) -> tuple[Fit, Any]:
-        return self.as_fitted(), as_pandas(X)
+    def _take(self, fitted: Any) -> None:
+        self._fitted, self.prior_ = fitted, fitted.prior
+        for stale in ("feature_names_in_", "n_features_in_"):
+            self.__dict__.pop(stale, None)
+        columns, reader = fitted.schema.columns, fitted.prior.layout.reader
+        if columns and all(columns):
+            self.feature_names_in_ = np.array(columns, dtype=object)
+        if columns or hasattr(reader, "width"):
+            self.n_features_in_ = len(columns) or reader.width + self._n_task_columns
+
+    def _ready(self, X: Any) -> tuple[Any, Any]:
+        fitted, X = self.as_fitted(), as_pandas(X)
+        if isinstance(reader := fitted.prior.layout.reader, Table):
+            reader.check_order(X, fitted.schema.columns)
+        return fitted, X
 
     def predict(self, X: Any) -> np.ndarray:
         fitted, X = self._ready(X)

@@ -18,7 +18,8 @@ class Schema(Value):
     """How the old tasks' labels relate, and what their columns were called.
 
     `classes` are the shared labels, if known. If those were merged from a graded label,
-    `grades` holds the values behind each of the two.
+    `grades` holds the values behind each of the two. A fit's `columns` are those of the frame
+    that it was given, if it was, with "" for a name that is not a string.
     """
 
     shared: bool
@@ -27,6 +28,7 @@ class Schema(Value):
     task_column: str = "task"
     label_column: str = "label"
     text_column: str | None = None
+    columns: tuple[str, ...] = ()
 
     @property
     def class_of(self) -> dict[Any, Any]:

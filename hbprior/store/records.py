@@ -64,7 +64,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "prior": Kind(Prior, "layout family belief schema origin largest_joint"),
-    "schema": Kind(Schema, "shared classes grades task_column label_column text_column"),
+    "schema": Kind(Schema, "shared classes grades task_column label_column text_column columns"),
     "origin": Kind(Origin, "method n_tasks n_rows facts tasks"),
     "old-tasks": Kind(OldTasks, "names membership weights"),
     # Readers and terms

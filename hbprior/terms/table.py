@@ -42,6 +42,28 @@ class Table(Reader):
         """Those that are read by name."""
         return (*self.numbers, *self.others) if self.by_name else ()
 
+    @property
+    def width(self) -> int:
+        return len(self.inputs)
+
+    def check_order(self, X: Any, fitted_on: Sequence[str]) -> None:
+        """Warn if X will match by position, and its order may not be that of a fit's own frame."""
+        if self.by_name == isinstance(X, pd.DataFrame) or not all(fitted_on):
+            return
+        other = self.inputs if self.by_name else [*map(str, X.columns)]
+        shared = {*fitted_on} & {*other}
+        if [it for it in fitted_on if it in shared] == [it for it in other if it in shared]:
+            return
+        whose, remedy = (
+            ("X has no names, so it is read in the prior's", "Give X as a DataFrame")
+            if self.by_name
+            else ("the prior has no names, so X is read in its own", "Put X in the first order")
+        )
+        warn(
+            f"The model was fitted on the columns {listing(fitted_on)}, but {whose} order: "
+            f"{listing(other)}. {remedy}."
+        )
+
     def accept(self, X: Any) -> Features:
         X = as_features(X)
         if kind_of(X) != TABLE:
