@@ -37,7 +37,7 @@ def respelt(sheet: Sheet, expected: Sequence[str]) -> Sheet:
         raise InputError(f"{sheet.name} has several columns named {listing(repeated)}. Rename one.")
     if sheet.cells.empty:
         raise InputError(f"{sheet.name} has no rows. Add some.")
-    return sheet.renamed(dict(zip(sheet.cells, names, strict=True)))
+    return sheet.renamed(dict(zip(sheet.cells, names, strict=True))).with_joined(expected)
 
 
 def joined(sheets: Sequence[Sheet]) -> Sheet:
