@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,8 +23,15 @@ def value_key(value: object) -> str:
     return re.sub(r"^(-?[0-9]+)[.,]0{1,2}$", r"\1", folded(value))
 
 
+def spellings(known: Iterable[Any]) -> dict[str, Any]:
+    """Each known value by its `value_key`, unless several share that."""
+    keyed = [(value_key(each), each) for each in known]
+    counts = Counter(key for key, _ in keyed)
+    return {key: each for key, each in keyed if counts[key] == 1}
+
+
 def matching(typed: Iterable[Any], known: Iterable[Any]) -> list[Any]:
     """Each typed value as the known one that it spells, if there is one."""
-    known = list(known)
-    exact, loose = {str(each): each for each in known}, {value_key(each): each for each in known}
+    exact = {str(each): each for each in known}
+    loose = spellings(exact.values())
     return [exact.get(str(each), loose.get(value_key(each), each)) for each in typed]

@@ -1,5 +1,6 @@
 """The commands that run a saved file on rows: predict and score."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -50,10 +51,11 @@ def predict(
     if threshold is not None and not (0 <= threshold <= 1 and _is_yes_no(fitted)):
         raise InputError("--threshold is for a model of two classes, and goes from 0 to 1.")
     read = RowReader(fitted, file_format, label, text).stream(rows)
-    first = next(read)
+    first, unknown = next(read), Counter[str]()
 
     def parts() -> Iterator[pd.DataFrame]:
         for X, _, cells in chain([first], read):
+            unknown.update(_unknown_tasks(fitted, X))
             starts = range(0, len(cells), _ROWS_AT_ONCE)
             for start in track(starts, "Predicting", len(starts)):
                 own = slice(start, start + _ROWS_AT_ONCE)
@@ -66,6 +68,15 @@ def predict(
     labels = [name for name in first.cells if name_key(name) == name_key(first.y.name)]
     keep_labels(output, str(first.y.name), first.cells[labels[0]] if labels else ())
     write_table(parts(), output)
+    if unknown:
+        fitted.known.announce_predicted(unknown)
+
+
+def _unknown_tasks(fitted: Any, X: Any) -> Counter[str]:
+    from hbprior.model.many import ManyFitted
+
+    is_many = isinstance(fitted, ManyFitted)
+    return fitted.known.unknown(X[str(fitted.column)]) if is_many else Counter()
 
 
 def _is_yes_no(fitted: Any) -> bool:
@@ -123,6 +134,8 @@ def score(
         X = X.drop(columns=weights.name, errors="ignore")
     named = [name for name in cells if name_key(name) == name_key(reader.task_column)]
     tasks = identifiers(cells[named[0]], gaps=[""]) if named else None
+    if unknown := _unknown_tasks(fitted, X):
+        fitted.known.announce_predicted(unknown)
     summary = against_labels(fitted, X, y, tasks, weights)
     if output:
         keep_labels(output, str(y.name))

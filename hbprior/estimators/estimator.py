@@ -17,6 +17,7 @@ from hbprior.estimators.finder import as_kept
 from hbprior.estimators.gaussian_prior import STATED
 from hbprior.estimators.predictor import Predictor
 from hbprior.estimators.prior import Prior
+from hbprior.estimators.repeats import check_update
 from hbprior.messages import InputError, warn
 from hbprior.model import describe
 from hbprior.model.explain import explain
@@ -93,6 +94,7 @@ class PriorEstimator(Predictor, ABC):
         kept = {"schema": fitted.schema, "pool": pool, "has_label": has_label}
         if fitted.documents is not None:
             kept["documents"] = joined(fitted.documents, as_kept(take(given.X, given.has_label)))
+        check_update(labelled, len(fitted.labelled.y))
         return self._solve(prior, fitted.family, labelled, fitted.hints, **kept)
 
     def _solve(

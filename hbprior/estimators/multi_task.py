@@ -26,7 +26,7 @@ from hbprior.estimators.learning import learn_in_folds
 from hbprior.estimators.predictor import ClassPredictor, Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.regressor import PriorRegressor, given_numbers
-from hbprior.estimators.task_warnings import check_new_labels
+from hbprior.estimators.task_warnings import check_new_labels, check_spellings
 from hbprior.messages import InputError
 from hbprior.methods.method import Method
 from hbprior.model import task_tables
@@ -84,6 +84,7 @@ class MultiTask(Predictor, ABC):
         nothing = Labelled.of(np.empty((0, prior.layout.width)), none)
         empty = ManyFitted(prior, family, schema, column, no_names, none, nothing, none)
         many, owner = with_tasks(empty, ids)
+        check_spellings(many.keys)
         if folds:
             many = replace(many, folds=np.array([folds.get(key, NONE) for key in many.keys]))
         with warnings.catch_warnings(action="ignore" if folds else None):  # learning has warned
@@ -98,6 +99,8 @@ class MultiTask(Predictor, ABC):
             return self.fit(X, y, sample_weight)
         X, ids = self._fitted.split(super()._ready(X)[1])
         many, owner = with_tasks(self._fitted, ids)
+        known = self._fitted.known
+        known.announce(known.unknown(ids[owner != NONE]), "and so new tasks are added")
         return self._extend(many, X, y, owner, sample_weight)
 
     def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Prior, dict[str, int]]:
@@ -125,6 +128,12 @@ class MultiTask(Predictor, ABC):
         check_new_labels(extended, len(many.owner))
         return self
 
+    def _ready(self, X: Any) -> tuple[ManyFitted, Any]:
+        many, X = super()._ready(X)
+        ids = split_off(X, many.column)[1]
+        many.known.announce_predicted(many.known.unknown(ids))
+        return many, X
+
     def _take(self, many: ManyFitted) -> None:
         super()._take(many)
         self.tasks_ = many.names.infer_objects().to_numpy()
@@ -146,12 +155,12 @@ class MultiTask(Predictor, ABC):
     def __getitem__(self, task: Any) -> Any:
         """That task's own estimator, which takes rows without the task's column."""
         many = self.as_fitted()
-        one = many.task(many.keys.get_indexer(as_keys([task]))[0])
+        one = many.task(many.positions(as_keys([task]))[0])
         columns = tuple(name for name in one.schema.columns if name not in ("", str(many.column)))
         return self._single.restored(replace(one, schema=replace(one.schema, columns=columns)))
 
     def __contains__(self, task: Any) -> bool:
-        return as_keys([task])[0] in self.as_fitted().keys
+        return bool(self.as_fitted().positions(as_keys([task]))[0] != NONE)
 
     __iter__ = None  # or Python would count through tasks 0, 1, 2, … for ever
 

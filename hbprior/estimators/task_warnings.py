@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from hbprior.estimators.repeats import check_update
 from hbprior.messages import counted, listing, warn
 from hbprior.model.belief import NO_LABELS
 from hbprior.model.family import mixed
 from hbprior.model.many import ManyFitted
 from hbprior.model.task_tables import conflicts
+from hbprior.spelling import value_key
 
-_FEWEST_REPEATS = 5
 _TASKS_A_FALSE_ALARM = 20
 
 
@@ -37,10 +38,16 @@ def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
             f"{counted(wild.sum(), 'label')} far from what the others predict had to be set aside, "
             f"in the tasks {listing(many.names[changed[wild > 0]])}. Correct any that are slips."
         )
-    if n_earlier and _repeats_earlier_labels(many, changed, n_earlier):
+    if n_earlier:
+        own = np.flatnonzero(np.isin(many.owner, changed))
+        check_update(many.labelled.take(own), int(np.sum(own < n_earlier)), many.owner[own])
+
+
+def check_spellings(keys: pd.Index) -> None:
+    if len(alike := keys[keys.map(value_key).duplicated(keep=False)]):
         warn(
-            "These rows repeat all the earlier labels of their tasks, which now count twice. Give "
-            "an update only the new rows."
+            f"Task ids that differ only in case or spacing are kept apart: {listing(alike)}. "
+            "Spell them alike if they are one task."
         )
 
 
@@ -53,11 +60,3 @@ def _wild_labels(many: ManyFitted) -> np.ndarray:
         is_real = np.arange(trust.shape[1]) < many.n_labels[block.tasks, None]
         counts[block.tasks] = (is_real & (trust < 0.5)).sum(axis=1)
     return counts
-
-
-def _repeats_earlier_labels(many: ManyFitted, changed: np.ndarray, n_earlier: int) -> bool:
-    own, labelled = np.isin(many.owner, changed), many.labelled
-    digest = labelled.rows[own] @ np.cos(np.arange(labelled.rows.shape[1]))
-    rows = pd.MultiIndex.from_arrays([many.owner[own], labelled.y[own], digest.round(9)])
-    n_old = own[:n_earlier].sum()
-    return n_old >= _FEWEST_REPEATS and rows[:n_old].isin(rows[n_old:]).all()

@@ -17,7 +17,7 @@ from hbprior.model.predictive import Compute, Fit, Predictive
 from hbprior.model.prior import Prior, Schema
 from hbprior.model.rows import Features, take
 from hbprior.model.stack import Block
-from hbprior.model.task_column import as_keys, split_off
+from hbprior.model.task_column import KnownTasks, as_keys, split_off
 from hbprior.model.value import Value
 
 NONE = -1  # a task that is unknown, in no block, or in no fold
@@ -46,9 +46,12 @@ class ManyFitted(Value, Fit):
     def keys(self) -> pd.Index:
         return as_keys(self.names)
 
-    def positions(self, ids: np.ndarray) -> np.ndarray:
-        codes, found = pd.factorize(ids)
-        return np.append(self.keys.get_indexer(as_keys(found)), NONE)[codes]
+    @cached_property
+    def known(self) -> KnownTasks:
+        return KnownTasks(self.keys)
+
+    def positions(self, ids: Any) -> np.ndarray:
+        return self.known.positions(ids)
 
     @cached_property
     def n_labels(self) -> np.ndarray:

@@ -29,9 +29,11 @@ def with_tasks(many: ManyFitted, ids: np.ndarray) -> tuple[ManyFitted, np.ndarra
     """With those of `ids` that are new, and each id's position."""
     codes, found = pd.factorize(ids)
     keys = as_keys(found)
-    is_new = ~keys.isin(many.keys) & ~keys.duplicated() & (keys != "")
+    known = many.positions(keys)
+    is_new = (known == NONE) & ~keys.duplicated() & (keys != "")
     names = pd.Series([*many.names, *plain_ids(found[is_new])], dtype=object)
-    positions = np.append(many.keys.append(keys[is_new]).get_indexer(keys), NONE)
+    added = many.keys.append(keys[is_new]).get_indexer(keys)
+    positions = np.append(np.where(known == NONE, added, known), NONE)
     folds = np.append(many.folds, np.full(is_new.sum(), NONE))
     singles = many.singles + ((),) * int(is_new.sum()) if many.singles else ()
     return replace(many, names=names, folds=folds, singles=singles), positions[codes]
