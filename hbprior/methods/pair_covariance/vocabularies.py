@@ -1,21 +1,19 @@
 """Learning for one fixed vocabulary, as in the paper, or for whichever a later pool brings."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError
 from hbprior.methods.method import map_tasks, origin_of, sample_tasks
 from hbprior.methods.pair_covariance import equation_4
 from hbprior.methods.pair_covariance.algorithm_1 import Sampling
-from hbprior.methods.pair_covariance.algorithm_2 import Learned, algorithm_2
+from hbprior.methods.pair_covariance.algorithm_2 import Learned, Target, algorithm_2
 from hbprior.methods.pair_covariance.belief import PairSource, ScaledCovariance, levelled_root
 from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
-from hbprior.methods.pair_covariance.equation_4 import Estimates
 from hbprior.methods.pair_covariance.features import PairFeatures, toward_isotropic
 from hbprior.methods.pair_covariance.scale import (
     SIZES,
@@ -56,34 +54,34 @@ class Learner:
         auxiliary = {
             task: study.class_words(task, max(size, PAPER_SIZE)) for task in range(len(study.tasks))
         }
-        features = self._restrict(study.features(target, extra=self.own_features))
         settings = self.sampling, self.psd_weight
-        if (learned := algorithm_2(study, auxiliary, target, features, *settings, rng)) is None:
+        features = partial(self._features, target, extra=self.own_features)
+        learned = algorithm_2(study, [Target(target, auxiliary, features)], *settings, rng)
+        if learned is None:
             raise InputError(
                 "The old tasks' frequent words include (almost) none of the vocabulary, so nothing "
                 "can be estimated for it. Leave vocabulary out, and adapt the prior instead."
             )
         # A user's features fit one vocabulary only, and a large one is too slow to redo.
         can_redo = study.words and not self.own_features and _n_held_out(size) > 2
+        root = learned.root
 
         def as_target(task: int, rng: np.random.Generator) -> HeldOut:
             presence, y = study.documents(task)
             if can_redo and len(own := study.class_words(task, size)):
                 others = {other: words for other, words in auxiliary.items() if other != task}
-                own_features = self._restrict(study.features(own, as_target=task))
-                if again := algorithm_2(study, others, own, own_features, *settings, rng):
-                    return HeldOut(presence[:, own], y, again.root)
-            return HeldOut(presence[:, target], y, learned.root)
+                again = Target(own, others, partial(self._features, own, as_target=task))
+                if found := algorithm_2(study, [again], *settings, rng):
+                    return HeldOut(presence[:, own], y, found.root)
+            return HeldOut(presence[:, target], y, root)
 
         most = _MOST_HELD_OUT * (1 if study.words else 3)  # a table's Σ is not learned again
         chosen = [] if self.scale else sample_tasks(study.tasks, most, rng)
         held_out = map_tasks(as_target, chosen, rng, n_jobs, "Holding out old tasks to choose q")
-        return _prior(
-            study.tasks, self.layout, self._belief(features, learned, held_out, rng)
-        ), features
+        return self._prior(self._belief(learned, root, held_out, rng)), learned.features
 
     def for_any_vocabulary(self, size: int, rng: np.random.Generator, n_jobs: int | None) -> Prior:
-        """One ψ over the old tasks' own vocabularies, each with its own text as the pool.
+        """Algorithm 2 with each old task as a target, whose own text is the pool.
 
         For q, each task gets the ψ that the other half of the tasks taught.
         """
@@ -95,63 +93,51 @@ class Learner:
         chosen = [task for task, own in owns.items() if len(own)][:_MOST_TEACHING]
         sampling = self.sampling._replace(n_pairs=-(-self.sampling.n_pairs // len(chosen)))
         n_solved = math.isqrt(_ENTRIES_SOLVED // len(chosen))
-
-        def features_of(task: int) -> PairFeatures:
-            return self._restrict(study.features(owns[task], as_target=task, adapted=True))
-
-        def teach(task: int, rng: np.random.Generator) -> tuple[PairFeatures, Estimates]:
-            """Of a large vocabulary, a random block of Σ stands for the whole."""
-            some = np.sort(rng.permutation(len(owns[task]))[:n_solved])
-            estimates = study.estimate(owns[task][some], {task: owns[task]}, sampling, rng)
-            return features_of(task).among(some), estimates
-
-        problems = map_tasks(teach, chosen, rng, n_jobs, "Estimating covariances")
-        psi, _ = equation_4.solve(problems, self.psd_weight)
+        features = {k: partial(self._features, owns[k], as_target=k, adapted=True) for k in chosen}
+        targets = [Target(owns[k], {k: owns[k]}, features[k], n_solved) for k in chosen]
+        learned = algorithm_2(study, targets, sampling, self.psd_weight, rng, n_jobs)
+        assert learned, "a task holds its own words"
 
         @cache
         def without_half(half: int) -> np.ndarray:
-            others = problems[1 - half :: 2]
-            return equation_4.solve(others, self.psd_weight)[0] if others else psi
+            others = learned.fitted_to[1 - half :: 2]
+            return equation_4.solve(others, self.psd_weight)[0] if others else learned.psi
 
-        held_out = [
-            HeldOut(
-                presence[:, owns[task]], y, levelled_root(features_of(task), without_half(k % 2))
-            )
-            for k, task in enumerate([] if self.scale else chosen[: _n_held_out(size)])
-            for presence, y in [study.documents(task)]
-        ]
-        belief = self._belief(problems[0][0], Learned(psi, np.empty((0, 0))), held_out, rng)
+        held_out = []
+        for position, task in enumerate([] if self.scale else chosen[: _n_held_out(size)]):
+            presence, y = study.documents(task)
+            root = levelled_root(features[task](), without_half(position % 2))
+            held_out.append(HeldOut(presence[:, owns[task]], y, root))
+        belief = self._belief(learned, np.empty((0, 0)), held_out, rng)
         counts = Cooccurrence.of(study.words, study.source)
         source = PairSource(counts, size, word_vectors().fingerprint)
-        prior = _prior(tasks, self.layout, replace(belief, source=source))
+        prior = self._prior(replace(belief, source=source))
         # Until it meets a pool, the prior is over the source's most frequent words.
         return prior.adapt([]) if len(counts.vocabulary) else prior
 
-    def _restrict(self, features: PairFeatures) -> PairFeatures:
+    def _features(self, vocabulary: np.ndarray, **options: Any) -> PairFeatures:
+        features = self.study.features(vocabulary, **options)
         return features if self.sampling.n_pairs else features.diagonal_only()
 
     def _belief(
-        self,
-        features: PairFeatures,
-        learned: Learned,
-        held_out: Sequence[HeldOut],
-        rng: np.random.Generator,
+        self, learned: Learned, root: np.ndarray, held_out: list[HeldOut], rng: np.random.Generator
     ) -> ScaledCovariance:
-        psi = dict(zip(features.names, learned.psi.tolist(), strict=True))
+        psi = dict(zip(learned.features.names, learned.psi.tolist(), strict=True))
         if self.scale:
-            scales = np.full(len(SIZES), float(self.scale))
-            return ScaledCovariance(psi, learned.root, np.array(SIZES), scales)
+            return ScaledCovariance(
+                psi, root, np.array(SIZES), np.full(len(SIZES), self.scale, float)
+            )
         share = search_isotropic_share(held_out, rng)
         mixed = [each._replace(root=toward_isotropic(each.root, share)) for each in held_out]
-        root = toward_isotropic(learned.root, share) if learned.root.size else learned.root
+        root = toward_isotropic(root, share) if root.size else root
         scales = search_scales(mixed, rng)
         return ScaledCovariance(psi, root, np.array(SIZES), scales, isotropic_share=share)
+
+    def _prior(self, belief: ScaledCovariance) -> Prior:
+        tasks = self.study.tasks
+        schema = replace(tasks.schema, shared=False)  # the mean is zero whatever the labels
+        return Prior(self.layout, tasks.family, belief, schema, origin_of(NAME, tasks))
 
 
 def _n_held_out(size: int) -> int:
     return int(np.clip(_ENTRIES_SOLVED // size**2, 2, _MOST_HELD_OUT))
-
-
-def _prior(tasks: Tasks, layout: Layout, belief: ScaledCovariance) -> Prior:
-    schema = replace(tasks.schema, shared=False)  # the mean is zero whatever the labels
-    return Prior(layout, tasks.family, belief, schema, origin_of(NAME, tasks))
