@@ -9,7 +9,11 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
+from sklearn.metrics import log_loss
 
 import hbprior
 from tests.fixtures import make
@@ -134,6 +138,24 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "script", sorted(ROOT.glob("models/*/fit.py")), ids=lambda path: path.parent.name
 )
-def test_each_models_fit_script_beats_chance(script, capsys):
+def test_each_models_fit_script_beats_chance(script, monkeypatch, capsys):
+    """Chance is the best that ignoring X can do, even knowing the test labels' base rates."""
+    gains, loss_ratios = [], []
+
+    def score(model, X, y):
+        base_rates, accuracy = (
+            pd.Series(y).value_counts(normalize=True),
+            np.mean(model.predict(X) == y),
+        )
+        loss = log_loss(y, model.predict_proba(X), labels=model.classes_)
+        gains.append(accuracy - base_rates.max())
+        loss_ratios.append(loss / stats.entropy(base_rates))
+        return accuracy
+
+    for estimator in (hbprior.PriorClassifier, hbprior.MultiTaskClassifier):
+        monkeypatch.setattr(estimator, "score", score)
     runpy.run_path(str(script))
-    assert float(re.findall(r"Accuracy.*: ([\d.]+)", capsys.readouterr().out)[-1]) > 0.6
+    if searched := re.search(r"chance is ([\d.]+): ([\d.]+)", capsys.readouterr().out):
+        assert float(searched[2]) > 5 * float(searched[1])
+    else:
+        assert np.mean(gains) > 0.05 and np.mean(loss_ratios) < 0.9

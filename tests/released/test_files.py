@@ -27,7 +27,9 @@ def as_it_is_and_saved_again(path, tmp_path):
 
 
 @stored("version-*/*.hbp")
-def test_a_file_of_each_kind(path, tmp_path, with_wordnet):
+def test_a_file_of_each_kind(path, tmp_path, request):
+    if "pair" in path.stem:
+        request.getfixturevalue("with_wordnet")
     expected = np.array(json.loads(path.with_suffix(".json").read_text()))
     for model in as_it_is_and_saved_again(path, tmp_path):
         assert make.probe(path.stem, model) == pytest.approx(expected, abs=1e-6)
