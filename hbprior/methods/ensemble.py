@@ -1,4 +1,12 @@
-"""Marx, Rosenstein, Kaelbling and Dietterich (2005): a prior from an ensemble of old fits."""
+"""Marx, Rosenstein, Kaelbling and Dietterich (2005): a prior from an ensemble of old fits.
+
+Every fit, an old task's under N(0, 1) and the new task's under N(μ, diag σ²), minimises
+
+    Σᵢ loss(yᵢ, w · xᵢ) + Σⱼ (wⱼ - μⱼ)² / 2σⱼ².
+
+That is `hbprior.solve.objective.objective`, in z = (w - μ) / σ. `fit_many` jits its Newton solve
+and maps it over the old tasks.
+"""
 
 from dataclasses import dataclass
 
@@ -21,25 +29,64 @@ MOST_JOINT = 3000  # weights over all classes
 _WIDEST_FOR_NOISE, _STEPS_FOR_NOISE = 512, 6
 
 
+def marx_estimator(weights: np.ndarray, shared: bool = True) -> Gaussian:
+    """N(μ, diag σ²), where μⱼ is the mean over old tasks t of wₜⱼ, and σⱼ its standard deviation.
+
+    Args:
+        weights: w, as (tasks, weights).
+        shared: Whether a label means the same in every task. If not, a weight's sign is arbitrary,
+            so μ is 0 and σ² is the mean square.
+    """
+    if shared:
+        mean, variances = weights.mean(axis=0), weights.var(axis=0, ddof=1)
+    else:
+        mean, variances = np.zeros(weights.shape[1]), (weights**2).mean(axis=0)
+    # No spread means no evidence, not certainty: such a weight must stay free to move.
+    varied = variances > 1e-12
+    typical = np.median((variances + mean**2)[varied]) if varied.any() else 1.0
+    return Gaussian.diagonal(np.where(varied, variances, typical), mean)
+
+
+def ensemble_prior(design: Design, family: Family) -> Prior:
+    """Fit each old task alone under N(0, 1), and give its MAP weights to `marx_estimator`."""
+    tasks, standard = design.tasks, Gaussian.diagonal(np.ones(len(design.is_slope)))
+    weights, converged = fit_many(standard, design.problem, tasks.members, family)
+    check_convergence(converged, "An old task's fit")
+    mixture = Mixture.of(marx_estimator(weights, tasks.schema.shared))
+    return design.prior(mixture, family, origin_of(Ensemble.name, tasks), averaged=False)
+
+
 @dataclass(frozen=True)
 class Ensemble(Method):
-    """Fit each old task under N(0, 1), then take each weight's mean and standard deviation."""
+    """Marx et al.'s prior for tables: the mean and the spread of the old tasks' separate fits.
+
+    Each old task t is fitted alone under N(0, 1), which gives weights wₜ. A new task's weight j is
+    then N(μⱼ, σⱼ²), with the mean and the standard deviation of wₜⱼ over t. It has no settings, is
+    quick, and takes far wider tables than `EmpiricalBayes`, but knows of no correlations.
+
+    Example:
+        >>> import hbprior
+        >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
+        >>> X, y = rows[["calendar_conflict", "own_project"]], rows["label"]
+        >>> prior = hbprior.learn_prior(X, y, task=rows["task"], method=hbprior.Ensemble())
+        >>> prior.feature_names
+        ['calendar_conflict', 'own_project']
+    """
 
     name = "ensemble"
     reads = (TABLE,)
     takes_any_outcome = True
 
     def _learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None) -> Prior:
-        design = Design.of(
-            tasks, self.name, MOST_FEATURES if tasks.family.n_scores == 1 else MOST_JOINT
-        )
-        return ensemble_prior(design, _with_own_fields(design, n_jobs))
+        most = MOST_FEATURES if tasks.family.n_scores == 1 else MOST_JOINT
+        design = Design.of(tasks, self.name, most)
+        return ensemble_prior(design, _with_fitted_parameters(design, n_jobs))
 
 
-def _with_own_fields(design: Design, n_jobs: int | None) -> Family:
+def _with_fitted_parameters(design: Design, n_jobs: int | None) -> Family:
     """The family with the noise, or the overdispersion, that the fits under N(0, 1) leave."""
     family, width = design.family, design.layout.width
-    if not family.facts:
+    if not family.parameters:
         return family
     problem = design.problem
     if width > _WIDEST_FOR_NOISE:  # a random projection keeps the rows' inner products
@@ -57,19 +104,3 @@ def _with_own_fields(design: Design, n_jobs: int | None) -> Family:
             Population(np.ones(1), np.zeros((1, width)), np.eye(width), family)
         ).family
     return family
-
-
-def ensemble_prior(design: Design, family: Family) -> Prior:
-    tasks, width = design.tasks, len(design.is_slope)
-    standard = Gaussian.diagonal(np.ones(width))
-    weights, converged = fit_many(standard, design.problem, tasks.members, family)
-    check_convergence(converged, "An old task's fit")
-    if tasks.schema.shared:
-        mean, variances = weights.mean(axis=0), weights.var(axis=0, ddof=1)
-    else:
-        mean, variances = np.zeros(width), (weights**2).mean(axis=0)
-    # No spread means no evidence, not certainty: such a weight must stay free to move.
-    varied = variances > 1e-12
-    typical = np.median((variances + mean**2)[varied]) if varied.any() else 1.0
-    mixture = Mixture.of(Gaussian.diagonal(np.where(varied, variances, typical), mean))
-    return design.prior(mixture, family, origin_of(Ensemble.name, tasks), averaged=False)
