@@ -36,10 +36,10 @@ def sensitivity(problem: Problem, values: Values) -> pd.DataFrame:
     for setting in (name for name in problem.hyperpriors._fields if name in arguments):
         for value in (arguments[setting] / 2, arguments[setting] * 2):
             after = _log_hyperprior(problem.model, arguments | {setting: value}, values)
-            shares = special.softmax(after - before)
-            moves = (shares @ scalars - scalars.mean()) / scalars.std().clip(lower=1e-12)
+            importance = special.softmax(after - before)
+            moves = (importance @ scalars - scalars.mean()) / scalars.std().clip(lower=1e-12)
             name = moves.abs().idxmax()
-            lines.append((setting, value, name, moves[name], 1 / (shares @ shares)))
+            lines.append((setting, value, name, moves[name], 1 / (importance @ importance)))
     return pd.DataFrame(lines, columns=["setting", "value", "name", "moves", "effective_draws"])
 
 

@@ -42,7 +42,29 @@ def ensemble_model(
     mu_scale: float = 1.0,
     sigma_scale: float = 1.0,
 ) -> None:
-    """θₜ ~ N(μ, diag σ²), non-centred. Unless labels are `shared`, μ = 0."""
+    """The NumPyro model behind Marx et al.'s estimator. Its sites are mu, sigma, weights and y.
+
+        y ~ Bernoulli(sigmoid(θₜ · x))   θₜ ~ N(μ, diag σ²)   μⱼ ~ N(0, sⱼ²)   σⱼ ~ HalfNormal(sⱼ)
+
+    s is 1 for a slope and 2.5 for the intercept. θₜ is non-centred, in the site z.
+
+    Args:
+        X: The rows x, as (rows, features), with the intercept's column of ones last.
+        task: Each row's t, numbered from 0.
+        y: Each row's label, 0 or 1. With None, labels are drawn.
+        n_tasks: How many tasks there are. It is needed where `task` is traced.
+        shared: Whether a label means the same in every task. If not, μ is 0.
+        mu_scale, sigma_scale: Factors on s in the priors of μ and of σ.
+
+    Example:
+        >>> import numpy as np
+        >>> from numpyro import handlers
+        >>> from hbprior import hierarchical
+        >>> rows = {"X": np.ones((4, 3)), "task": np.array([0, 0, 1, 1])}
+        >>> sites = handlers.trace(handlers.seed(hierarchical.ensemble_model, 0)).get_trace(**rows)
+        >>> sites["weights"]["value"].shape
+        (2, 3)
+    """
     scales = hyperprior_scales(X.shape[-1])
     mu = numpyro.sample("mu", dist.Normal(0, mu_scale * scales).to_event(1)) if shared else 0
     sigma = numpyro.sample("sigma", dist.HalfNormal(sigma_scale * scales).to_event(1))
@@ -58,9 +80,30 @@ def covariance_model(
     n_tasks: int | None = None,
     sigma_scale: float = 1.0,
 ) -> None:
-    """θₜ ~ N(0, q Σ), where Σ is I + Σₖ φₖ `basis`ₖ, projected and scaled to mean variance 1.
+    """The NumPyro model behind Raina et al.'s estimator. Its sites are phi, q, weights and y.
 
-    φ is ψ in orthonormal coordinates. Fixing the identity's weight leaves the scale to q alone.
+        y ~ Bernoulli(sigmoid(θₜ · x))   θₜ ~ N(0, qΣ)   φₖ ~ N(0, 1)   √q ~ HalfNormal(1)
+
+    Σ is I + Σₖ φₖ Aₖ, made positive definite and scaled to a mean variance of 1, which leaves the
+    scale to q alone. φ is the paper's ψ in orthonormal coordinates. The intercept is N(0, 1).
+
+    Args:
+        X: The rows x, as (rows, features), with the intercept's column of ones last.
+        task: Each row's t, numbered from 0.
+        y: Each row's label, 0 or 1. With None, labels are drawn.
+        basis: The symmetric matrices Aₖ, as (k, features - 1, features - 1).
+        n_tasks: How many tasks there are. It is needed where `task` is traced.
+        sigma_scale: A factor on the scale of √q's prior.
+
+    Example:
+        >>> import numpy as np
+        >>> from numpyro import handlers
+        >>> from hbprior import hierarchical
+        >>> rows = {"X": np.ones((4, 3)), "task": np.array([0, 0, 1, 1])}
+        >>> model = handlers.seed(hierarchical.covariance_model, 0)
+        >>> sites = handlers.trace(model).get_trace(**rows, basis=np.array([[[0, 1], [1, 0]]]))
+        >>> sites["phi"]["value"].shape
+        (1,)
     """
     phi = numpyro.sample("phi", dist.Normal(0, 1).expand([len(basis)]).to_event(1))
     q = numpyro.sample("q", dist.Gamma(0.5, 0.5 / sigma_scale**2))  # √q is half-normal, like σ

@@ -32,7 +32,23 @@ def sample_weights(
     target_accept: float = Sampler.target_accept,
     random_state: int | None = 0,
 ) -> Any:
-    """NUTS draws of a fitted two-class model's `weights`, in own units, as an ArviZ container."""
+    """Sample a new task's weights by NUTS, to check the Laplace approximation of its fit.
+
+    Args:
+        model: A fit on up to 1,000 labels, with one score for each row, such as one of two classes.
+        chains, warmup, draws, target_accept, random_state: As in `sample`.
+
+    Returns:
+        ArviZ's container, whose posterior holds `weights` in the columns' own units.
+
+    Example:
+        >>> import hbprior
+        >>> from hbprior import hierarchical
+        >>> model = hbprior.PriorClassifier().fit([[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1])
+        >>> idata = hierarchical.sample_weights(model, chains=2, warmup=200)
+        >>> idata.posterior["weights"].shape  # chains, draws, weights
+        (2, 1000, 2)
+    """
     fitted, sampler = model.as_fitted(), Sampler(chains, warmup, draws, target_accept)
     labelled, layout = fitted.labelled, fitted.prior.layout
     if fitted.family.n_scores > 1 or fitted.family.weigher or len(labelled.y) > _MOST_LABELS:

@@ -14,7 +14,7 @@ from hbprior.evaluation.metrics import metrics_in
 from hbprior.hierarchical.container import leave_one_out
 from hbprior.hierarchical.held_out import BAYES, BAYES_AT_A_POINT, POINT, POINT_AVERAGED, health
 from hbprior.hierarchical.hyperpriors import prior_labels
-from hbprior.hierarchical.verdict import energy_share, verdict, worst_first
+from hbprior.hierarchical.verdict import lowest_bfmi, verdict, worst_first
 from hbprior.messages import counted
 from hbprior.report import diagnostics, figures
 from hbprior.report.html import Section, write_page
@@ -60,7 +60,7 @@ def _convergence(posterior: "Posterior") -> Section:
         f"{counted(posterior.divergences, 'divergence')}. R-hat should be at most 1.01 (it is "
         f"{posterior.diagnostics['r_hat'].max():.3f}) and the effective sample size (ESS) at "
         "least 400. The two energy histograms should be about as wide (E-BFMI is "
-        f"{energy_share(energies):.2f}; below 0.3 is poor). Traces should overlap, and each "
+        f"{lowest_bfmi(energies):.2f}; below 0.3 is poor). Traces should overlap, and each "
         "chain's ranks should be level.",
         {"Traces and ranks": diagnostics.traces(traced), "Energy": diagnostics.energy(energies)},
         {

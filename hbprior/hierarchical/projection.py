@@ -23,9 +23,9 @@ def _soft_root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array
     """By divided differences. Differentiating `eigh` would divide by zero at equal eigenvalues."""
     values, vectors = jnp.linalg.eigh(primals[0])
     roots, slopes = jax.jvp(_root, (values,), (jnp.ones_like(values),))
-    gaps = values[:, None] - values
-    close = jnp.abs(gaps) < jnp.finfo(gaps.dtype).eps ** (1 / 3)
-    quotients = (roots[:, None] - roots) / jnp.where(close, 1, gaps)
+    differences = values[:, None] - values
+    close = jnp.abs(differences) < jnp.finfo(differences.dtype).eps ** (1 / 3)
+    quotients = (roots[:, None] - roots) / jnp.where(close, 1, differences)
     quotients = jnp.where(close, (slopes[:, None] + slopes) / 2, quotients)
     change = vectors @ (quotients * (vectors.T @ tangents[0] @ vectors)) @ vectors.T
     return (vectors * roots) @ vectors.T, change

@@ -31,7 +31,23 @@ from hbprior.store.replacing import replacing
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior(Summarised):
-    """The result of `sample`. `seconds` is how long sampling took, with compilation."""
+    """The result of `sample`: draws of the hyperparameters and of every old task's weights.
+
+    Attributes:
+        seconds: How long sampling took, with compilation.
+
+    Example:
+        >>> import hbprior
+        >>> from hbprior import hierarchical
+        >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
+        >>> X, y, task = rows[["calendar_conflict", "own_project"]], rows["label"], rows["task"]
+        >>> short = {"chains": 1, "warmup": 50, "draws": 50, "n_jobs": 1}  # it warns: too few
+        >>> posterior = hierarchical.sample(X, y, task=task, folds=0, **short)
+        >>> posterior.diagnostics["name"][0]
+        'mu[calendar_conflict]'
+        >>> posterior.to_prior().feature_names
+        ['calendar_conflict', 'own_project']
+    """
 
     _request: Request
     _problem: Problem
@@ -40,7 +56,10 @@ class Posterior(Summarised):
 
     @cached_property
     def idata(self) -> Any:
-        """ArviZ's own container: an InferenceData on 0.23, and a DataTree on 1.x."""
+        """ArviZ's own container: an InferenceData on 0.23, and a DataTree on 1.x.
+
+        It holds the draws, and for each draw every row's log likelihood and a replicated label.
+        """
         problem, rng = self._problem, np.random.default_rng(self._request.seed)
         draws = self._draws._replace(values=problem.stated(self._draws.values))
         return container.with_labels(draws, problem, problem.tasks.index, problem.names, rng)
@@ -76,11 +95,12 @@ class Posterior(Summarised):
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
-        """R-hat and effective sample sizes for each hyperparameter."""
+        """A line for each hyperparameter, with its `name`, `r_hat`, `bulk_ess` and `tail_ess`."""
         return container.convergence(self._hyperparameters)
 
     @property
     def divergences(self) -> int:
+        """How many draws diverged. With any, part of the posterior may be missed."""
         return int(self._draws.statistics["diverging"].sum())
 
     @property
@@ -94,27 +114,45 @@ class Posterior(Summarised):
         return Prior.of(self._problem.point)
 
     def to_prior(self) -> Prior:
-        """The predictive distribution of a new task's weights."""
+        """The predictive distribution of a new task's weights, ∫ N(θ | μ, Σ) p(μ, Σ | old tasks).
+
+        Returns:
+            A prior of three Gaussians, one for each third of the draws by how far tasks differ.
+        """
         return Prior.of(self._problem.predictive(self._draws.together))
 
     def contrasts(self, *tasks: Any, level: float = 0.9) -> pd.DataFrame:
         """Each effect in its column's own units, with an interval and its chance of being above 0.
 
-        With no task named they are a new task's, with one they are that task's, and with two they
-        are the first's less the second's.
+        Args:
+            tasks: With none named, the effects are a new task's. With one they are that task's, and
+                with two they are the first's less the second's.
+            level: The posterior mass between `low` and `high`.
+
+        Returns:
+            A line for each `feature`, with `estimate`, `low`, `high` and `p_positive`.
         """
         rng = np.random.default_rng(self._request.seed)
         return contrasts(self._problem, self._draws.together, tasks, level, rng)
 
     def sensitivity(self) -> pd.DataFrame:
-        """Which hyperparameter moves most, and how far, if a hyperprior halves or doubles."""
+        """Which hyperparameter moves most, and how far, if a hyperprior halves or doubles.
+
+        Returns:
+            A line for each `setting` and new `value`, with the `name` of that hyperparameter and
+            how many posterior deviations its mean `moves`. The draws are reweighted, not drawn
+            again, so with few `effective_draws` the true move may be larger.
+        """
         return sensitivity(self._problem, self._draws.together)
 
     def compare(self) -> pd.DataFrame:
-        """The point estimates beside full Bayes, with a line for each `kind` and `name`.
+        """The point estimates beside full Bayes. The first call samples each held-out fold.
 
-        For a hyperparameter, `low` and `high` bound its 90% posterior interval. For a held-out
-        metric they bound the 95% interval of full Bayes, paired over tasks with the point estimate.
+        Returns:
+            A line for each `kind` and `name`, with its `point` and its `posterior` value, and
+            whether the former is `inside` the interval from `low` to `high`. For a hyperparameter
+            that is its 90% posterior interval. For a held-out metric it is the 95% interval of full
+            Bayes, paired over tasks with the point estimate.
         """
         seconds = {"point": self._problem.point_seconds, "posterior": self.seconds}
         timing = pd.DataFrame([{"kind": "time", "name": "seconds to learn", **seconds}])
@@ -182,9 +220,16 @@ class Posterior(Summarised):
 
     @property
     def verdict(self) -> str:
+        """In a few sentences: whether to rely on the sample, and what `compare` found."""
         return " ".join(verdict(self.troubles, self.compare()))
 
     def summary(self) -> Summary:
+        """What printing shows.
+
+        Returns:
+            The sampler's health as `facts`, and the point estimates against their posterior
+            intervals in `tables["estimates"]`.
+        """
         facts = {
             "divergences": self.divergences,
             "highest_r_hat": round(float(self.diagnostics["r_hat"].max()), 3),
@@ -195,13 +240,21 @@ class Posterior(Summarised):
         return Summary(title, facts, {"estimates": self._estimates()})
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page."""
+        """Write one self-contained HTML page, with convergence, predictive checks and `compare`.
+
+        Args:
+            path: The page's file, which is replaced if it exists.
+        """
         from hbprior.hierarchical.page import write_report
 
         write_report(self, path)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write posterior.nc, prior.hbp, comparison.csv and report.html: all four, or none."""
+        """Write posterior.nc, prior.hbp, comparison.csv and report.html: all four, or none.
+
+        Args:
+            folder: Where to write them. It is made if it does not exist.
+        """
         Path(folder).mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             names = "posterior.nc", "prior.hbp", "comparison.csv", "report.html"

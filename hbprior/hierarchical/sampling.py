@@ -54,7 +54,12 @@ def sample(
 ) -> Posterior:
     """Sample a hierarchical model of the old tasks by Hamiltonian Monte Carlo.
 
+    Each task's weights θₜ are random effects, N(μ, Σ), and the hyperparameters are sampled with
+    them. It warns if the chains have not converged.
+
     Args:
+        X, y, task, labels, positive, outcome, offset, sample_weight, text_features, random_state:
+            The old tasks and the seed, as `learn_prior` takes them.
         model: "ensemble" for (μ, σ), "covariance" for (ψ, q), or "correlated" for the default
             method's μ, σ and correlations. "auto" picks the first that can take the tasks.
         mu_scale, sigma_scale: Factors on the scales of the priors of μ, and of σ or √q.
@@ -67,7 +72,18 @@ def sample(
         folds: How many groups of tasks `compare` holds out, each at the price of a short run; or 0.
         n_jobs: How many processes run chains. -1 is one for each core.
 
-    The other arguments are those of `learn_prior`.
+    Returns:
+        The `Posterior`, with its diagnostics, its prior for a new task and the point estimate.
+
+    Example:
+        >>> import hbprior
+        >>> from hbprior import hierarchical
+        >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
+        >>> X, y, task = rows[["calendar_conflict", "own_project"]], rows["label"], rows["task"]
+        >>> short = {"chains": 1, "warmup": 50, "draws": 50, "n_jobs": 1}  # it warns: too few
+        >>> posterior = hierarchical.sample(X, y, task=task, folds=0, **short)
+        >>> posterior.idata.posterior["mu"].shape  # chains, draws, weights
+        (1, 50, 3)
     """
     require(folds == 0 or folds >= 2, "folds", folds, "0, or 2 or more")
     hyperpriors = Hyperpriors(mu_scale, sigma_scale, concentration)
@@ -102,14 +118,8 @@ def sample(
             "--draws, --rows-per-task or --most-tasks."
         )
     logger.info(
-        "Sampling the %s model on %s: %s of %s, after %s to warm up.",
-        *(
-            problem.name,
-            counted(n_rows, "row"),
-            counted(chains, "chain"),
-            counted(draws, "draw"),
-            warmup,
-        ),
+        f"Sampling the {problem.name} model on {counted(n_rows, 'row')}: "
+        f"{counted(chains, 'chain')} of {counted(draws, 'draw')}, after {warmup} to warm up."
     )
     started = time.perf_counter()
     found = problem.sample(sampler, rng, n_jobs)
@@ -134,7 +144,23 @@ def model_arguments(
     rows_per_task: int | None = None,
     random_state: int | None = 0,
 ) -> dict[str, Any]:
-    """Keyword arguments for `ensemble_model` or `covariance_model`, for a sampler of your own."""
+    """Keyword arguments for `ensemble_model` or `covariance_model`, for a sampler of your own.
+
+    Args:
+        X, y, task, model, labels, positive, words, rows_per_task, random_state: As in `sample`.
+
+    Returns:
+        The encoded rows `X`, their `task` and `y`, and `n_tasks`. The ensemble model also gets
+        `shared`, and the covariance model its `basis`.
+
+    Example:
+        >>> import hbprior
+        >>> from hbprior import hierarchical
+        >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
+        >>> X, y, task = rows[["calendar_conflict", "own_project"]], rows["label"], rows["task"]
+        >>> hierarchical.model_arguments(X, y, task=task)["X"].shape  # with the intercept
+        (200, 3)
+    """
     tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
     rng = np.random.default_rng(random_state)
     problem = _chosen(tasks, model)(tasks, Size(words, rows_per_task), Hyperpriors(), rng)

@@ -11,7 +11,7 @@ from hbprior.messages import counted
 _HIGHEST_R_HAT = 1.01
 _HIGHEST_SHORT_R_HAT = 1.05
 _LOWEST_ESS = 400
-_LOWEST_ENERGY_SHARE = 0.3
+_LOWEST_BFMI = 0.3
 
 
 def troubles(diagnostics: pd.DataFrame, statistics: Mapping[str, np.ndarray]) -> list[str]:
@@ -33,9 +33,9 @@ def troubles(diagnostics: pd.DataFrame, statistics: Mapping[str, np.ndarray]) ->
             f"The effective sample size (ESS) is only {ess.min():.0f} for {ess.idxmin()}, below "
             f"{_LOWEST_ESS}, so intervals are rough. Take more draws (--draws)."
         )
-    if (share := energy_share(statistics["energy"])) < _LOWEST_ENERGY_SHARE:
+    if (bfmi := lowest_bfmi(statistics["energy"])) < _LOWEST_BFMI:
         found.append(
-            f"The sampler crosses the energy range slowly (E-BFMI {share:.2f}). Warm up for longer "
+            f"The sampler crosses the energy range slowly (E-BFMI {bfmi:.2f}). Warm up for longer "
             "(--warmup), or drop columns that separate the labels."
         )
     return found
@@ -47,7 +47,7 @@ def worst_first(diagnostics: pd.DataFrame) -> pd.DataFrame:
     return diagnostics.iloc[np.lexsort((diagnostics["bulk_ess"], -disagreement))]
 
 
-def energy_share(energies: np.ndarray) -> float:
+def lowest_bfmi(energies: np.ndarray) -> float:
     """The lowest E-BFMI of any chain."""
     return float(((np.diff(energies) ** 2).mean(axis=1) / energies.var(axis=1).clip(1e-300)).min())
 

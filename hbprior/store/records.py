@@ -117,7 +117,8 @@ KINDS = {
         ScaledCovariance, "psi root sizes scales source intercept_variance isotropic_share"
     ),
     "pair-source": Kind(
-        PairSource, "counts vocabulary_size word_vectors half_trusted_pool documents_for_logs"
+        PairSource,
+        "counts vocabulary_size word_vectors half_trusted_pool=half_weight_pool documents_for_logs",
     ),
     "cooccurrence": Kind(Cooccurrence, "vocabulary counts n_documents"),
     "mixture": Kind(Mixture, "components shares guarded"),

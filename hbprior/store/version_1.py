@@ -103,7 +103,7 @@ def _clustered(it: Fields) -> Prior:
 
 def _pairs(it: Fields) -> Prior:
     source = it.source and PairSource(
-        it.source, it.vocabulary_size, it.vectors, half_trusted_pool=50, documents_for_logs=10_000
+        it.source, it.vocabulary_size, it.vectors, half_weight_pool=50, documents_for_logs=10_000
     )
     it.encoding = replace(it.encoding, pool_size=it.pool_size)
     belief = ScaledCovariance(it.psi, it.root, it.sizes, it.scales, source, intercept_variance=1.0)

@@ -36,7 +36,8 @@ class Embeddings(Reader):
             )
         if len(broken := np.flatnonzero(~np.isfinite(X).all(axis=1))):
             raise InputError(
-                f"Row {broken[0]} of X holds a gap or an infinity. Embed it again, or leave it out."
+                f"Row {broken[0]} of X holds a missing value or an infinity. Embed it again, or "
+                "leave it out."
             )
         return X
 

@@ -1,4 +1,4 @@
-"""The shape of the unlabelled pool: its main axes, and the smooth modes of its neighbour graph.
+"""The shape of the unlabelled pool: its principal components, and its graph's smooth modes.
 
 Both are found on a bounded sample of the pool, the anchors. Any document, in the pool or not, is
 placed by its cosines with them, taken about their centre over all views together.
@@ -15,7 +15,7 @@ from hbprior.model.layout import INTERCEPT, Layout
 from hbprior.model.matrices import Matrix, inverse_lengths, selection, side_by_side, squared_lengths
 from hbprior.model.term import Pool, Rows, Shares, Term
 from hbprior.model.value import Value
-from hbprior.terms.spectra import Graph, main_axes
+from hbprior.terms.spectra import Graph, principal_components
 from hbprior.terms.vectors import POOL_AVERAGE
 from hbprior.terms.words import WORDS
 
@@ -24,9 +24,11 @@ GEOMETRY = "geometry"
 
 @dataclass(frozen=True, eq=False)
 class Filter(Value):
-    """A block: variance `strength` ** `power` along each of the graph's modes, or else each axis.
+    """A block of columns, with variance λ ** `power` along each direction of the pool.
 
-    If `levelled`, every document is then rescaled to the same prior variance.
+    On the `graph`, those are its modes, and λ is the inverse of the Laplacian's eigenvalue.
+    Otherwise they are the principal components, and λ is their variance. If `levelled`, every
+    document is then rescaled to the same prior variance.
     """
 
     name: str
@@ -65,9 +67,15 @@ class Points(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Geometry(Term):
-    """The anchors; maps from them to `axes` and `modes`; and each filter's gain on each of those.
+    """A filter's columns are (k(x) · A) ⊙ g, or on the graph (w(x) · M) ⊙ g.
 
-    It is built on the words, if there are any, and on the terms of vectors named in `over`.
+    k(x) holds a row's cosines with the anchors, and w(x) its links to the nearest of them.
+
+    Attributes:
+        over: The terms of vectors that the cosines are taken over, beside the words if any.
+        axes: A, from the anchors to the principal components.
+        modes: M, the graph's modes at the anchors.
+        gains: g, with a row for each of the `filters`.
     """
 
     name = GEOMETRY
@@ -114,7 +122,7 @@ class Geometry(Term):
             return flat
         cosines = flat.cosines(anchors)
         links = self.graph.links(cosines)
-        axes, spreads = main_axes(cosines, self.rank)
+        axes, spreads = principal_components(cosines, self.rank)
         modes, smoothness = self.graph.smooth_modes(links.toarray(), self.rank)
         gains = []
         for block in self.filters:

@@ -38,9 +38,8 @@ class PooledWords(Term):
 
     def encode(self, rows: Rows) -> np.ndarray:
         from_vectors = np.hstack(rows.read.vectors) @ self.on_vectors
-        return (self._by_phrase(rows.read.phrases).sum(axis=1) + from_vectors + self.intercept)[
-            :, None
-        ]
+        from_phrases = self._by_phrase(rows.read.phrases).sum(axis=1)
+        return (from_phrases + from_vectors + self.intercept)[:, None]
 
     def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
         documents, by_phrase = rows.read, self._by_phrase(rows.read.phrases)

@@ -1,4 +1,4 @@
-"""The leading directions of a pool, from its cosines: by kernel PCA, and by a neighbour graph."""
+"""From a pool's cosines: its principal components, and its neighbour graph's smoothest modes."""
 
 from dataclasses import dataclass
 
@@ -43,7 +43,7 @@ class Graph(Value):
         return (scales * vectors)[:, 1:], 1 / (1 + self.teleport - values[1:])
 
 
-def main_axes(cosines: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+def principal_components(cosines: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """The map from cosines to coordinates, and their variances as shares of the largest."""
     values, vectors = _leading(cosines, rank)
     values = values.clip(0)

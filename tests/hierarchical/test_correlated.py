@@ -93,3 +93,13 @@ def test_other_outcomes_predict_as_the_point_estimate_does(outcome):
     assert np.abs(full - point).mean() < 0.1 * np.abs(point).mean()
     assert posterior.idata.log_likelihood["y"].shape == (1, 200, 400)
     assert len(posterior.contrasts()) == 2 * posterior.to_prior().family.n_scores
+
+
+def test_nuts_on_a_new_tasks_counts_agrees_with_laplace():
+    (X, y, task), hours = simulated.shops("count", n_tasks=6), np.linspace(-0.5, 0.5, 240)
+    X = X[["price"]].assign(hours=hours)
+    prior = simulated.learn((X, y, task), outcome="count", offset="hours", method="ensemble")
+    model = simulated.estimator(prior).fit(X[:30], y[:30])
+    weights = hierarchical.sample_weights(model, chains=1, warmup=100).posterior["weights"][0]
+    gaps = (weights.mean("draw") - np.r_[model.coef_, model.intercept_]) / weights.std("draw")
+    assert np.abs(gaps).max() < 0.25

@@ -26,11 +26,26 @@ _POOLED_FOLDS = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Blocks(Method):
-    """Learn how far to trust words, vectors and a new task's unlabelled text. The text default.
+    """The default method for text: learn what words, vectors and unlabelled documents are worth.
+
+    A new task's weights are N(0, Σₖ ψₖ Bₖ). The blocks Bₖ are its words, its documents' vectors,
+    and the principal components and neighbour graph of its unlabelled documents. The old tasks each
+    rehearse being new, and ψ minimises their held-out log loss. If they share their labels, one
+    model of all their documents also gives the mean.
 
     Args:
         encoder: A sentence encoder to add to the static word vectors: its Hugging Face name, or a
             folder with tokenizer.json and model.onnx.
+
+    Example:
+        >>> import hbprior
+        >>> old = ["moon rocket", "oven flour", "guitar song", "judge court"] * 6
+        >>> topic, task = ["space", "food", "music", "law"] * 6, [1, 1, 2, 2] * 6
+        >>> prior = hbprior.learn_prior(old, topic, task=task, method=hbprior.Blocks())
+        >>> new = ["a dog", "a car", "the puppy", "the truck"]
+        >>> model = hbprior.PriorClassifier(prior.adapt(new)).fit(new[:2], ["pet", "vehicle"])
+        >>> model.predict(new[2:]).tolist()
+        ['pet', 'vehicle']
     """
 
     name = "blocks"

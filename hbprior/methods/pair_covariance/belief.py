@@ -9,7 +9,7 @@ import pandas as pd
 from hbprior.messages import InputError
 from hbprior.methods.pair_covariance import wordnet
 from hbprior.methods.pair_covariance.cooccurrence import (
-    HALF_TRUSTED_POOL,
+    HALF_WEIGHT_POOL,
     Cooccurrence,
     blend,
     most_frequent,
@@ -54,7 +54,7 @@ class PairSource(Value):
     counts: Cooccurrence
     vocabulary_size: int
     word_vectors: str
-    half_trusted_pool: int = HALF_TRUSTED_POOL
+    half_weight_pool: int = HALF_WEIGHT_POOL
     documents_for_logs: int = DOCUMENTS_FOR_LOGS
 
     def features(
@@ -75,7 +75,7 @@ class PairSource(Value):
             )
         shares = self.counts.among(vocabulary), vocabulary.presence(bag)
         together, extra = (
-            blend(*shares, self.half_trusted_pool),
+            blend(*shares, self.half_weight_pool),
             linguistic(vocabulary.words, with_wordnet),
         )
         return vocabulary, table_2(together, extra, self.documents_for_logs)

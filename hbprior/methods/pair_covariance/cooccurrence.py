@@ -11,7 +11,7 @@ from hbprior.terms.text.vocabulary import Vocabulary
 
 SAVED_WORDS = 4000
 _DOCUMENTS_AT_ONCE = 4096
-HALF_TRUSTED_POOL = 50
+HALF_WEIGHT_POOL = 50
 
 
 def count_together(presence: sparse.csr_array) -> np.ndarray:
@@ -27,10 +27,10 @@ def shares_together(presence: sparse.csr_array) -> np.ndarray:
 
 
 def blend(
-    source: np.ndarray, pool: sparse.csr_array, half_trusted: int = HALF_TRUSTED_POOL
+    source: np.ndarray, pool: sparse.csr_array, half_weight: int = HALF_WEIGHT_POOL
 ) -> np.ndarray:
-    """Give the task's own text up to half of the weight, however large the other source is."""
-    own = 0.5 * pool.shape[0] / (pool.shape[0] + half_trusted)
+    """(1 - a) · source + a · the pool's own, with a = ½ n / (n + `half_weight`) for n documents."""
+    own = 0.5 * pool.shape[0] / (pool.shape[0] + half_weight)
     return (1 - own) * source + own * shares_together(pool)
 
 

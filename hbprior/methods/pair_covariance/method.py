@@ -27,7 +27,11 @@ MOST_WORDS = 5000
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PairCovariance(Method):
-    """Learn how features of a word pair predict the covariance of their weights.
+    """Raina, Ng and Koller's prior for text or binary features: a full covariance over the words.
+
+    A new task's weights are N(0, qΣ), with Σᵢⱼ ≈ ψ · Fᵢⱼ. Fᵢⱼ holds features of words i and j, such
+    as how often they occur together. ψ is fitted to covariances that are estimated on the old
+    tasks, and q is chosen for each number of labels on held-out ones.
 
     Args:
         background: Documents to count co-occurrence in, in place of the old tasks' text.
@@ -42,6 +46,18 @@ class PairCovariance(Method):
         psd_weight: λ in equation (4). At 0, ψ is fitted first and Σ projected after, as in (3).
         diagonal: Constrain Σ to be diagonal.
         scale: A fixed q, in place of the search.
+
+    Example:
+        >>> import numpy as np, hbprior
+        >>> X = np.random.default_rng(0).random((400, 4)) < 0.5
+        >>> task = np.arange(400) % 2
+        >>> y = (X[:, 0] | X[:, 1]) ^ (task == 1)  # the first two weights move together
+        >>> pair = np.outer([1, 1, 0, 0], [1, 1, 0, 0])
+        >>> method = hbprior.PairCovariance(pair_features={"pair": pair}, scale=1.0)
+        >>> prior = hbprior.learn_prior(X, y, task=task, labels="own", method=method)
+        >>> covariance = prior.covariance()
+        >>> bool(covariance.iloc[0, 1] > 5 * abs(covariance.iloc[2, 3]))
+        True
     """
 
     name = NAME
