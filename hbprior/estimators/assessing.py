@@ -14,6 +14,7 @@ from scipy import special, stats
 from hbprior.model.fitted import Fitted
 from hbprior.model.left_out import left_out
 from hbprior.model.predictive import tails
+from hbprior.solve.newton import minimise
 
 LEVEL = 0.9
 _DRAWS, _MOST_CELLS = 400, 4000
@@ -76,21 +77,29 @@ def _corrections(
     """Draws from the Laplace posterior of a softmax regression of the labels on `p`."""
     n_classes, effects = p.shape[1], _effects(p)
     deviations = np.array([_SCALE, _LIKELIEST, *[_CLASS] * n_classes])
-    point = np.zeros(len(deviations))
-    for _ in range(50):
+
+    def objective(point: np.ndarray) -> np.ndarray:
+        [q] = _corrected(p, point[None])
+        return np.sum((point / deviations) ** 2) / 2 - weight @ np.log(q[np.arange(len(y)), y])
+
+    def derivatives(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         [q] = _corrected(p, point[None])
         weighted, residual = weight[:, None] * q, weight[:, None] * (q - np.eye(n_classes)[y])
-        slope = np.append((effects * residual).sum(axis=(1, 2)), residual.sum(axis=0))
+        gradient = np.append((effects * residual).sum(axis=(1, 2)), residual.sum(axis=0))
         means = np.hstack([(effects * q).sum(axis=2).T, q])
         across = (effects * weighted).sum(axis=1)
         own = np.einsum("ank,bnk->ab", effects * weighted, effects)
         squares = np.block([[own, across], [across.T, np.diag(weighted.sum(axis=0))]])
         hessian = squares - (means.T * weight) @ means + np.diag(deviations**-2)
-        step = np.linalg.solve(hessian, slope + point / deviations**2)
-        point -= step / max(1, longest := np.abs(step / deviations).max())
-        if longest < 1e-4:
-            break
-    return rng.multivariate_normal(point, np.linalg.inv(hessian), _DRAWS, method="cholesky")
+        return gradient + point / deviations**2, hessian
+
+    def newton_step(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gradient, hessian = derivatives(point)
+        return gradient, -np.linalg.solve(hessian, gradient)
+
+    mode = minimise(objective, newton_step, np.zeros(len(deviations)), tolerance=1e-8).point
+    covariance = np.linalg.inv(derivatives(mode)[1])
+    return rng.multivariate_normal(mode, covariance, _DRAWS, method="cholesky")
 
 
 def _are_alike(labelled: np.ndarray, others: np.ndarray) -> bool:
