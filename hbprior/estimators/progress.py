@@ -26,8 +26,24 @@ _SMALL_GAIN = 0.01  # in log loss
 
 @dataclass(frozen=True, repr=False)
 class Progress(Summarised):
-    """For learning, the `gain` in log loss and in accuracy that ten more labels should bring. For
-    finding, the `p_value` of the claim that the recall has not been reached.
+    """Whether to go on labelling, as `progress` returns it.
+
+    Attributes:
+        stop: Whether to stop. In a search it allows for being asked after every label, so it needs
+            a `p_value` well below 0.05.
+        verdict: The same in words, with the figures behind it.
+        gain: To learn, the fall in log loss that ten more labels should bring.
+        accuracy_gain: To learn, the rise in accuracy that they should bring.
+        p_value: To find, Callaghan and Müller-Hansen's p for the claim that the recall has not
+            been reached.
+
+    Example:
+        >>> import numpy as np, hbprior
+        >>> X = np.linspace(3, -3, 100)[:, None]
+        >>> model = hbprior.PriorClassifier().fit(X[:99], X[:99, 0] > 2)
+        >>> found = hbprior.progress(model, X[99:], goal="find")
+        >>> found.stop, round(found.p_value, 3)
+        (True, 0.012)
     """
 
     stop: bool
@@ -50,11 +66,27 @@ def progress(
     target: Any = None,
     random_state: int | None = 0,
 ) -> Progress:
-    """Whether to go on labelling the rows of X. Documents that it has labels for are ignored.
+    """Say whether to go on labelling.
 
-    To "learn", that is whether the ten rows that `suggest` picks would still help. To "find", it
-    is a test that `recall` of the class `target` has been found, for which the labels must have
-    been given in the order in which they were made.
+    Args:
+        model: A fitted classifier, or a `Prior`. To find, its labels must have been given in the
+            order in which they were made, and chosen by `suggest` or at random.
+        X: The rows still to be read. Documents that the model has labels for are ignored.
+        goal: To "learn", it forecasts whether the ten rows that `suggest` picks would still help.
+            To "find", it tests that `recall` has been reached, and may be asked after every label.
+        recall: The share of the class `target` that must be found.
+        target: The class to find, by default `classes_[1]`.
+        random_state: The seed of the forecast.
+
+    Returns:
+        A `Progress`, whose `stop` is the answer and whose `verdict` gives the reason.
+
+    Example:
+        >>> import numpy as np, hbprior
+        >>> X = np.linspace(3, -3, 100)[:, None]
+        >>> model = hbprior.PriorClassifier().fit(X[:60], X[:60, 0] > 2)
+        >>> hbprior.progress(model, X[60:], goal="find").verdict
+        'Found 17 in 60 labels, with 40 unread. Go on: that may not be 95% of them.'
     """
     fit, X = current_fit(model, X)
     if fit.family.outcome != "classes":
@@ -68,18 +100,23 @@ def progress(
     return likely_gain(fit, rows, rng)
 
 
-def recall_reached(is_found: np.ndarray, left: int, recall: float) -> Progress:
-    """The test of Callaghan and Müller-Hansen (2020).
+def recall_reached(is_found: np.ndarray, left: int, recall: float, unordered: int = 0) -> Progress:
+    """The test of Callaghan and Müller-Hansen (2020). The first `unordered` labels are no draws.
 
     Each run of the latest labels is taken as drawn from an urn of the rows then unread, with just
     enough relevant ones in it to miss the recall. Ranking only makes a dry run less likely.
     """
     if not 0 < recall <= 1:
         raise InputError(f"recall is {recall}. Give a share above 0 and at most 1, such as 0.95.")
-    found, drawn, hits = is_found.sum(), np.arange(len(is_found)) + 1, is_found[::-1].cumsum()
+    found, latest = is_found.sum(), is_found[unordered:][::-1]
     missed = np.floor(found / recall + 1e-9) + 1 - found
+    # For each number of hits, the longest run has the smallest p.
+    drawn = np.append(np.flatnonzero(latest), len(latest))
+    hits = np.arange(len(drawn))
     p = stats.hypergeom.cdf(hits, left + drawn, hits + missed, drawn) if missed <= left else 0.0
-    stop = (p_value := float(np.min(p, initial=1))) < SIGNIFICANCE
+    # The least p over all runs and all looks is small too often, and the more so the more rows
+    # may be missed. This level holds the whole search to SIGNIFICANCE in simulations.
+    stop = bool((p_value := float(np.min(p))) < SIGNIFICANCE / (1 + missed))
     counts = f"Found {found:,} in {counted(len(is_found), 'label')}, with {left:,} unread."
     verdict = "You can stop: that is very likely" if stop else "Go on: that may not be"
     return Progress(stop, f"{counts} {verdict} {recall:.0%} of them.", p_value=p_value)

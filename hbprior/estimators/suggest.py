@@ -31,12 +31,26 @@ def suggest(
     target: Any = None,
     random_state: int | None = 0,
 ) -> np.ndarray:
-    """The positions in X of the `n` rows to label next, best first.
+    """Pick the rows to label next.
 
-    To "learn", each pick most reduces the expected variance of the other rows' predictions, given
-    the picks before it; from a large X, a random sample is considered. To "find", they are the
-    rows of all X that are likeliest to be `target`, by default `classes_[1]`. A prior that awaits
-    unlabelled rows adapts to X first.
+    Args:
+        model: A fitted model or a `Prior`. A prior that awaits unlabelled rows adapts to X first.
+        X: The rows to choose from.
+        n: How many to pick.
+        goal: To "learn", each pick most reduces the expected variance of the other rows'
+            predictions, given the picks before it. To "find", they are the rows of all X that are
+            likeliest to be `target`.
+        target: The class to find, by default `classes_[1]`.
+        random_state: The seed of the sample that is considered when learning from a large X.
+
+    Returns:
+        The rows' positions in X, best first.
+
+    Example:
+        >>> import hbprior
+        >>> model = hbprior.PriorClassifier().fit([[-2.0], [2.0]], ["no", "yes"])
+        >>> hbprior.suggest(model, [[0.0], [3.0], [-1.0], [1.0]], n=2, goal="find").tolist()
+        [1, 3]
     """
     if n < 1 or (n > MOST_SUGGESTED and goal == LEARN):
         raise InputError(f"n is {n}. Ask for 1 to {MOST_SUGGESTED:,} rows.")

@@ -3,6 +3,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import hbprior
 from hbprior import GaussianPrior, HbpriorWarning, InputError, PriorClassifier, generic_prior
@@ -109,12 +110,26 @@ def test_the_stopping_test_is_the_urns():
     )
 
 
-def test_reading_at_random_seldom_stops_short():
-    rng, short = np.random.default_rng(0), []
-    for order in (rng.permutation(300) < 30 for _ in range(100)):
-        read = next(k for k in range(20, 301, 20) if recall_reached(order[:k], 300 - k, 0.9).stop)
-        short.append(order[:read].sum() < 27)
-    assert np.mean(short) <= 0.05
+def test_the_p_value_is_the_least_over_every_run():
+    for order in np.random.default_rng(0).random((20, 200)) < np.linspace(0.6, 0, 200) ** 2:
+        missed = int(order.sum() / 0.9 + 1e-9) + 1 - order.sum()
+        drawn, hits = np.arange(1, 201), order[::-1].cumsum()
+        every = stats.hypergeom.cdf(hits, 80 + drawn, hits + missed, drawn)
+        assert recall_reached(order, 80, 0.9).p_value == pytest.approx(every.min())
+        assert recall_reached(order, 80, 0.9, 190).p_value == pytest.approx(every[:10].min())
+
+
+@pytest.mark.parametrize(("easy", "hard", "runs"), [(100, 12, 1000), (0, 41, 200)])
+def test_looking_after_every_label_seldom_stops_short(easy, hard, runs):
+    """Between hits p only falls, so the looks that matter are those just before each."""
+    rng, short, published = np.random.default_rng(0), [], []
+    for _ in range(runs):
+        order = np.r_[np.ones(easy, bool), rng.permutation(900) < hard]
+        looks = np.flatnonzero(order)[easy : int(np.ceil(0.95 * order.sum()))]
+        tests = [recall_reached(order[:k], len(order) - k, 0.95) for k in looks]
+        short.append(any(each.stop for each in tests))
+        published.append(any(each.p_value < 0.05 for each in tests))
+    assert 0 < np.mean(short) <= 0.05 < np.mean(published)
 
 
 def test_progress_counts_labels_in_the_order_given(prior):
