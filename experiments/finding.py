@@ -1,8 +1,10 @@
 """Finding the relevant records of systematic reviews, against ASReview's default model."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,7 @@ from experiments.common import (
     sentence_vectors,
 )
 from hbprior import generic_prior
+from hbprior.estimators.decisions import Decisions
 from hbprior.estimators.finder import Finder
 from hbprior.estimators.labelling import Labelling
 from hbprior.estimators.progress import recall_reached
@@ -43,6 +46,7 @@ REVIEWS = (
 FURTHER = ["Antihistamines", "UrinaryIncontinence"]
 PEER, ALONE, OLD, ENCODER = "ASReview", "no old reviews", "old reviews", "and MiniLM"
 STARTS, BATCH, BUDGET, RECALL = 5, 10, 200, 0.95
+WHO = "reviewer"
 # From the rows read so far and their labels, a score for every row.
 Ranker = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -136,8 +140,8 @@ def _stops(name: str) -> list[dict]:
 
     lines = []
     for seen in (screened(ranker, y, start, go_on) for start in range(3)):
-        # The test is asked after every ten labels, however seldom the model was refitted.
-        seen = next((seen[:k] for k in range(BATCH, len(seen), BATCH) if not go_on(seen[:k])), seen)
+        # The test is asked after every label, however seldom the model was refitted.
+        seen = next((seen[:k] for k in range(2, len(seen)) if not go_on(seen[:k])), seen)
         found = {"recall": seen.sum() / y.sum(), "saved": 1 - len(seen) / len(y)}
         lines.append({"review": name, "records": len(y), "relevant": y.sum(), **found})
     return lines
@@ -151,6 +155,24 @@ def stopping() -> None:
     publish("finding-stopping", table.reset_index())
 
 
+def _stops_short(easy: int, hard: int, among: int, runs: int = 1000) -> dict:
+    """Between hits p only falls, so the looks that matter are those just before each."""
+    rng, total, short = np.random.default_rng(0), easy + hard, []
+    for _ in range(runs):
+        order = np.r_[np.ones(easy, bool), rng.permutation(among) < hard]
+        looks = np.flatnonzero(order)[easy : int(np.ceil(RECALL * total))]
+        tests = [recall_reached(order[:k], len(order) - k, RECALL) for k in looks]
+        short.append([any(it.p_value < 0.05 for it in tests), any(it.stop for it in tests)])
+    shares = dict(zip(["p below 0.05", "stop"], np.mean(short, axis=0), strict=True))
+    return {"easy": easy, "at random": hard, "among": among, **shares}
+
+
+def looks() -> None:
+    """How often a simulated search stops short when the test is asked after every label."""
+    cases = (100, 12, 900), (0, 10, 1000), (0, 41, 1000), (260, 41, 5000)
+    publish("finding-looks", pd.DataFrame([_stops_short(*case) for case in cases]))
+
+
 def speed() -> None:
     """The wait from an answer to the next row, at 100 labels, on 50,000 documents."""
     rows = pd.concat(corpus(name) for name in ("newsgroups", "screening", "reviews"))
@@ -159,18 +181,23 @@ def speed() -> None:
     read = np.append(np.flatnonzero(y)[:20], np.flatnonzero(1 - y)[:80])
     labels = dict(zip(read.tolist(), y[read].tolist(), strict=True))
 
-    def start(find: int | None, prior: Prior) -> None:
-        states[find] = Labelling(prior, texts, dict(labels), np.ones(len(y), bool), [0, 1], find)
-        states[find].next_row()
+    def start(find: int | None, prior: Prior) -> Prior:
+        store = SimpleNamespace(editing=partial(nullcontext, Decisions(dict(labels))))
+        is_open = np.ones(len(y), bool)
+        states[find] = Labelling(
+            prior, texts, store, is_open=is_open, given={}, classes=[0, 1], find=find
+        )
+        states[find].next_row(WHO)
+        return prior
 
     def wait(state: Labelling) -> float:
-        row = state.next_row()
+        row = state.next_row(WHO)
         state.accuracy()  # the status line, which follows the row
-        state.labels[row] = int(y[row])
-        return seconds(lambda: (state.refit(), state.next_row()))
+        return seconds(lambda: (state.answer(WHO, row, int(y[row])), state.next_row(WHO)))
 
-    first = seconds(lambda: start(1, generic_prior().adapt(texts)))
-    start(None, states[1].prior)
+    adapted = []
+    first = seconds(lambda: adapted.append(start(1, generic_prior().adapt(texts))))
+    start(None, adapted[0])
     peer = seconds(partial(lambda ranker: np.argsort(ranker(read, y[read])), asreview(texts)), 9)
     with one_off():  # as the command does
         waits = {
@@ -190,4 +217,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, finding, stopping, speed)
+    run(__doc__, finding, stopping, looks, speed)

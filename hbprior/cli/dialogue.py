@@ -1,146 +1,127 @@
-"""The conversation of `hbprior label`: show a row, take a key, save, and go on."""
+"""The labelling loop in a terminal: draw a row, and pass on what a key means."""
 
 import shutil
+import tempfile
 import textwrap
+import uuid
 from collections import Counter
-from collections.abc import Container
+from contextlib import suppress
+from pathlib import Path
 from string import ascii_letters, digits
-from typing import Any
 
-from hbprior.cli.keyboard import Keyboard
+from hbprior.cli.keyboard import Keys, Pipe
 from hbprior.cli.terminal import say
 from hbprior.estimators.labelling import Labelling
 from hbprior.files.answers import AnswerFile
-from hbprior.messages import counted, printable
+from hbprior.messages import InputError, counted, printable
+from hbprior.store.replacing import replacing
 
 SKIP, UNDO, ADD, DOUBTS, QUIT = _COMMANDS = "s", "u", "a", "d", "q"
-_MOST_LINES, _MOST_DOUBTS = 60, 10
+_MOST_LINES = 60
 
 
 class Dialogue:
-    """Labels on `fixed` rows came with the input, so they are neither changed nor written."""
-
-    def __init__(
-        self, state: Labelling, file: AnswerFile, shown: list[str], fixed: Container[int]
-    ) -> None:
-        self._state, self._file, self._shown, self._fixed = state, file, shown, fixed
-        # What undo goes back to: each row that was dealt with, and the label that it had before.
-        self._history: list[tuple[int, Any]] = []
-        self._waiting: list[int] = []
-        self._keyboard = Keyboard()
-
-    @property
-    def answers(self) -> dict[int, Any]:
-        return {row: it for row, it in self._state.labels.items() if row not in self._fixed}
+    def __init__(self, loop: Labelling, file: AnswerFile, keyboard: Pipe | Keys) -> None:
+        self._loop, self._file, self._keyboard = loop, file, keyboard
+        self._who = uuid.uuid4().hex[:12]
+        self._spare = Path(tempfile.gettempdir(), f"{self._who}-{file.path.name}")
+        self._is_shared = file.rows.cells.duplicated(file.text or None, keep=False)
 
     def run(self) -> None:
-        with self._keyboard:
-            while (row := self._next_row()) is not None:
-                self._show(row)
-                if not self._answer(row):
-                    break
-            else:
-                say("No row is left to label.")
+        loop, goes_on = self._loop, True
+        try:
+            while goes_on:
+                self._show(row := loop.next_row(self._who))
+                try:
+                    goes_on = self._obey(row)
+                except InputError as refusal:
+                    say(refusal)
+                self._keep_what_is_unsaved()
+        finally:
+            loop.leave(self._who)
+            self._keep_what_is_unsaved()
         say(self._status())
+        if loop.unsaved and loop.answers:
+            if self._spare.exists():
+                raise InputError(f"{self._file.path} is out of date. Use {self._spare} instead.")
+            print(self._file.content(loop.decisions.labels).decode())
+            raise InputError("No file could be written, so your labels are printed. Copy them.")
 
-    def _next_row(self) -> int | None:
-        return self._waiting[0] if self._waiting else self._state.next_row()
+    def _keep_what_is_unsaved(self) -> None:
+        """Elsewhere, so that not even a killed run loses it."""
+        with suppress(InputError, OSError):
+            self._spare.unlink(missing_ok=True)
+            if self._loop.unsaved and self._loop.answers:
+                with replacing(self._spare) as scratch:
+                    scratch.touch(mode=0o600)
+                    scratch.write_bytes(self._file.content(self._loop.decisions.labels))
+                say(f"Until {self._file.path} can be written, your labels are in {self._spare}.")
 
-    def _answer(self, row: int) -> bool:
+    def _obey(self, row: int | None) -> bool:
         """False to stop. From a pipe, a class's name will do for its key."""
-        state = self._state
-        meanings = self._keys() | {str(name): name for name in state.classes}
+        loop, who = self._loop, self._who
+        meanings = {} if row is None else self._keys() | {name: name for name in loop.classes}
         while (key := self._keyboard.key()) not in (*meanings, *_COMMANDS, None):
-            say(f"{key!r} is neither a class nor a command.")
-        if key is not None and key in meanings:
-            self._settle(row, meanings[key])
-        elif key == SKIP:
-            self._settle(row, None)
-        elif key == ADD:
-            self._add_class(row)
+            say("No row is left." if row is None else f"{key!r} is neither a class nor a command.")
+        if row is not None and key in meanings:
+            loop.answer(who, row, meanings[key])
+        elif row is not None and key == SKIP:
+            loop.skip(who, row)
+        elif row is not None and key == ADD:
+            say("The new class's name:")
+            if name := " ".join(self._keyboard.line().split()):
+                loop.answer(who, row, name)
         elif key == UNDO:
-            self._undo()
+            loop.undo(who)
         elif key == DOUBTS:
-            self._waiting = self._doubted()
-            say(f"{counted(len(self._waiting), 'label')} to look at again.")
+            say(f"{counted(loop.review(who), 'label')} to look at again.")
         else:
-            return False
+            return key not in (QUIT, None)
         return True
 
-    def _settle(self, row: int, label: Any) -> None:
-        self._history.append((row, self._state.labels.get(row)))
-        self._waiting = self._waiting[1:]
-        if label is None:
-            self._state.skipped.add(row)
-        else:
-            self._state.labels[row] = label
-            self._save()
-
-    def _undo(self) -> None:
-        """Past this run's own answers, it takes back the file's last ones."""
-        if not self._history and not self.answers:
-            say("There is nothing to undo.")
-            return
-        row, before = self._history.pop() if self._history else ([*self.answers][-1], None)
-        self._state.skipped.discard(row)
-        if before is None:
-            self._state.labels.pop(row, None)
-        else:
-            self._state.labels[row] = before
-        self._waiting.insert(0, row)
-        self._save()
-
-    def _add_class(self, row: int) -> None:
-        state = self._state
-        if state.prior.schema.classes:
-            say("The prior's classes are those of its old tasks, so none can be added.")
-            return
-        say("The new class's name:")
-        if name := " ".join(self._keyboard.line().split()):
-            known = {str(each).casefold(): each for each in state.classes}
-            if name.casefold() not in known:
-                state.classes.append(name)
-            self._settle(row, known.get(name.casefold(), name))
-
-    def _save(self) -> None:
-        self._file.write(self.answers)
-        self._state.refit()
-
-    def _doubted(self) -> list[int]:
-        return [row for row in self._state.doubted() if row not in self._fixed][:_MOST_DOUBTS]
-
-    def _keys(self) -> dict[str, Any]:
+    def _keys(self) -> dict[str, str]:
         """A class whose name is one character has that key, and the others have the free ones."""
-        names = [*map(str, self._state.classes)]
+        names = self._loop.classes
         every = [key for key in digits[1:] + ascii_letters if key not in _COMMANDS]
         free = iter(key for key in every if key not in names)
-        keys = [it if it in ("0", *every) else next(free, it) for it in names]
-        return dict(zip(keys, self._state.classes, strict=True))
+        return {it if it in ("0", *every) else next(free, it): it for it in names}
 
     def _status(self) -> str:
-        state = self._state
-        counts = Counter(state.labels.values())
-        parts = [", ".join(f"{name} {counts[name]:,}" for name in state.classes) or "No class yet"]
-        if (accuracy := state.accuracy()) is not None:
+        loop = self._loop
+        counts = Counter(loop.labels.values())
+        parts = [", ".join(f"{name} {counts[name]:,}" for name in loop.classes) or "No class yet"]
+        if (accuracy := loop.accuracy()) is not None:
             parts.append("accuracy about {:.0%} ({:.0%} to {:.0%})".format(*accuracy))
-        if state.find is not None:
-            parts.append(state.progress().verdict)
+        if loop.find is not None:
+            parts.append(loop.progress().verdict)
         return " | ".join(parts)
 
-    def _show(self, row: int) -> None:
-        width, cells = shutil.get_terminal_size().columns, self._file.cells.iloc[row]
-        lines = [f"{name}: {cells[name]}" for name in self._shown]
-        if len(self._shown) == 1:
-            lines = cells[self._shown[0]].splitlines()
-        wrapped = [part for line in lines for part in textwrap.wrap(printable(line), width)]
-        say("")
-        for line in wrapped[:_MOST_LINES]:
+    def _show(self, row: int | None) -> None:
+        loop = self._loop
+        for line in ["", *(["No row is left to label."] if row is None else self._lines(row))]:
             say(line)
-        if (cut := len(wrapped) - _MOST_LINES) > 0:
-            say(f"[and {counted(cut, 'more line')}]")
         say(self._status())  # after the row, which can be read while this is worked out
-        if row in self._state.labels:
-            say(f"You said {self._state.labels[row]}, which the other labels make unlikely.")
-        choices = [f"[{key}] {name}" for key, name in self._keys().items()]
-        doubts = f"[d]oubts ({len(doubted)})" if (doubted := self._doubted()) else "[d]oubts"
-        say("  ".join([*choices, "[a]dd a class", "[s]kip", "[u]ndo", doubts, "[q]uit"]))
+        doubted = loop.doubted()
+        if row in loop.labels:
+            doubt = ", which the other labels make unlikely" * (row in doubted)
+            say(f"You said {loop.labels[row]}{doubt}.")
+        choices = [
+            *(f"[{key}] {name}" for key, name in self._keys().items()),
+            "[a]dd a class",
+            "[s]kip",
+        ]
+        doubts = f"[d]oubts ({len(doubted)})" if doubted else "[d]oubts"
+        say("  ".join([*choices * (row is not None), "[u]ndo", doubts, "[q]uit"]))
+
+    def _lines(self, row: int) -> list[str]:
+        """A document alone, unless only its other cells tell it from another."""
+        cells, text = self._file.rows.cells.iloc[row], self._file.text
+        lines = [f"{name}: {cell}" for name, cell in cells.drop(text).items() if cell or not text]
+        if document := "\n".join(cells[text]).strip().splitlines():
+            lines = [*lines, *document] if self._is_shared[row] else document
+        elif text:
+            lines.append("[no text]")
+        width = shutil.get_terminal_size().columns
+        wrapped = [part for line in lines for part in textwrap.wrap(printable(line), width)]
+        cut = len(wrapped) - _MOST_LINES
+        return wrapped[:_MOST_LINES] + [f"[and {counted(cut, 'more line')}]"] * (cut > 0)

@@ -1,48 +1,68 @@
 """Answers: single keys from a terminal, or lines from a pipe."""
 
+import asyncio
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import typer
+_ENDS, _ENTER, _RUB_OUT = ("\x03", "\x04"), ("\r", "\n"), ("\x7f", "\b")
+_ESCAPE, _REST_OF_A_KEY = "\x1b", 0.1  # seconds
 
-_END_OF_INPUT = "", "\x04"
 
-
-class Keyboard:
-    """A terminal gives keys for as long as this is open, so that none typed ahead is lost."""
-
-    def __init__(self) -> None:
-        self._usual: Any = None
-
-    def __enter__(self) -> None:
-        if sys.platform != "win32" and sys.stdin.isatty():
-            import termios
-            import tty
-
-            self._usual = termios.tcgetattr(sys.stdin)
-            tty.setcbreak(sys.stdin, termios.TCSANOW)
-
-    def __exit__(self, *_: object) -> None:
-        if sys.platform != "win32" and self._usual:
-            import termios
-
-            termios.tcsetattr(sys.stdin, termios.TCSANOW, self._usual)
-
+class Pipe:
     def key(self) -> str | None:
         """None once there are no more."""
-        if not sys.stdin.isatty():
-            return next((line.strip() for line in sys.stdin if line.strip()), None)
-        try:
-            while (key := sys.stdin.read(1) if self._usual else typer.getchar()).isspace():
-                pass
-        except (EOFError, KeyboardInterrupt):
-            return None
-        if key == "\x1b" and self._usual:  # an arrow key, whose last letter is no answer
-            return key + sys.stdin.read(2)
-        return None if key in _END_OF_INPUT else key
+        return next((line.strip() for line in sys.stdin if line.strip()), None)
 
     def line(self) -> str:
-        self.__exit__()
-        line = sys.stdin.readline()
-        self.__enter__()
-        return line
+        return sys.stdin.readline()
+
+
+class Keys:
+    def __init__(self, terminal: Any) -> None:
+        self._keys = self._pressed(terminal)
+
+    def key(self) -> str | None:
+        return next((key for key in self._keys if not key.isspace()), None)
+
+    def line(self) -> str:
+        line = ""
+        for key in self._keys:
+            if key in _ENTER:
+                print(file=sys.stderr)
+                return line
+            line = line[:-1] if key in _RUB_OUT else line + key * key.isprintable()
+            print(f"\r{line}  \b\b", end="", file=sys.stderr, flush=True)
+        return ""
+
+    def _pressed(self, terminal: Any) -> Iterator[str]:
+        """Each key whole, however many characters the terminal sends for it."""
+        while not terminal.closed:
+            keys = [each.data for each in asyncio.run(_waiting(terminal)) if each.data]
+            if _ESCAPE in keys:  # Alt and a key, or a sequence that has no name
+                keys[keys.index(_ESCAPE) :] = [_ESCAPE]
+            for key in keys:
+                if key in _ENDS:
+                    return
+                yield key
+
+
+async def _waiting(terminal: Any) -> list[Any]:
+    with terminal.attach((ready := asyncio.Event()).set):
+        await ready.wait()
+    if not (keys := terminal.read_keys()):
+        await asyncio.sleep(_REST_OF_A_KEY)
+    return keys + terminal.read_keys() + terminal.flush_keys()
+
+
+@contextmanager
+def keyboard() -> Iterator[Pipe | Keys]:
+    """A terminal gives keys for as long as this is open, so that none typed ahead is lost."""
+    if not sys.stdin.isatty():
+        yield Pipe()
+        return
+    from prompt_toolkit.input import create_input
+
+    with (terminal := create_input()).raw_mode():
+        yield Keys(terminal)

@@ -1,5 +1,6 @@
 """The command that labels rows in the terminal, one at a time."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from hbprior.cli.models import open_prior
 from hbprior.cli.options import Label, Seed, Text, flags
 from hbprior.cli.outputs import check_output
 from hbprior.cli.terminal import say, silenced
-from hbprior.messages import InputError, counted, listing
+from hbprior.messages import InputError, counted
 from hbprior.spelling import name_key
 
 _WORDS_OF_A_DOCUMENT = 4
@@ -38,22 +39,24 @@ def label(
 ) -> None:
     """Label rows with one key each. Every answer is saved at once, and the command resumes."""
     from hbprior.cli.dialogue import Dialogue
+    from hbprior.cli.keyboard import keyboard
     from hbprior.cli.resuming import resume
+    from hbprior.files.answers import notes_on
     from hbprior.solve.runtime import one_off
 
     if rows == "-" or str(output) == "-":
         raise InputError("The answers come from standard input. Name files for ROWS and for -o.")
     check_output(output, [rows, prior])
-    opened = _prior(prior, encoder, rows, label, text, file_format)
-    looked_for = said._replace(descriptions={find: ""} if find else {}, prevalence={})
-    names = [*said.names(opened), *looked_for.names(opened)]
-    opened, found = resume(opened, rows, output, label, text, names, file_format)
-    state = _state(opened, found, said, looked_for, seed)
-    dialogue = Dialogue(state, found.file, found.shown, found.given)
+    form = replace(file_format, decimal=file_format.decimal or notes_on(output).get("decimal"))
+    opened = _prior(prior, encoder, rows, label, text, form)
     with one_off():
-        dialogue.run()
-    if dialogue.answers:
-        say(f"{output} holds {counted(len(dialogue.answers), 'label')}. Give it to `hbprior fit`.")
+        loop, file = resume(
+            opened, rows, output, label=label, text=text, said=said, find=find, seed=seed, form=form
+        )
+        with keyboard() as keys:
+            Dialogue(loop, file, keys).run()
+    if labels := loop.decisions.labels:
+        say(f"{output} holds {counted(len(labels), 'label')}. Give it to `hbprior fit`.")
 
 
 def _prior(
@@ -70,7 +73,7 @@ def _prior(
 def _for_a_table(rows: str, label: str, form: Any) -> Any:
     """Plain logistic regression, if the file has several columns and none of documents."""
     from hbprior.files.header import Expected
-    from hbprior.files.joining import joined_features
+    from hbprior.files.joining import joined_features, respelt
     from hbprior.files.opening import open_sheet
     from hbprior.model.belief import Ridge
     from hbprior.model.families.yes_no import YES_NO
@@ -78,7 +81,7 @@ def _for_a_table(rows: str, label: str, form: Any) -> Any:
     from hbprior.terms.table_layout import learn_layout
 
     with silenced():
-        sheet = open_sheet(rows, Expected.of([label, "text"], documents=True), form)
+        sheet = respelt(open_sheet(rows, Expected.of([label, "text"], documents=True), form), [])
     names = [name for name in sheet.cells if name_key(name) != name_key(label)]
     words = [sheet.cells[name][:1000].str.split().str.len().mean() for name in names]
     if len(names) < 2 or "text" in map(name_key, names) or max(words) >= _WORDS_OF_A_DOCUMENT:
@@ -86,32 +89,3 @@ def _for_a_table(rows: str, label: str, form: Any) -> Any:
     say("With no --prior, the columns go into a plain logistic regression. For text, give --text.")
     layout = learn_layout(joined_features([sheet], names, (), names, form))
     return hbprior.Prior(layout, YES_NO, Ridge(1, 10), Schema(shared=False), Origin("ridge"))
-
-
-def _state(prior: Any, found: Any, said: KnownClasses, looked_for: KnownClasses, seed: int) -> Any:
-    import pandas as pd
-
-    from hbprior.estimators.labelling import Labelling
-
-    every = found.given | found.answers
-    labels = {row: prior.schema.class_of.get(it, it) for row, it in every.items()}
-    seen = pd.Series([*labels.values()], dtype=object)
-    settings = said.settings(prior, seen)
-    [target] = looked_for.settings(prior, seen).get("descriptions", [None])
-    classes = _classes(prior, settings, seen, target)
-    hints = settings.get("descriptions"), settings.get("prevalence")
-    X = prior.layout.accept(found.X)
-    return Labelling(prior, X, labels, found.is_open, classes, target, hints, seed)
-
-
-def _classes(prior: Any, settings: dict[str, Any], labels: Any, target: Any) -> list[Any]:
-    """In an order that stays the same when the command resumes, so that the keys do."""
-    if known := list(prior.schema.classes):
-        if target is not None and target not in known:
-            raise InputError(f"There is no class {target!r} to find. Name one of {listing(known)}.")
-        return known
-    named = [name for each in settings.values() for name in each]
-    classes = list(dict.fromkeys([*[target] * (target is not None), *named, *labels]))
-    if target is not None and len(classes) == 1:
-        classes.append(int(not target) if isinstance(target, int) else f"not {target}")
-    return classes

@@ -41,7 +41,7 @@ def test_it_resumes_and_undoes_even_an_earlier_runs_answer():
     run(LABEL, input="u\n2\n1\n1\nu\n")
     assert labels()["label"].tolist() == ["up", "down", "down", "up"]
     assert labels()["id"][:3].equals(before["id"]) and labels()["id"].is_unique
-    assert sorted(map(str, Path().iterdir())) == ["docs.csv", "labels.csv"]
+    assert sorted(map(str, Path().glob("[!.]*"))) == ["docs.csv", "labels.csv"]
 
 
 def test_a_file_that_was_edited_by_hand_is_kept():
@@ -131,8 +131,15 @@ def test_a_terminal_takes_single_keys_and_a_kill_loses_nothing():
 
     try:
         until(b"[q]uit")
-        steps = (b"1", b"[q]uit"), (b"\x1b[A", b"neither"), (b"a", b"name:"), (b"new\n", b"[q]uit")
-        for keys, prompt in (*steps, (b"2", b"[q]uit")):
+        # Up, Shift+Down, F9, Alt+1, Escape, and a sequence that only some terminals send
+        others = b"\x1b[A", b"\x1b[1;2B", b"\x1b[20~", b"\x1b1", b"\x1b", b"\x1b[49;2u"
+        steps = [(b"1", b"[q]uit"), *((each, b"neither") for each in others)]
+        for keys, prompt in (
+            *steps,
+            (b"a", b"name:"),
+            (b"nee\x7fw\r", b"[q]uit"),
+            (b"2", b"[q]uit"),
+        ):
             os.write(ours, keys)
             until(prompt)
     finally:
