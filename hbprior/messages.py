@@ -15,7 +15,16 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u20
 
 
 class InputError(ValueError):
-    """Input that hbprior cannot use. The message gives the cause and the remedy."""
+    """Input that hbprior cannot use. The message gives the cause and the remedy.
+
+    Example:
+        >>> import hbprior
+        >>> try:
+        ...     hbprior.GaussianPrior(mean=[float("nan")], covariance=1.0)
+        ... except hbprior.InputError as error:
+        ...     print(error)
+        mean holds NaN or infinity. Use finite numbers; 1e8 is all but flat.
+    """
 
 
 class MissingExtraError(ImportError):
@@ -30,7 +39,18 @@ class MissingExtraError(ImportError):
 
 
 class HbpriorWarning(UserWarning):
-    """The work went on, but the result may not be what was meant."""
+    """The work went on, but the result may not be what was meant.
+
+    Example:
+        To stop at the first one, as a scheduled job might:
+
+        >>> import hbprior, pandas as pd, warnings
+        >>> prior = hbprior.GaussianPrior(0, 1, feature_names=["age", "income"])
+        >>> with warnings.catch_warnings(action="error", category=hbprior.HbpriorWarning):
+        ...     prior.predict(pd.DataFrame({"age": [41]}))
+        Traceback (most recent call last):
+        hbprior.messages.HbpriorWarning: Missing columns are taken to be zero: 'income'.
+    """
 
 
 def warn(message: str) -> None:

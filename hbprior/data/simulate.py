@@ -27,7 +27,22 @@ def simulate_meetings(
     invitations: int = 100,
     random_state: int | None = 0,
 ) -> pd.DataFrame:
-    """Simulated people accepting or declining invitations: columns task, label and features."""
+    """Simulate people who accept or decline invitations, each with weights of their own.
+
+    Args:
+        researchers, military: How many people each of two clusters has. Each person is a task.
+        invitations: How many rows each person has.
+        random_state: The same seed gives the same rows.
+
+    Returns:
+        A table with the columns `task`, `label` ("yes" or "no") and eight features.
+
+    Example:
+        >>> import hbprior
+        >>> rows = hbprior.simulate_meetings(researchers=2, military=1, invitations=10)
+        >>> rows.shape, rows["task"].unique().tolist()
+        ((30, 10), ['researcher-01', 'researcher-02', 'military-01'])
+    """
     rng = np.random.default_rng(random_state)
     researcher_mean, military_mean, spread = np.array(list(_EFFECTS.values())).T
     people = [(f"researcher-{number + 1:02}", researcher_mean) for number in range(researchers)]

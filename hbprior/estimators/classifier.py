@@ -43,10 +43,19 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         classes_: The labels, sorted. A positive weight favours `classes_[1]`.
         coef_, intercept_: The weights in the columns' own units, one row for two classes.
         feature_names_: The encoded columns that `coef_` refers to.
+        feature_names_in_, n_features_in_: The columns that `fit` was given.
         prior_: The prior that was used: `prior`, adapted if it had to be.
         converged_: Whether the solver reached the optimum.
         log_evidence_: The Laplace approximation to log p(y | X).
         conflict_: The probability that this task is unlike the old ones, if the prior allows it.
+
+    Example:
+        >>> import hbprior
+        >>> texts = ["the rocket reached orbit", "bake the bread", "a comet", "warm soup"]
+        >>> model = hbprior.PriorClassifier(hbprior.generic_prior())
+        >>> model = model.fit(texts, ["space", "cooking", None, None])
+        >>> model.predict(["astronauts on the moon", "a recipe for cake"]).tolist()
+        ['space', 'cooking']
     """
 
     def __init__(
@@ -63,11 +72,30 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         self.prevalence = prevalence
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit on the rows that have a label. None or NaN in `y` marks a row that has none."""
+        """Fit on the rows that have a label.
+
+        Args:
+            X: Rows of the kind that the prior was learned on: a table, documents or embeddings.
+            y: Each row's class, or None or NaN. A prior for text learns from unlabelled rows too.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            This estimator, fitted.
+        """
         return self._fit(X, y, sample_weight, self.classes)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add labels. The result is that of one `fit` on all the rows given so far."""
+        """Add labels. The result is that of one `fit` on all the rows given so far.
+
+        Args:
+            X: The new rows only.
+            y: Each one's class, or None or NaN.
+            classes: On the first call, every label that the task can have.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            This estimator, fitted.
+        """
         if not hasattr(self, "_fitted"):
             return self._fit(X, y, sample_weight, self.classes if classes is None else classes)
         check_same_classes(classes, self.classes_)
@@ -81,6 +109,12 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         """The accuracy and each class's share on the unlabelled rows X, with 90% intervals.
 
         It needs no test set, and allows for labels that `suggest` chose.
+
+        Args:
+            X: The unlabelled rows.
+
+        Returns:
+            The columns `estimate`, `low` and `high`, for `accuracy` and each `share_<class>`.
         """
         from hbprior.estimators.assessing import assess
 
@@ -95,10 +129,15 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         return table
 
     def doubts(self, *, n: int = 10) -> pd.DataFrame:
-        """The `n` labels that the others contradict most, for a second look.
+        """The labels that the others contradict most, for a second look.
 
-        `row` is the position among all the rows given to `fit` and `partial_fit`. The
-        `probability` of its `label`, and that of the best `alternative`, leave that row out.
+        Args:
+            n: How many to list.
+
+        Returns:
+            A line for each. `row` is its position among all the rows given to `fit` and
+            `partial_fit`. The `probability` of its `label`, and `its_probability` for the best
+            `alternative`, leave that row out.
         """
         return doubts(self.as_fitted(), n)
 

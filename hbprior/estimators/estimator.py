@@ -134,6 +134,7 @@ class PriorEstimator(Predictor, ABC):
 
     @property
     def feature_names_(self) -> np.ndarray:
+        """The encoded columns that `coef_` refers to."""
         return np.array(self.prior_.feature_names, dtype=object)
 
     def _ready(self, X: Any) -> tuple[Fitted, Any]:
@@ -146,17 +147,29 @@ class PriorEstimator(Predictor, ABC):
         return fitted, validate_data(self, X, accept_sparse="csr", reset=False)
 
     def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
-        """What drove each prediction: one line for each row and column or word, largest first.
+        """What drove each prediction.
 
-        A row's `contribution`s add up to its `decision_function`: the log odds of `toward`. For
-        a number they add up to the prediction, and for a count to its log.
-        Remainders have names in brackets, and with `top` the smaller terms become one.
-        For shared labels each splits into `from_old_tasks` and `from_new_labels`.
+        Args:
+            X: Rows like those given to `fit`.
+            top: How many terms to list for each row. The smaller ones are added up as one.
+
+        Returns:
+            A line for each `row` and `feature` or word, largest first. A row's `contribution`s add
+            up to the log odds of `toward`, to the predicted number, or to the log of the count.
+            Remainders have names in brackets. For shared labels each contribution splits into
+            `from_old_tasks` and `from_new_labels`.
         """
         return explain(*self._ready(X), top)
 
     def similar_tasks(self) -> pd.DataFrame:
-        """The old tasks, ranked by how well each one's weights explain the new labels."""
+        """The old tasks, ranked by how well each one's weights explain the new labels.
+
+        Returns:
+            A line for each old `task`, with its `cluster` and its `resemblance` to this one.
+
+        Raises:
+            InputError: Unless the prior was learned with `EmpiricalBayes(keep_tasks=True)`.
+        """
         fitted = self.as_fitted()
         if fitted.prior.origin.tasks is None:
             raise InputError(
@@ -166,7 +179,11 @@ class PriorEstimator(Predictor, ABC):
         return describe.similar_tasks(fitted, fitted.prior.origin.tasks)
 
     def summary(self) -> Summary:
-        """The fit, then the prior under it. Print it, or call `.to_dict()` on it."""
+        """Describe the fit, then the prior under it.
+
+        Returns:
+            A summary to print, with `.facts`, `.tables` and `.to_dict()`.
+        """
         return describe.fitted_summary(self.as_fitted())
 
     def __sklearn_tags__(self) -> Tags:

@@ -27,6 +27,12 @@ class GaussianPrior(Prior):
         feature_names: Names by which a DataFrame's columns are matched, rather than by position.
         intercept_mean, intercept_variance: The intercept's own Gaussian.
         factor: F, of shape (columns, rank), for Σ = FFᵀ + diag(`covariance`).
+
+    Example:
+        >>> import hbprior
+        >>> prior = hbprior.GaussianPrior(mean=[1.0, -1.0], covariance=[0.5, 2.0])
+        >>> prior.predict_proba([[2, 0], [1, 1]])[:, 1].round(2).tolist()
+        [0.88, 0.5]
     """
 
     def __init__(

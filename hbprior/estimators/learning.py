@@ -44,6 +44,19 @@ def learn_prior(
         text_features: Columns of a table that hold free text.
         random_state: The same seed gives the same prior.
         n_jobs: How many joblib workers share the work over tasks.
+
+    Returns:
+        The `Prior`, to hand to an estimator or to save.
+
+    Example:
+        >>> import hbprior
+        >>> rows = hbprior.simulate_meetings(researchers=3, military=3)
+        >>> X, y, task = rows.drop(columns=["task", "label"]), rows["label"], rows["task"]
+        >>> new = task == "military-01"
+        >>> prior = hbprior.learn_prior(X[~new], y[~new], task=task[~new], method="ensemble")
+        >>> model = hbprior.PriorClassifier(prior).fit(X[new][:5], y[new][:5])
+        >>> model.score(X[new][5:], y[new][5:]) > 0.6
+        True
     """
     tasks = gather_tasks(
         X,

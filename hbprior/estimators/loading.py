@@ -12,7 +12,23 @@ from hbprior.store import saving
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open a saved prior or model. No code in the file is run."""
+    """Open a saved prior or model. No code in the file is run.
+
+    Args:
+        path: A file from `save`, or from the commands `learn` and `fit`, of any release.
+
+    Returns:
+        The `Prior` or the fitted estimator that was saved.
+
+    Raises:
+        InputError: If the file is damaged, is not one of these, or comes from a later release.
+
+    Example:
+        >>> import hbprior
+        >>> hbprior.GaussianPrior([1.0], 2.0, feature_names=["age"]).save("prior.hbp")
+        >>> hbprior.load("prior.hbp").feature_names
+        ['age']
+    """
     if isinstance(content := saving.load(path), parts.Prior):
         return _published(content)
 

@@ -62,7 +62,16 @@ class MultiTask(Predictor, ABC):
     def _given(self, many: ManyFitted, y: Any, owner: np.ndarray, *accepted: Any) -> Given: ...
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit every task on its labelled rows. None or NaN in `y` marks a row with no label."""
+        """Fit every task on its labelled rows, after learning a prior if none was given.
+
+        Args:
+            X: The features, and the column that names each row's task.
+            y: Each row's label, or None or NaN.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            This estimator, fitted.
+        """
         from hbprior.solve.many import with_tasks  # so that a loaded model can predict without JAX
 
         column = int(self.task) if isinstance(self.task, np.integer) else self.task
@@ -92,7 +101,16 @@ class MultiTask(Predictor, ABC):
         return self._extend(many, X, y, owner, sample_weight)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add labels and tasks, and refit only those that changed. The prior stays as it is."""
+        """Add labels and tasks, and refit only those that changed. The prior stays as it is.
+
+        Args:
+            X: The new rows only, with their tasks.
+            y: Each one's label, or None or NaN.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            This estimator, fitted.
+        """
         from hbprior.solve.many import with_tasks
 
         if not hasattr(self, "_fitted"):
@@ -165,20 +183,44 @@ class MultiTask(Predictor, ABC):
     __iter__ = None  # or Python would count through tasks 0, 1, 2, … for ever
 
     def task_effects(self, *, level: float = 0.9) -> pd.DataFrame:
-        """Each task's `coef_` and `intercept_` as an `effect`, from `low` to `high`."""
+        """Each task's own weights, in the columns' units: the shared effect plus its random effect.
+
+        Args:
+            level: The share of the posterior that each interval holds.
+
+        Returns:
+            A line for each `task` and `feature`, with the task's `n_labels`, and the `effect` from
+            `low` to `high`.
+        """
         many = self.as_fitted()
         return task_tables.effects(many, task_tables.in_own_units(many), level)
 
     def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
-        """As `PriorClassifier.explain`, with each row under its own task."""
+        """What drove each prediction, with each row under its own task.
+
+        Args:
+            X: Rows like those given to `fit`.
+            top: How many terms to list for each row. The smaller ones are added up as one.
+
+        Returns:
+            The table that `PriorClassifier.explain` describes.
+        """
         return task_tables.explain_each(*self._ready(X), top)
 
     def summary(self) -> Summary:
-        """The tasks that stand out, then the prior. Print it, or call `.to_dict()` on it."""
+        """Describe the tasks that stand out, then the prior.
+
+        Returns:
+            A summary to print, with `.facts`, `.tables` and `.to_dict()`.
+        """
         return task_tables.summary(self.as_fitted())
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page of how the tasks differ."""
+        """Write one self-contained HTML page of how the tasks differ.
+
+        Args:
+            path: The file to write.
+        """
         from hbprior.report.tasks import write_report
 
         write_report(self.as_fitted(), path)
@@ -203,6 +245,17 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
 
     Attributes:
         tasks_, classes_, prior_: The tasks seen so far, the labels, and the prior that was used.
+        feature_names_in_, n_features_in_: The columns that `fit` was given, with the task's.
+
+    Example:
+        >>> import hbprior
+        >>> rows = hbprior.simulate_meetings(researchers=3, military=3)
+        >>> X, y = rows.drop(columns="label"), rows["label"]
+        >>> model = hbprior.MultiTaskClassifier(task="task", method="ensemble").fit(X, y)
+        >>> model.predict_proba(X[:3]).shape
+        (3, 2)
+        >>> model["military-01"].classes_.tolist()  # that task's own PriorClassifier
+        ['no', 'yes']
     """
 
     _single, _outcome = PriorClassifier, "classes"
@@ -226,7 +279,17 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None
     ) -> Self:
-        """As `MultiTaskRegressor.partial_fit`. On the first call, `classes` names every label."""
+        """Add labels and tasks, and refit only those that changed. The prior stays as it is.
+
+        Args:
+            X: The new rows only, with their tasks.
+            y: Each one's class, or None or NaN.
+            sample_weight: How many rows each row counts as.
+            classes: On the first call, every label that the tasks can have.
+
+        Returns:
+            This estimator, fitted.
+        """
         if hasattr(self, "_fitted"):
             check_same_classes(classes, self.classes_)
             return super().partial_fit(X, y, sample_weight)
@@ -250,10 +313,29 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
 
 
 class MultiTaskRegressor(RegressorMixin, MultiTask):
-    """As `MultiTaskClassifier`, for numbers and counts.
+    """One model of numbers or counts for a table of many tasks, with partial pooling.
+
+    A task with no labels, or one never seen, gets the prior's prediction.
 
     Args:
-        outcome: "number" or "count", for when it learns its own prior.
+        prior: A `Prior` from other tasks. Without one, it is learned from the rows given to `fit`.
+        task: The column of X that names each row's task; for an array, its position.
+        outcome: "number" or "count", if it learns its prior.
+        method, offset, text_features, random_state: As in `learn_prior`, if it learns its prior.
+        n_jobs: How many joblib workers share the batches of tasks.
+
+    Attributes:
+        tasks_, prior_: The tasks seen so far, and the prior that was used.
+        feature_names_in_, n_features_in_: The columns that `fit` was given, with the task's.
+
+    Example:
+        >>> import hbprior, numpy as np, pandas as pd
+        >>> rng, shop = np.random.default_rng(0), np.repeat(np.arange(5), 20)
+        >>> X = pd.DataFrame({"shop": shop, "price": rng.normal(size=100)})
+        >>> sales = 10 + shop - 2 * X["price"] + rng.normal(0, 0.3, 100)
+        >>> model = hbprior.MultiTaskRegressor(task="shop", method="ensemble").fit(X, sales)
+        >>> model.predict(pd.DataFrame({"shop": [0, 4], "price": 1.0})).round().tolist()
+        [8.0, 12.0]
     """
 
     _single = PriorRegressor

@@ -34,19 +34,36 @@ class Predictor(BaseEstimator):
         return fitted, X
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict each row's label.
+
+        Args:
+            X: Rows like those given to `fit`.
+
+        Returns:
+            For each row, the likeliest class, or the mean of a number or a count.
+        """
         fitted, X = self._ready(X)
         return fitted.predictions(X)
 
     def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
         """A central interval for each row's label, or for its probability of `classes_[1]`.
 
-        The shape is (rows, 2), or (rows, classes, 2) with more than two classes.
+        Args:
+            X: Rows like those given to `fit`.
+            level: The share of the posterior that the interval holds.
+
+        Returns:
+            The two ends, of shape (rows, 2), or (rows, classes, 2) with more than two classes.
         """
         fitted, X = self._ready(X)
         return fitted.intervals(X, level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the prior, the posterior and the labelled rows. Treat the file like the data."""
+        """Write the prior, the posterior and the labelled rows. Treat the file like the data.
+
+        Args:
+            path: The file to write. One that exists is replaced only once the new one is whole.
+        """
         saving.save(self.as_fitted(), path)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -60,15 +77,38 @@ class Predictor(BaseEstimator):
 
 class ClassPredictor(ClassifierMixin, Predictor):
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class.
+
+        Args:
+            X: Rows like those given to `fit`.
+
+        Returns:
+            An array of shape (rows, classes), with columns in the order of `classes_`.
+        """
         fit, X = self._ready(X)
         return fit.apply(Predictive.expected, X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The natural log of each class's probability.
+
+        Args:
+            X: Rows like those given to `fit`.
+
+        Returns:
+            An array of shape (rows, classes), with columns in the order of `classes_`.
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The log odds of `classes_[1]`; with more classes, a score for each."""
+        """The log odds of `classes_[1]`; with more classes, a score for each.
+
+        Args:
+            X: Rows like those given to `fit`.
+
+        Returns:
+            An array of shape (rows,), or (rows, classes) with more than two classes.
+        """
         fit, X = self._ready(X)
         logits = fit.apply(Predictive.scores, X)
         return logits[:, 0] if logits.shape[1] == 1 else logits

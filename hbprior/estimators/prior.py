@@ -24,6 +24,16 @@ class Prior(parts.Prior, Summarised):
 
     Get one from `learn_prior`, `load`, `generic_prior` or `GaussianPrior`, and hand it to
     `PriorClassifier` or `PriorRegressor`. Only the members listed in docs/api.md are public.
+
+    Example:
+        >>> import hbprior
+        >>> rows = hbprior.simulate_meetings(researchers=3, military=3)
+        >>> X = rows[["calendar_conflict", "hours"]]
+        >>> prior = hbprior.learn_prior(X, rows["label"], task=rows["task"], method="ensemble")
+        >>> prior.feature_names
+        ['calendar_conflict', 'hours']
+        >>> prior.predict_proba(X[:3]).shape  # for a new person, before any label
+        (3, 2)
     """
 
     @classmethod
@@ -39,45 +49,87 @@ class Prior(parts.Prior, Summarised):
 
     @property
     def feature_names(self) -> list[str]:
+        """The encoded columns, in the order of `covariance` and of an estimator's `coef_`."""
         return self.layout.feature_names
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Class probabilities for a new task that has no labels yet."""
+        """Class probabilities for a new task that has no labels yet.
+
+        Args:
+            X: The new task's rows.
+
+        Returns:
+            An array of shape (rows, classes), with columns in the order of `classes_`.
+        """
         if self.family.outcome != "classes":
             raise InputError(f"This prior's label is a {self.family.outcome}. Use predict.")
         return Fitted.from_old_tasks_alone(self).apply(Predictive.expected, X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class, or the expected number, for a new task that has no labels yet."""
+        """Predict for a new task that has no labels yet.
+
+        Args:
+            X: The new task's rows.
+
+        Returns:
+            For each row, the likeliest class, or the mean of a number or a count.
+        """
         return Fitted.from_old_tasks_alone(self).predictions(X)
 
     def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
-        """As the estimators' own, for a new task that has no labels yet."""
+        """A central interval for each label or probability, in a new task with no labels yet.
+
+        Args:
+            X: The new task's rows.
+            level: The share of the distribution that the interval holds.
+
+        Returns:
+            The two ends, of shape (rows, 2), or (rows, classes, 2) with more than two classes.
+        """
         return Fitted.from_old_tasks_alone(self).intervals(X, level)
 
     def effects(self) -> pd.DataFrame:
-        """Each feature's effect on the score, in its own units, and its spread over tasks.
+        """Each feature's effect on the score, in its own units, and how it varies over tasks.
 
-        `same_sign` is the share of tasks expected to have the mean effect's sign. The features
-        that move predictions most come first. With trees this is the best linear summary, and with
-        many classes there is a line `toward` each.
+        With trees this is the best linear summary.
+
+        Returns:
+            A line for each `feature`, those that move predictions most first, and with many classes
+            `toward` each. It has the effect's `mean`, its `spread` over tasks, the share of tasks
+            expected to have the `same_sign` as the mean, and that `pattern` in words.
         """
         return describe.effects(self)
 
     def covariance(self, *, n_labels: int = 10) -> pd.DataFrame:
-        """Σ over `feature_names`, in their own units, as used with `n_labels` balanced labels."""
+        """Σ, the covariance of a task's weights, in the columns' own units.
+
+        Args:
+            n_labels: How many balanced labels the task has. Priors for text scale Σ by that.
+
+        Returns:
+            A square table over `feature_names`.
+        """
         if len(self.feature_names) > _WIDEST_COVARIANCE:
             raise InputError("Σ is too large to form over 10,000 features. Use effects() instead.")
         return describe.slope_covariance(self, n_labels)
 
     def summary(self) -> Summary:
-        """What was learned. Print it, or call `.to_dict()` on it."""
+        """Describe what was learned.
+
+        Returns:
+            A summary to print, with `.facts`, `.tables` and `.to_dict()`.
+        """
         return describe.prior_summary(self)
 
     def __repr__(self) -> str:
         return f"<{printable(describe.title(self))}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write this prior to one file, for `load`.
+
+        Args:
+            path: The file to write. One that exists is replaced only once the new one is whole.
+        """
         saving.save(self, path)
 
 
@@ -86,10 +138,31 @@ def generic_prior(encoder: str | os.PathLike[str] | None = None) -> Prior:
 
     Args:
         encoder: A sentence encoder for the documents: its Hugging Face name, or its folder.
+
+    Returns:
+        A prior for `PriorClassifier`, with any classes.
+
+    Example:
+        >>> import hbprior
+        >>> said = {"billing": "invoices and refunds", "outage": "the server is down"}
+        >>> tickets = ["refund my payment", "the website crashed"]
+        >>> model = hbprior.PriorClassifier(hbprior.generic_prior(), descriptions=said)
+        >>> model.fit(tickets, [None, None]).predict(tickets).tolist()
+        ['billing', 'outage']
     """
     return Prior.of(generic(None if encoder is None else os.fspath(encoder)))
 
 
 def english_prior() -> Prior:
-    """The same as `generic_prior()`."""
+    """The same as `generic_prior()`.
+
+    Returns:
+        A prior for `PriorClassifier` on English documents.
+
+    Example:
+        >>> import hbprior
+        >>> model = hbprior.PriorClassifier(hbprior.english_prior())
+        >>> model.fit(["a rocket", "a cake"], ["space", "food"]).predict(["a pie"]).tolist()
+        ['food']
+    """
     return generic_prior()

@@ -32,14 +32,31 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
 
     Attributes:
         coef_, intercept_: The weights in the columns' own units. For a count they are on its log.
-        feature_names_, prior_, converged_, log_evidence_, conflict_: As in `PriorClassifier`.
+        feature_names_, feature_names_in_, n_features_in_: As in `PriorClassifier`.
+        prior_, converged_, log_evidence_, conflict_: As in `PriorClassifier`.
+
+    Example:
+        >>> import hbprior
+        >>> prior = hbprior.GaussianPrior(mean=[2.0], covariance=0.01)  # a slope near 2
+        >>> model = hbprior.PriorRegressor(prior).fit([[0], [1], [2]], [1.2, 2.9, 5.1])
+        >>> model.predict([[10]]).round().tolist()
+        [21.0]
     """
 
     def __init__(self, prior: Prior | None = None) -> None:
         self.prior = prior
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit on the rows that have a label. None or NaN in `y` marks a row that has none."""
+        """Fit on the rows that have a label.
+
+        Args:
+            X: A table with the prior's columns.
+            y: Each row's number or count, or None or NaN. A timedelta is counted in days.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            This estimator, fitted.
+        """
         prior, *accepted = self._prior_and_rows(X, y, sample_weight)
         if prior.family.outcome == "classes":  # a stated prior
             prior = replace(Prior.of(prior), family=Number())
@@ -48,7 +65,16 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
         return self._naming_wild_labels(given, y)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add labels. The result is that of one `fit` on all the rows given so far."""
+        """Add labels. The result is that of one `fit` on all the rows given so far.
+
+        Args:
+            X: The new rows only.
+            y: Each one's number or count, or None or NaN.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            This estimator, fitted.
+        """
         if not hasattr(self, "_fitted"):
             return self.fit(X, y, sample_weight)
         accepted = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)

@@ -37,10 +37,26 @@ def read_rows(
     classes: Collection[Any] = (),
     file_format: FileFormat = _DEFAULT_FORMAT,
 ) -> Rows:
-    """Read a new task's rows for `model`, a Prior or a fitted model.
+    """Read a new task's rows as the commands do, by the columns that a model remembers.
 
-    The model remembers its columns' names and types; `label` and `text` override the names.
-    Labels are matched by their text to the model's classes, or to `classes`.
+    Args:
+        *sources: Files, folders, or "-" for standard input.
+        model: The `Prior` or fitted estimator that the rows are for.
+        label: The column of labels, if it is not the model's.
+        text: The column of documents, if it is not the model's. "title + abstract" joins two.
+        classes: Labels that the model does not know yet. Cells match them by their text.
+        file_format: What to assume, where it cannot be told from the file.
+
+    Returns:
+        `X` for the model; `y`, with a gap where a row has no label; and all the `cells` as typed.
+
+    Example:
+        >>> import hbprior, pathlib
+        >>> _ = pathlib.Path("new.csv").write_text("Price;label\\n1,5;1\\n2,25;\\n")
+        >>> prior = hbprior.GaussianPrior([1.0], 2.0, feature_names=["price"])
+        >>> X, y, cells = hbprior.read_rows("new.csv", model=prior)
+        >>> X["price"].tolist(), y.tolist()
+        ([1.5, 2.25], [1, None])
     """
     X, y, cells = RowReader(model, file_format, label, text, classes).read(sources)
     return Rows(X, y.reset_index(drop=True), cells)

@@ -112,6 +112,12 @@ class Prior(Value):
         """This prior fitted to the new task's unlabelled rows, in place of any earlier ones.
 
         Methods that have no use for unlabelled rows return the prior itself.
+
+        Args:
+            X: The new task's documents or embeddings.
+
+        Returns:
+            The adapted prior. This one does not change.
         """
         if not self.belief.adapts(self.layout):
             return self
