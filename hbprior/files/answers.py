@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from copy import deepcopy
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,12 @@ from hbprior.store.replacing import replacing
 
 def notes_on(path: Path) -> dict[str, Any]:
     """What a table of labels cannot hold. Without them, the loop only knows less."""
+    return _notes(path) if path.exists() else {}
+
+
+def _notes(path: Path) -> dict[str, Any]:
     with suppress(OSError, ValueError):
-        if isinstance(notes := json.loads(_notes_path(path).read_bytes()), dict):
-            return notes if path.exists() else {"claims": notes.get("claims", {})}
+        return json.loads(_notes_path(path).read_bytes())
     return {}
 
 
@@ -65,8 +68,8 @@ class AnswerFile:
         if document and name_key(document) not in spelling:
             parts = document.split(AND)
         self.text = [spelling[name_key(part)] for part in parts]
-        # The file as it was last seen: its bytes, its labels by row, and whether a loop wrote it.
-        self._bytes, self._is_ours = b"", True
+        # The file as last seen: whether a loop wrote it, whether it lacks labels, and those by row.
+        self._bytes, self._is_ours, self._is_behind = b"", True, False
         self._lines: dict[int, Any] = {}
         self._rows_read: list[int] = []
 
@@ -74,10 +77,11 @@ class AnswerFile:
     def editing(self) -> Iterator[Decisions]:
         with locked(self.path, seconds=20):
             decisions = self.load()
-            before = deepcopy(decisions)
+            before = Decisions(*map(copy, vars(decisions).values()))
             yield decisions
-            if decisions != before:
-                self._save(decisions, decisions.labels != before.labels)
+            has_changed = self._is_behind or decisions.labels != before.labels
+            if has_changed or decisions != before:
+                self._save(decisions, has_changed)
 
     def content(self, labels: dict[int, Any]) -> bytes:
         return self._encoded(self._with(labels), self.rows)
@@ -95,16 +99,21 @@ class AnswerFile:
         return stream.getvalue().encode()
 
     def load(self) -> Decisions:
+        notes = _notes(self.path)
         if (data := self.path.read_bytes() if self.path.exists() else b"") != self._bytes:
-            self._lines = self._merged(*self._read(data)) if data else {}
-            self._bytes, self._rows_read = data, list(self._lines)
+            lines = self._merged(*self._read(data)) if data else {}
+            # No loop did this: the file was deleted, or a spreadsheet saved an older copy over it.
+            if notes.get("labels") != list(lines.values()):
+                lost = {row: it for row, it in self._lines.items() if row not in lines}
+                lines, self._is_behind = lines | lost, self._is_behind or bool(lost)
+            self._bytes, self._lines, self._rows_read = data, lines, list(lines)
         labels = {row: it for row, it in self._lines.items() if it is not None}
-        notes, rows = notes_on(self.path), list(self._lines)
+        rows = list(self._lines)
         history = [Step(row, label) for row, label in labels.items()]
         if notes.get("labels") == list(self._lines.values()):
             history = [Step(rows[line], *rest) for line, *rest in notes["history"]]
         claims = {who: tuple(it) for who, it in notes.get("claims", {}).items()}
-        return Decisions(labels, notes.get("classes", []), history, claims)
+        return Decisions(labels, notes.get("classes", []) if rows else [], history, claims)
 
     def _read(self, data: bytes) -> tuple[Sheet, list[Any]]:
         """The file's rows and its labels. Every word that a loop wrote is a class, even N/A."""
@@ -158,6 +167,6 @@ class AnswerFile:
                 data = self._encoded(lines, self.rows) if lines else b""
                 files.enter_context(replacing(self.path)).write_bytes(data)
         if has_changed:
-            self._bytes, self._lines = data, lines
+            self._bytes, self._lines, self._is_behind = data, lines, False
             if not lines:
                 self.path.unlink()

@@ -86,6 +86,24 @@ def test_an_answer_whose_write_fails_is_kept(monkeypatch, tmp_path, comes_back):
     assert kept["label"].tolist() == ["up", "down", "down", "up"] and spare.exists() != comes_back
 
 
+@pytest.mark.parametrize("is_deleted", [True, False])
+def test_answers_outlive_an_older_copy_saved_over_the_output(monkeypatch, is_deleted):
+    def save_over():
+        Path("labels.csv").unlink() if is_deleted else write(read()[:1], "labels.csv")
+
+    typing(monkeypatch, "1", "2", "2", save_over, "1", save_over)
+    run(LABEL + "--classes up,down")
+    assert read()["label"].tolist() == ["up", "down", "down", "up"]
+
+
+def test_deleting_the_output_between_runs_starts_afresh():
+    run(LABEL + "--classes up,down", input="1\n")
+    Path("labels.csv").unlink()
+    for _ in range(2):
+        said = run(LABEL + "--classes left,right", input="2\n").stderr
+    assert "[1] left  [2] right  [a]dd" in said and read()["label"].tolist() == ["right"] * 2
+
+
 def test_classes_keep_their_keys():
     run(LABEL + "--classes 7,unused,8", input="8\na\nN/A\na\nlate\nu\n")
     said = run(LABEL, input="2\n").stderr

@@ -1,5 +1,8 @@
 import warnings
+from contextlib import nullcontext
+from functools import partial
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +10,8 @@ from scipy import stats
 
 import hbprior
 from hbprior import GaussianPrior, HbpriorWarning, InputError, PriorClassifier, generic_prior
+from hbprior.estimators.decisions import Decisions
+from hbprior.estimators.labelling import Labelling
 from hbprior.estimators.progress import recall_reached
 from hbprior.model.left_out import left_out
 from tests import simulated
@@ -147,3 +152,17 @@ def test_the_gain_from_ten_more_labels_fades():
         hbprior.progress(PriorClassifier().fit(TABLE[:n], Y[:n]), TABLE) for n in (10, 300)
     )
     assert not early.stop and late.stop and early.gain > 10 * late.gain > 0
+
+
+def test_two_people_share_one_loop_and_each_undoes_their_own(prior):
+    store = SimpleNamespace(editing=partial(nullcontext, Decisions()))
+    loop = Labelling(prior, X[:9], store, is_open=np.ones(9, bool), given={8: "no"}, classes=["no"])
+    first, second = loop.next_row("Ann"), loop.next_row("Bo")
+    assert len({first, second, 8}) == 3 and loop.next_row("Ann") == first
+    loop.answer("Ann", first, "new")
+    loop.answer("Bo", second, "NO")
+    loop.undo("Ann")
+    assert loop.answers == {second: "no"} and loop.next_row("Ann") == first
+    assert loop.classes == ["no", "new"]
+    with pytest.raises(InputError, match="nothing to undo"):
+        loop.undo("Ann")
