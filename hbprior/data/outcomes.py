@@ -10,6 +10,7 @@ from hbprior.messages import InputError, listing
 from hbprior.model.families.count import Count
 from hbprior.model.families.number import Number
 from hbprior.model.family import Family
+from hbprior.terms.inputs import in_days, is_timedelta
 
 AUTO, CLASSES = "auto", "classes"
 NUMERIC: dict[str, Family] = {each.outcome: each for each in (Number(), Count())}
@@ -22,6 +23,8 @@ def check_outcome(outcome: str) -> None:
 
 
 def has_fractions(labels: np.ndarray) -> bool:
+    if is_timedelta(labels):
+        return True
     if pd.api.types.infer_dtype(labels) not in ("floating", "mixed-integer-float", "decimal"):
         return False
     values = pd.Series(labels).dropna().astype(float)
@@ -30,7 +33,7 @@ def has_fractions(labels: np.ndarray) -> bool:
 
 def as_numbers(labels: np.ndarray, outcome: str, rows: pd.Index) -> np.ndarray:
     """With NaN where a row has no label."""
-    given = pd.Series(labels).replace("", None)
+    given = in_days(pd.Series(labels).replace("", None))
     y = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     faults: dict[str, Any] = {"a finite number": ~(np.abs(y) < _LARGEST)}
     if outcome == Count.outcome:
@@ -41,7 +44,7 @@ def as_numbers(labels: np.ndarray, outcome: str, rows: pd.Index) -> np.ndarray:
                 f"The label {listing(given[is_wrong], 1)}, at {places(rows[is_wrong])}, is not "
                 f"{what}. Correct it, or leave it empty."
             )
-    return y
+    return np.where(given.notna(), y, np.nan)  # NaT is stored as a huge integer
 
 
 def is_total(y: np.ndarray) -> bool:

@@ -13,6 +13,7 @@ from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.layout import Layout
 from hbprior.model.matrices import Matrix
 from hbprior.terms.columns import COLUMNS
+from hbprior.terms.inputs import in_days
 
 _ID_NAME = re.compile(r"(^|[\W_])(id|index|key)$|^unnamed", re.IGNORECASE)
 _ENOUGH_ROWS = 20
@@ -29,7 +30,7 @@ def screen(tasks: Tasks, layout: Layout, rows: Matrix) -> None:
         return
     term, frame = layout[COLUMNS], pd.DataFrame(tasks.X, copy=False)
     frame = frame if isinstance(tasks.X, pd.DataFrame) else frame.set_axis(term.numbers, axis=1)
-    if ids := [name for name in term.numbers if _looks_like_id(frame[name])]:
+    if ids := [name for name in term.numbers if _looks_like_id(in_days(frame[name]))]:
         warn(
             f"These columns look like row ids: {listing(ids)}. They are used as features; "
             "drop them (--ignore) if they are not."

@@ -26,7 +26,7 @@ from hbprior.model.fitted import NO_HINTS, Fitted, Given, Hints, Labelled
 from hbprior.model.prior import Schema
 from hbprior.model.rows import Features, joined, take
 from hbprior.model.summary import Summary
-from hbprior.terms.inputs import as_pandas, named_by_position, was_converted
+from hbprior.terms.inputs import as_pandas, in_days, named_by_position, was_converted
 from hbprior.terms.table import Table
 
 
@@ -45,7 +45,7 @@ class PriorEstimator(Predictor, ABC):
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Prior, Features, np.ndarray, np.ndarray]:
         if self.prior is None:
-            X, y = self._validated(as_pandas(X), y)
+            X, y = self._validated(in_days(as_pandas(X)), in_days(y))
             prior = self._default_prior(X, y)
         else:
             prior = self.prior
@@ -144,7 +144,7 @@ class PriorEstimator(Predictor, ABC):
         if was_converted(X := as_pandas(X)) and hasattr(self, "feature_names_in_"):
             names = self.feature_names_in_.tolist()
             X = X[names] if set(X) == set(names) else named_by_position(X, names)
-        return fitted, validate_data(self, X, accept_sparse="csr", reset=False)
+        return fitted, validate_data(self, in_days(X), accept_sparse="csr", reset=False)
 
     def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
         """What drove each prediction.

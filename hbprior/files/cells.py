@@ -10,11 +10,13 @@ import pandas as pd
 from hbprior.files.sheet import Sheet
 from hbprior.messages import InputError, listing, warn
 from hbprior.spelling import matching, value_key
+from hbprior.terms.inputs import in_days
 
 _GAPS = ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"]
-_GAPS_AMONG_NUMBERS = [*_GAPS, "-", "--", "–", "—", ".", "none"]
+_GAPS_AMONG_NUMBERS = [*_GAPS, "-", "--", "–", "—", ".", "none", "nat"]
 _WORDS_FOR_NUMBERS = {"true": "1", "false": "0", "infinity": "inf", "-infinity": "-inf"}
 _PLAIN = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"
+_TIMEDELTA = r"-?[0-9]+ days?,? \+?[0-9]+:[0-9]{2}:[0-9]{2}(\.[0-9]+)?"  # as pandas writes one
 _CODE = r"0[0-9]+"
 
 
@@ -42,6 +44,9 @@ class _Numbers(NamedTuple):
             all_cells = (decorated | gap).all() and stored.isna().all()
             text[decorated] = _undecorated(text[decorated], all_cells)
         readings = {mark: _read(text, mark, other) for mark, other in (".,", ",.")}
+        if (timed := text.str.fullmatch(_TIMEDELTA)).any():
+            days = in_days(pd.to_timedelta(text.where(timed), errors="coerce"))
+            readings = {mark: np.where(timed, days, each) for mark, each in readings.items()}
         return cls(codes, typed, gap.to_numpy(), readings, stored.to_numpy(float))
 
     def unreadable(self, *marks: str) -> np.ndarray:

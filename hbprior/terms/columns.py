@@ -14,6 +14,7 @@ from hbprior.model.matrices import Matrix, scale_columns
 from hbprior.model.rows import Features
 from hbprior.model.term import Rows, Term
 from hbprior.spelling import folded
+from hbprior.terms.inputs import in_days, is_timedelta
 from hbprior.terms.ranges import Ranges
 
 COLUMNS = "columns"
@@ -128,12 +129,12 @@ def ends_of(X: sparse.csr_array) -> np.ndarray:
 
 def is_numeric(column: pd.Series) -> bool:
     blank = column.dtype == object and column.isna().all()
-    return blank or pd.api.types.infer_dtype(column) in _NUMERIC
+    return blank or is_timedelta(column) or pd.api.types.infer_dtype(column) in _NUMERIC
 
 
 def _as_numbers(frame: pd.DataFrame) -> np.ndarray:
     try:
-        return frame.to_numpy(dtype=float, na_value=np.nan)
+        return in_days(frame).to_numpy(dtype=float, na_value=np.nan)
     except (TypeError, ValueError) as error:
         names = [name for name in frame if not is_numeric(frame[name])]
         raise InputError(

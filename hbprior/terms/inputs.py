@@ -29,7 +29,7 @@ def as_features(X: Any) -> Features:
     if array.ndim != 2:
         raise InputError(f"X has {array.ndim} dimensions. Give it one row for each example.")
     try:
-        return array.astype(float)
+        return in_days(array).astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"X holds values that are not numbers ({error}). Give a DataFrame for a table with "
@@ -52,6 +52,24 @@ def as_pandas(X: Any) -> Any:
         return X
     frame.attrs[_CONVERTED] = True
     return frame
+
+
+def is_timedelta(values: Any) -> bool:
+    is_list = isinstance(values, pd.Series | pd.Index | np.ndarray | list | tuple)
+    return is_list and pd.api.types.infer_dtype(values) in ("timedelta", "timedelta64")
+
+
+def in_days(values: Any) -> Any:
+    """Timedeltas as numbers, whatever their resolution. Anything else stays itself."""
+    if isinstance(values, pd.DataFrame):
+        could_be = any(dtype.kind in "mO" for dtype in values.dtypes)
+        return values.apply(in_days) if could_be else values
+    if not is_timedelta(values):
+        return values
+    days = np.asarray(pd.to_timedelta(np.ravel(values)) / pd.Timedelta(days=1))
+    if isinstance(values, pd.Series):
+        return pd.Series(days, values.index, name=values.name)
+    return days.reshape(np.shape(values))
 
 
 def was_converted(X: Features) -> bool:
