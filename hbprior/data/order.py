@@ -8,7 +8,13 @@ import pandas as pd
 from hbprior.data.labels import as_column
 from hbprior.messages import InputError, listing
 from hbprior.model.rows import Features
-from hbprior.terms.date_spellings import HOW_TO_SETTLE, as_dates, holds_dates, order_of
+from hbprior.terms.date_spellings import (
+    HOW_TO_SETTLE,
+    as_dates,
+    holds_dates,
+    last_year_of,
+    order_of,
+)
 
 
 def ranks_in_time(order: Any, X: Features, is_needed: np.ndarray) -> np.ndarray:
@@ -23,7 +29,7 @@ def ranks_in_time(order: Any, X: Features, is_needed: np.ndarray) -> np.ndarray:
     if not holds_dates(given):
         times = pd.to_numeric(given, errors="coerce")
     elif day_or_month := order_of(given):
-        times = as_dates(given, day_or_month)
+        times = as_dates(given, day_or_month, last_year_of(given, day_or_month))
     else:
         raise InputError(f"The order's day and month cannot be told apart. {HOW_TO_SETTLE}")
     if len(unread := given[times.isna() & is_needed]):

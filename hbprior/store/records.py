@@ -70,7 +70,8 @@ KINDS = {
     # Readers and terms
     "layout": Kind(Layout, "reader terms pool_size"),
     "table": Kind(
-        Table, "inputs by_name numbers others fills_gaps positions_stand_in dates offset"
+        Table,
+        "inputs by_name numbers others fills_gaps positions_stand_in dates offset last_years zones",
     ),
     "text": Kind(Text, "lexicon encoders with_phrases most_anchors"),
     "lexicon": Kind(Lexicon, "stop_words longest_word rules"),

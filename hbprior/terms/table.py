@@ -14,7 +14,14 @@ from hbprior.messages import InputError, listing, warn
 from hbprior.model.matrices import as_dense
 from hbprior.model.rows import Features
 from hbprior.model.term import Reader
-from hbprior.terms.date_spellings import HOW_TO_SETTLE, UNKNOWN, as_dates, order_of
+from hbprior.terms.date_spellings import (
+    HOW_TO_SETTLE,
+    UNKNOWN,
+    UNSTATED_LAST_YEAR,
+    as_dates,
+    order_of,
+    zones_of,
+)
 from hbprior.terms.inputs import as_features, named_by_position, was_converted
 from hbprior.terms.kinds import TABLE, kind_of
 
@@ -25,7 +32,8 @@ class Table(Reader):
 
     Unless it `fills_gaps`, a gap is refused and an absent column is zero. Where
     `positions_stand_in`, columns with unknown names are matched by position. `dates` are among the
-    `others`, each with the order of day and month that the old tasks had. `offset` is a number.
+    `others`, each with the order of day and month that the old tasks had, the last year that
+    two digits can stand for, and the time zones that were stated. `offset` is a number.
     """
 
     inputs: tuple[str, ...]
@@ -36,6 +44,8 @@ class Table(Reader):
     positions_stand_in: bool = False
     dates: dict[str, str] = field(default_factory=dict)
     offset: str | None = None
+    last_years: dict[str, int] = field(default_factory=dict)
+    zones: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -72,7 +82,7 @@ class Table(Reader):
                 f"columns {listing(self.inputs)}."
             )
         if isinstance(X, pd.DataFrame) and self.by_name:
-            return self._with_dates(self._by_name(X.set_axis(unique_names(X.columns), axis=1)))
+            return self.with_dates(self._by_name(X.set_axis(unique_names(X.columns), axis=1)))
         if X.shape[1] != len(self.inputs):
             raise InputError(
                 f"X has {X.shape[1]} features, but the prior expects {len(self.inputs)}. Columns "
@@ -100,10 +110,12 @@ class Table(Reader):
             warn(f"Columns that the prior does not know are ignored: {listing(new)}.")
         return frame
 
-    def _with_dates(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def with_dates(self, frame: pd.DataFrame, whole: pd.DataFrame | None = None) -> pd.DataFrame:
+        """If `frame` is a part, the order of day and month is that of the `whole`."""
         for name in (name for name in self.dates if name in frame):
-            cells, own = frame[name], order_of(frame[name])
-            dates = as_dates(cells, self.dates[name] if own in (None, UNKNOWN) else own)
+            cells = frame[name]
+            self._check_zones(cells)
+            dates = self._as_dates(cells, self._order_of(cells if whole is None else whole[name]))
             if len(unread := cells[cells.notna() & dates.isna()]):
                 warn(
                     f"Column {name!r} has cells that are not plainly dates, taken to be average: "
@@ -112,12 +124,39 @@ class Table(Reader):
             frame = frame.assign(**{name: dates})
         return frame
 
+    def _as_dates(self, cells: pd.Series, order: str) -> pd.Series:
+        return as_dates(cells, order, self.last_years.get(cells.name, UNSTATED_LAST_YEAR))
+
+    def _order_of(self, cells: pd.Series) -> str:
+        learned, own = self.dates[cells.name], order_of(cells)
+        if own is None or own == UNKNOWN:
+            return learned
+        if learned not in (own, UNKNOWN):
+            warn(
+                f"Column {cells.name!r} has the {own}, but the old tasks had the {learned}. These "
+                f"rows are read with the {own}. {HOW_TO_SETTLE}"
+            )
+        return own
+
+    def _check_zones(self, cells: pd.Series) -> None:
+        """One named zone has several offsets in a year."""
+        if (learned := self.zones.get(cells.name)) is None:
+            return
+        own = set(zones_of(cells))
+        names = {zone for zone in own if not zone.startswith("UTC")}
+        if not (own - names <= set(learned) or names & set(learned)):
+            warn(
+                f"Column {cells.name!r} is in the time zone {listing(sorted(own))}, but the old "
+                f"tasks had {listing(learned) or 'none'}. Times are read by the clock as written. "
+                "If the places are the same, convert them, as with .dt.tz_convert."
+            )
+
     def read(self, X: Features) -> Features:
         """The old tasks' own rows come here without being accepted."""
         unread = [name for name in self.dates if name in X and X[name].dtype != "datetime64[us]"]
         if not unread or not isinstance(X, pd.DataFrame):
             return X
-        return X.assign(**{name: as_dates(X[name], self.dates[name]) for name in unread})
+        return X.assign(**{name: self._as_dates(X[name], self.dates[name]) for name in unread})
 
     @cached_property
     def _known(self) -> frozenset[str]:

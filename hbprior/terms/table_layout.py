@@ -12,7 +12,13 @@ from hbprior.messages import InputError, warn
 from hbprior.model.layout import Layout
 from hbprior.model.rows import Features
 from hbprior.terms.columns import COLUMNS, MOST_CATEGORIES, Columns, category, ends_of, is_numeric
-from hbprior.terms.date_spellings import HOW_TO_SETTLE, holds_dates, order_of
+from hbprior.terms.date_spellings import (
+    HOW_TO_SETTLE,
+    holds_dates,
+    last_year_of,
+    order_of,
+    zones_of,
+)
 from hbprior.terms.dates import Dates
 from hbprior.terms.inputs import was_converted
 from hbprior.terms.intercept import Intercept
@@ -94,13 +100,16 @@ def plan_for(X: Features, offset: str | None = None, texts: Sequence[str] = ()) 
     counts = {name: _counts(frame[name]) for name in others if name not in orders}
     categories = {name: found for name, it in counts.items() if (found := _levels(frame[name], it))}
     wide = tuple(name for name, each in counts.items() if _is_wide(each))
+    readable = {name: order for name, order in orders.items() if order}
     reader = Table(
         inputs,
         isinstance(X, pd.DataFrame),
         (*numbers, *filter(None, [offset])),
         positions_stand_in=was_converted(X),
-        dates={name: order for name, order in orders.items() if order},
+        dates=readable,
         offset=offset,
+        last_years={name: last_year_of(frame[name], order) for name, order in readable.items()},
+        zones={name: zones_of(frame[name]) for name in readable},
     )
     frame = pd.DataFrame(reader.read(frame))
     dates = tuple(Dates.of(name, frame[name]) for name in reader.dates if frame[name].count())
