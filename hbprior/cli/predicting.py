@@ -58,12 +58,12 @@ def predict(
             unknown.update(_unknown_tasks(fitted, X))
             starts = range(0, len(cells), _ROWS_AT_ONCE)
             for start in track(starts, "Predicting", len(starts)):
-                own = slice(start, start + _ROWS_AT_ONCE)
-                added = _predictions(fitted, X.iloc[own], threshold)
-                added = added.join(_reasons(fitted, X.iloc[own], added)) if explain else added
+                kept = cells[start : start + _ROWS_AT_ONCE]
+                own = X.loc[start : kept.index[-1]]
+                added = _predictions(fitted, own, threshold)
+                added = added.join(_reasons(fitted, own, added)) if explain else added
                 earlier = {name: f"input_{name}" for name in added}
-                kept = cells[own].rename(columns=earlier).reset_index(drop=True)
-                yield pd.concat([kept, added], axis=1)
+                yield pd.concat([kept.rename(columns=earlier), added.set_axis(own.index)], axis=1)
 
     labels = [name for name in first.cells if name_key(name) == name_key(first.y.name)]
     keep_labels(output, str(first.y.name), first.cells[labels[0]] if labels else ())
@@ -93,7 +93,7 @@ def _predictions(fitted: Any, X: Any, threshold: float | None) -> "pd.DataFrame"
     p, classes = fitted.apply(lambda fit, rows: fit.expected(rows), X), fitted.classes
     table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
     chosen = p.argmax(axis=1) if threshold is None else (p[:, 1] >= threshold).astype(int)
-    table.insert(0, "prediction", classes[chosen])
+    table.insert(0, "prediction", classes[chosen].astype(object))  # so that it can have gaps
     return table
 
 

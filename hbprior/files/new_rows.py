@@ -1,6 +1,7 @@
 """From files to the rows that a prior or a model takes, by the columns that it remembers."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -13,9 +14,10 @@ from hbprior.files.labels import check_gaps, numeric_column
 from hbprior.files.opening import open_in_parts, open_sheet
 from hbprior.files.reading import documents_in
 from hbprior.files.sheet import FileFormat, Sheet, Source
-from hbprior.files.stray_rows import blanked, stray_lines
+from hbprior.files.stray_rows import blanked, stray_lines, without
 from hbprior.messages import InputError, counted, listing, logger
 from hbprior.model.many import ManyFitted
+from hbprior.terms.date_spellings import witnesses
 from hbprior.terms.table import Table
 
 _DEFAULT_FORMAT = FileFormat()
@@ -58,13 +60,15 @@ def read_rows(
         >>> X["price"].tolist(), y.tolist()
         ([1.5, 2.25], [1, None])
     """
-    X, y, cells = RowReader(model, file_format, label, text, classes).read(sources)
+    reader = RowReader(model, file_format, label, text, classes)
+    X, y, cells = reader.rows_as_typed([*map(reader.open, each_once(sources))])
     return Rows(X, y.reset_index(drop=True), cells)
 
 
 class RowReader:
     """As `read_rows`, with y indexed by file and line so that messages can name them.
 
+    Dates are parsed, so that the whole column settles their order, whichever rows are then used.
     X has the column of task ids if `task` names one, or if the model is of many tasks.
     """
 
@@ -86,7 +90,8 @@ class RowReader:
         self._table = prior.layout.reader if isinstance(prior.layout.reader, Table) else None
         self._columns = self._table.columns if self._table else ()
         self._classes = [*schema.class_of, *classes, *own.classes]
-        self._label_names = _candidates(label, own.label_column, schema.label_column)
+        free = (it for it in (own.label_column, schema.label_column) if it not in self._columns)
+        self._label_names = _candidates(label, *free) or [f"new {own.label_column}"]
         self._text_names = _candidates(text, own.text_column, schema.text_column)
         self.task_column = task or own.task_column
         self._keeps_tasks = bool(task) or isinstance(fitted, ManyFitted)
@@ -101,11 +106,45 @@ class RowReader:
         return open_sheet(source, self._expected, self._form)
 
     def stream(self, source: Source) -> Iterator[Rows]:
-        """For predicting, so the labels are not checked."""
+        """For predicting, so the labels are not checked. X lacks the rows that are not examples."""
+        parts = open_in_parts(source, self._expected, self._form)
+        first = [*islice(parts, 2)]
+        whole = self._witnesses(source) if len(first) > 1 else None
+        for sheet in chain(first, parts):
+            X, y, cells = self._to_predict(sheet)
+            yield Rows(self._with_dates(X, whole), y, cells)
+
+    def _to_predict(self, sheet: Sheet) -> Rows:
+        try:
+            return self.rows_as_typed([sheet], labelled=False)
+        except InputError:
+            named = respelt(sheet, self._names)
+            label = _first_present(self._label_names, named)
+            if not self._table or not len(stray := stray_lines(named, label, self.task_column)):
+                raise
+        X, y, _ = self.rows_as_typed([without(sheet, stray)], labelled=False)
+        kept = (~sheet.cells.index.isin(stray)).nonzero()[0]
+        return Rows(X.set_axis(kept), y, sheet.cells.reset_index(drop=True))
+
+    def _witnesses(self, source: Source) -> pd.DataFrame | None:
+        """A first pass over a file in parts, for the cells that settle the order of its dates."""
+        if not self._table or not self._table.dates:
+            return None
+        found = []
         for sheet in open_in_parts(source, self._expected, self._form):
-            yield self.rows_of([sheet], labelled=False)
+            named = _named_by_position(respelt(sheet, self._names), self._table.inputs, self._names)
+            dates = named.cells.filter(self._table.dates)
+            found.append(pd.DataFrame({name: witnesses(dates[name]) for name in dates}))
+        return pd.concat(found, ignore_index=True)
+
+    def _with_dates(self, X: Any, whole: pd.DataFrame | None = None) -> Any:
+        return self._table.with_dates(X, whole) if self._table else X
 
     def rows_of(self, typed: Sequence[Sheet], labelled: bool = True) -> Rows:
+        X, y, cells = self.rows_as_typed(typed, labelled)
+        return Rows(self._with_dates(X), y, cells)
+
+    def rows_as_typed(self, typed: Sequence[Sheet], labelled: bool = True) -> Rows:
         table, task = self._table, self.task_column
         sheets = [respelt(sheet, self._names) for sheet in typed]
         if table and self._columns:
@@ -117,9 +156,8 @@ class RowReader:
             sheets = [
                 blanked(it, stray_lines(it, label, task), label, table.numbers) for it in sheets
             ]
-        X = self._features(
-            sheets, whole, [name for name in whole.cells if name not in (label, task)]
-        )
+        roles = {label, task} - {*self._columns} | ({self._label} if labelled else set())
+        X = self._features(sheets, whole, [name for name in whole.cells if name not in roles])
         y = self._labels(sheets, label, labelled)
         if self._keeps_tasks:
             if task not in whole.cells:

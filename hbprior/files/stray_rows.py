@@ -1,6 +1,7 @@
 """Rows of a table that are not examples: units under the header, and totals."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -17,14 +18,14 @@ _FEWEST_ROWS = 4
 
 def stray_lines(sheet: Sheet, label: str, task: str) -> pd.Index:
     """The lines that hold units or totals. A warning names them."""
-    if label not in sheet.cells or len(sheet.cells) < _FEWEST_ROWS:
-        return sheet.cells.index[:0]
-    found = {"units": _units(sheet, task), "totals or averages": _totals(sheet, label, task)}
+    found = {"units": _units(sheet, label, task)}
+    if label in sheet.cells and len(sheet.cells) >= _FEWEST_ROWS:
+        found["totals or averages"] = _totals(sheet, label, task)
     for what, lines in found.items():
         if len(lines):
             where = f"line{'s' * (len(lines) > 1)} {listing(lines, 5)} of {sheet.name}"
             warn(f"Left out {where}, taken to hold {what} rather than an example.")
-    return pd.Index.union(*found.values())
+    return reduce(pd.Index.union, found.values())
 
 
 def without(sheet: Sheet, lines: pd.Index) -> Sheet:
@@ -40,14 +41,14 @@ def blanked(sheet: Sheet, lines: pd.Index, label: str, numbers: Sequence[str]) -
     cells = sheet.cells.copy()
     for name in cells.columns.intersection(list(numbers)):
         cells.loc[cells.index.isin(lines) & numbers_in(sheet, name)[1], name] = ""
-    cells.loc[lines, label] = ""
+    cells.loc[lines, cells.columns == label] = ""
     stored = sheet.numbers.copy()
     if label in stored:
         stored.loc[lines, label] = np.nan
     return sheet._replace(cells=cells, numbers=stored)
 
 
-def _units(sheet: Sheet, task: str) -> pd.Index:
+def _units(sheet: Sheet, label: str, task: str) -> pd.Index:
     """The first row, if it has words and no number where the rows below have numbers."""
     top = sheet._replace(cells=sheet.cells.head(50), numbers=sheet.numbers.head(50))
     read = [numbers_in(top, name) for name in top.cells if name != task]
@@ -56,9 +57,10 @@ def _units(sheet: Sheet, task: str) -> pd.Index:
         sum(word for _, word in numeric),
         any(np.isfinite(it) for it, _ in numeric),
     )
-    # One word alone, in a row that belongs to a task, is more likely a slip.
+    # One word alone, in a row that has a label and a task, is more likely a slip.
     in_no_task = task in top.cells and (top.cells[task] == top.cells[task].iloc[0]).sum() == 1
-    return sheet.cells.index[: int(not has_number and n_words + in_no_task > 1 and n_words > 0)]
+    n_signs = n_words + in_no_task + (label not in top.cells)
+    return sheet.cells.index[: int(not has_number and n_signs > 1 and n_words > 0)]
 
 
 def _is_numeric(values: np.ndarray, is_word: np.ndarray) -> bool:
