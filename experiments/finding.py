@@ -169,7 +169,7 @@ def _stops_short(easy: int, hard: int, among: int, runs: int = 1000) -> dict:
 
 def looks() -> None:
     """How often a simulated search stops short when the test is asked after every label."""
-    cases = (100, 12, 900), (0, 10, 1000), (0, 41, 1000), (260, 41, 5000)
+    cases = (100, 12, 900), (0, 10, 1000), (0, 41, 1000), (270, 31, 1000)
     publish("finding-looks", pd.DataFrame([_stops_short(*case) for case in cases]))
 
 
