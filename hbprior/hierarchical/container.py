@@ -40,15 +40,13 @@ def container(**groups: Any) -> Any:
     return az.InferenceData(**groups) if _IS_LEGACY else xr.DataTree.from_dict(groups)
 
 
-def with_labels(
-    draws: Draws,
-    problem: Problem,
-    task: np.ndarray,
-    names: Mapping[str, Sequence],
-    rng: np.random.Generator,
-) -> Any:
-    """Stated draws, with each row's log likelihood and a replicated label for every draw."""
-    values = draws.values | {"weights": draws.values["weights"].astype(np.float32)}
+def with_labels(draws: Draws, problem: Problem, seed: int, as_one_task: bool = False) -> Any:
+    """The stated draws, each with every row's log likelihood and a replicated label."""
+    values, rng = problem.stated(draws.values), np.random.default_rng(seed)
+    values["weights"] = values["weights"].astype(np.float32)
+    task, names = problem.tasks.index, problem.names
+    if as_one_task:
+        task, names = 0 * task, names | {"task": ["all"]}
     y, leading = problem.tasks.y, values["weights"].shape[:2]
     # Classes fit in a byte, and there is one for every row in every draw.
     is_small = y.dtype.kind != "f" and y.max() < max(problem.tasks.family.n_scores, 2) <= 127
@@ -79,9 +77,7 @@ def convergence(draws: Mapping[str, np.ndarray]) -> pd.DataFrame:
             "bulk_ess": az.ess(together, method="bulk"),
             "tail_ess": az.ess(together, method="tail"),
         }
-    return pd.DataFrame(
-        {"name": list(draws)} | {key: each["all"].values for key, each in columns.items()}
-    )
+    return pd.DataFrame({"name": [*draws]} | {key: it["all"].values for key, it in columns.items()})
 
 
 def leave_one_out(idata: Any) -> tuple[np.ndarray, np.ndarray]:

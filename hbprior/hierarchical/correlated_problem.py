@@ -9,7 +9,7 @@ import numpy as np
 from hbprior.hierarchical.marginal import grams_of
 from hbprior.hierarchical.models import correlated_model, scale_of
 from hbprior.hierarchical.nuts import Plan
-from hbprior.hierarchical.problems import Problem, Size, Values
+from hbprior.hierarchical.problems import Problem, Values
 from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.method import EmpiricalBayes
 from hbprior.methods.method import require
@@ -30,7 +30,7 @@ class CorrelatedProblem(Problem):
     reads = (TABLE,)
     model = staticmethod(correlated_model)
 
-    def _learn_point(self, size: Size, rng: np.random.Generator) -> Prior:
+    def _learn_point(self, rng: np.random.Generator) -> Prior:
         self.tasks = tasks = replace(self.tasks, family=self.tasks.family.plain())
         self._check_size(tasks.X.shape[1] + 1)
         design = Design.of(tasks, self.name, 1000)

@@ -8,7 +8,8 @@ import numpy as np
 from hbprior.data.tasks import Tasks
 from hbprior.hierarchical import models
 from hbprior.hierarchical.nuts import Plan
-from hbprior.hierarchical.problems import MOST_WORDS, Estimate, Problem, Size, Values
+from hbprior.hierarchical.problems import Problem, Values
+from hbprior.hierarchical.request import MOST_WORDS, Request
 from hbprior.messages import InputError
 from hbprior.methods.method import require, require_yes_no
 from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
@@ -31,11 +32,11 @@ class CovarianceProblem(Problem):
     plan = Plan(turns=False)  # each gradient takes an eigendecomposition
     model = staticmethod(models.covariance_model)
 
-    def _learn_point(self, size: Size, rng: np.random.Generator) -> Prior:
-        tasks, mu_scale = self.tasks, self.hyperpriors.mu_scale
+    def _learn_point(self, rng: np.random.Generator) -> Prior:
+        tasks, mu_scale = self.tasks, self.request.hyperpriors.get("mu_scale", 1)
         require_yes_no(tasks, "The covariance model", "for a table use the model 'correlated'")
         require(mu_scale == 1, "mu_scale", mu_scale, "1: this model has no μ")
-        words = telling_words(tasks, size) if tasks.kind.has_pool else None
+        words = telling_words(tasks, self.request) if tasks.kind.has_pool else None
         width, allowed = len(words) if words else tasks.X.shape[1], f"at most {MOST_WORDS}"
         require(width <= MOST_WORDS, "The number of features (--features)", width, allowed)
         self._check_size(width + 1)
@@ -43,6 +44,8 @@ class CovarianceProblem(Problem):
         point, self._features = learner.for_one_vocabulary(rng, None)
         self._identity, self._axes = traceless_axes(self._features)
         self._basis = np.array([self._features.matrix(axis) for axis in self._axes.T])
+        # A feature that is zero throughout this vocabulary has no ψ to speak of.
+        self._identified = self._axes.any(axis=1)
         return point
 
     @property
@@ -51,14 +54,8 @@ class CovarianceProblem(Problem):
 
     @property
     def names(self) -> dict[str, Sequence]:
-        return super().names | {
-            "pair_feature": np.array(self._features.names)[self._identified].tolist()
-        }
-
-    @property
-    def _identified(self) -> np.ndarray:
-        """A feature that is zero throughout this vocabulary has no ψ to speak of."""
-        return np.abs(self._axes).sum(axis=1) > 0
+        identified = np.array(self._features.names)[self._identified]
+        return super().names | {"pair_feature": identified.tolist()}
 
     def stated(self, sampled: Values) -> dict[str, np.ndarray]:
         if "phi" not in sampled:
@@ -67,20 +64,14 @@ class CovarianceProblem(Problem):
         return {"psi": psi[..., self._identified], "q": sampled["q"], "weights": sampled["weights"]}
 
     def _point_values(self) -> dict[str, Any]:
-        """ψ on the model's scale, at which its matrix has a mean diagonal of 1."""
+        """ψ for a mean diagonal of 1, and each q that was searched for times Σ's mean variance."""
         point: Any = self.point.belief
-        psi = np.array(list(point.psi.values()))
-        return {"psi": psi[self._identified] / np.diag(self._features.matrix(psi)).mean()}
-
-    def point_estimates(self) -> list[Estimate]:
-        """With each q that was searched for, times Σ's mean variance."""
-        point: Any = self.point.belief
-        variance = (point.root**2).sum(axis=1).mean()
-        return super().point_estimates() + [
-            Estimate("q", f"searched at {size} labels", "q", q * variance)
+        psi, variance = np.array([*point.psi.values()]), (point.root**2).sum(axis=1).mean()
+        return {"psi": psi[self._identified] / np.diag(self._features.matrix(psi)).mean()} | {
+            f"q[searched at {size} labels]": q * variance
             for size, q in zip(point.sizes, point.scales, strict=True)
             if 1.5 * size <= max(3, *map(len, self.tasks.members))
-        ]
+        }
 
     def _spread(self, values: Values) -> np.ndarray:
         return values["q"]
@@ -105,23 +96,19 @@ def traceless_axes(features: PairFeatures) -> tuple[np.ndarray, np.ndarray]:
     return identity, without_trace @ orthonormal_axes(remaining * np.outer(varies, varies))
 
 
-def telling_words(tasks: Tasks, size: Size) -> list[str]:
+def telling_words(tasks: Tasks, request: Request) -> list[str]:
     """Words that each task, in turn, uses more than the others do. No label is looked at.
 
     With a pool, every other word is one of its own.
     """
-    bag = Bag.of([*tasks.X, *size.pool])
+    bag = Bag.of([*tasks.X, *request.pool])
     vocabulary = Vocabulary.of(bag)
     if len(vocabulary) < 2:
         raise InputError("The old tasks' documents hold no words. Check the text column.")
     presence = vocabulary.presence(bag)
-    groups = [
-        *tasks.members,
-        *([np.arange(len(tasks.y), presence.shape[0])] if len(size.pool) else []),
-    ]
-    shares = np.array([presence[rows].mean(axis=0) for rows in groups])
-    turns = (
-        np.argsort(np.argsort(shares.mean(axis=0) - shares, axis=1, kind="stable"), axis=1) + 1.0
-    )
+    pool = [np.arange(len(tasks.y), presence.shape[0])] if len(request.pool) else []
+    used = np.array([presence[rows].mean(axis=0) for rows in [*tasks.members, *pool]])
+    turns = 1.0 + np.argsort(used.mean(axis=0) - used, kind="stable").argsort()
     turns[len(tasks) :] /= len(tasks)
-    return list(vocabulary.select(np.argsort(turns.min(axis=0), kind="stable")[: size.words]).words)
+    chosen = np.argsort(turns.min(axis=0), kind="stable")[: request.words]
+    return list(vocabulary.select(chosen).words)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hbprior.hierarchical import models
-from hbprior.hierarchical.problems import Problem, Size, Values
+from hbprior.hierarchical.problems import Problem, Values
 from hbprior.methods.design import Design
 from hbprior.methods.ensemble import MOST_FEATURES, ensemble_prior
 from hbprior.methods.method import require_yes_no
@@ -16,7 +16,7 @@ class EnsembleProblem(Problem):
     reads = (TABLE,)
     model = staticmethod(models.ensemble_model)
 
-    def _learn_point(self, size: Size, rng: np.random.Generator) -> Prior:
+    def _learn_point(self, rng: np.random.Generator) -> Prior:
         require_yes_no(self.tasks, "The ensemble model", "use the model 'correlated'")
         self._check_size(self.tasks.X.shape[1] + 1)
         design = Design.of(self.tasks, self.name, MOST_FEATURES)

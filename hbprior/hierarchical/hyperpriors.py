@@ -9,6 +9,7 @@ from numpyro import handlers
 from numpyro.infer import Predictive
 from scipy import special
 
+from hbprior.hierarchical.models import taken_by
 from hbprior.hierarchical.problems import Problem, Values
 
 _PRIOR_DRAWS = 300
@@ -33,7 +34,7 @@ def sensitivity(problem: Problem, values: Values) -> pd.DataFrame:
     values = {name: it[:: -(-len(it) // _MOST_REWEIGHTED)] for name, it in values.items()}
     scalars, arguments, lines = pd.DataFrame(problem.scalars(values)), problem.arguments, []
     before = _log_hyperprior(problem.model, arguments, values)
-    for setting in (name for name in problem.hyperpriors._fields if name in arguments):
+    for setting in taken_by(problem.model, problem.request.hyperpriors):
         for value in (arguments[setting] / 2, arguments[setting] * 2):
             after = _log_hyperprior(problem.model, arguments | {setting: value}, values)
             importance = special.softmax(after - before)
@@ -43,9 +44,7 @@ def sensitivity(problem: Problem, values: Values) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["setting", "value", "name", "moves", "effective_draws"])
 
 
-def _log_hyperprior(model: Any, arguments: dict[str, Any], values: Values) -> np.ndarray:
+def _log_hyperprior(model: Any, arguments: dict[str, Any], values: Values) -> Any:
     sites = handlers.trace(handlers.seed(model, 0)).get_trace(**arguments | {"y": None})
     sampled = [name for name in values if sites[name]["type"] == "sample"]
-    return np.sum(
-        [sites[name]["fn"].log_prob(values[name]) for name in sampled], axis=0, dtype=float
-    )
+    return sum(np.asarray(sites[name]["fn"].log_prob(values[name]), float) for name in sampled)

@@ -68,7 +68,7 @@ def sample_weights(
     arguments = {
         "designs": np.array([pad(each, len(each), width) for each in designs]),
         "offsets": np.array([labelled.rows @ prior.mean for prior, _ in components]),
-        "log_shares": np.log(fitted.posterior.prior.shares),
+        "log_prior": np.log(fitted.posterior.prior.shares),
         "family": fitted.family,
         "y": labelled.y.astype(float),
         "weight": labelled.weight,
@@ -78,18 +78,15 @@ def sample_weights(
     chosen = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1)
     weights = np.empty((layout.width, len(chosen)))
     for k, (component, design) in enumerate(zip(components, designs, strict=True)):
-        weights[:, chosen == k] = _weights(
-            *component, informed[chosen == k, : design.shape[1]], rng
-        )
+        own = informed[chosen == k, : design.shape[1]]
+        weights[:, chosen == k] = _weights(*component, own, rng)
 
     directions = {f"direction {k + 1}": found.values["informed"][..., k] for k in range(width)}
     for trouble in troubles(convergence(directions), found.statistics):
         warn(trouble)
     weights = np.vstack(layout.in_own_units(layout.summarised(weights)))
-    values, names = (
-        {"weights": weights.T.reshape(chains, draws, -1)},
-        {"feature": list(layout.names[layout.is_feature | ~layout.is_slope])},
-    )
+    values = {"weights": weights.T.reshape(chains, draws, -1)}
+    names = {"feature": list(layout.names[layout.is_feature | ~layout.is_slope])}
     return container(
         posterior=dataset(values, {"weights": ["feature"]}, names),
         sample_stats=dataset(found.statistics, {}, {}),
@@ -97,14 +94,13 @@ def sample_weights(
 
 
 def _new_task_model(
-    designs: Array, offsets: Array, log_shares: Array, family: Family, y: Array, weight: Array
+    designs: Array, offsets: Array, log_prior: Array, family: Family, y: Array, weight: Array
 ) -> None:
     """The components share one standard normal, so which of them holds can be summed out."""
     informed = numpyro.sample("informed", dist.Normal(0, 1).expand([designs.shape[2]]).to_event(1))
     losses = family.loss(offsets + designs @ informed, y)
-    numpyro.factor(
-        "labels", logsumexp(numpyro.deterministic("log_joint", log_shares - losses @ weight))
-    )
+    log_joint = numpyro.deterministic("log_joint", log_prior - losses @ weight)
+    numpyro.factor("labels", logsumexp(log_joint))
 
 
 def _weights(

@@ -12,7 +12,14 @@ from hbprior.evaluation.baselines import ALONE
 from hbprior.evaluation.curves import learning_curves
 from hbprior.evaluation.metrics import metrics_in
 from hbprior.hierarchical.container import leave_one_out
-from hbprior.hierarchical.held_out import BAYES, BAYES_AT_A_POINT, POINT, POINT_AVERAGED, health
+from hbprior.hierarchical.held_out import (
+    BAYES,
+    BAYES_AT_A_POINT,
+    HEALTH,
+    POINT,
+    POINT_AVERAGED,
+    health,
+)
 from hbprior.hierarchical.hyperpriors import prior_labels
 from hbprior.hierarchical.verdict import lowest_bfmi, verdict, worst_first
 from hbprior.messages import counted
@@ -53,7 +60,6 @@ def _convergence(posterior: "Posterior") -> Section:
     worst = worst_first(posterior.diagnostics).head(_WORST_LISTED)
     energies = posterior._draws.statistics["energy"]
     traced = {name: posterior._hyperparameters[name] for name in worst["name"][:_WORST_TRACED]}
-    listed = worst.assign(r_hat=worst["r_hat"].map("{:.3f}".format))
     return Section(
         "Did the sampler converge?",
         f"{counted(len(energies), 'chain')} of {counted(energies.shape[1], 'draw')}, with "
@@ -64,23 +70,27 @@ def _convergence(posterior: "Posterior") -> Section:
         "chain's ranks should be level.",
         {"Traces and ranks": diagnostics.traces(traced), "Energy": diagnostics.energy(energies)},
         {
-            "The least well sampled": listed.set_axis(
-                ["name", "R-hat", "bulk ESS", "tail ESS"], axis=1
-            ),
+            "The least well sampled": _as_shown(worst, ["name", "R-hat", "bulk ESS", "tail ESS"]),
             "The shorter runs behind the comparisons below": _shorter_runs(posterior),
         },
     )
 
 
 def _shorter_runs(posterior: "Posterior") -> pd.DataFrame:
-    lines = [] if posterior._held_out is None else posterior._held_out.health.to_dict("records")
-    for name, (draws, *_) in posterior._unpooled.items():
-        weights = draws.values["weights"].reshape(*draws.values["weights"].shape[:2], -1)
+    lines = [] if posterior._held_out is None else posterior._held_out.health.to_numpy().tolist()
+    for name, idata in [*posterior.alternatives.items()][1:]:
+        weights = idata.posterior["weights"].values
+        weights = weights.reshape(*weights.shape[:2], -1)
         some = range(0, weights.shape[2], 1 + weights.shape[2] // _WEIGHTS_DIAGNOSED)
-        lines.append(health(name, {str(k): weights[..., k] for k in some}, draws))
-    table = pd.DataFrame(lines)
-    table = table.assign(r_hat=table["r_hat"].map("{:.3f}".format))
-    return table.set_axis(["run", "highest R-hat", "lowest bulk ESS", "divergences"], axis=1)
+        scalars = {str(k): weights[..., k] for k in some}
+        lines.append(health(name, scalars, idata.sample_stats["diverging"].values))
+    return _as_shown(pd.DataFrame(lines), HEALTH)
+
+
+def _as_shown(table: pd.DataFrame, headings: list[str]) -> pd.DataFrame:
+    """R-hat is the second column, and its third decimal matters."""
+    shown = table.set_axis(headings, axis=1)
+    return shown.assign(**{headings[1]: shown[headings[1]].map("{:.3f}".format)})
 
 
 def _estimates(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
@@ -117,12 +127,9 @@ def _check(
 
 
 def _hyperpriors(posterior: "Posterior") -> Section:
-    simulated = prior_labels(posterior._problem, posterior._request.seed)
+    simulated = prior_labels(posterior._problem, posterior._seed)
     _, plot = _check(posterior, simulated, posterior._problem.point.family.statistic)
-    table = posterior.sensitivity().set_axis(
-        ["setting", "changed to", "moves most", "by posterior deviations", "effective draws"],
-        axis=1,
-    )
+    headings = ["setting", "changed to", "moves most", "by posterior deviations", "effective draws"]
     return Section(
         "Do the hyperpriors matter?",
         "The prior predictive check simulates labels from the hyperpriors alone. Its ranges should "
@@ -130,7 +137,7 @@ def _hyperpriors(posterior: "Posterior") -> Section:
         "by reweighting the draws. A move below about 0.3 deviations changes no conclusion. Under "
         "100 effective draws the true move may be larger: sample again with that setting.",
         {"Prior predictive check": plot},
-        {"Other hyperpriors": table},
+        {"Other hyperpriors": posterior.sensitivity().set_axis(headings, axis=1)},
     )
 
 
@@ -157,26 +164,15 @@ def _replication(posterior: "Posterior") -> Section:
 
 def _prediction(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
     found = {name: leave_one_out(idata) for name, idata in posterior.alternatives.items()}
-    own, own_k = found["hierarchical"]
-    lines = [
-        (
-            name,
-            elpd.sum(),
-            (elpd - own).sum(),
-            (elpd - own).std() * len(own) ** 0.5,
-            (k > 0.7).sum(),
-        )
-        for name, (elpd, k) in found.items()
-    ]
-    columns = [
-        "model",
-        "LOO elpd (higher is better)",
-        "difference",
-        "its standard error",
-        "rows with k > 0.7",
-    ]
+    (own, own_k), lines = found["hierarchical"], []
+    for name, (elpd, k) in found.items():
+        error = (elpd - own).std() * len(own) ** 0.5
+        lines.append((name, elpd.sum(), (elpd - own).sum(), error, (k > 0.7).sum()))
+    columns = ["model", "LOO elpd (higher is better)", "difference", "its standard error"]
     plots = {"Pareto k": diagnostics.pareto_k(own_k)}
-    tables = {"Leaving out rows (LOO)": pd.DataFrame(lines, columns=columns)}
+    tables = {
+        "Leaving out rows (LOO)": pd.DataFrame(lines, columns=[*columns, "rows with k > 0.7"])
+    }
     if posterior._held_out is not None:
         curves = learning_curves(posterior._held_out.scores)
         loss, *_ = metrics_in(curves)

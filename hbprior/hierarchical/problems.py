@@ -3,10 +3,10 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -16,20 +16,19 @@ from hbprior.data.tasks import Tasks
 from hbprior.hierarchical import models
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.nuts import Draws, Plan, Sampler, run_nuts
+from hbprior.hierarchical.request import Request
 from hbprior.messages import InputError
-from hbprior.methods.method import origin_of, require, require_kind
+from hbprior.methods.method import origin_of, require_kind
 from hbprior.model.belief import NO_LABELS, Fixed
 from hbprior.model.covariance import Dense
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.family import Family
 from hbprior.model.matrices import as_dense
 from hbprior.model.prior import Origin, Prior
-from hbprior.terms.kinds import TEXT, Kind
+from hbprior.terms.kinds import Kind
 
-MOST_WORDS = 300
 MOST_WEIGHTS = 30_000
 MOST_CELLS = 2_000_000
-_ROWS_PER_TASK = {TEXT: 60}
 _COMPONENTS = 3
 AXES = {
     "mu": ["feature"],
@@ -40,48 +39,6 @@ AXES = {
 }
 
 Values = Mapping[str, np.ndarray]
-
-
-@dataclass(frozen=True, eq=False)
-class Size:
-    """How much of the old tasks the sampler sees. `pool` is a new task's unlabelled text."""
-
-    words: int = 100
-    rows_per_task: int | None = None
-    most_tasks: int | None = None
-    pool: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        require(2 <= self.words <= MOST_WORDS, "words (--words)", self.words, f"2 to {MOST_WORDS}")
-        for setting in ("rows_per_task", "most_tasks"):
-            value = getattr(self, setting)
-            require(value is None or value >= 2, setting, value, "2 or more")
-
-    def cut(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
-        most = self.rows_per_task or _ROWS_PER_TASK.get(tasks.kind, len(tasks.y))
-        kept = np.sort(rng.permutation(len(tasks))[: self.most_tasks])
-        groups = [
-            rows if len(rows) <= most else np.sort(rng.permutation(rows)[:most])
-            for rows in (tasks.members[task] for task in kept)
-        ]
-        return tasks.regrouped(groups, [tasks.names[task] for task in kept])
-
-
-class Hyperpriors(NamedTuple):
-    """Factors on the scales of μ's and σ's priors, and the LKJ prior's concentration."""
-
-    mu_scale: float = 1.0
-    sigma_scale: float = 1.0
-    concentration: float = 2.0
-
-
-class Estimate(NamedTuple):
-    """A point estimate: its variable, a name to show, and the scalar whose draws it goes with."""
-
-    kind: str
-    name: str
-    scalar: str
-    value: float
 
 
 class Problem(ABC):
@@ -96,17 +53,15 @@ class Problem(ABC):
     usual_draws = 2500
     plan = Plan()
 
-    def __init__(
-        self, tasks: Tasks, size: Size, hyperpriors: Hyperpriors, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, tasks: Tasks, request: Request, rng: np.random.Generator) -> None:
         require_kind(tasks, self.reads, f"The {self.name} model", "use the model 'covariance'")
-        self.tasks, self.hyperpriors = size.cut(tasks, rng), hyperpriors
+        self.tasks, self.request = request.some_rows(request.some_tasks(tasks, rng), rng), request
         started = time.perf_counter()
-        self.point = self._learn_point(size, rng)
+        self.point = self._learn_point(rng)
         self.point_seconds = time.perf_counter() - started
 
     @abstractmethod
-    def _learn_point(self, size: Size, rng: np.random.Generator) -> Prior:
+    def _learn_point(self, rng: np.random.Generator) -> Prior:
         """The point estimate, unless the model cannot take these tasks."""
 
     @cached_property
@@ -119,7 +74,7 @@ class Problem(ABC):
         """The model's: the rows, and each setting that it takes."""
         tasks = self.tasks
         rows = {"X": self.X, "task": tasks.index, "y": tasks.y, "n_tasks": len(tasks)}
-        settings = {"shared": tasks.schema.shared} | self.hyperpriors._asdict()
+        settings = {"shared": tasks.schema.shared} | self.request.hyperpriors
         return rows | models.taken_by(self.model, settings)
 
     @property
@@ -128,11 +83,9 @@ class Problem(ABC):
         tasks = [str(name) if isinstance(name, bool) else name for name in self.tasks.names]
         return {"task": tasks, "feature": list(self.point.layout.names)}
 
-    def sample(
-        self, sampler: Sampler, rng: np.random.Generator, n_jobs: int | None = None
-    ) -> Draws:
+    def sample(self, sampler: Sampler, rng: np.random.Generator) -> Draws:
         sampler = replace(sampler, plan=self.plan)
-        return run_nuts(self.model, in_blocks(self.arguments), sampler, rng, n_jobs)
+        return run_nuts(self.model, in_blocks(self.arguments), sampler, rng, self.request.n_jobs)
 
     def stated(self, sampled: Values) -> dict[str, np.ndarray]:
         return dict(sampled)
@@ -141,20 +94,28 @@ class Problem(ABC):
         """Each hyperparameter's draws by its name, with the leading axes as they were."""
         stated = self.stated(sampled)
         leading = stated.pop("weights").ndim - 2
-        return {
-            _labelled(variable, label): each
-            for variable, draws in stated.items()
-            for label, each in self._entries(variable, draws, leading)
-        }
+        return self._entries(stated, leading)
 
-    def _entries(self, variable: str, values: Any, leading: int = 0) -> Iterator[tuple[str, Any]]:
-        """A scalar, a vector's entries, or those above a matrix's diagonal, with their labels."""
-        values = np.asarray(values)
-        names = self.names[AXES[variable][0]] if variable in AXES else range(values.size)
-        for index in combinations(
-            range(values.shape[-1] if values.ndim else 0), values.ndim - leading
-        ):
-            yield ", ".join(str(names[k]) for k in index), values[..., *index]
+    def point_estimates(self) -> dict[str, np.ndarray]:
+        return self._entries(self._point_values(), leading=0)
+
+    def _point_values(self) -> dict[str, Any]:
+        """The point estimate of each stated hyperparameter."""
+        mixture = self.point.mixture(NO_LABELS)
+        values = {"mu": mixture.mean} if self.tasks.schema.shared else {}
+        return values | {"sigma": np.sqrt(mixture.variances)}
+
+    def _entries(self, variables: Values, leading: int) -> dict[str, np.ndarray]:
+        """Scalars, the entries of vectors, and those above the diagonal of matrices, by name."""
+        found = {}
+        for variable, values in variables.items():
+            shape = np.shape(values)[leading:]
+            names = self.names[AXES[variable][0]] if variable in AXES else range(sum(shape))
+            for index in combinations(range(len(names)), len(shape)):
+                label = ", ".join(str(names[k]) for k in index)
+                entry: Any = (..., *index)
+                found[f"{variable}[{label}]" if index else variable] = np.asarray(values)[entry]
+        return found
 
     def scores(self, stated: Values, task: np.ndarray) -> np.ndarray:
         """As (draws, rows), with a last axis if a row has several."""
@@ -171,19 +132,6 @@ class Problem(ABC):
         family = self.point.family
         for k, scores in enumerate(self.scores(stated, task)):
             yield family.with_parameters({it: stated[it][k] for it in family.parameters}), scores
-
-    def point_estimates(self) -> list[Estimate]:
-        return [
-            Estimate(variable, label or variable, _labelled(variable, label), float(value))
-            for variable, values in self._point_values().items()
-            for label, value in self._entries(variable, values)
-        ]
-
-    def _point_values(self) -> dict[str, Any]:
-        """The point estimate of each stated hyperparameter."""
-        mixture = self.point.mixture(NO_LABELS)
-        values = {"mu": mixture.mean} if self.tasks.schema.shared else {}
-        return values | {"sigma": np.sqrt(mixture.variances)}
 
     def new_task(self, values: Values, rng: np.random.Generator) -> np.ndarray:
         """For each draw, the weights of an unseen task, as the model itself draws them."""
@@ -240,7 +188,3 @@ class Problem(ABC):
                 f" and {n_cells:,} cells (the limit is {MOST_CELLS:,}). Shrink it with "
                 "--most-tasks, --rows-per-task, and --features or --words."
             )
-
-
-def _labelled(variable: str, label: str) -> str:
-    return f"{variable}[{label}]" if label else variable

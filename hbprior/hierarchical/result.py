@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.data.tasks import Tasks
 from hbprior.estimators.prior import Prior
 from hbprior.evaluation.curves import paired_tests
 from hbprior.evaluation.metrics import metrics_in
@@ -17,7 +18,7 @@ from hbprior.files.output import write_csv
 from hbprior.hierarchical import container
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.contrasts import contrasts
-from hbprior.hierarchical.held_out import BAYES, POINT, HeldOut, Request, held_out
+from hbprior.hierarchical.held_out import BAYES, POINT, HeldOut, held_out
 from hbprior.hierarchical.hyperpriors import sensitivity
 from hbprior.hierarchical.models import taken_by, unpooled_model
 from hbprior.hierarchical.nuts import Draws, run_nuts
@@ -49,9 +50,10 @@ class Posterior(Summarised):
         ['calendar_conflict', 'own_project']
     """
 
-    _request: Request
+    _tasks: Tasks  # all of them, where the problem may have only some
     _problem: Problem
     _draws: Draws
+    _seed: int
     seconds: float
 
     @cached_property
@@ -60,33 +62,22 @@ class Posterior(Summarised):
 
         It holds the draws, and for each draw every row's log likelihood and a replicated label.
         """
-        problem, rng = self._problem, np.random.default_rng(self._request.seed)
-        draws = self._draws._replace(values=problem.stated(self._draws.values))
-        return container.with_labels(draws, problem, problem.tasks.index, problem.names, rng)
-
-    @cached_property
-    def _unpooled(self) -> dict[str, tuple[Draws, Any, Any]]:
-        """For no pooling and for complete pooling: the draws, each row's task, and the tasks."""
-        problem, rng = self._problem, np.random.default_rng(self._request.seed)
-        separate, found = taken_by(unpooled_model, problem.arguments), {}
-        pooled = separate | {"task": np.zeros_like(separate["task"]), "n_tasks": 1}
-        sampler = self._request.sampler.at_most(chains=2, warmup=300, draws=500)
-        for name, own, tasks in (
-            ("no pooling", separate, problem.names["task"]),
-            ("complete pooling", pooled, ["all"]),
-        ):
-            draws = run_nuts(unpooled_model, in_blocks(own), sampler, rng, self._request.n_jobs)
-            found[name] = draws._replace(values=problem.stated(draws.values)), own["task"], tasks
-        return found
+        return container.with_labels(self._draws, self._problem, self._seed)
 
     @cached_property
     def alternatives(self) -> dict[str, Any]:
         """This model, no pooling and complete pooling, ready for `az.compare`."""
-        problem, rng = self._problem, np.random.default_rng(self._request.seed)
-        return {"hierarchical": self.idata} | {
-            name: container.with_labels(draws, problem, task, problem.names | {"task": tasks}, rng)
-            for name, (draws, task, tasks) in self._unpooled.items()
-        }
+        problem, request = self._problem, self._problem.request
+        rng, sampler = np.random.default_rng(self._seed), request.sampler.at_most(2, 300, 500)
+
+        def unpooled(as_one_task: bool) -> Any:
+            own = taken_by(unpooled_model, problem.arguments)
+            own |= {"task": 0 * own["task"], "n_tasks": 1} if as_one_task else {}
+            draws = run_nuts(unpooled_model, in_blocks(own), sampler, rng, request.n_jobs)
+            return container.with_labels(draws, problem, self._seed, as_one_task)
+
+        pooling = {"no pooling": unpooled(False), "complete pooling": unpooled(True)}
+        return {"hierarchical": self.idata} | pooling
 
     @cached_property
     def _hyperparameters(self) -> dict[str, np.ndarray]:
@@ -132,7 +123,7 @@ class Posterior(Summarised):
         Returns:
             A line for each `feature`, with `estimate`, `low`, `high` and `p_positive`.
         """
-        rng = np.random.default_rng(self._request.seed)
+        rng = np.random.default_rng(self._seed)
         return contrasts(self._problem, self._draws.together, tasks, level, rng)
 
     def sensitivity(self) -> pd.DataFrame:
@@ -162,10 +153,11 @@ class Posterior(Summarised):
         return table.assign(inside=inside.mask(table["low"].isna()))
 
     def _estimates(self) -> pd.DataFrame:
-        lines = [
-            (kind, name, point, *np.quantile(self._hyperparameters[scalar], [0.5, 0.05, 0.95]))
-            for kind, name, scalar, point in self._problem.point_estimates()
-        ]
+        lines, draws = [], self._hyperparameters
+        for scalar, point in self._problem.point_estimates().items():
+            kind, _, label = scalar.partition("[")
+            quantiles = np.quantile(draws[scalar if scalar in draws else kind], [0.5, 0.05, 0.95])
+            lines.append((kind, label[:-1] or kind, float(point), *quantiles))
         return pd.DataFrame(lines, columns=["kind", "name", "point", "posterior", "low", "high"])
 
     @cached_property
@@ -186,8 +178,9 @@ class Posterior(Summarised):
 
     @cached_property
     def _held_out(self) -> HeldOut | None:
+        model, request = type(self._problem), self._problem.request
         try:
-            return held_out(self._request) if self._request.folds else None
+            return held_out(model, self._tasks, request, self._seed) if request.folds else None
         except InputError as error:
             warn(f"No tasks could be held out for the comparison. {error}")
             return None
@@ -211,8 +204,8 @@ class Posterior(Summarised):
         ]
         checks = {
             "tasks scored": scores["task"].nunique(),
-            "highest R-hat": folds["r_hat"].max(),
-            "lowest bulk ESS": folds["bulk_ess"].min(),
+            "highest R-hat": folds["highest R-hat"].max(),
+            "lowest bulk ESS": folds["lowest bulk ESS"].min(),
             "divergences": folds["divergences"].sum(),
         }
         lines += [{"kind": "folds", "name": name, "posterior": it} for name, it in checks.items()]

@@ -12,15 +12,16 @@ from hbprior.data.tasks import Tasks
 from hbprior.hierarchical.correlated_problem import CorrelatedProblem
 from hbprior.hierarchical.covariance_problem import CovarianceProblem
 from hbprior.hierarchical.ensemble_problem import EnsembleProblem
-from hbprior.hierarchical.held_out import Request
 from hbprior.hierarchical.nuts import Sampler
-from hbprior.hierarchical.problems import Hyperpriors, Size
+from hbprior.hierarchical.problems import Problem
+from hbprior.hierarchical.request import Request
 from hbprior.hierarchical.result import Posterior
 from hbprior.messages import InputError, counted, listing, logger, warn
-from hbprior.methods.method import require
 from hbprior.terms.text.reader import accept_documents
 
-PROBLEMS = {it.name: it for it in (EnsembleProblem, CovarianceProblem, CorrelatedProblem)}
+PROBLEMS: dict[str, type[Problem]] = {
+    it.name: it for it in (EnsembleProblem, CovarianceProblem, CorrelatedProblem)
+}
 MOST_STORED = 200_000_000
 _FEWEST_USUAL_DRAWS = 500
 
@@ -85,14 +86,10 @@ def sample(
         >>> posterior.idata.posterior["mu"].shape  # chains, draws, weights
         (1, 50, 3)
     """
-    require(folds == 0 or folds >= 2, "folds", folds, "0, or 2 or more")
-    hyperpriors = Hyperpriors(mu_scale, sigma_scale, concentration)
-    for setting, value in hyperpriors._asdict().items():
-        require(0 < value < np.inf, setting, value, "above 0")
     sampler = Sampler(chains, warmup, Sampler.draws if draws is None else draws, target_accept)
-    size = Size(
-        words, rows_per_task, most_tasks, () if pool is None else list(accept_documents(pool))
-    )
+    hyperpriors = {"mu_scale": mu_scale, "sigma_scale": sigma_scale, "concentration": concentration}
+    pool = () if pool is None else list(accept_documents(pool))
+    request = Request(words, rows_per_task, most_tasks, pool, hyperpriors, sampler, folds, n_jobs)
     tasks = gather_tasks(
         X,
         y,
@@ -106,7 +103,7 @@ def sample(
         random_state=random_state,
     )
     rng = np.random.default_rng(random_state)
-    problem = _chosen(tasks, model)(tasks, size, hyperpriors, rng)
+    problem = _chosen(tasks, model)(tasks, request, rng)
     n_rows = len(problem.tasks.y)
     per_draw = chains * (n_rows + len(problem.tasks) * len(problem.names["feature"]))
     if draws is None:
@@ -122,11 +119,8 @@ def sample(
         f"{counted(chains, 'chain')} of {counted(draws, 'draw')}, after {warmup} to warm up."
     )
     started = time.perf_counter()
-    found = problem.sample(sampler, rng, n_jobs)
-    request = Request(
-        tasks, type(problem), size, hyperpriors, sampler, folds, int(rng.integers(2**31)), n_jobs
-    )
-    posterior = Posterior(request, problem, found, time.perf_counter() - started)
+    found, seed = problem.sample(sampler, rng), int(rng.integers(2**31))
+    posterior = Posterior(tasks, problem, found, seed, time.perf_counter() - started)
     for trouble in posterior.troubles:
         warn(trouble)
     return posterior
@@ -163,11 +157,10 @@ def model_arguments(
     """
     tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
     rng = np.random.default_rng(random_state)
-    problem = _chosen(tasks, model)(tasks, Size(words, rows_per_task), Hyperpriors(), rng)
-    return {name: it for name, it in problem.arguments.items() if name not in Hyperpriors._fields}
+    return _chosen(tasks, model)(tasks, Request(words, rows_per_task), rng).arguments
 
 
-def _chosen(tasks: Tasks, model: str) -> Any:
+def _chosen(tasks: Tasks, model: str) -> type[Problem]:
     if model == "auto" and not tasks.is_plain_yes_no and not tasks.kind.has_pool:
         return CorrelatedProblem
     if model == "auto":

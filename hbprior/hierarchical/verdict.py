@@ -57,29 +57,26 @@ def verdict(troubles: list[str], comparison: pd.DataFrame) -> list[str]:
     kinds = comparison["kind"]
     loss = next(iter(kinds[kinds.str.startswith("held-out")]), "")
     losses = comparison[kinds == loss]
-    better, worse = (
-        (losses["high"] < losses["point"]).any(),
-        (losses["low"] > losses["point"]).any(),
-    )
+    better = (losses["high"] < losses["point"]).any()
+    worse = (losses["low"] > losses["point"]).any()
     headline = {
         (True, False): "Full Bayes predicts new tasks better than the point estimate.",
         (False, True): "The point estimate predicts new tasks better than full Bayes.",
         (True, True): "Full Bayes is better at some label counts, and worse at others.",
         (False, False): "Full Bayes and the point estimate predict new tasks about equally well.",
     }[better, worse]
-    sentences = [
-        headline if len(losses) else "No tasks were held out, so predictions were not compared."
-    ]
+    sentences = ["No tasks were held out, so predictions were not compared."]
     if len(losses):
         pairs = (
             f"{_four_digits(it.posterior)} against {_four_digits(it.point)} with {it.name}"
             for it in losses.itertuples()
         )
         folds = comparison[kinds == "folds"].set_index("name")["posterior"]
-        sentences.append(
+        sentences = [
+            headline,
             f"On {folds['tasks scored']:.0f} held-out tasks, full Bayes has a "
-            f"{loss.removeprefix('held-out ')} of {'; '.join(pairs)}."
-        )
+            f"{loss.removeprefix('held-out ')} of {'; '.join(pairs)}.",
+        ]
         if folds["divergences"] or not folds["highest R-hat"] <= _HIGHEST_SHORT_R_HAT:
             sentences.append(
                 f"Those figures are rough: the short runs behind them have an R-hat of up to "

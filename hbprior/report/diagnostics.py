@@ -31,9 +31,8 @@ def traces(draws: Mapping[str, np.ndarray]) -> Figure:
         for number, (chain, own) in enumerate(zip(chains, ranks, strict=True)):
             colour = COLOURS[number % len(COLOURS)]
             left.plot(chain, color=colour, lw=0.4, alpha=0.7)
-            right.stairs(
-                *np.histogram(own, _RANK_BINS, (0, 1), density=True), color=colour, baseline=None
-            )
+            density, edges = np.histogram(own, _RANK_BINS, (0, 1), density=True)
+            right.stairs(density, edges, color=colour, baseline=None)
         left.set_title(literal(name), fontsize=10, loc="left")
         right.axhline(1, color=GREY, lw=1, ls=":")
         right.set(yticks=[], ylim=(0, max(2, right.get_ylim()[1])))
@@ -45,11 +44,9 @@ def traces(draws: Mapping[str, np.ndarray]) -> Figure:
 def energy(energies: np.ndarray) -> Figure:
     figure, ax = canvas(None)
     centred = energies - energies.mean(axis=1, keepdims=True)
-    for values, colour, label in (
-        (centred, BLUE, "Energy"),
-        (np.diff(energies), ORANGE, "Change per draw"),
-    ):
-        ax.hist(values.ravel(), 40, density=True, color=colour, alpha=0.5, label=label)
+    ax.hist(centred.ravel(), 40, density=True, color=BLUE, alpha=0.5, label="Energy")
+    changes = np.diff(energies).ravel()
+    ax.hist(changes, 40, density=True, color=ORANGE, alpha=0.5, label="Change per draw")
     ax.set(xlabel="Energy, centred", yticks=[])
     legend_above(ax)
     return figure
@@ -73,23 +70,9 @@ def predictive_check(observed: np.ndarray, replicated: np.ndarray, label: str) -
     order = np.argsort(replicated.mean(axis=0))
     low, high = np.quantile(replicated[:, order], [0.05, 0.95], axis=0)
     places = np.arange(1, len(order) + 1)
-    ax.vlines(
-        places,
-        low,
-        high,
-        color=BLUE,
-        alpha=0.35,
-        lw=min(6, 280 / len(order)),
-        label="Replicated, 90%",
-    )
-    ax.plot(
-        places,
-        observed[order],
-        "o",
-        ms=2.5 if len(order) > 50 else 5,
-        color="black",
-        label="Observed",
-    )
+    width, size = min(6, 280 / len(order)), 2.5 if len(order) > 50 else 5
+    ax.vlines(places, low, high, color=BLUE, alpha=0.35, lw=width, label="Replicated, 90%")
+    ax.plot(places, observed[order], "o", ms=size, color="black", label="Observed")
     ax.set(xlabel="Tasks, in order", ylabel=label, xticks=[])
     legend_above(ax)
     return figure
@@ -98,9 +81,8 @@ def predictive_check(observed: np.ndarray, replicated: np.ndarray, label: str) -
 def pareto_k(values: np.ndarray) -> Figure:
     figure, ax = canvas(None)
     values = np.nan_to_num(values, posinf=1.5).clip(max=1.5)
-    ax.scatter(
-        np.arange(len(values)), values, 4, np.where(values > 0.7, RED, BLUE), alpha=0.5, lw=0
-    )
+    colours = np.where(values > 0.7, RED, BLUE)
+    ax.scatter(np.arange(len(values)), values, 4, colours, alpha=0.5, lw=0)
     ax.axhline(0.7, color=RED, lw=1, ls=":")
     ax.set(xlabel="Row", ylabel="Pareto k (reliable below 0.7)")
     return figure

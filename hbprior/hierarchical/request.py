@@ -1,0 +1,47 @@
+"""What `sample` was asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hbprior.data.tasks import Tasks
+from hbprior.hierarchical.nuts import Sampler
+from hbprior.methods.method import require
+from hbprior.terms.kinds import TEXT
+
+MOST_WORDS = 300
+_ROWS_PER_TASK = {TEXT: 60}
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The settings are `sample`'s. Those of the `hyperpriors` go to the model by name."""
+
+    words: int
+    rows_per_task: int | None
+    most_tasks: int | None = None
+    pool: Sequence[str] = ()
+    hyperpriors: dict[str, float] = field(default_factory=dict)
+    sampler: Sampler = field(default_factory=Sampler)
+    folds: int = 0
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.folds == 0 or self.folds >= 2, "folds", self.folds, "0, or 2 or more")
+        require(2 <= self.words <= MOST_WORDS, "words (--words)", self.words, f"2 to {MOST_WORDS}")
+        for setting in ("rows_per_task", "most_tasks"):
+            value = getattr(self, setting)
+            require(value is None or value >= 2, setting, value, "2 or more")
+        for setting, value in self.hyperpriors.items():
+            require(0 < value < np.inf, setting, value, "above 0")
+
+    def some_tasks(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
+        return tasks.subset(np.sort(rng.permutation(len(tasks))[: self.most_tasks]))
+
+    def some_rows(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
+        most = self.rows_per_task or _ROWS_PER_TASK.get(tasks.kind, len(tasks.y))
+        kept = [
+            it if len(it) <= most else np.sort(rng.permutation(it)[:most]) for it in tasks.members
+        ]
+        return tasks.regrouped(kept, tasks.names)
