@@ -196,12 +196,8 @@ class Geometry(Term):
         links = self.graph.links(cosines)
         shares = links.toarray() / np.where(cosines > 0, cosines, np.inf)
         votes = np.zeros_like(cosines)
-        each = (
-            self.filters,
-            self._placed(cosines, links),
-            self.gains * weights.reshape(-1, self.rank),
-        )
-        for block, (_, scale), own in zip(*each, strict=True):
+        placed, scaled = self._placed(cosines, links), self.gains * weights.reshape(-1, self.rank)
+        for block, (_, scale), own in zip(self.filters, placed, scaled, strict=True):
             votes += scale * (shares * (self.modes @ own) if block.graph else self.axes @ own)
         return votes * np.outer(self.about_centre(points)[1], self.about_centre(self.anchors)[1])
 

@@ -41,10 +41,7 @@ class Episode(NamedTuple):
 
 
 def rehearse(
-    layout: Layout,
-    documents: Documents,
-    y: np.ndarray,
-    rng: np.random.Generator,
+    layout: Layout, documents: Documents, y: np.ndarray, rng: np.random.Generator
 ) -> Iterator[Episode]:
     """Episodes on one old task, which the layout's pooled model has not seen."""
     shared = OLD_TASKS in layout
@@ -97,12 +94,7 @@ def _labels(
 
 
 def _episode(
-    layout: Layout,
-    rows: Matrix,
-    y: np.ndarray,
-    train: np.ndarray,
-    test: np.ndarray,
-    pool_type: int,
+    layout: Layout, rows: Matrix, y: np.ndarray, train: np.ndarray, test: np.ndarray, pool_type: int
 ) -> Episode:
     chosen, size, height = np.append(train, test), len(train), len(train) + _TEST_ROWS
     own = rows[chosen]

@@ -1,6 +1,7 @@
 """Learning ψ: the test log loss of the episodes, differentiated through each one's MAP fit."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -36,9 +37,7 @@ class Settings(NamedTuple):
 def untuned(layout: Layout, shared: bool) -> Settings:
     """Equal variances, except that the pool's blocks make way for the others as it shrinks."""
     log_psi = np.zeros((len(layout.block_names), len(_RIDGE)))
-    log_psi[:, 0] = np.log(
-        (_TOTAL_VARIANCE / 10 if shared else _TOTAL_VARIANCE) / len(layout.block_names)
-    )
+    log_psi[:, 0] = np.log(_TOTAL_VARIANCE / (10 if shared else 1) / len(log_psi))
     log_psi[:, -1] = np.where(is_geometry(layout), 0, 2)
     return Settings(log_psi, np.zeros(len(_RIDGE)), np.array(float(shared)))
 
@@ -50,11 +49,7 @@ def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
 
     def settings(change: np.ndarray) -> Settings:
         linear = change[:-1].reshape(-1, len(_RIDGE))
-        return Settings(
-            start.log_psi + linear[:-1],
-            start.log_calibration + linear[-1],
-            start.pooled_weight + change[-1],
-        )
+        return Settings(*map(np.add, start, (linear[:-1], linear[-1], change[-1])))
 
     def penalised_loss(change: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = ridge @ change**2, 2 * ridge * change
@@ -65,11 +60,8 @@ def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
         return value, gradient
 
     bounds, options = [(-6, 6)] * len(ridge), {"maxiter": _STEPS, "maxfun": _STEPS + 10}
-    return settings(
-        minimize(
-            penalised_loss, 0 * ridge, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        ).x
-    )
+    best = minimize(penalised_loss, 0 * ridge, jac=True, bounds=bounds, options=options)  # L-BFGS-B
+    return settings(best.x)
 
 
 def _stacked(episodes: Sequence[Episode]) -> Episode:
@@ -104,14 +96,11 @@ def _dual_weights(kernel: Array, offset: Array, y: Array) -> Array:
 @compiled
 def _value_and_gradient(settings: Settings, episodes: Episode) -> tuple[Array, Settings]:
     """The mean over types of pool of the log of their mean loss, so that each weighs the same."""
-    losses, slopes = lax.map(
-        lambda each: jax.value_and_grad(episode_loss)(settings, each), episodes
-    )
+    losses, slopes = lax.map(partial(jax.value_and_grad(episode_loss), settings), episodes)
     member = (episodes.pool_type == jnp.array(POOL_TYPES)[:, None]) * episodes.weight.sum(axis=1)
     present = member.any(axis=1) / member.any(axis=1).sum()
     shares = member / jnp.maximum(member.sum(axis=1, keepdims=True), 1e-9)
     means = shares @ losses + _NEGLIGIBLE_LOSS
     weights = (present / means) @ shares
-    return present @ jnp.log(means), jax.tree.map(
-        lambda each: jnp.tensordot(weights, each, 1), slopes
-    )
+    gradient = jax.tree.map(lambda each: jnp.tensordot(weights, each, 1), slopes)
+    return present @ jnp.log(means), gradient

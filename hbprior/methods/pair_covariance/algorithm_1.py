@@ -47,10 +47,8 @@ def algorithm_1(
         theta.append(weights[: len(chosen)])
     by_pair = np.concatenate(theta).reshape(len(pairs), V, T, K)
     is_variance = (pairs[:, 0] == pairs[:, 1])[:, None, None]
-    theta_i = by_pair[..., 0]
-    return corrected_covariance(
-        theta_i, np.where(is_variance, theta_i, by_pair[..., min(1, K - 1)])
-    )
+    theta_i, theta_j = by_pair[..., 0], by_pair[..., min(1, K - 1)]
+    return corrected_covariance(theta_i, np.where(is_variance, theta_i, theta_j))
 
 
 def corrected_covariance(theta_i: np.ndarray, theta_j: np.ndarray) -> np.ndarray:

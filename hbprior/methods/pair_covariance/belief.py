@@ -73,11 +73,9 @@ class PairSource(Value):
                 "This prior was learned with WordNet, and needs it to adapt to a new task. "
                 + wordnet.HOW_TO_INSTALL
             )
-        shares = self.counts.among(vocabulary), vocabulary.presence(bag)
-        together, extra = (
-            blend(*shares, self.half_weight_pool),
-            linguistic(vocabulary.words, with_wordnet),
-        )
+        source, pool = self.counts.among(vocabulary), vocabulary.presence(bag)
+        together = blend(source, pool, self.half_weight_pool)
+        extra = linguistic(vocabulary.words, with_wordnet)
         return vocabulary, table_2(together, extra, self.documents_for_logs)
 
 

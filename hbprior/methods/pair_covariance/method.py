@@ -77,16 +77,12 @@ class PairCovariance(Method):
     def __post_init__(self) -> None:
         for setting in ("background", "vocabulary"):
             if (given := getattr(self, setting)) is not None:
-                texts = (
-                    () if isinstance(given, str) else tuple(x for x in given if isinstance(x, str))
-                )
+                texts = tuple(x for x in given if isinstance(x, str) and not isinstance(given, str))
                 require(len(texts) > 0, setting, str(given)[:40], "a list of strings")
                 object.__setattr__(self, setting, texts)
         for setting in ("vocabulary_size", "n_pairs", "vocabularies", "training_sets"):
             require(getattr(self, setting) >= 1, setting, getattr(self, setting), "1 or more")
-        require(
-            2 <= self.subproblem_words <= 8, "subproblem_words", self.subproblem_words, "2 to 8"
-        )
+        require(2 <= (K := self.subproblem_words) <= 8, "subproblem_words", K, "2 to 8")
         require(self.psd_weight >= 0, "psd_weight", self.psd_weight, "0 or more")
         require(self.scale is None or self.scale > 0, "scale", self.scale, "positive")
 
@@ -130,9 +126,8 @@ class PairCovariance(Method):
         return Study(tasks, presence), layout
 
     def _own_features(self, names: Sequence[str]) -> dict[str, np.ndarray]:
-        given = (
-            self.pair_features(list(names)) if callable(self.pair_features) else self.pair_features
-        )
+        given: Any = self.pair_features
+        given = given(list(names)) if callable(given) else given
         if given is None:
             return {}
         if not isinstance(given, Mapping):

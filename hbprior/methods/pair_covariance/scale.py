@@ -18,7 +18,6 @@ from hbprior.model.matrices import Matrix, squared_lengths
 from hbprior.solve.batch import fit_many
 from hbprior.solve.objective import Problem
 from hbprior.solve.runtime import few_blas_threads, pad
-from hbprior.terms.table_layout import plain_layout
 
 SIZES = (2, 4, 10, 20, 50, 100)
 _SIZES_FOR_THE_SHARE = 4, 20
@@ -82,20 +81,16 @@ def _search(
 
 
 def _goodness(
-    problems: Sequence[tuple[Matrix, np.ndarray]], size: int, rng: np.random.Generator
+    problems: Sequence[tuple[np.ndarray, np.ndarray]], size: int, rng: np.random.Generator
 ) -> Callable[[float], np.ndarray]:
     """Each task's g_C(q), with the same training sets at every q. Their sum is 𝒢(q)."""
     draws = [[draw_labels(y, size, rng) for _ in range(_TRAINING_SETS)] for _, y in problems]
-
-    layouts = [plain_layout(rows.shape[1]) for rows, _ in problems]
-    encoded = [
-        (layout.encode(rows), y) for layout, (rows, y) in zip(layouts, problems, strict=True)
-    ]
+    with_intercept = [(np.c_[rows, np.ones(len(y))], y) for rows, y in problems]
 
     def goodness(q: float) -> np.ndarray:
         found = []
-        for layout, (rows, y), training_sets in zip(layouts, encoded, draws, strict=True):
-            prior = Gaussian.diagonal(layout.filled(q, INTERCEPT_VARIANCE))
+        for (rows, y), training_sets in zip(with_intercept, draws, strict=True):
+            prior = Gaussian.diagonal(np.append(np.full(rows.shape[1] - 1, q), INTERCEPT_VARIANCE))
             weights, _ = fit_many(prior, Problem(rows, 0 * y, y, np.ones(len(y))), training_sets)
             likelihood = -YES_NO.loss((rows @ weights.T).T, y)
             tested = zip(likelihood, training_sets, strict=True)
