@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hbprior.messages import InputError
@@ -33,4 +33,6 @@ def locked(path: str | os.PathLike[str], seconds: float = 60) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(OSError):  # filelock notices when the file that it waited for is gone
+            Path(lock.lock_file).unlink()
         lock.release()

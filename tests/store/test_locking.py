@@ -16,7 +16,7 @@ def test_writers_take_turns(tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add_one, range(40)))
-    assert path.read_text() == "40"
+    assert path.read_text() == "40" and list(tmp_path.iterdir()) == [path]
 
 
 def test_a_long_wait_is_refused_under_any_name_of_the_file(tmp_path):
