@@ -67,6 +67,7 @@ def own_settings(name: str) -> Settings:
             layers.append(layer)
         elif kind != "Transformer":
             unfollowed.append(kind)
+    unfollowed += ["truncate_dim"] if whole.get("truncate_dim") else []
     named = pooling.get("pooling_mode") or ()
     modes = [named] if isinstance(named, str) else [*named]
     modes = modes or [

@@ -77,8 +77,8 @@ def _open(name: str, follows_settings: bool) -> Network:
     settings = own_settings(name) if follows_settings else first_release_settings(name)
     if settings.unfollowed:
         warn(
-            f"The encoder {name!r} asks for {listing(settings.unfollowed)}, which cannot be "
-            "followed from its ONNX file, so its vectors differ from its makers'. Use a copy "
+            f"The encoder {name!r} asks for {listing(settings.unfollowed)}, which is not "
+            "followed with its ONNX file, so its vectors differ from its makers'. Use a copy "
             "without that file, and the extra 'sentence-transformers'."
         )
     return _in_onnx(tokenizer, network, settings)
@@ -105,6 +105,7 @@ def _in_onnx(tokenizer_file: Path, network: Path, settings: Settings) -> Network
         ids = np.zeros_like(mask)
         ids[mask == 1] = np.concatenate(encoded)
         given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        given["position_ids"] = np.indices(ids.shape, np.int64)[1]
         tokens = session.run(None, {it.name: given[it.name] for it in session.get_inputs()})[0]
         return settings.pooled(tokens, mask * (np.arange(mask.shape[1]) >= skipped))
 
