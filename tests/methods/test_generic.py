@@ -95,7 +95,7 @@ def test_embeddings_adapt_in_the_fit_and_again_in_an_update():
 
 @pytest.mark.parametrize(
     ("X", "said"),
-    [(np.ones((2, 3)), "embeddings of 4"), (["a"], "embeddings of 4"), ([[np.nan] * 4], "gap")],
+    [(np.ones((2, 3)), "embeddings of 4"), (["a"], "embeddings of 4"), ([[np.nan] * 4], "missing")],
 )
 def test_rows_unlike_the_embeddings_are_refused(X, said):
     model = PriorClassifier(generic_prior()).fit(np.eye(4), [0, 1, 0, 1])
