@@ -1,15 +1,21 @@
 """A family from outside the package tells the sampler all that it needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from hbprior.data.gathering import gather_tasks
+from hbprior.hierarchical import Posterior
 from hbprior.hierarchical.blocks import in_blocks
+from hbprior.hierarchical.correlated_problem import CorrelatedProblem
 from hbprior.hierarchical.models import correlated_model
 from hbprior.hierarchical.nuts import Sampler, run_nuts
+from hbprior.hierarchical.request import Request
+from hbprior.model.families.yes_no import YesNo
 from hbprior.model.family import Family, Parameter, namespace
+from tests import simulated
 
 
 @dataclass(frozen=True)
@@ -43,3 +49,26 @@ def test_a_label_of_two_parts_and_a_vector_of_parameters_are_recovered():
     drawn = [stats.tstd(errors[arm == k]) for k in (0, 1)]
     assert draws["spreads"].mean(axis=0) == pytest.approx(drawn, rel=0.1)
     assert draws["mu"][:, 0].mean() == pytest.approx(1, abs=0.4)
+
+
+@dataclass(frozen=True)
+class WithIdleParameters(YesNo):
+    """They move no label, so their posterior is their hyperprior."""
+
+    idle: np.ndarray
+
+    @property
+    def parameters(self):
+        return {"idle": Parameter(self.idle, scale=5.0, low=None)}
+
+
+def test_a_familys_parameters_reach_the_results():
+    X, y, task = simulated.logistic_tasks(np.ones((4, 2)), 20)
+    tasks = replace(gather_tasks(X, y, task), family=WithIdleParameters(np.array([1.0, 2.0])))
+    rng = np.random.default_rng(0)
+    problem = CorrelatedProblem(tasks, Request(words=2, rows_per_task=None), rng)
+    posterior = Posterior(tasks, problem, problem.sample(Sampler(1, 100, 400), rng), 0, 1.0)
+    draws = posterior.idata.posterior["idle"].values[0]
+    assert draws.std(axis=0) == pytest.approx([5, 5], rel=0.2)
+    assert posterior.compare().query("kind == 'idle'")["point"].tolist() == [1, 2]
+    assert posterior.to_prior().family.idle == pytest.approx(draws.mean(axis=0))
