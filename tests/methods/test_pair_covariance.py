@@ -151,9 +151,11 @@ def test_any_pool_gives_moderate_probabilities_even_for_empty_documents(
 
 
 def test_the_diagonal_setting_and_a_background_change_sigma(prior):
-    covariance = learned(diagonal=True).covariance().to_numpy()
+    covariance = learned(diagonal=True, scale=1.0).covariance().to_numpy()
     assert covariance == pytest.approx(np.diag(np.diag(covariance)))
-    assert "moon" in learned(background=simulated.documents("space")["text"]).feature_names
+    assert (
+        "moon" in learned(background=simulated.documents("space")["text"], scale=1.0).feature_names
+    )
     assert "moon" not in prior.effects()["feature"][:5].tolist()
 
 
@@ -191,7 +193,7 @@ def test_without_wordnet_learning_goes_on_but_a_prior_that_needs_it_says_so(
 ):
     monkeypatch.setattr(wordnet, "is_installed", lambda: False)
     with pytest.warns(HbpriorWarning, match="nltk.downloader wordnet") as caught:
-        assert "pair: synonyms" not in learned().belief.psi
+        assert "pair: synonyms" not in learned(scale=1.0).belief.psi
     assert len(caught) == 1
     with pytest.raises(InputError, match="needs it to adapt"):
         prior.adapt(["moon"])
@@ -199,7 +201,7 @@ def test_without_wordnet_learning_goes_on_but_a_prior_that_needs_it_says_so(
 
 def test_it_beats_tf_idf_on_newsgroups(data):
     posts = pd.read_parquet(data / "text" / "newsgroups.parquet").groupby("label").head(100)
-    method = PairCovariance(vocabulary_size=250, n_pairs=4000)
+    method = PairCovariance(vocabulary_size=150, n_pairs=2000)
     result = hbprior.evaluate(
         posts["text"], posts["label"], method=method, sizes=[10], folds=2, episodes=50
     )
