@@ -1,5 +1,6 @@
 """The command that fits one task or many, or updates a fit."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -14,6 +15,8 @@ from hbprior.cli.options import Jobs, Label, Seed, Text, Weight, flags
 from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.cli.terminal import say
 from hbprior.messages import InputError, counted
+
+_LONGEST_WAIT = 3600  # seconds, for other updates of the same model
 
 
 class _Fit(NamedTuple):
@@ -112,6 +115,7 @@ def fit(
     With --task and no --prior, the prior is learned from the same rows.
     """
     from hbprior.solve.runtime import one_off
+    from hbprior.store.locking import locked
 
     if (output := output or update) is None or not (prior or task or update):
         raise InputError(
@@ -125,7 +129,8 @@ def fit(
         raise InputError("--encoder, --describe and --prevalence go with --prior. Leave them out.")
     check_output(output, [*new, prior])
     rows = _Rows(new, task, label, text, weight, file_format)
-    with one_off():
+    # An update holds the model from reading it to writing it, so that no other run's rows are lost.
+    with one_off(), locked(output, _LONGEST_WAIT) if update else nullcontext():
         if update:
             model, y = _updated(open_public(str(update)), rows, jobs)
         elif prior:
@@ -134,8 +139,8 @@ def fit(
             model, y = _from_scratch(
                 rows.as_old_tasks(learning, seed), "no-trees" in learning, jobs
             )
-    keep_labels(output, str(y.name))
-    model.save(output)
+        keep_labels(output, str(y.name))
+        model.save(output)
     of_tasks = (
         f", in a model of {counted(len(model.tasks_), 'task')}" if hasattr(model, "tasks_") else ""
     )

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss, mean_squared_error
 
 import hbprior
+from hbprior import InputError
+from hbprior.store.locking import locked
 from tests.cli.running import run, table
 from tests.simulated import shop_prior, shops
 
@@ -153,3 +157,22 @@ def test_no_trees_keeps_a_model_of_many_tasks_linear():
     assert hbprior.load("linear.hbp").predict(X) == pytest.approx(expected, abs=1e-5)
     assert hbprior.load("linear.hbp").prior_.layout.is_linear
     assert not linear.set_params(method="auto").fit(X, y).prior_.layout.is_linear
+
+
+def test_two_updates_at_once_both_keep_their_rows(rows, monkeypatch):
+    for name, part in {"first": rows[:100], "a": rows[100:170], "b": rows[170:]}.items():
+        part.to_csv(f"{name}.csv", index=False)
+    run("fit first.csv --task shop --prior prior.hbp -o kept.hbp")
+    save, others = hbprior.MultiTaskClassifier.save, []
+
+    def save_after_another_run_has_started(model, path):
+        line = [sys.executable, "-m", "hbprior", "fit", "b.csv", "--update", "kept.hbp"]
+        with pytest.raises(InputError, match="Another run"), locked("kept.hbp", 0):
+            pass
+        others.append(subprocess.Popen(line))
+        save(model, path)
+
+    monkeypatch.setattr(hbprior.MultiTaskClassifier, "save", save_after_another_run_has_started)
+    run("fit a.csv --update kept.hbp")
+    assert others[0].wait() == 0
+    assert hbprior.load("kept.hbp").as_fitted().n_labels.sum() == len(rows)
