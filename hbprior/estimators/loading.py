@@ -8,7 +8,7 @@ from hbprior.estimators.gaussian_prior import STATED, GaussianPrior
 from hbprior.estimators.prior import Prior
 from hbprior.model import prior as parts
 from hbprior.model.many import ManyFitted
-from hbprior.store import saving
+from hbprior.store import archive, saving
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -41,7 +41,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     estimator: Any = PriorClassifier if has_classes else PriorRegressor
     if isinstance(content, ManyFitted):
         estimator = MultiTaskClassifier if has_classes else MultiTaskRegressor
-    return estimator.restored(replace(content, prior=_published(content.prior)))
+    try:
+        return estimator.restored(replace(content, prior=_published(content.prior)))
+    except archive.DAMAGE as error:
+        raise archive.damaged(path, error) from error
 
 
 def _published(prior: parts.Prior) -> Prior:
