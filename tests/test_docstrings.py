@@ -13,6 +13,7 @@ from hbprior import hierarchical
 PUBLIC = {name: getattr(home, name) for home in (hbprior, hierarchical) for name in home.__all__}
 REFERENCE = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
 LISTED = set(re.findall(r"`(\w+)", REFERENCE))
+UNWRITTEN = {"EmpiricalBayes", "Evaluation", "evaluate"}  # these have no example yet
 
 
 def members(public):
@@ -38,3 +39,12 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     for each in (PUBLIC[name], *members(PUBLIC[name])):
         runner.run(doctest.DocTestParser().get_doctest(each.__doc__ or "", {}, name, None, 0))
     assert not runner.failures
+
+
+@pytest.mark.parametrize("name", [it for it in PUBLIC if it not in UNWRITTEN])
+def test_help_gives_arguments_results_and_an_example(name):
+    public, own = PUBLIC[name], [*members(PUBLIC[name])]
+    assert doctest.DocTestParser().get_examples(public.__doc__ or "")
+    assert [each for each in own if not inspect.getdoc(each)] == []
+    functions = filter(inspect.isfunction, (public, *own))
+    assert {each.__name__: gaps for each in functions if (gaps := unexplained(each))} == {}
