@@ -44,10 +44,13 @@ def sample_weights(
     Example:
         >>> import hbprior
         >>> from hbprior import hierarchical
-        >>> model = hbprior.PriorClassifier().fit([[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1])
-        >>> idata = hierarchical.sample_weights(model, chains=2, warmup=200)
+        >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
+        >>> X, y = rows[["calendar_conflict"]], rows["label"]
+        >>> prior = hbprior.learn_prior(X[40:], y[40:], task=rows["task"][40:], method="ensemble")
+        >>> model = hbprior.PriorClassifier(prior).fit(X[:8], y[:8])
+        >>> idata = hierarchical.sample_weights(model)
         >>> idata.posterior["weights"].shape  # chains, draws, weights
-        (2, 1000, 2)
+        (4, 1000, 2)
     """
     fitted, sampler = model.as_fitted(), Sampler(chains, warmup, draws, target_accept)
     labelled, layout = fitted.labelled, fitted.prior.layout

@@ -42,8 +42,10 @@ class Posterior(Summarised):
         >>> from hbprior import hierarchical
         >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
         >>> X, y, task = rows[["calendar_conflict", "own_project"]], rows["label"], rows["task"]
-        >>> short = {"chains": 1, "warmup": 50, "draws": 50, "n_jobs": 1}  # it warns: too few
-        >>> posterior = hierarchical.sample(X, y, task=task, folds=0, **short)
+        >>> short = {"chains": 1, "warmup": 50, "draws": 50, "n_jobs": 1}
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore"):  # so short a run has not converged
+        ...     posterior = hierarchical.sample(X, y, task=task, folds=0, **short)
         >>> posterior.diagnostics["name"][0]
         'mu[calendar_conflict]'
         >>> posterior.to_prior().feature_names

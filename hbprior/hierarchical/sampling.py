@@ -81,8 +81,10 @@ def sample(
         >>> from hbprior import hierarchical
         >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
         >>> X, y, task = rows[["calendar_conflict", "own_project"]], rows["label"], rows["task"]
-        >>> short = {"chains": 1, "warmup": 50, "draws": 50, "n_jobs": 1}  # it warns: too few
-        >>> posterior = hierarchical.sample(X, y, task=task, folds=0, **short)
+        >>> short = {"chains": 1, "warmup": 50, "draws": 50, "n_jobs": 1}
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore"):  # so short a run has not converged
+        ...     posterior = hierarchical.sample(X, y, task=task, folds=0, **short)
         >>> posterior.idata.posterior["mu"].shape  # chains, draws, weights
         (1, 50, 3)
     """
