@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,12 @@ class Tasks:
         """As in both papers: two classes, with no offset or weights."""
         return self.family == YES_NO and self.offset is None and bool((self.weight == 1).all())
 
-    @property
+    @cached_property
     def index(self) -> np.ndarray:
         """Each row's task. Rows are stored task by task."""
         return np.repeat(np.arange(len(self)), [len(rows) for rows in self.members])
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         return np.zeros(len(self.y)) if self.offset is None else offsets_in(self.X, self.offset)
 

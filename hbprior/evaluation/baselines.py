@@ -7,8 +7,8 @@ import numpy as np
 
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.episodes import Trial
-from hbprior.methods.empirical_bayes.boosting import boost
-from hbprior.methods.empirical_bayes.leftover import Leftover, deal_folds
+from hbprior.methods.empirical_bayes.boosting import boost, could_gain
+from hbprior.methods.empirical_bayes.residuals import WorkingResiduals, deal_folds
 from hbprior.model.distributions import Gaussian
 from hbprior.model.family import Family
 from hbprior.model.fitted import Labelled
@@ -105,9 +105,8 @@ def _tree_scores(
     rng, known = np.random.default_rng(0), tasks.subset(old)
     old_rows = np.concatenate([tasks.members[task] for task in old])
     folds = deal_folds(np.bincount(known.index), rng)[known.index] % _TREE_FOLDS
-    leftover = Leftover(family, known.y, known.weight, start[old_rows], folds).centred()
-    level, forests = (
-        leftover.scores[0] - start[old_rows[0]],
-        boost(features[old_rows], leftover, rng),
-    )
+    labels = family, known.y, known.weight
+    residuals = WorkingResiduals(*labels, start[old_rows], known.index, folds).centred()
+    level, inputs = residuals.scores[0] - start[old_rows[0]], features[old_rows]
+    forests = boost(inputs, residuals, rng)[0] if could_gain(inputs, residuals, rng) else []
     return start + level + sum(each.scores(features, len(level)) / len(forests) for each in forests)

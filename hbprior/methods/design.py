@@ -1,6 +1,7 @@
 """An old table encoded for learning, and the way back from what is learned to a prior."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,20 @@ from hbprior.model.belief import Fixed
 from hbprior.model.covariance import Dense, Diagonal
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.family import Family, Start
-from hbprior.model.layout import INTERCEPT, Layout
-from hbprior.model.matrices import Matrix
+from hbprior.model.layout import INTERCEPT, OFFSET, Layout
+from hbprior.model.matrices import Matrix, as_dense
 from hbprior.model.prior import Origin, Prior
 from hbprior.model.term import Term
 from hbprior.solve.objective import Problem
+from hbprior.terms.columns import COLUMNS
+from hbprior.terms.derived import Derived
+from hbprior.terms.extrapolation import Extrapolation
 from hbprior.terms.offset import Offset
 from hbprior.terms.table_layout import learn_layout, leave_out, plan_for
 
 _ROWS_IMITATED = 50_000
+_MOST_VARYING = 12  # weights of one category, unless the tasks show that they differ in more
+_DOUBT_IN_A_TREND = 0.5  # the deviation of the weight with which it is carried on
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +35,11 @@ class Design:
     """A method learns weights in units of `start.unit`, about `start.centre` and `given`.
 
     So one set of hyperpriors serves labels of any size. `given` holds a column of weights for each
-    score: those that a pooled model's own output starts from.
+    score: those that a pooled model's own output starts from. A weight that `varies`, in the same
+    shape, has the scope of a task, and the others are shared. Each large category's indicators
+    are one of the `blocks`, counted from 1.
+
+    The `fixed` terms follow the layout's in a prior. Their weights are 1, and are not learned.
     """
 
     tasks: Tasks
@@ -37,7 +47,10 @@ class Design:
     rows: Matrix
     start: Start
     given: np.ndarray
+    varies: np.ndarray
+    blocks: np.ndarray
     wide: tuple[str, ...] = ()
+    fixed: tuple[Term, ...] = ()
 
     @classmethod
     def of(
@@ -56,7 +69,10 @@ class Design:
         rows = layout.encode(read)
         screen(tasks, layout, rows)
         start = tasks.family.start(tasks.y, tasks.offsets, tasks.weight)
-        return cls(tasks, layout, rows, start, np.zeros((layout.width, n_scores)), wide)
+        blocks = _large_categories(layout, n_scores) * pools_levels
+        varies = np.outer(blocks == 0, [True] * n_scores)
+        fixed = (Offset(tasks.offset),) if tasks.offset else ()
+        return cls(tasks, layout, rows, start, 0.0 * varies, varies, blocks, wide, fixed)
 
     @property
     def family(self) -> Family:
@@ -66,7 +82,7 @@ class Design:
     def is_slope(self) -> np.ndarray:
         return np.tile(self.layout.is_slope, self.family.n_scores)
 
-    @property
+    @cached_property
     def problem(self) -> Problem:
         tasks, (_, centre, unit) = self.tasks, self.start
         offset = (tasks.offsets + centre)[:, None] + self.rows @ self.given
@@ -81,6 +97,9 @@ class Design:
             layout=replace(self.layout, terms=(*terms[:-1], term, terms[-1])),
             rows=np.hstack([self.rows[:, :at], columns, self.rows[:, at:]]),
             given=np.insert(self.given, [at], given, axis=0),
+            # One class's pooled score says little about another in any one task.
+            varies=np.insert(self.varies, [at], (given != 0) | (given.shape[1] == 1), axis=0),
+            blocks=np.insert(self.blocks, [at] * len(given), 0),
         )
 
     def imitation(self, columns: np.ndarray) -> tuple[tuple[str, ...], dict[str, np.ndarray]]:
@@ -94,13 +113,49 @@ class Design:
         """Learned weights, along the last axis, with the given ones added."""
         return weights + self.given.T.ravel() / self.start.unit
 
-    def in_full(self, weights: np.ndarray) -> np.ndarray:
-        """Whole weights as the prior's own: in the label's units, with the offset's last."""
-        weights = self.start.unit * weights + self.start.centre * ~self.is_slope
-        return self._with_offset(weights, 1, -1)
+    def extrapolating(self, weights: np.ndarray) -> "Design":
+        """So that curved terms, with these whole weights, go on as a line past the old rows."""
+        curved = [term for term in self.layout.terms if isinstance(term, Derived)]
+        if not curved:
+            return self
+        weights, slices = (
+            self.start.unit * weights.reshape(self.given.T.shape).T,
+            self.layout.slices,
+        )
+        over = np.r_[tuple(slices[name] for name in curved[0].over)]
+        slopes, rows = (self.layout.summarised(weights) - weights)[over], self.rows[:, over]
+        # Rounded outward, so that they give away no row's value.
+        ends = np.array([np.floor(rows.min(axis=0) * 20), np.ceil(rows.max(axis=0) * 20)]) / 20
+        return replace(self, fixed=(Extrapolation(curved[0].over, {}, ends, slopes), *self.fixed))
 
-    def _with_offset(self, values: np.ndarray, fill: float, axis: int) -> np.ndarray:
-        return np.insert(values, values.shape[axis], fill, axis) if self.tasks.offset else values
+    def in_prior_layout(self, rows: np.ndarray, prior: Prior) -> np.ndarray:
+        """Some old rows as `prior` would encode them, had its pooled terms not seen their tasks."""
+        found = np.zeros((len(rows), prior.layout.width))
+        found[:, : self.layout.width] = as_dense(self.rows[rows])
+        if OFFSET in prior.layout:
+            found[:, prior.layout.slices[OFFSET]] = self.tasks.offsets[rows, None]
+        return found
+
+    def in_full(self, weights: np.ndarray) -> np.ndarray:
+        """Whole weights, along the last axis, as the prior's own and in the label's units."""
+        weights = self.start.unit * weights + self.start.centre * ~self.is_slope
+        return self._widened(weights) + self._fixed_weights().sum(axis=0)
+
+    def _widened(self, values: np.ndarray) -> np.ndarray:
+        """With zeros for the fixed terms, along the last axis."""
+        by_score = values.reshape(*values.shape[:-1], *self.given.T.shape)
+        n_fixed = sum(len(term.names) for term in self.fixed)
+        widened = np.pad(by_score, [(0, 0)] * values.ndim + [(0, n_fixed)])
+        return widened.reshape(*values.shape[:-1], -1)
+
+    def _fixed_weights(self) -> np.ndarray:
+        """A row for each fixed term, which has a column for each score."""
+        n_scores, each = self.family.n_scores, np.eye(len(self.fixed))
+        own = np.einsum("tu,sk->tsuk", each, np.eye(n_scores)).reshape(
+            len(each), n_scores, len(each) * n_scores
+        )
+        own = np.pad(own, [(0, 0), (0, 0), (self.layout.width, 0)])
+        return own.reshape(len(each), n_scores * own.shape[2])
 
     def prior(self, mixture: Mixture, family: Family, origin: Origin, averaged: bool) -> Prior:
         """`mixture` is over whole weights."""
@@ -112,20 +167,30 @@ class Design:
                 leave_out(name)
             elif name not in reader.others:
                 reader = replace(reader, others=(*reader.others, name))
-        offset = [Offset(self.tasks.offset)] if self.tasks.offset else []
+        is_unsure = [isinstance(term, Extrapolation) for term in self.fixed]
+        doubts = _DOUBT_IN_A_TREND * self._fixed_weights()[is_unsure]
 
         def restated(each: Gaussian) -> Gaussian:
             if isinstance(each.covariance, Diagonal):
-                variances = self._with_offset(unit**2 * each.covariance.variances, 0, 0)
+                variances = self._widened(unit**2 * each.covariance.variances)
                 return Gaussian.diagonal(variances, self.in_full(each.mean))
-            root = self._with_offset(unit * each.covariance.dense_root(), 0, 0)
+            root = np.vstack([self._widened(unit * each.covariance.dense_root().T), doubts]).T
             return Gaussian(self.in_full(each.mean), Dense(root))
 
         belief = Fixed(
             replace(mixture, components=tuple(map(restated, mixture.components))), averaged
         )
-        layout = Layout(reader, (*layout.terms, *offset))
+        layout = Layout(reader, (*layout.terms, *self.fixed))
         return Prior(layout, family, belief, self.tasks.schema, origin)
+
+
+def _large_categories(layout: Layout, n_scores: int) -> np.ndarray:
+    """For each column, which of the categories with many weights it belongs to, or 0."""
+    columns, blocks = layout[COLUMNS], np.zeros(layout.width, dtype=int)
+    large = [name for name, it in columns.categories.items() if len(it) * n_scores > _MOST_VARYING]
+    for block, name in enumerate(large, 1):
+        blocks[layout.slices[COLUMNS]][np.array(columns.sources) == name] = block
+    return blocks
 
 
 def _check_width(width: int, method: str, most: int, n_scores: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hbprior.model.covariance import Covariance, Dense, Diagonal
+from hbprior.model.family import Family
 from hbprior.model.value import Value
 
 
@@ -60,6 +61,12 @@ class Mixture(Value):
                 raise ValueError("its Gaussian does not match its columns")
         if self.shares.shape != (len(self.components),) or not (self.shares > 0).all():
             raise ValueError("its mixture has no valid shares")
+
+    def with_families(self, family: Family) -> list[tuple[Gaussian, Family]]:
+        """A second vague component stands for labels in other units, whose noise is so too."""
+        families = [family] * len(self.components)
+        families[-1] = family.in_other_units() if self.guarded > 1 else family
+        return list(zip(self.components, families, strict=True))
 
     def without_guard(self) -> "Mixture":
         if not self.guarded:

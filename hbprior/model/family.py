@@ -5,6 +5,7 @@ all ask a `Family`, and know no likelihood of their own.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 # NumPy's arrays or JAX's. Code that takes both gets its functions from `namespace`.
 Values: TypeAlias = Any
 Curve: TypeAlias = Callable[[Values], Values]
+
+
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
 
 
 def namespace(values: Values) -> Any:
@@ -91,6 +95,10 @@ class Family(ABC):
     score_name: ClassVar[str] = "log odds"
     # Whether a prediction depends on the score's variance as well as its centre.
     is_curved: ClassVar[bool] = True
+    # Whether it predicts a probability for each class, and so goes with the classifiers.
+    has_classes: ClassVar[bool] = False
+    # Whether a task must have several rows for its noise to be told from its level.
+    needs_repeats: ClassVar[bool] = True
 
     @property
     def n_scores(self) -> int:
@@ -108,6 +116,38 @@ class Family(ABC):
     def plain(self) -> "Family":
         """With no weigher."""
         return self
+
+    def simpler(self) -> "Family | None":
+        """A form to fall back on, if this one's predictions do not add up."""
+        return None
+
+    def in_other_units(self) -> "Family":
+        """For a task whose labels may be of any size."""
+        return self
+
+    def averaged(
+        self, scores: Values, variance: Values, y: Values
+    ) -> tuple[Values, Values, Values]:
+        """The loss, its gradient and its curvature, averaged over N(`scores`, `variance`)."""
+        xp, nodes = namespace(scores), _NODES.reshape(-1, *[1] * scores.ndim)
+        at = scores + xp.sqrt(variance) * nodes
+        gradient, hessian_times = self.derivatives(at, y)
+        each = self.loss(at, y), gradient, hessian_times(xp.ones((*at.shape, 1)))[..., 0]
+        return tuple(xp.tensordot(_MASSES / _MASSES.sum(), it, 1) for it in each)
+
+    def diagonal_derivatives(self, scores: np.ndarray, y: np.ndarray) -> tuple[Values, Values]:
+        """The loss's gradient and its Hessian's diagonal, with a column for each score."""
+        gradient, hessian_times = self.derivatives(scores, y)
+        return gradient[:, None], hessian_times(np.ones((len(gradient), 1)))
+
+    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What certain `scores` predict for each row, and what was seen. They should add alike."""
+        expected = self.expected(Scores(scores.reshape(len(y), -1), peak=np.inf))
+        return expected, np.eye(expected.shape[1])[y] if self.has_classes else y
+
+    def is_inside(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Whether each label lies in its interval, or NaN where that is not known."""
+        return (ends[:, 0] <= y) & (y <= ends[:, 1])
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         return Start(self)
@@ -191,12 +231,13 @@ class Family(ABC):
         return "Mean label", y if observed.ndim == 1 else y[..., 0]
 
 
-def log_gamma(values: Values) -> Values:
-    if namespace(values) is np:
-        return special.gammaln(values)
-    from jax.scipy.special import gammaln
+def special_functions(values: Values) -> Any:
+    """SciPy's, or JAX's for its arrays."""
+    return special if namespace(values) is np else import_module("jax.scipy.special")
 
-    return gammaln(values)
+
+def log_gamma(values: Values) -> Values:
+    return special_functions(values).gammaln(values)
 
 
 def mixed(shares: np.ndarray, values: Values) -> np.ndarray:

@@ -63,7 +63,8 @@ class Prior(Value):
     """score = layout(row) · weights,  label ~ family(score),  weights ~ belief.
 
     With many classes of the new task's own, Laplace's method is exact up to `largest_joint`
-    informed weights in all. Past that, every class is taken to have the typical curvature.
+    informed weights in all. Past that, every class is taken to have the typical curvature. If it
+    `is_variational`, a posterior over one score is the variational Gaussian rather than Laplace's.
     """
 
     layout: Layout
@@ -72,6 +73,7 @@ class Prior(Value):
     schema: Schema
     origin: Origin
     largest_joint: int = 1200
+    is_variational: bool = False
 
     def mixture(self, counts: np.ndarray) -> Mixture:
         return self.belief.mixture(self.layout, counts)

@@ -105,4 +105,4 @@ class KnownTasks:
 def _outline(key: str) -> str:
     """What is left of an id without punctuation, accents or leading zeros."""
     plain = unicodedata.normalize("NFKD", value_key(key))
-    return re.sub(r"[\W_]", "", re.sub(r"(?<![0-9])0+(?=[0-9])", "", plain)) or key
+    return re.sub(r"(?!^-\d)[\W_]", "", re.sub(r"(?<![0-9])0+(?=[0-9])", "", plain)) or key

@@ -30,16 +30,17 @@ def solve_positive(matrix: Values, right: Values) -> tuple[Values, Values]:
         from hbprior.solve import elimination
 
         return elimination.solve_positive(matrix, right)
+    if matrix.ndim > 2:
+        return np.linalg.solve(matrix, right), np.linalg.slogdet(matrix)[1]
     factor = linalg.cho_factor(matrix)
     return linalg.cho_solve(factor, right), 2 * np.log(np.diag(factor[0])).sum()
 
 
-def row_slopes(function: Callable[[Values], Values], scores: Values) -> Values:
+def row_gradients(function: Callable[[Values], Values], scores: Values, n_scores: int) -> Values:
     """The gradient of a `function` whose value for each row depends on that row's scores alone."""
     if namespace(scores) is not np:
         import jax
 
         return jax.grad(lambda at: function(at).sum())(scores)
-    nudges = _NUDGE * np.eye(scores.shape[1] if scores.ndim > 1 else 1)
-    rises = [function(scores + each) - function(scores - each) for each in nudges]
-    return np.transpose(rises).reshape(scores.shape) / (2 * _NUDGE)
+    rises = [function(scores + it) - function(scores - it) for it in _NUDGE * np.eye(n_scores)]
+    return np.stack(rises, axis=-1).reshape(scores.shape) / (2 * _NUDGE)

@@ -1,121 +1,95 @@
 """Many small fits in one call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from hbprior.model.distributions import Gaussian
-from hbprior.model.families.noise import Weighing
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family
 from hbprior.model.fitted import Labelled
-from hbprior.model.matrices import as_dense, by_score
+from hbprior.model.matrices import Matrix, as_dense, by_score
 from hbprior.model.stack import Stack
-from hbprior.solve.objective import Laplace, Problem, laplace, map_estimate
-from hbprior.solve.reweighting import Reweighted, reweighted
-from hbprior.solve.runtime import compiled, pad, padded_size
+from hbprior.solve.objective import Approximation, Problem, laplace, mode_of
+from hbprior.solve.reweighting import reweighted
+from hbprior.solve.runtime import compiled, padded_size
 from hbprior.solve.single import posterior_under
 
 _CELLS_IN_A_BATCH = 1_000_000
-_NEGLIGIBLE_ROWS = 4096
+_NEGLIGIBLE_ROWS = 256
+_WORTH_COMPILING = 200_000  # rows: for fewer, compiling takes longer than NumPy does
 _WIDEST_MADE_DENSE = 1024
 _TOLERANCE = 1e-10
 
-_laplace = compiled(jax.vmap(laplace, in_axes=(None, 0, 0, None)))
-
 
 class Batch(NamedTuple):
-    """Tasks padded to one shape. `tasks` holds the positions of the real ones, which come first.
+    """Tasks of like size, as a rectangle of the positions of their rows.
 
-    The places marked `real` hold the rows at `positions`.
+    `tasks` lists the real ones, which come first. A place that is not `real` repeats some row.
     """
 
     tasks: np.ndarray
     real: np.ndarray
     positions: np.ndarray
-    padded: Problem
+    is_compiled: bool
 
-    def whitened(self, prior: Gaussian) -> tuple[Problem, np.ndarray | None]:
-        """In the smaller of the row and weight dimensions.
+    def take(self, values: Matrix) -> np.ndarray:
+        found = as_dense(values[self.positions.ravel()]).astype(float, copy=False)
+        return found.reshape(*self.real.shape, *found.shape[1:])
 
-        Where that is the rows', the orthonormal bases that lead back to z come too.
-        """
-        rows, count = self.rows(len(prior.mean)), len(self.real)
-        designs = prior.covariance.whiten(rows.reshape(-1, rows.shape[-1]))
-        designs, bases = designs.reshape(count, -1, designs.shape[1]), None
-        if 2 * designs.shape[1] <= designs.shape[2]:
-            bases, triangles = np.linalg.qr(designs.mT)
-            designs = triangles.mT
-        designs = designs.reshape(*rows.shape[:-1], -1)
-        return self.padded._replace(design=designs, offset=self.scores(prior.mean)), bases
-
-    def rows(self, n_weights: int) -> np.ndarray:
-        rows = self.padded.design
-        return rows if n_weights == rows.shape[-1] else by_score(rows, n_weights // rows.shape[-1])
-
-    def scores(self, weights: np.ndarray) -> np.ndarray:
-        rows, offset = self.padded.design, self.padded.offset
-        return offset + (rows @ weights.reshape(-1, rows.shape[-1]).T).reshape(offset.shape)
+    def of(self, problem: Problem) -> Problem:
+        design, offset, y, weight = map(self.take, problem)
+        return Problem(design, offset, y, weight * self.real)
 
 
-def batches(problem: Problem, members: Sequence[np.ndarray], n_scores: int = 1) -> Iterator[Batch]:
-    """Stack ragged tasks, given as lists of row positions, into a few rectangular shapes."""
-    sizes, cells_in_a_row = np.array([*map(len, members)]), problem.design.shape[1] * n_scores**2
-    waiting = np.argsort(-sizes, kind="stable")
+def batches(
+    sizes: np.ndarray, rows: np.ndarray, cells_in_a_row: int, is_compiled: bool | None = None
+) -> Iterator[Batch]:
+    """`rows` lists each task's in turn. For JAX, the shapes are rounded up to a few."""
+    is_compiled = len(rows) >= _WORTH_COMPILING if is_compiled is None else is_compiled
+    slack, negligible = (2, 16 * _NEGLIGIBLE_ROWS) if is_compiled else (1.2, _NEGLIGIBLE_ROWS)
+    starts, waiting = sizes.cumsum() - sizes, np.argsort(-sizes, kind="stable")
     while len(waiting):
-        height = padded_size(sizes[waiting[0]], steps_per_doubling=4)
-        # Smaller tasks join for as long as padding at most doubles the work.
+        height = int(sizes[waiting[0]])
+        height = padded_size(height, steps_per_doubling=4, least=1) if is_compiled else height
+        # Smaller tasks join for as long as padding adds little work.
         padded_rows = height * np.arange(1, len(waiting) + 1)
-        is_cheap = padded_rows <= 2 * sizes[waiting].cumsum() + _NEGLIGIBLE_ROWS
-        joined = np.count_nonzero(is_cheap & (height <= 2 * sizes[waiting] + _NEGLIGIBLE_ROWS))
+        is_cheap = padded_rows <= slack * sizes[waiting].cumsum() + negligible
+        joined = int(np.sum(is_cheap & (height <= 2 * sizes[waiting] + negligible)))
         group, waiting = waiting[:joined], waiting[joined:]
-        n_batches = min(joined, -(-joined * height * cells_in_a_row // _CELLS_IN_A_BATCH))
-        count = padded_size(-(-joined // n_batches), steps_per_doubling=8, least=1)
-        for start in range(0, joined, count):
-            tasks = group[start : start + count]
-            real = np.arange(height) < pad(sizes[tasks], count)[:, None]
-            chosen = np.concatenate([members[task] for task in tasks])
-            padded = Problem(*(np.zeros(real.shape + part.shape[1:]) for part in problem))
-            for whole, part in zip(problem, padded, strict=True):
-                part[real] = as_dense(whole[chosen])
-            yield Batch(tasks, real, chosen, padded)
+        count = -(-joined // min(joined, -(-joined * height * cells_in_a_row // _CELLS_IN_A_BATCH)))
+        count = padded_size(count, steps_per_doubling=8, least=1) if is_compiled else count
+        for tasks in np.split(group, range(count, joined, count)):
+            padded = np.resize(tasks, count) if is_compiled else tasks
+            real = np.arange(height) < sizes[padded, None]
+            real[len(tasks) :] = False
+            positions = rows[starts[padded, None] + np.arange(height) * real]
+            yield Batch(tasks, real, positions, is_compiled)
 
 
-def laplace_of_each(
+def stack_under(
+    prior: Gaussian,
     family: Family,
-    problems: Problem,
-    starts: np.ndarray,
-    tolerance: float,
-    resumed: Weighing | None = None,
-) -> Reweighted[Laplace]:
-    def solve(weighted: Problem) -> Laplace:
-        return _laplace(family, weighted, starts, tolerance)
-
-    found = reweighted(family, problems, solve, attrgetter("scores", "variances"), resumed)
-    evidence = found.fit.log_evidence + found.extra_evidence
-    return found._replace(fit=found.fit._replace(log_evidence=evidence), extra_evidence=0.0)
-
-
-def stack_under(prior: Gaussian, family: Family, batch: Batch) -> Stack:
-    """The posterior of each real task in the batch."""
-    (problems, bases), real = batch.whitened(prior), slice(len(batch.tasks))
-    starts = np.zeros((len(batch.real), problems.design.shape[-1]))
-    fit, _, used, weighing = laplace_of_each(family, problems, starts, _TOLERANCE)
-    z = np.stack([fit.mode, fit.mode + fit.skew], axis=-1)
-    z = (z if bases is None else bases @ z)[real]
-    weights = prior.mean + prior.covariance.colour(z.transpose(1, 2, 0).reshape(z.shape[1], -1)).T
-    mode, mean = weights.reshape(2, len(z), family.n_scores, -1).mT
+    batch: Batch,
+    padded: Problem,
+    approximate: Callable[..., Approximation] = laplace,
+) -> Stack:
+    """The posterior of each real task in the batch, whose rows are `padded`."""
+    (problems, bases), real = _whitened(prior, padded), slice(len(batch.tasks))
+    solve = partial(_jitted(approximate) if batch.is_compiled else approximate, family)
+    fit, extra, used, weighing = reweighted(
+        family, problems, lambda it: solve(it, _TOLERANCE), attrgetter("scores", "variances")
+    )
+    mode, mean = (_weights(prior, bases, z)[real] for z in (fit.mode, fit.mean))
     return Stack(
-        mode,
-        mean,
+        mode.reshape(len(mode), family.n_scores, -1).mT,
+        mean.reshape(len(mean), family.n_scores, -1).mT,
         None if bases is None else bases[real],
-        np.eye(starts.shape[1]) - fit.covariance[real],
-        fit.log_evidence[real],
+        np.eye(fit.mode.shape[1]) - fit.covariance[real],
+        (fit.log_evidence + extra)[real],
         fit.converged[real],
         np.hstack(weighing.noise)[real] if weighing else None,
         used.trust[real] if used else None,
@@ -125,32 +99,51 @@ def stack_under(prior: Gaussian, family: Family, batch: Batch) -> Stack:
 def fit_many(
     prior: Gaussian, problem: Problem, members: Sequence[np.ndarray], family: Family = YES_NO
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each task's MAP weights under one prior, and whether each solve converged."""
+    """Each task's MAP weights under one prior, jitted, and whether each solve converged."""
     rows, offset, y, weight = problem
     if not isinstance(rows, np.ndarray) and rows.shape[1] > _WIDEST_MADE_DENSE:
         labelled = ((Labelled(rows[own], y[own], weight[own]), offset[own]) for own in members)
         fits = [posterior_under(prior, each, family, offset=fixed) for each, fixed in labelled]
         weights = np.array([fit.mode.T.ravel() for fit in fits])
         return weights, np.array([fit.converged for fit in fits])
-
     weights, converged = np.empty((len(members), len(prior.mean))), np.empty(len(members), bool)
-    for batch in batches(problem, members, family.n_scores):
-        problems, bases = batch.whitened(prior)
+    sizes, cells = np.array([*map(len, members)]), len(prior.mean) * family.n_scores
+    for batch in batches(sizes, np.concatenate(members).astype(int), cells, is_compiled=True):
         if family.weigher:
-            starts = np.zeros((len(batch.real), problems.design.shape[-1]))
-            found = laplace_of_each(family, problems, starts, _TOLERANCE).fit
-            z, done = found.mode, found.converged
+            stack = stack_under(prior, family, batch, batch.of(problem))
+            found, done = stack.mode[..., 0], stack.converged
         else:
-            z, done = _map_estimates(family, problems)
-        z = z if bases is None else np.einsum("tkm,tm->tk", bases, z)
-        real = len(batch.tasks)
-        weights[batch.tasks] = prior.covariance.colour(z[:real].T).T
-        converged[batch.tasks] = done[:real]
-    return prior.mean + weights, converged
+            problems, bases = _whitened(prior, batch.of(problem))
+            z, _, done, _ = _jitted(mode_of)(family, problems, _TOLERANCE)
+            found = _weights(prior, bases, z)
+        real = slice(len(batch.tasks))
+        weights[batch.tasks], converged[batch.tasks] = found[real], done[real]
+    return weights, converged
 
 
-@compiled
-def _map_estimates(family: Family, problems: Problem) -> tuple[Array, Array]:
-    start = jnp.zeros(problems.design.shape[-1])
-    found = jax.vmap(lambda problem: map_estimate(family, problem, start, _TOLERANCE))(problems)
-    return found.point, found.converged
+def _whitened(prior: Gaussian, padded: Problem) -> tuple[Problem, np.ndarray | None]:
+    """In the smaller of the row and weight dimensions.
+
+    Where that is the rows', the orthonormal bases that lead back to z come too.
+    """
+    rows, width = padded.design, padded.design.shape[-1]
+    offset = padded.offset + (rows @ prior.mean.reshape(-1, width).T).reshape(padded.offset.shape)
+    rows = rows if len(prior.mean) == width else by_score(rows, len(prior.mean) // width)
+    designs = prior.covariance.whiten(rows.reshape(-1, rows.shape[-1]))
+    designs, bases = designs.reshape(len(rows), -1, designs.shape[1]), None
+    if 2 * designs.shape[1] <= designs.shape[2]:
+        bases, triangles = np.linalg.qr(designs.mT)
+        designs = triangles.mT
+    return padded._replace(design=designs.reshape(*rows.shape[:-1], -1), offset=offset), bases
+
+
+def _weights(prior: Gaussian, bases: np.ndarray | None, z: np.ndarray) -> np.ndarray:
+    z = z if bases is None else np.einsum("tkm,tm->tk", bases, z)
+    return prior.mean + prior.covariance.colour(z.T).T
+
+
+@cache
+def _jitted(solve: Callable[..., Any]) -> Callable[..., Any]:
+    import jax
+
+    return compiled(jax.vmap(solve, in_axes=(None, 0, None)))

@@ -7,7 +7,6 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from hbprior.model.belief import NO_LABELS, Fixed
-from hbprior.model.distributions import Mixture
 from hbprior.model.family import Family
 from hbprior.model.fitted import Given, Labelled
 from hbprior.model.many import NONE, ManyFitted
@@ -20,7 +19,7 @@ from hbprior.model.task_column import as_keys, plain_ids
 from hbprior.solve.batch import Batch, batches, stack_under
 from hbprior.solve.objective import Problem
 from hbprior.solve.runtime import few_blas_threads
-from hbprior.solve.single import fit
+from hbprior.solve.single import approximation, fit
 
 _WIDEST_BATCHED = 1024
 
@@ -55,6 +54,13 @@ def with_labels(
         return solve(many, changed, workers)
 
 
+def fit_encoded(prior: Prior, labelled: Labelled, owner: np.ndarray, n_tasks: int) -> ManyFitted:
+    """Of tasks that are named by their positions, under a prior that is the same for all."""
+    names, folds = pd.Series(np.arange(n_tasks)), np.full(n_tasks, NONE)
+    many = ManyFitted(prior, prior.family, prior.schema, "task", names, folds, labelled, owner)
+    return _in_batches(many, np.unique(owner), Parallel())
+
+
 def _can_batch(prior: Prior, family: Family) -> bool:
     is_same_for_all = isinstance(prior.belief, Fixed) and family.n_scores == prior.family.n_scores
     return is_same_for_all and prior.n_weights <= _WIDEST_BATCHED
@@ -64,17 +70,19 @@ def _in_batches(many: ManyFitted, changed: np.ndarray, workers: Parallel) -> Man
     labelled, n_scores = many.labelled, many.family.n_scores
     no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
     problem = Problem(labelled.rows, no_offset, labelled.y, labelled.weight)
-    mixture = many.prior.mixture(NO_LABELS)
+    own = np.flatnonzero(np.isin(many.owner, changed))
+    own = own[np.argsort(many.owner[own], kind="stable")]
     solved = workers(
-        delayed(_block)(mixture, many.family, batch, changed[batch.tasks])
-        for batch in batches(problem, [*map(many.rows_of, changed.tolist())], n_scores)
+        delayed(_block)(many.prior, problem, batch, changed[batch.tasks])
+        for batch in batches(many.n_labels[changed], own, many.prior.n_weights * n_scores)
     )
     unchanged = [block.take(~np.isin(block.tasks, changed)) for block in many.blocks]
     return replace(many, blocks=merged([*unchanged, *solved]))
 
 
-def _block(mixture: Mixture, family: Family, batch: Batch, tasks: np.ndarray) -> Block:
-    return Block(tasks, tuple(stack_under(each, family, batch) for each in mixture.components))
+def _block(prior: Prior, problem: Problem, batch: Batch, tasks: np.ndarray) -> Block:
+    each, padded = prior.mixture(NO_LABELS).with_families(prior.family), batch.of(problem)
+    return Block(tasks, tuple(stack_under(*it, batch, padded, approximation(prior)) for it in each))
 
 
 def _one_by_one(many: ManyFitted, changed: np.ndarray, workers: Parallel) -> ManyFitted:

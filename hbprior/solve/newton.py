@@ -32,32 +32,38 @@ def minimise(
     `newton_step(x)` gives the gradient g and the step s = -H⁻¹g. The solve has converged when
     the Newton decrement -gᵀs, about twice the gap to the minimum, is at most `tolerance` · f.
     That last step is still taken, which squares the error once more.
+
+    Where f has axes, they are x's leading ones, and list problems that are solved side by side.
     """
     xp = namespace(start)
 
-    def unfinished(state: Minimum) -> Values:
-        return ~state.converged & (state.steps < max_steps) & xp.isfinite(state.value)
+    def is_open(state: Minimum) -> Values:
+        return ~state.converged & xp.isfinite(state.value)
 
     def advance(state: Minimum) -> Minimum:
         gradient, step = newton_step(state.point)
-        decrement = -xp.vdot(gradient, step)
+        decrement = -(gradient * step).reshape(*state.value.shape, -1).sum(axis=-1)
         # Close to the minimum, the decrease is smaller than the rounding error in f.
         ceiling = state.value + _ROUNDING * xp.abs(state.value)
 
-        def too_long(trial: tuple[Values, Values]) -> Values:
-            length, value = trial
+        def moved(length: Values) -> Values:
+            return state.point + ((length * is_open(state)).T * step.T).T
+
+        def too_long(length: Values, value: Values) -> Values:
             enough = value <= ceiling - _SUFFICIENT_DECREASE * length * decrement
-            return ~enough & (length > _SHORTEST_STEP)
+            return ~enough & (length > _SHORTEST_STEP) & is_open(state)
 
         def halve(trial: tuple[Values, Values]) -> tuple[Values, Values]:
-            length = trial[0] / 2
-            return length, objective(state.point + length * step)
+            length = xp.where(too_long(*trial), trial[0] / 2, trial[0])
+            return length, xp.asarray(objective(moved(length)))
 
-        length, value = while_loop(xp, too_long, halve, (xp.asarray(2.0), xp.asarray(xp.inf)))
+        untried = xp.full_like(state.value, 2), xp.full_like(state.value, xp.inf)
+        length, value = while_loop(xp, lambda trial: too_long(*trial).any(), halve, untried)
         converged = xp.abs(decrement) <= tolerance * xp.abs(state.value) + 1e-30
         # Large labels leave too few digits to reach that, and then a step gains nothing.
         converged |= (value >= state.value) & (xp.abs(decrement) <= 1e-9 * (1 + xp.abs(value)))
-        return Minimum(state.point + length * step, value, converged, state.steps + 1)
+        return Minimum(moved(length), value, state.converged | converged, state.steps + 1)
 
-    first = Minimum(start, objective(start), xp.asarray(False), xp.asarray(0))
-    return while_loop(xp, unfinished, advance, first)
+    value = xp.asarray(objective(start))
+    first = Minimum(start, value, xp.zeros(value.shape, bool), xp.asarray(0))
+    return while_loop(xp, lambda it: is_open(it).any() & (it.steps < max_steps), advance, first)

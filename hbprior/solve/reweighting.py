@@ -27,14 +27,13 @@ def reweighted(
     problem: Problem,
     solve: Callable[[Problem], Fit],
     moments: Callable[[Fit], tuple[np.ndarray, np.ndarray]],
-    resumed: Weighing | None = None,
 ) -> Reweighted[Fit]:
-    """`moments` gives each row's score and its variance. A `resumed` weighing takes one round."""
+    """`moments` gives each row's score and its variance."""
     if (weigher := family.weigher) is None:
         return Reweighted(solve(problem))
     design, offset, y, weight = problem
-    weighing = resumed or weigher.opening(y - offset, squared_lengths(design), weight)
-    for _ in range(1 if resumed else ROUNDS):
+    weighing = weigher.opening(y - offset, squared_lengths(design), weight)
+    for _ in range(ROUNDS):
         fit = solve(problem._replace(weight=weigher.weights(used := weighing, weight)))
         scores, variances = moments(fit)
         weighing, extra = weigher.step(used, y - scores, variances, weight)

@@ -1,6 +1,8 @@
 """One task's fit: under a prior, or under one Gaussian."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy import linalg
@@ -12,7 +14,7 @@ from hbprior.model.fitted import Fitted, Labelled
 from hbprior.model.matrices import Matrix, as_dense, by_score
 from hbprior.model.posterior import Posterior, Subspace
 from hbprior.model.prior import Prior
-from hbprior.solve.objective import Laplace, Problem, laplace
+from hbprior.solve.objective import Approximation, Problem, laplace, variational
 from hbprior.solve.reweighting import reweighted
 from hbprior.solve.runtime import compiled, is_one_off, pad, padded_size
 
@@ -20,7 +22,8 @@ _LARGEST_HESSIAN = 1024
 _LARGEST_DENSE_DESIGN = 50_000_000
 _SKETCH_RANK = 64
 
-_laplace = compiled(laplace)
+Approximate = Callable[..., Approximation]
+_jitted = cache(compiled)
 
 
 def fit(prior: Prior, labelled: Labelled, family: Family | None = None) -> Fitted:
@@ -28,9 +31,14 @@ def fit(prior: Prior, labelled: Labelled, family: Family | None = None) -> Fitte
     family = family or prior.family
     mixture = prior.mixture(family.counts(labelled.y, labelled.weight))
     components = tuple(
-        posterior_under(each, labelled, family, prior.largest_joint) for each in mixture.components
+        posterior_under(each, labelled, own, prior.largest_joint, 0.0, approximation(prior))
+        for each, own in mixture.with_families(family)
     )
     return Fitted(prior, family, components, labelled, prior.schema)
+
+
+def approximation(prior: Prior) -> Approximate:
+    return variational if prior.is_variational else laplace
 
 
 def posterior_under(
@@ -39,6 +47,7 @@ def posterior_under(
     family: Family = YES_NO,
     largest_joint: int = 0,
     offset: Values = 0.0,
+    approximate: Approximate = laplace,
 ) -> Posterior:
     """It is solved in the smaller of the label and weight dimensions."""
     if len(prior.mean) > labelled.rows.shape[1]:
@@ -52,7 +61,7 @@ def posterior_under(
 
     def solve(weighted: Problem) -> Posterior:
         if isinstance(design, np.ndarray) and design.shape[1] <= _LARGEST_HESSIAN:
-            return _fit_directly(prior, family, weighted, subspace)
+            return _fit_directly(prior, family, weighted, subspace, approximate)
         return _fit_iteratively(prior, family, weighted, subspace)[0]
 
     def moments(found: Posterior) -> tuple[np.ndarray, np.ndarray]:
@@ -94,14 +103,18 @@ def _reduce(whitened: Matrix) -> tuple[Matrix, Subspace]:
 
 
 def _fit_directly(
-    prior: Gaussian, family: Family, problem: Problem, subspace: Subspace
+    prior: Gaussian,
+    family: Family,
+    problem: Problem,
+    subspace: Subspace,
+    approximate: Approximate = laplace,
 ) -> Posterior:
     size, n_scores = problem.design.shape[-1], family.n_scores
     if is_one_off.get() and problem.design.size:
-        found = laplace(family, problem._replace(y=problem.y.astype(float)), np.zeros(size))
+        found = approximate(family, problem._replace(y=problem.y.astype(float)))
     else:
-        found = _padded_laplace(family, problem, subspace)
-    z = np.column_stack([found.mode, found.mode + found.skew])[:size]
+        found = _jitted(approximate)(family, _padded(family, problem, subspace))
+    z = np.column_stack([found.mode, found.mean])[:size]
     weights = prior.mean[:, None] + prior.covariance.colour(subspace.lift(z))
     mode, mean = weights.reshape(n_scores, -1, 2).T
     explained = np.eye(size) - found.covariance[:size, :size]
@@ -109,7 +122,7 @@ def _fit_directly(
     return Posterior(mode, mean, subspace, explained, evidence, converged)
 
 
-def _padded_laplace(family: Family, problem: Problem, subspace: Subspace) -> Laplace:
+def _padded(family: Family, problem: Problem, subspace: Subspace) -> Problem:
     design, *labels = problem
     height, *each_score, size = design.shape
     rows = padded_size(height)
@@ -117,8 +130,7 @@ def _padded_laplace(family: Family, problem: Problem, subspace: Subspace) -> Lap
         family.n_scores * rows, padded_size(subspace.width if subspace.basis is not None else size)
     )
     labels = [pad(np.asarray(part, dtype=float), rows) for part in labels]
-    padded = Problem(pad(design, rows, *each_score, columns), *labels)
-    return _laplace(family, padded, np.zeros(columns))
+    return Problem(pad(design, rows, *each_score, columns), *labels)
 
 
 def _fit_iteratively(

@@ -29,10 +29,10 @@ from hbprior.model.prior import OldTasks, Origin, Prior, Schema
 from hbprior.model.stack import Block, Stack
 from hbprior.store.archive import Record
 from hbprior.store.migrations import RETIRED
-from hbprior.terms.bends import Bends
 from hbprior.terms.columns import Columns
 from hbprior.terms.dates import Dates
 from hbprior.terms.embeddings import Embedding, Embeddings
+from hbprior.terms.extrapolation import Extrapolation
 from hbprior.terms.forest import Forest
 from hbprior.terms.geometry import Filter, Geometry
 from hbprior.terms.intercept import Intercept
@@ -41,6 +41,7 @@ from hbprior.terms.offset import Offset
 from hbprior.terms.pooled_words import PooledWords
 from hbprior.terms.ranges import Ranges
 from hbprior.terms.spectra import Graph
+from hbprior.terms.splines import LinearSpline
 from hbprior.terms.table import Table
 from hbprior.terms.text.reader import Encoders, Text
 from hbprior.terms.text.vocabulary import Lexicon, Vocabulary
@@ -63,7 +64,7 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "prior": Kind(Prior, "layout family belief schema origin largest_joint"),
+    "prior": Kind(Prior, "layout family belief schema origin largest_joint is_variational"),
     "schema": Kind(Schema, "shared classes grades task_column label_column text_column columns"),
     "origin": Kind(Origin, "method n_tasks n_rows facts tasks"),
     "old-tasks": Kind(OldTasks, "names membership weights"),
@@ -82,7 +83,8 @@ KINDS = {
     "dates": Kind(Dates, "column kept centre scale reach"),
     "levels": Kind(Levels, "column levels effects scale by_fold"),
     "trees": Kind(Trees, "over forests centre scale linear"),
-    "bends": Kind(Bends, "over linear column knots centre"),
+    "bends": Kind(LinearSpline, "over linear column knots centre"),
+    "extrapolation": Kind(Extrapolation, "over linear ends slopes"),
     "forest": Kind(Forest, "tree column threshold left right values sizes output"),
     "meanings": Kind(Meanings, "column reader centre axes"),
     "column-words": Kind(ColumnWords, "column reader phrases idf by_fold scale"),
@@ -100,7 +102,7 @@ KINDS = {
     # Families
     "yes-no": Kind(YesNo),
     "classes": Kind(Classes, "n_classes"),
-    "number": Kind(Number, "variance worth tail"),
+    "number": Kind(Number, "variance worth tail far_worth"),
     "count": Kind(Count, "shape lowest highest"),
     # Beliefs
     "fixed": Kind(Fixed, "mixture=gaussians averaged"),

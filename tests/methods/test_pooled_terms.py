@@ -51,7 +51,8 @@ def test_an_explanation_adds_up_and_credits_the_curved_column(outcome):
         whole = model.decision_function(X)
         whole = whole.max(axis=1) if whole.ndim == 2 else whole
     assert parts.groupby("row")["contribution"].sum().to_numpy() == pytest.approx(whole)
-    sizes = parts[parts["feature"].isin(X.columns)].groupby("feature")["contribution"].std()
+    own = parts[parts["feature"].isin(X.columns)]
+    sizes = own["contribution"].abs().groupby(own["feature"]).mean()
     assert sizes.idxmax() == "size"
 
 
@@ -83,7 +84,7 @@ def test_a_forest_predicts_what_lightgbm_does():
     y = (bins[:, 0] * (bins[:, 1] > 8) + bins[:, 2]).astype(int) % 3
     settings = {"objective": "multiclass", "num_class": 3, "num_leaves": 16, "verbosity": -1}
     booster = lightgbm.train(settings, lightgbm.Dataset(bins, y), 20)
-    forest = forest_of(booster.dump_model(), [np.arange(20) + 0.5] * 3, 1)
+    forest = forest_of(booster.dump_model(), 20, [np.arange(20) + 0.5] * 3, 1)
     assert forest.scores(bins, 3) == pytest.approx(booster.predict(bins, raw_score=True))
 
 

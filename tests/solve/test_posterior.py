@@ -9,7 +9,7 @@ from hbprior.model.families.classes import Classes, family_of
 from hbprior.model.fitted import Labelled
 from hbprior.solve import matrix_free, single
 from hbprior.solve.batch import fit_many
-from hbprior.solve.objective import Problem
+from hbprior.solve.objective import Problem, variational
 from tests.simulated import prior_of
 
 WIDTH = 12
@@ -150,3 +150,18 @@ def test_evidence_and_averaged_prediction_match_quadrature(n_rows, tolerance):
     assert fit.posterior.log_evidence == pytest.approx(np.log(evidence), abs=tolerance)
     expected = integrate.trapezoid(joint * special.expit(2 * grid), grid) / evidence
     assert fit.expected(np.array([[2.0]]))[0, 1] == pytest.approx(expected, abs=tolerance)
+
+
+@pytest.mark.parametrize("labels", [[0] * 8, [0, 1, 1, 0, 1]])
+def test_the_variational_gaussian_maximises_its_bound(labels):
+    y, (nodes, masses) = np.array(labels, dtype=float), np.polynomial.hermite_e.hermegauss(99)
+
+    def bound(point):
+        scores = -2 + 3 * (point[0] + np.exp(point[1]) * nodes)
+        fit = special.log_expit(np.outer(2 * y - 1, scores)).sum(axis=0) @ masses / masses.sum()
+        return fit - (point[0] ** 2 + np.exp(2 * point[1]) - 1) / 2 + point[1]
+
+    best = optimize.minimize(lambda point: -bound(point), [0, 0])
+    found = variational(family_of(2), Problem(np.full((len(y), 1), 3.0), 0 * y - 2, y, 0 * y + 1))
+    assert [*found.mean, np.log(found.covariance.item()) / 2] == pytest.approx(best.x, abs=5e-3)
+    assert found.log_evidence == pytest.approx(-best.fun, abs=1e-3)

@@ -15,9 +15,8 @@ from tests import simulated
 
 def test_every_label_count_to_100_compiles_at_most_8_times(monkeypatch):
     traces = []
-    monkeypatch.setattr(
-        single, "_laplace", compiled(lambda *each: traces.append(1) or objective.laplace(*each))
-    )
+    counting = compiled(lambda *each: traces.append(1) or objective.laplace(*each))
+    monkeypatch.setattr(single, "_jitted", lambda _: counting)
     X, model = np.random.default_rng(0).normal(size=(100, 400)), hbprior.PriorClassifier()
     for size in range(2, 101):
         model.fit(X[:size], np.arange(size) % 2)
@@ -40,7 +39,7 @@ def test_a_solve_cut_short_says_so(monkeypatch):
         "minimise",
         lambda *each, **options: newton.minimise(*each, **options, max_steps=1),
     )
-    monkeypatch.setattr(single, "_laplace", compiled(lambda *each: objective.laplace(*each)))
+    monkeypatch.setattr(single, "_jitted", lambda solve: compiled(lambda *each: solve(*each)))
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model = hbprior.PriorClassifier().fit([[5.0], [-4.0]], [1, 0])
     assert not model.converged_
@@ -59,7 +58,7 @@ def test_batched_positive_solves_match_numpy(size):
 def test_a_one_off_solve_in_numpy_equals_the_jitted_one(outcome, monkeypatch):
     prior, (X, y, _) = simulated.shop_prior(outcome), simulated.shops(outcome, n_tasks=1, seed=1)
     jitted = simulated.estimator(prior).fit(X[:9], y[:9])
-    monkeypatch.setattr(single, "_laplace", None)
+    monkeypatch.setattr(single, "_jitted", None)
     with one_off():
         plain = simulated.estimator(prior).fit(X[:9], y[:9])
     assert plain.log_evidence_ == pytest.approx(jitted.log_evidence_)

@@ -39,8 +39,7 @@ def halfway_to_the_trees(design: Design, estimate: Estimate) -> Estimate:
 def is_clearly_better(prior: Prior, other: Prior, design: Design) -> bool:
     """At predicting the old tasks without their labels, in a paired test over those tasks."""
     tasks, some = design.tasks, slice(None, None, 1 + len(design.tasks.y) // _ROWS_COMPARED)
-    rows = np.asarray(design.rows)[some]
-    rows = np.column_stack([rows, tasks.offsets[some]]) if tasks.offset else rows
+    rows = design.in_prior_layout(np.arange(len(tasks.y))[some], prior)
 
     def losses(each: Prior) -> np.ndarray:
         fitted = Fitted.without_labels(each)

@@ -1,31 +1,32 @@
-"""The old tasks' marginal likelihood under Σₖ πₖ N(μₖ, Σ), and its gradients, by Laplace.
+"""The old tasks' marginal likelihood under Σₖ πₖ N(μₖ, Σ), and its gradients.
 
 For one task with posterior mean m and covariance S, let g = Σ⁻¹(m - μ) and J = Σ⁻¹ - Σ⁻¹SΣ⁻¹.
 The log evidence has gradient g in μ and ½(ggᵀ - J) in Σ, and J is its information about μ.
+
+Each pass replaces every row's loss by a parabola: its average over the score's posterior from the
+pass before. The rest is then exact, and serves all clusters at once. For numbers nothing is lost,
+and otherwise the passes settle on the variational Gaussian posterior and its bound.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy import linalg, special
+from scipy import special
 
-from hbprior.model.covariance import Dense
-from hbprior.model.distributions import Gaussian
 from hbprior.model.families.noise import Weighing
-from hbprior.model.family import Family, Residuals, mixed
-from hbprior.solve.batch import Batch, batches, laplace_of_each
-from hbprior.solve.objective import Laplace, Problem
-from hbprior.solve.reweighting import Reweighted
+from hbprior.model.family import Family, Residuals
+from hbprior.solve.batch import batches
+from hbprior.solve.objective import Problem
 
-# Loose, because every solve starts from the last one's answer and ends with a full Newton step.
-_TOLERANCE = 1e-2
-_SLOWER_WITH_CLASSES = 15  # each multiplication, as measured
+_FIRST_PASSES = 3  # before which the parabolas are too far off to step by
+_LONGEST_MOVE, _RELAXATION = 1.5, 0.7
+_CELLS_IN_A_ROW = 64  # the same for every design, so that one can resume from another
 
 
 class Population(NamedTuple):
-    """π, one μ for each cluster, the Σ within clusters, and how labels follow from scores."""
+    """π, a μ for each cluster, the Σ of the weights that vary, and how labels follow scores."""
 
     shares: np.ndarray
     means: np.ndarray
@@ -45,40 +46,44 @@ class Statistics(NamedTuple):
     information: np.ndarray
     membership: np.ndarray
     weights: np.ndarray
-    converged: bool
     residuals: Residuals
     family: Family
 
 
-class _Progress(NamedTuple):
-    """Where a batch's solves ended: for each cluster, the modes and the weighing of the rows."""
+class _Marginals(NamedTuple):
+    """A batch's scores, (tasks, rows, scores), with their covariances and the rows' weighing."""
 
-    modes: np.ndarray
-    weighings: list[Weighing | None]
+    centre: np.ndarray
+    covariance: np.ndarray
+    weighing: Weighing | None
 
 
 class Evidence:
-    """Evaluates populations on fixed tasks, each time starting from the previous modes.
+    """Evaluates populations on fixed tasks, each time resuming from the last one's posteriors.
 
-    `budget` is in multiplications rather than seconds, so that a result is the same anywhere.
+    Only the weights that it `varies` differ between tasks. `budget` is in multiplications rather
+    than seconds, so that a result is the same anywhere.
     """
 
     def __init__(
         self,
         problem: Problem,
         members: Sequence[np.ndarray],
-        is_slope: np.ndarray,
+        varies: np.ndarray,
         n_jobs: int | None,
         budget: float = np.inf,
     ) -> None:
-        self.n_tasks, self.width, self.budget = len(members), len(is_slope), budget
-        self.is_slope, n_scores = is_slope, len(is_slope) // problem.design.shape[1]
-        self._batches = list(batches(problem, members, n_scores))
-        self.positions = np.concatenate([batch.positions for batch in self._batches])
-        self._cells = sum(batch.real.size for batch in self._batches) * n_scores * self.width
-        self._cells *= _SLOWER_WITH_CLASSES if n_scores > 1 else 1
+        self.n_tasks, self.varies, self.budget = len(members), varies, budget
+        sizes, n_scores = np.array([*map(len, members)]), len(varies) // problem.design.shape[1]
+        cells = _CELLS_IN_A_ROW * n_scores**2
+        self._batches = [*batches(sizes, np.concatenate(members), cells, is_compiled=False)]
+        problem = problem._replace(offset=problem.offset.reshape(-1, n_scores))
+        self._problems = [batch.of(problem) for batch in self._batches]
+        self.positions = np.concatenate([it.positions[it.real] for it in self._batches])
+        self._owner = np.concatenate([it.tasks.repeat(sizes[it.tasks]) for it in self._batches])
         self._order = np.argsort(np.concatenate([batch.tasks for batch in self._batches]))
-        self._progress: Sequence[_Progress | None] = [None] * len(self._batches)
+        self._cost = len(self.positions) * (len(varies) ** 2 + 4 * n_scores * varies.sum() ** 2)
+        self.marginals: Sequence[_Marginals | None] = [None] * len(self._batches)
         self._n_jobs = n_jobs
 
     @property
@@ -86,104 +91,124 @@ class Evidence:
         return self.budget <= 0
 
     def __call__(self, population: Population) -> Statistics:
-        n_clusters = len(population.shares)
-        over_rows = (1 + n_clusters) * self._cells * self.width
-        self.budget -= over_rows + 4 * (n_clusters * self.width) ** 3
-        root = np.linalg.cholesky(population.covariance)
-        unroot = linalg.solve_triangular(root, np.eye(self.width), lower=True)
-        results = Parallel(self._n_jobs, prefer="threads")(
-            delayed(_batch_statistics)(batch, progress, population, root, unroot)
-            for batch, progress in zip(self._batches, self._progress, strict=True)
-        )
-        parts, self._progress = zip(*results, strict=True)
-        residuals = Residuals(
-            *map(np.concatenate, zip(*(it.residuals for it in parts), strict=True))
-        )
-        return Statistics(
-            sum(part.log_evidence for part in parts),
-            sum(part.score for part in parts) @ unroot,
-            unroot.T @ sum(part.scatter for part in parts) @ unroot,
-            unroot.T @ sum(part.information for part in parts) @ unroot,
-            np.vstack([part.membership for part in parts])[self._order],
-            np.vstack([part.weights for part in parts])[self._order],
-            all(part.converged for part in parts),
-            residuals,
-            population.family.refitted(residuals),
-        )
+        family, n_weights = population.family, population.means.size
+        self.budget -= len(population.shares) * self._cost + 4 * n_weights**3
+        root = np.zeros((len(self.varies), len(population.covariance)))
+        root[self.varies] = np.linalg.cholesky(population.covariance)
+        is_cold = self.marginals[0] is None and (family.is_curved or family.weigher)
+        for _ in range(_FIRST_PASSES if is_cold else 1):
+            results = Parallel(self._n_jobs, prefer="threads")(
+                delayed(_pass)(problem, before, population, root)
+                for problem, before in zip(self._problems, self.marginals, strict=True)
+            )
+            sums, by_task, by_row, self.marginals = zip(*results, strict=True)
+        real = [batch.real for batch in self._batches]
+        each = ([*map(np.ndarray.__getitem__, it, real)] for it in zip(*by_row, strict=True))
+        residuals = Residuals(*map(np.concatenate, each), self._owner)  # type: ignore[call-arg]
+        totals = [sum(it) for it in zip(*sums, strict=True)]
+        tasks = [np.vstack(it)[self._order] for it in zip(*by_task, strict=True)]
+        return Statistics._make([*totals, *tasks, residuals, family.refitted(residuals)])
 
 
-def _batch_statistics(
-    batch: Batch,
-    before: _Progress | None,
-    population: Population,
-    root: np.ndarray,
-    unroot: np.ndarray,
-) -> tuple[Statistics, _Progress]:
-    """One batch's statistics in whitened coordinates, where g = z and J = I - S."""
-    count, means, family = len(batch.real), population.means[:, None], population.family
-    problems, bases = batch.whitened(Gaussian(population.means[0], Dense(root)))
-    if before is None or len(before.modes) != len(means):
-        modes, weighing = (
-            (means, None) if before is None else (before.modes[0], before.weighings[0])
-        )
-        before = _Progress(
-            np.broadcast_to(modes, (len(means), count, len(root))), [weighing] * len(means)
+def _pass(
+    problem: Problem, before: _Marginals | None, population: Population, root: np.ndarray
+) -> tuple[tuple, tuple, tuple, _Marginals]:
+    """One batch's part of the `Statistics`: sums, arrays by task, and arrays by row."""
+    (rows, offset, y, weight), (shares, means, _, family) = problem, population
+    (count, height, n_scores), width, weigher = offset.shape, rows.shape[2], family.weigher
+
+    def scores_of(weights: np.ndarray) -> np.ndarray:
+        """(tasks, rows × scores, columns), for columns of weights."""
+        by_score = weights.reshape(n_scores, width, -1).swapaxes(0, 1).reshape(width, -1)
+        return (rows.reshape(-1, width) @ by_score).reshape(count, height * n_scores, -1)
+
+    design, usual = scores_of(root), offset.reshape(count, -1, 1) + scores_of(means.T)
+    if design.shape[1] < design.shape[2]:  # a narrower design with the same inner products
+        kernel = design @ design.mT
+        design = np.linalg.cholesky(kernel + 1e-10 * kernel.max() * np.eye(len(kernel[0])))
+    if before is None:
+        centre = (usual @ shares).reshape(offset.shape)
+        weighing = weigher and weigher.opening(y - centre[..., 0], (design**2).sum(axis=2), weight)
+        before = _Marginals(centre, np.zeros((*centre.shape, n_scores)), weighing)
+    centre, covariance, weighing = before
+    precision = weigher.weights(weighing, np.ones(1)) if weigher and weighing else 1 + 0 * weight
+    constant, gradient, hessian = _parabolas(family, before, y, weight * precision)
+
+    def curved(values: np.ndarray) -> np.ndarray:
+        by_row = values.reshape(count, height, n_scores, -1)
+        return (hessian @ by_row if n_scores > 1 else hessian * by_row).reshape(values.shape)
+
+    # The scores' posterior covariance is FFᵀ, whichever cluster a task is in.
+    lower = np.linalg.cholesky(design.mT @ curved(design) + np.eye(design.shape[2]))
+    factor = design @ np.linalg.inv(lower).mT
+    gap = usual - centre.reshape(count, -1, 1)
+    pull = gradient + curved(gap)
+    step, curved_factor = factor.mT @ pull, curved(factor)
+    log_joint = ((step**2).sum(axis=1) - (gap * (gradient + pull)).sum(axis=1)) / 2 + np.log(shares)
+    membership = special.softmax(log_joint, axis=1)
+    log_evidence = np.logaddexp.reduce(log_joint, axis=1).sum() - constant
+    log_evidence -= np.log(np.einsum("tkk->tk", lower)).sum()
+
+    def on_weights(values: np.ndarray) -> np.ndarray:
+        """(tasks, columns, weights): the transpose of `scores_of`."""
+        found = values.reshape(count, height, -1).mT @ rows
+        return (
+            found.reshape(count, n_scores, -1, width).swapaxes(1, 2).reshape(count, -1, len(root))
         )
 
-    def lift(coordinates: np.ndarray) -> np.ndarray:
-        return coordinates if bases is None else np.einsum("tdm,ktm->ktd", bases, coordinates)
-
-    starts = (before.modes - means) @ unroot.T
-    starts = starts if bases is None else np.einsum("tdm,ktd->ktm", bases, starts)
-    each = [
-        laplace_of_each(
-            family, problems._replace(offset=batch.scores(mean)), start, _TOLERANCE, weighing
-        )
-        for mean, start, weighing in zip(population.means, starts, before.weighings, strict=True)
-    ]
-    fits = Laplace(*map(np.array, zip(*(found.fit for found in each), strict=True)))
-
-    real = len(batch.tasks)
-    log_joint = np.log(population.shares)[:, None] + fits.log_evidence
-    membership = special.softmax(log_joint, axis=0) * (np.arange(count) < real)
-    z = lift(fits.mode + fits.skew)
-    weighted = membership[:, :, None] * z
-    explained = membership[:, :, None, None] * (np.eye(starts.shape[2]) - fits.covariance)
-    if bases is None:
-        information = explained.sum(axis=1)
-    else:
-        information = np.tensordot(bases @ explained, bases, axes=((1, 3), (0, 2)))
-    statistics = Statistics(
-        special.logsumexp(log_joint[:, :real], axis=0).sum(),
-        weighted.sum(axis=1),
-        weighted.mT @ z,
-        information,
-        membership.T[:real],
-        np.einsum("kt,ktd->td", membership, means + z @ root.T)[:real],
-        fits.converged[:, :real].all(),
-        _residuals(batch, family, each, membership),
-        family,
+    g = on_weights(curved_factor @ step - pull)
+    weighted, removed = membership[..., None] * g, on_weights(curved_factor)
+    sums = (
+        weighted.sum(axis=0),
+        weighted.transpose(1, 2, 0) @ g.swapaxes(0, 1),
+        np.array([_information(rows, hessian, removed, own) for own in membership.T]),
     )
-    return statistics, _Progress(means + lift(fits.mode) @ root.T, [it.next for it in each])
+    weights = membership @ means + weighted.sum(axis=1) @ root @ root.T
+
+    each = (usual - factor @ step).reshape(count, height, n_scores, -1)
+    mean = np.einsum("thsk,tk->ths", each, membership)
+    apart = (each - mean[..., None]) * np.sqrt(membership[:, None, None])
+    spread = _outer(factor.reshape(count, height, n_scores, -1)) + _outer(apart)
+    variance, trust = np.einsum("thss->ths", spread), weighing.trust if weighing else precision
+    scores, variances = (it if n_scores > 1 else it[..., 0] for it in (mean, variance))
+    if weigher and weighing:
+        weighing, extra = weigher.step(weighing, y - scores, variances, weight)
+        log_evidence += extra.sum()
+    if family.is_curved:  # a parabola holds only near where it was taken
+        reach = _LONGEST_MOVE * np.sqrt(1 + variance)
+        mean = centre + (mean - centre).clip(-reach, reach)
+        spread = covariance + _RELAXATION * (spread - covariance)
+    by_row = y, scores, variances, weight, trust, precision
+    return (log_evidence, *sums), (membership, weights), by_row, _Marginals(mean, spread, weighing)
 
 
-def _residuals(
-    batch: Batch, family: Family, fits: Sequence[Reweighted[Laplace]], membership: np.ndarray
-) -> Residuals:
-    def over_clusters(values: Iterable[np.ndarray]) -> np.ndarray:
-        return mixed(membership, list(values))[batch.real]
-
-    trust = precision = np.ones(len(batch.positions))
-    if weigher := family.weigher:
-        used = [each.used for each in fits if each.used]
-        trust = over_clusters(each.trust for each in used)
-        precision = over_clusters(weigher.weights(each, np.ones(1)) for each in used)
-    return Residuals(
-        batch.padded.y[batch.real],
-        over_clusters(each.fit.scores for each in fits),
-        over_clusters(each.fit.variances for each in fits),
-        batch.padded.weight[batch.real],
-        trust,
-        precision,
-        batch.tasks[batch.real.nonzero()[0]],
+def _parabolas(
+    family: Family, at: _Marginals, y: np.ndarray, weight: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Their total value at the scores' centres, and there each one's gradient and Hessian."""
+    centre, covariance, _ = at
+    scores = (
+        (centre, covariance) if family.n_scores > 1 else (centre[..., 0], covariance[..., 0, 0])
     )
+    loss, gradient, hessian = family.averaged(*scores, y)
+    gradient = weight[..., None] * gradient.reshape(centre.shape)
+    hessian = weight[..., None, None] * hessian.reshape(covariance.shape)
+    value = np.vdot(weight, loss) - np.vdot(hessian, covariance) / 2
+    return value, gradient.reshape(len(y), -1, 1), hessian
+
+
+def _information(
+    rows: np.ndarray, hessian: np.ndarray, removed: np.ndarray, membership: np.ndarray
+) -> np.ndarray:
+    """Σₜ membership · (XᵀWX - RᵀR), where R is what each task's own weights take of it."""
+    flat, hessian = rows.reshape(-1, rows.shape[2]), membership[:, None, None, None] * hessian
+    by_scores = hessian.reshape(len(flat), *hessian.shape[2:]).T
+    whole = np.block([[flat.T @ (each[:, None] * flat) for each in line] for line in by_scores])
+    removed = (np.sqrt(membership)[:, None, None] * removed).reshape(-1, len(whole))
+    return whole - removed.T @ removed
+
+
+def _outer(factor: np.ndarray) -> np.ndarray:
+    if factor.shape[-2] > 1:
+        return factor @ factor.mT
+    return np.einsum("...sk,...sk->...s", factor, factor)[..., None]

@@ -5,61 +5,75 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
+from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.evidence import Statistics
 
-_INTERCEPT_VARIANCE = 10.0
+_SIZE, _GAP, _INTERCEPT_VARIANCE = 1.0, 0.1, 10.0  # guesses, in the design's units
 
 
 @dataclass(frozen=True, eq=False)
 class Means:
-    """μₖ = μ + δₖ, with μ's slopes drawn from N(0, `size`) and each δₖ from N(0, `gap`).
+    """μₖ = μ + δₖ. μ's slopes are drawn from N(0, `sizes`), and each δₖ from N(0, `gap`).
 
+    There is one size for each of the design's `blocks`, and clusters differ only where tasks may.
     `uncertainty` is each μₖ's posterior covariance and `penalty` their Occam factor, in nats.
     """
 
     values: np.ndarray
     uncertainty: np.ndarray
-    is_slope: np.ndarray
+    blocks: np.ndarray
+    varies: np.ndarray
     learned: bool
-    size: float = 1.0
-    gap: float = 0.1
+    sizes: np.ndarray
+    gap: float = _GAP
     penalty: float = 0.0
 
     @classmethod
-    def starting_at(cls, values: np.ndarray, is_slope: np.ndarray, learned: bool = True) -> "Means":
-        return cls(values, np.zeros((*values.shape, values.shape[1])), is_slope, learned)
+    def at_zero(cls, design: Design) -> "Means":
+        blocks = np.where(design.is_slope, np.tile(design.blocks, design.family.n_scores), -1)
+        values, sizes = np.zeros((1, len(blocks))), np.full(design.blocks.max() + 1, _GAP)
+        sizes[0] = _SIZE
+        known = np.zeros((*values.shape, len(blocks)))
+        return cls(
+            values, known, blocks, design.varies.T.ravel(), design.tasks.schema.shared, sizes
+        )
 
     def step(self, statistics: Statistics) -> "Means":
         if not self.learned:
             return self
         n_clusters, width = self.values.shape
-        common = np.kron(np.ones((n_clusters, n_clusters)), np.diag(self.is_slope))
-        own = np.eye(n_clusters * width) * (n_clusters > 1)
-        intercept = np.kron(np.ones((n_clusters, n_clusters)), np.diag(~self.is_slope))
-        precision = np.linalg.inv(
-            self.size * common + self.gap * own + _INTERCEPT_VARIANCE * intercept
-        )
-
-        covariance = np.linalg.inv(linalg.block_diag(*statistics.information) + precision)
-        flat = self.values.ravel()
-        narrowing = -np.linalg.slogdet(precision)[1] - np.linalg.slogdet(covariance)[1]
+        common = np.append(self.sizes, _INTERCEPT_VARIANCE)[self.blocks]
+        own = np.where(self.varies, self.gap, 1e-6 * common) * (n_clusters > 1)
+        # Each weight's prior is over the clusters, and independent of the others'.
+        each = np.linalg.inv(common[:, None, None] + own[:, None, None] * np.eye(n_clusters))
+        precision = np.einsum("dkl,de->kdle", each, np.eye(width)).reshape(self.values.size, -1)
+        information = linalg.block_diag(*statistics.information) + precision
+        covariance, flat = np.linalg.inv(information), self.values.ravel()
+        narrowing = np.linalg.slogdet(information)[1] - np.linalg.slogdet(each)[1].sum()
         moved = flat + covariance @ (statistics.score.ravel() - precision @ flat)
+        force = (precision @ moved).reshape(self.values.shape)
+        covariance = covariance.reshape(self.values.shape * 2)
+        informed = each - each @ np.einsum("kdld->dkl", covariance) @ each
 
-        force, informed = precision @ moved, precision - precision @ covariance @ precision
+        def refitted(
+            variance: float, seen: np.ndarray, expected: np.ndarray, guess: float
+        ) -> float:
+            return (variance**2 * (seen**2).sum() + guess) / (variance * expected.sum() + 1)
 
-        def refitted(variance: float, pattern: np.ndarray, guess: float) -> float:
-            seen, expected = (
-                variance * force @ pattern @ force,
-                variance * (informed * pattern).sum(),
-            )
-            return (variance * seen + guess) / (expected + 1)
-
+        sizes = [
+            refitted(size, force.sum(axis=0)[its], informed[its], _GAP if block else _SIZE)
+            for block, size in enumerate(self.sizes)
+            for its in [self.blocks == block]
+        ]
+        differing = self.varies * (n_clusters > 1)
         return replace(
             self,
             values=moved.reshape(n_clusters, width),
-            uncertainty=np.einsum("kdke->kde", covariance.reshape(self.values.shape * 2)),
-            size=refitted(self.size, common, Means.size),
-            gap=refitted(self.gap, own, Means.gap),
+            uncertainty=np.einsum("kdke->kde", covariance),
+            sizes=np.array(sizes),
+            gap=refitted(
+                self.gap, force[:, differing], informed[differing].diagonal(0, 1, 2), _GAP
+            ),
             penalty=(narrowing + flat @ precision @ flat) / 2,
         )
 

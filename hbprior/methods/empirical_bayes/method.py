@@ -1,27 +1,30 @@
 """The `EmpiricalBayes` method."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from hbprior.data.causes import check_what_can_be_learned
 from hbprior.data.tasks import Tasks
-from hbprior.messages import logger
+from hbprior.messages import counted, logger
 from hbprior.methods.design import Design
+from hbprior.methods.empirical_bayes.candidates import Model, best_model
+from hbprior.methods.empirical_bayes.check import Check, check
 from hbprior.methods.empirical_bayes.curved import halfway_to_the_trees, is_clearly_better
 from hbprior.methods.empirical_bayes.evidence import Evidence
 from hbprior.methods.empirical_bayes.guard import guarded
-from hbprior.methods.empirical_bayes.leftover import deal_folds
+from hbprior.methods.empirical_bayes.residuals import deal_folds
 from hbprior.methods.empirical_bayes.search import (
     MOST_CLUSTERS,
     Estimate,
     best_estimate,
     climb,
-    one_cluster,
+    first_estimate,
 )
-from hbprior.methods.empirical_bayes.terms import Chooser
-from hbprior.methods.method import Method, check_convergence, require
+from hbprior.methods.method import Method, require
 from hbprior.model.covariance import Dense
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.prior import OldTasks, Origin, Prior
@@ -34,6 +37,15 @@ from hbprior.terms.trees import TREES
 MOST_FEATURES = 1000
 _TASKS_SEARCHED = 2000
 _USUAL_BUDGET = 4e11  # multiplications: under a minute on two cores
+
+
+HALFWAY = True
+
+
+class _Learned(NamedTuple):
+    prior: Prior
+    check: Check | None
+    was_cut_short: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,58 +96,81 @@ class EmpiricalBayes(Method):
         """
         if self.noise == "plain":
             tasks = replace(tasks, family=tasks.family.plain())
-        shared = tasks.schema.shared
-        design = Design.of(tasks, self.name, MOST_FEATURES, pools_levels=shared)
-        # A sample of the tasks is enough to choose the form. All of them then fit it.
-        sample = [
-            tasks.members[each] for each in np.sort(rng.permutation(len(tasks))[:_TASKS_SEARCHED])
-        ]
-        is_whole, [pooling] = len(sample) == len(tasks), rng.spawn(1)
-        fold_of = deal_folds(np.array([*map(len, tasks.members)]), pooling, finely)
-
-        def evidence_of(design: Design, members: list[np.ndarray]) -> Evidence:
-            budget = self.effort * _USUAL_BUDGET
-            return Evidence(design.problem, members, design.is_slope, n_jobs, budget)
-
-        curves = self.trees and shared and not sparse.issparse(design.rows)
-        with few_blas_threads(len(design.is_slope)):
-            chooser = Chooser(evidence_of, sample, fold_of)
-            design, evidence, start, facts = chooser.best(design, curves, pooling)
-            estimate = best_estimate(evidence, start, self.most_clusters if shared else 1, rng)
-            cut_short = evidence.is_spent
-            if not is_whole:
-                estimate = climb(evidence := evidence_of(design, tasks.members), estimate)
-        if cut_short or evidence.is_spent:
+        design = Design.of(tasks, self.name, MOST_FEATURES, pools_levels=tasks.schema.shared)
+        check_what_can_be_learned(tasks, design.rows)
+        [pooling] = rng.spawn(1)
+        fold_of = deal_folds(np.bincount(tasks.index), pooling, finely)
+        with few_blas_threads(design.varies.sum()):
+            found = self._checked(design, fold_of, rng, n_jobs)
+            if found.check and found.check.is_biased and (simpler := design.family.simpler()):
+                design = replace(design, start=design.start._replace(family=simpler))
+                other = self._checked(design, fold_of, rng, n_jobs)
+                found = min(found, other, key=lambda it: it.check.sure_bias if it.check else 0)
+        if found.was_cut_short:
             logger.info(
                 "The table is large, so the search for related effects and clusters was cut short. "
                 "Keep fewer columns (--features), or raise EmpiricalBayes(effort=)."
             )
-        check_convergence(estimate.statistics.converged, "An old task's fit")
-        prior = self._prior(design, estimate, facts)
-        if TREES in design.layout:
-            wary = self._prior(design, halfway_to_the_trees(design, estimate), facts)
-            prior = prior if is_clearly_better(prior, wary, design) else wary
-        return prior, fold_of
+        if found.check:
+            found.check.report(design)
+        return found.prior, fold_of
 
     def learn_on(self, design: Design, rng: np.random.Generator) -> Prior:
-        """With the design's own columns, and no pooled terms."""
-        tasks, budget = design.tasks, self.effort * _USUAL_BUDGET
-        evidence = Evidence(design.problem, tasks.members, design.is_slope, None, budget)
-        with few_blas_threads(len(design.is_slope)):
-            start = one_cluster(evidence, design.family, tasks.schema.shared)
-            return self._prior(design, best_estimate(evidence, start, self.most_clusters, rng), {})
+        """With the design's own columns, all of which vary by task, and no pooled terms."""
+        design = replace(design, varies=np.ones_like(design.varies), blocks=0 * design.blocks)
+        evidence = self._evidence(design, design.tasks.members)
+        with few_blas_threads(design.varies.sum()):
+            single = first_estimate(evidence, design)
+            return self._prior(design, best_estimate(evidence, single, self.most_clusters, rng), {})
+
+    def _evidence(
+        self, design: Design, members: list[np.ndarray], n_jobs: int | None = None
+    ) -> Evidence:
+        budget = self.effort * _USUAL_BUDGET
+        return Evidence(design.problem, members, design.varies.T.ravel(), n_jobs, budget)
+
+    def _checked(
+        self, plain: Design, fold_of: np.ndarray, rng: np.random.Generator, n_jobs: int | None
+    ) -> _Learned:
+        tasks, evidence_of = plain.tasks, partial(self._evidence, n_jobs=n_jobs)
+        # A sample of the tasks is enough to choose the form. All of them then fit it.
+        sample = [
+            tasks.members[it] for it in np.sort(rng.permutation(len(tasks))[:_TASKS_SEARCHED])
+        ]
+        curves = self.trees and tasks.schema.shared and not sparse.issparse(plain.rows)
+        model, facts = best_model(Model.of(plain, evidence_of, sample, fold_of), curves, rng)
+        design, evidence = model.design, model.evidence
+        most_clusters = self.most_clusters if tasks.schema.shared else 1
+        estimate = best_estimate(evidence, model.estimate, most_clusters, rng)
+        if len(sample) < len(tasks):
+            estimate = climb(evidence := evidence_of(design, tasks.members), estimate)
+        prior = self._prior(design, estimate, facts)
+        if TREES in design.layout and HALFWAY:
+            wary = self._prior(design, halfway_to_the_trees(design, estimate), facts)
+            prior = prior if is_clearly_better(prior, wary, design) else wary
+
+        def relearn(members: list[np.ndarray]) -> Prior:
+            some = evidence_of(design, members)
+            return self._prior(design, estimate.stepped(some, True).stepped(some, True), {})
+
+        is_inlier = estimate.statistics.residuals.trust[np.argsort(evidence.positions)] > 0.5
+        if n_outliers := int(np.sum(~is_inlier)):
+            logger.info("Set aside %s far from all the others.", counted(n_outliers, "label"))
+        found = check(design, relearn, is_inlier, rng) if tasks.schema.shared else None
+        facts = prior.origin.facts | (found.facts if found else {})
+        prior = replace(prior, origin=replace(prior.origin, facts=facts))
+        return _Learned(prior, found, model.evidence.is_spent or evidence.is_spent)
 
     def _prior(self, design: Design, estimate: Estimate, facts: dict[str, Any]) -> Prior:
         means, order = estimate.means, np.argsort(-estimate.shares, kind="stable")
+        # So many rows inform a large category's shared effects that they are taken as known.
+        is_unsure = means.varies | (means.blocks < 1)
+        covariances = means.uncertainty * np.outer(is_unsure, is_unsure)
+        covariances[:, np.outer(means.varies, means.varies)] += estimate.form.matrix.ravel()
         clusters = tuple(
-            Gaussian(
-                design.whole(means.values[k]), Dense.of(estimate.form.matrix + means.uncertainty[k])
-            )
-            for k in order
+            Gaussian(design.whole(means.values[k]), Dense.of(covariances[k])) for k in order
         )
         tasks, statistics, shares = design.tasks, estimate.statistics, estimate.shares[order]
-        weights = design.in_full(design.whole(statistics.weights))
-        kept = OldTasks(tuple(tasks.names), statistics.membership[:, order], weights)
         facts = {
             "clusters": len(shares),
             "cluster_shares": tuple(shares.tolist()),
@@ -143,8 +178,12 @@ class EmpiricalBayes(Method):
             "shrinkage_in_tasks": estimate.form.shrinkage,
             **facts,
         }
-        origin = Origin(
-            self.name, len(tasks), len(tasks.y), facts, kept if self.keep_tasks else None
-        )
-        mixture = guarded(Mixture(clusters, shares), self.guard, design)
-        return design.prior(mixture, estimate.family, origin, averaged=True)
+        mixture = guarded(Mixture(clusters, shares), self.guard, design, estimate.family)
+        origin = Origin(self.name, len(tasks), len(tasks.y), facts)
+        design = design.extrapolating(mixture.mean)
+        if self.keep_tasks:
+            weights = design.in_full(design.whole(statistics.weights))
+            kept = OldTasks(tuple(tasks.names), statistics.membership[:, order], weights)
+            origin = replace(origin, tasks=kept)
+        prior = design.prior(mixture, estimate.family, origin, averaged=True)
+        return replace(prior, is_variational=True)

@@ -1,22 +1,24 @@
-"""Climbing the evidence: first over the form of Σ, then over the number of clusters."""
+"""Climbing the evidence: over Σ's factors, then the number of clusters, then all of Σ."""
 
-import warnings
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
+from scipy.cluster import vq
 
 from hbprior.messages import track
+from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.evidence import Evidence, Population, Statistics
 from hbprior.methods.empirical_bayes.means import Means
 from hbprior.methods.empirical_bayes.structure import Factored, Gradient, Shrunk
 from hbprior.model.family import Family
+from hbprior.terms.trees import TREES
 
 MOST_CLUSTERS = 6
 _SMALLEST_CLUSTER = 3
 _FEWEST_STEPS, _MOST_STEPS = 4, 50
-LAPLACE_ERROR = 0.02  # nats a task: a smaller gain may be the approximation's own
-_HOPELESS = 15.0  # nats behind, which freeing the rest of Σ will not make up
+_STEPS_OF_GRACE = 4  # a candidate that this many steps like its last would leave behind is stopped
+_LEAST_GAIN = 0.02  # nats a task, for another cluster
 
 Form = TypeVar("Form", Factored, Shrunk)
 
@@ -46,92 +48,104 @@ class Estimate(Generic[Form]):
         penalties = self.means.penalty + self.form.penalty(self.gradient) + share_penalty
         return self.statistics.log_evidence - penalties
 
-
-class OneCluster(NamedTuple):
-    """With a Σ of a few factors, and then with a full one."""
-
-    factored: Estimate[Factored]
-    full: Estimate[Shrunk]
+    def stepped(self, evidence: Evidence, keeps_family: bool = False) -> "Estimate[Form]":
+        found = _step(evidence, self.shares, self.means, self.form, self.family)
+        family = self.family if keeps_family else found.family
+        return replace(found, statistics=found.statistics._replace(family=family))
 
 
-def one_cluster(evidence: Evidence, family: Family, shared: bool) -> OneCluster:
-    means = Means.starting_at(np.zeros((1, evidence.width)), evidence.is_slope, learned=shared)
-    start = _step(evidence, np.ones(1), means, Factored.guess(evidence.is_slope), family)
-    return OneCluster(factored := _fit_factors(evidence, start), _fit_full(evidence, factored))
+def first_estimate(evidence: Evidence, design: Design) -> Estimate[Factored]:
+    """Of one cluster."""
+    means, form = Means.at_zero(design), Factored.guess(design.is_slope[evidence.varies])
+    return _with_factors(evidence, _step(evidence, np.ones(1), means, form, design.family))
+
+
+def resumed(
+    evidence: Evidence, design: Design, earlier: Estimate[Factored], smaller: Design, to_beat: float
+) -> Estimate[Factored]:
+    """Of one cluster, starting from the estimate for a design with some of the weights."""
+    is_old = np.tile(np.isin(design.layout.names, smaller.layout.names), design.family.n_scores)
+    means, form = Means.at_zero(design), Factored.guess(design.is_slope[evidence.varies])
+    varied = np.zeros_like(is_old)
+    varied[is_old] = smaller.varies.T.ravel()
+    form.diagonal[varied[evidence.varies]] = np.diag(earlier.form.matrix)
+    if TREES not in design.layout or TREES in smaller.layout:  # trees take the columns' place
+        means.values[:, is_old] = earlier.means.values
+    return _with_factors(
+        evidence, _step(evidence, np.ones(1), means, form, earlier.family), to_beat
+    )
 
 
 def best_estimate(
-    evidence: Evidence, start: OneCluster, most_clusters: int, rng: np.random.Generator
+    evidence: Evidence, single: Estimate[Factored], most_clusters: int, rng: np.random.Generator
 ) -> Estimate[Shrunk]:
-    most_clusters = min(most_clusters, evidence.n_tasks // (_SMALLEST_CLUSTER + 1))
-    factored, single = start
-    best = single
-    sizes = range(2, most_clusters + 1)
+    """Clusters are added for as long as each pays."""
+    factored, best = single, _in_full(evidence, single)
+    marginals, least = evidence.marginals, _LEAST_GAIN * evidence.n_tasks
+    sizes = range(2, min(most_clusters, evidence.n_tasks // (_SMALLEST_CLUSTER + 1)) + 1)
     for n_clusters in track(sizes, "Looking for clusters of tasks", len(sizes)):
         if evidence.is_spent:
             break
         to_beat = factored.net_evidence
-        factored = _fit_factors(evidence, _split(evidence, single, n_clusters, rng), roughly=True)
-        if factored.net_evidence < to_beat - _HOPELESS:
+        factored = _with_factors(evidence, _split(evidence, single, n_clusters, rng), to_beat)
+        smallest = factored.statistics.membership.sum(axis=0).min()
+        if factored.net_evidence <= to_beat or smallest < _SMALLEST_CLUSTER - 0.5:
             break
-        candidate = _fit_full(evidence, climb(evidence, factored))
-        smallest = candidate.statistics.membership.sum(axis=0).min()
-        if smallest < _SMALLEST_CLUSTER - 0.5 or n_clusters > len(best.shares) + 2:
+        found = _in_full(evidence, factored, best.net_evidence + least)
+        if found.net_evidence <= best.net_evidence + least:
             break
-        if candidate.net_evidence > best.net_evidence + LAPLACE_ERROR * evidence.n_tasks:
-            best = candidate
+        best, marginals = found, evidence.marginals
+    evidence.marginals = marginals
     return best
 
 
-def climb(evidence: Evidence, estimate: Estimate[Form], roughly: bool = False) -> Estimate[Form]:
+def climb(evidence: Evidence, estimate: Estimate[Form], to_beat: float = -np.inf) -> Estimate[Form]:
     """Step until two steps in a row change the log evidence by a negligible amount."""
-    negligible = max(0.02 + 4e-4 * evidence.n_tasks, 5e-5 * len(evidence.positions))
-    negligible, calm = negligible * (5 if roughly else 1), 0
+    negligible, calm = max(0.02 + 4e-4 * evidence.n_tasks, 5e-5 * len(evidence.positions)), 0
     for count in range(1, _MOST_STEPS + 1):
-        before = estimate.statistics.log_evidence
-        estimate = _step(evidence, estimate.shares, estimate.means, estimate.form, estimate.family)
-        calm = calm + 1 if abs(estimate.statistics.log_evidence - before) < negligible else 0
-        if calm == 2 or (evidence.is_spent and count >= _FEWEST_STEPS):
+        before, estimate = estimate.statistics.log_evidence, estimate.stepped(evidence)
+        change = abs(estimate.statistics.log_evidence - before)
+        calm = calm + 1 if change < negligible else 0
+        is_behind = to_beat > -np.inf and estimate.net_evidence + _STEPS_OF_GRACE * change < to_beat
+        if calm == 2 or ((evidence.is_spent or is_behind) and count >= _FEWEST_STEPS):
             break
     return estimate
 
 
-def _fit_factors(
-    evidence: Evidence, estimate: Estimate[Factored], roughly: bool = False
+def _with_factors(
+    evidence: Evidence, estimate: Estimate[Factored], to_beat: float = -np.inf
 ) -> Estimate[Factored]:
-    estimate = climb(evidence, estimate, roughly)
+    estimate = climb(evidence, estimate, to_beat)
     while not evidence.is_spent and (
         richer := estimate.form.with_another_factor(estimate.gradient)
     ):
-        estimate = climb(evidence, replace(estimate, form=richer), roughly)
+        estimate = climb(evidence, replace(estimate, form=richer), to_beat)
     return estimate
 
 
-def _fit_full(evidence: Evidence, estimate: Estimate[Factored]) -> Estimate[Shrunk]:
-    full = Shrunk.around(estimate.form)
-    return climb(evidence, _step(evidence, estimate.shares, estimate.means, full, estimate.family))
+def _in_full(
+    evidence: Evidence, estimate: Estimate[Factored], to_beat: float = -np.inf
+) -> Estimate[Shrunk]:
+    form = Shrunk.around(estimate.form)
+    start = _step(evidence, estimate.shares, estimate.means, form, estimate.family)
+    return climb(evidence, start, to_beat)
 
 
 def _split(
-    evidence: Evidence, single: Estimate[Shrunk], n_clusters: int, rng: np.random.Generator
+    evidence: Evidence, single: Estimate[Factored], n_clusters: int, rng: np.random.Generator
 ) -> Estimate[Factored]:
     """Start clusters from k-means on the tasks' weights, in a metric of what the rows can tell."""
-    from sklearn.cluster import KMeans  # slow to import, and only learning needs it
-
-    values, axes = np.linalg.eigh(single.gradient.information)
-    points = single.statistics.weights @ axes * np.sqrt(values.clip(0))
-    with warnings.catch_warnings(action="ignore"):  # identical tasks leave a cluster empty
-        groups = KMeans(n_clusters, n_init=5, random_state=rng.integers(2**31)).fit_predict(points)
+    weights, (values, axes) = single.statistics.weights, np.linalg.eigh(single.gradient.information)
+    points = weights[:, evidence.varies] @ axes * np.sqrt(values.clip(0))
+    groups = vq.vq(points, vq.kmeans(points, n_clusters, 5, 1e-3, rng=rng)[0])[0]
     sizes = np.bincount(groups, minlength=n_clusters) + 1e-3
-    means = np.eye(n_clusters)[groups].T @ single.statistics.weights / sizes[:, None]
-    form = Factored.guess(evidence.is_slope)
-    return _step(
-        evidence,
-        sizes / sizes.sum(),
-        Means.starting_at(means, evidence.is_slope),
-        form,
-        single.family,
-    )
+    centres = np.eye(n_clusters)[groups].T @ (weights - single.means.values) / sizes[:, None]
+    between = np.cov(centres[groups].T, ddof=0).reshape(weights.shape[1], -1).diagonal()
+    whole = np.diag(single.form.matrix)
+    within = np.maximum(whole - between[evidence.varies], whole / 4)
+    form = Factored(within, single.form.factor[:, :0], single.form.is_slope)
+    means = replace(single.means, values=single.means.values + centres)
+    return _step(evidence, sizes / sizes.sum(), means, form, single.family)
 
 
 def _step(
@@ -139,8 +153,8 @@ def _step(
 ) -> Estimate[Form]:
     """One pass over the tasks, and one step for each of π, μ and Σ."""
     statistics = evidence(Population(shares, means.values, form.matrix, family))
-    moved = means.step(statistics)
-    scatter = moved.scatter_about(means, statistics)
-    gradient = Gradient(scatter, statistics.information.sum(axis=0), evidence.n_tasks)
+    moved, varying = means.step(statistics), np.ix_(evidence.varies, evidence.varies)
+    sums = moved.scatter_about(means, statistics), statistics.information.sum(axis=0)
+    gradient = Gradient(sums[0][varying], sums[1][varying], evidence.n_tasks)
     counts = statistics.membership.sum(axis=0) + 1
     return Estimate(counts / counts.sum(), moved, form.step(gradient), statistics, gradient)

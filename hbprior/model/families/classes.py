@@ -17,6 +17,8 @@ _MOST_INTEGRATED, _POINTS = 10, 256
 class Classes(Family):
     """A label is its class's position."""
 
+    has_classes = True
+
     n_classes: int = field(metadata={"static": True})
 
     @property
@@ -34,6 +36,22 @@ class Classes(Family):
             return p[..., None] * (change - (p[..., None] * change).sum(axis=-2, keepdims=True))
 
         return p - self._indicators(y), curve
+
+    def averaged(
+        self, scores: Values, variance: Values, y: Values
+    ) -> tuple[Values, Values, Values]:
+        """Over two sigma points along each axis. `variance` and the curvature are matrices."""
+        identity = np.eye(self.n_classes)
+        steps = np.moveaxis(np.linalg.cholesky(self.n_classes * variance + 1e-9 * identity), -1, 0)
+        logs = _log_softmax(scores + np.concatenate([steps, -steps]))
+        p = np.moveaxis(np.exp(logs), 0, -1)
+        mean, is_true = p.mean(axis=-1), self._indicators(y)
+        curvature = mean[..., None] * identity - p @ p.mT / len(logs)
+        return -(is_true * logs.mean(axis=0)).sum(axis=-1), mean - is_true, curvature
+
+    def diagonal_derivatives(self, scores: np.ndarray, y: np.ndarray) -> tuple[Values, Values]:
+        p = np.exp(_log_softmax(scores))
+        return p - self._indicators(y), p * (1 - p)
 
     def _indicators(self, y: Values) -> Values:
         return y[..., None] == np.arange(self.n_classes)

@@ -13,7 +13,7 @@ from scipy import special
 from hbprior.model.family import Noise
 
 ROUNDS = 5  # odd, so that two labels that each cast doubt on the other end up both counted
-_WILD_DEVIATIONS = 5.0
+WILD_DEVIATIONS = 5.0
 _WILD_SHARE = 1e-3
 _WILD_SPREAD = 10.0  # of a wild label's Cauchy distribution, in tails
 
@@ -60,7 +60,7 @@ class Weigher(NamedTuple):
             return Weighing(np.ones_like(errors), noise), lacking
         by_others = np.maximum(noise.variance - one * errors * left_out / worth, self.tail**2)
         surprise = left_out**2 / (doubt + by_others)
-        return Weighing(special.expit((_WILD_DEVIATIONS**2 - surprise) / 2), noise), lacking
+        return Weighing(special.expit((WILD_DEVIATIONS**2 - surprise) / 2), noise), lacking
 
     def _noise_evidence(
         self, used: np.ndarray, after: Noise, n_free: np.ndarray, squares: np.ndarray

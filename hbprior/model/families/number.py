@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hbprior.model.families.noise import Weigher, log_ratio
+from hbprior.model.families.noise import WILD_DEVIATIONS, Weigher, log_ratio
 from hbprior.model.family import (
     Curve,
     Family,
@@ -23,17 +23,23 @@ from hbprior.model.family import (
 )
 
 CERTAIN = 1e9  # a worth at which every task has the same noise
-_WORTH_RANGE = 2.5, 50.0
+_WORTH_RANGE = 3.0, 50.0
 _ORDINARY = 0.98  # the share of old labels that are surely not wild
-_QUIETEST = 0.1  # of the pooled variance: tasks with next to no noise must not set the usual one
+_QUIETEST = 0.1  # of a typical variance: tasks with next to no noise must not set the usual one
 UNITS_IN_A_DEVIATION = 3
+_FAR_WORTH, _LOUD = 0.1, 100
+_LOPSIDED = 1.4  # how much longer one tail of the ordinary errors must be, for them to be skewed
+# In steps between neighbouring errors' logs: the gap that parts outliers from the rest, and the
+# room that is left above the largest of the rest.
+_ISOLATED, _HEADROOM = 6, 2
 
 
 @dataclass(frozen=True)
 class Number(Family):
     """A task's noise is about `variance`, as surely as if `worth` errors had shown it.
 
-    Errors up to a few times `tail` are ordinary. With no `tail`, no label is ever wild.
+    Errors up to a few times `tail` are ordinary. With no `tail`, no label is ever wild. For a
+    task in other units, `far_worth` stands in for `worth`.
     """
 
     outcome = "number"
@@ -42,6 +48,7 @@ class Number(Family):
     variance: float = 1.0
     worth: float = 10.0
     tail: float = 1.0
+    far_worth: float = CERTAIN
 
     @property
     def weigher(self) -> Weigher | None:
@@ -69,6 +76,21 @@ class Number(Family):
 
     def plain(self) -> "Number":
         return Number(self.variance, CERTAIN, 0.0)
+
+    def simpler(self) -> "Number | None":
+        """With skewed labels the noisy tasks are the high ones, and must not count for less."""
+        return replace(self, worth=CERTAIN) if self.worth < CERTAIN else None
+
+    def in_other_units(self) -> "Number":
+        if self.worth >= CERTAIN > self.far_worth:  # or every quiet task would seem to be one
+            return replace(self, variance=_LOUD * self.variance, worth=2.0)
+        return replace(self, worth=min(self.worth, self.far_worth))
+
+    def averaged(
+        self, scores: Values, variance: Values, y: Values
+    ) -> tuple[Values, Values, Values]:
+        precision = np.full(scores.shape, 1 / self.variance)
+        return self.loss(scores, y) + precision * variance / 2, precision * (scores - y), precision
 
     def loss(self, scores: Values, y: Values) -> Values:
         constant = namespace(scores).log(2 * np.pi * self.variance)
@@ -115,9 +137,8 @@ class Number(Family):
         if has_wild:
             values = values.clip(2 * low - high, 2 * high - low)
         centre = float(np.average(values, weights=weight))
-        spread = float(np.sqrt(np.average((values - centre) ** 2, weights=weight)))
-        spread = spread if spread > 1e-12 * abs(centre) else abs(centre) or 1.0
-        family = replace(self, variance=spread**2 / 2, tail=spread * has_wild)
+        spread = _spread(values, weight)
+        family = replace(self, variance=spread**2 / 2, tail=spread * has_wild, far_worth=_FAR_WORTH)
         return Start(family, centre, spread / UNITS_IN_A_DEVIATION)
 
     def refitted(self, residuals: Residuals) -> "Number":
@@ -128,15 +149,44 @@ class Number(Family):
         free = np.maximum(1 - variance * precision / self.variance, 1e-3)
         n_free = np.bincount(task, counted * free)
         # Rounding error is noise too, and a perfect fit must not divide by zero.
-        least = 1e-9 * np.average((centre - np.average(centre)) ** 2) + 1e-3 * self.variance
+        least = 1e-8 * _spread(y, counted) ** 2 + 1e-3 * self.variance
         pooled = float(max(squares.sum() / n_free.sum(), least))
-        if self.worth >= CERTAIN:
-            return replace(self, variance=pooled)
-        sizes = np.abs(errors) / np.sqrt(free)
-        tail = np.quantile(sizes, _ORDINARY, weights=weight, method="inverted_cdf")
-        tail = max(tail / special.ndtri((1 + _ORDINARY) / 2), np.sqrt(least))
-        usual = _likeliest_noise(np.maximum(squares, _QUIETEST * pooled * n_free), n_free, pooled)
-        return Number(float(usual.variance), float(usual.worth), float(tail) if self.tail else 0.0)
+        usual = Noise(pooled, self.worth)
+        if self.worth < CERTAIN:
+            typical = np.quantile((squares / n_free.clip(1e-9))[n_free > 0], 0.75)
+            quietest = max(_QUIETEST * min(typical, pooled), least)
+            usual = _likeliest_noise(np.maximum(squares, quietest * n_free), n_free, pooled)
+        tail = self.tail and max(_tail(errors / np.sqrt(free), weight), float(np.sqrt(least)))
+        return replace(self, variance=float(usual.variance), worth=float(usual.worth), tail=tail)
+
+
+def _spread(values: np.ndarray, weight: np.ndarray) -> float:
+    """The standard deviation. Constant values have only their size to go by."""
+    centre = float(np.average(values, weights=weight))
+    spread = float(np.sqrt(np.average((values - centre) ** 2, weights=weight)))
+    return spread if spread > 1e-12 * abs(centre) else abs(centre) or 1.0
+
+
+def _tail(errors: np.ndarray, weight: np.ndarray) -> float:
+    """The scale of large but ordinary errors: a normal one's, unless the errors are skewed.
+
+    Then only those that stand far apart from all the others are outliers. How far is judged by
+    the spacing of the largest ones, which is Hill's (1975) tail index.
+    """
+
+    def quantile(values: np.ndarray, level: float) -> float:
+        return float(np.quantile(values, level, weights=weight, method="inverted_cdf"))
+
+    normal = quantile(np.abs(errors), _ORDINARY) / special.ndtri((1 + _ORDINARY) / 2)
+    sides = [quantile(each, _ORDINARY) - quantile(each, 0.5) for each in (errors, -errors)]
+    if max(sides) <= _LOPSIDED * min(sides):
+        return normal
+    largest = np.log(-np.sort(-np.abs(errors))[: max(len(errors) // 20, 12)] + 1e-300)
+    gaps = -np.diff(largest, append=largest[-1])
+    index = np.median(gaps * np.arange(1, len(gaps) + 1)) / np.log(2)
+    suspects = gaps[: 1 + int((1 - _ORDINARY) * len(errors))]
+    n_outliers = max(np.flatnonzero(suspects > _ISOLATED * index), default=-1) + 1
+    return max(normal, float(np.exp(largest[n_outliers] + _HEADROOM * index)) / WILD_DEVIATIONS)
 
 
 def _likeliest_noise(squares: np.ndarray, n_free: np.ndarray, pooled: float) -> Noise:

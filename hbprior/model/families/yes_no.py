@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from hbprior.model.family import Curve, Family, Scores, Values, namespace, normal_quantile
+from hbprior.model.family import (
+    Curve,
+    Family,
+    Scores,
+    Values,
+    namespace,
+    normal_quantile,
+    special_functions,
+)
 
 # The logistic function as a mixture of normal distribution functions, Σₖ shareₖ Φ(slopeₖ x),
 # good to 5e-5 (Monahan and Stefanski 1992). Each term has an exact Gaussian average.
@@ -17,6 +25,8 @@ _SLOPES = np.array([0.907930837449693, 0.577787276140136, 0.364037729479770])
 @dataclass(frozen=True)
 class YesNo(Family):
     """A label is 0 or 1, or the share of ones among several rows that are alike."""
+
+    has_classes = True
 
     def loss(self, scores: Values, y: Values) -> Values:
         # Each term is non-negative, so tiny losses on separable data keep their digits.
@@ -32,6 +42,19 @@ class YesNo(Family):
         rarer = odds * likelier
         slope = xp.where(scores > 0, (1 - y) - rarer, rarer - y)
         return slope, lambda change: (rarer * likelier)[..., None] * change
+
+    def averaged(
+        self, scores: Values, variance: Values, y: Values
+    ) -> tuple[Values, Values, Values]:
+        """In closed form, from the rarer class's side so that small losses keep their digits."""
+        xp, size = namespace(scores), namespace(scores).abs(scores)
+        widths = xp.sqrt(variance[..., None] + _SLOPES**-2)
+        probits = size[..., None] / widths
+        rarer = special_functions(scores).ndtr(-probits) @ _SHARES
+        density = xp.exp(-(probits**2) / 2) / np.sqrt(2 * np.pi)
+        is_rarer = xp.where(scores > 0, 1 - y, y)
+        loss = (density * widths) @ _SHARES + size * (is_rarer - rarer)
+        return loss, xp.where(scores > 0, 1, -1) * (is_rarer - rarer), (density / widths) @ _SHARES
 
     def expected(self, scores: Scores) -> np.ndarray:
         if scores.variance is None:

@@ -7,12 +7,12 @@ import numpy as np
 from hbprior.model.term import Rows, Shares
 from hbprior.terms.derived import Derived
 
-_HEIGHT = 2.0  # so that a tent varies about as much as a standardised number
+_HEIGHT = 2.0  # so that a hat varies about as much as a standardised number
 
 
 @dataclass(frozen=True, eq=False)
-class Bends(Derived):
-    """A tent at each of the `knots` along input `column`, less `centre`. It is flat beyond them."""
+class LinearSpline(Derived):
+    """A hat at each of the `knots` along input `column`, less `centre`. It is flat beyond them."""
 
     column: int
     knots: np.ndarray
@@ -27,12 +27,12 @@ class Bends(Derived):
         return [f"({self.name}, knot {k + 1})" for k in range(len(self.knots))]
 
     def encode(self, rows: Rows) -> np.ndarray:
-        return tents(self.inputs(rows)[:, self.column], self.knots) - self.centre
+        return hat_basis(self.inputs(rows)[:, self.column], self.knots) - self.centre
 
     def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
         source = self.input_sources(rows)[self.column]
         return [Shares(rows.columns[self.name] @ weights[:, None], [source])]
 
 
-def tents(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+def hat_basis(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     return np.column_stack([np.interp(values, knots, it) for it in _HEIGHT * np.eye(len(knots))])

@@ -1,0 +1,122 @@
+"""Choosing a table's terms: each candidate is kept only if it raises the evidence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hbprior.messages import track
+from hbprior.methods.design import Design
+from hbprior.methods.empirical_bayes.evidence import Evidence
+from hbprior.methods.empirical_bayes.residuals import WorkingResiduals, least_gain
+from hbprior.methods.empirical_bayes.ridge import with_shared_effects
+from hbprior.methods.empirical_bayes.search import Estimate, first_estimate, resumed
+from hbprior.methods.empirical_bayes.splines import with_splines
+from hbprior.methods.empirical_bayes.structure import Factored
+from hbprior.methods.empirical_bayes.trees import with_trees
+from hbprior.model.family import Residuals
+from hbprior.terms.trees import TREES
+
+EvidenceOf = Callable[[Design, list[np.ndarray]], Evidence]
+_DOUBT_A_ROW, _MOST_DOUBT = 0.01, 100.0  # nats
+_CELLS_TESTED = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A design, and its one-cluster `estimate` on the `sample` of tasks that judges them all."""
+
+    design: Design
+    evidence: Evidence
+    estimate: Estimate[Factored]
+    evidence_of: EvidenceOf
+    sample: list[np.ndarray]
+    fold_of: np.ndarray
+
+    @classmethod
+    def of(
+        cls, design: Design, evidence_of: EvidenceOf, sample: list[np.ndarray], fold_of: np.ndarray
+    ) -> "Model":
+        evidence = evidence_of(design, sample)
+        return cls(design, evidence, first_estimate(evidence, design), evidence_of, sample, fold_of)
+
+    def or_better(self, design: Design | None) -> "Model":
+        """Pooled scores are cross-fitted, so the evidence is a fair judge of them."""
+        if design is None:
+            return self
+        evidence, n_rows = self.evidence_of(design, self.sample), len(self.evidence.positions)
+        to_beat = self.estimate.net_evidence + least_gain(n_rows)
+        if design.family.outcome == "classes":
+            to_beat += min(_DOUBT_A_ROW * n_rows, _MOST_DOUBT)
+        evidence.marginals = self.evidence.marginals
+        estimate = resumed(evidence, design, self.estimate, self.design, to_beat)
+        if estimate.net_evidence <= to_beat:
+            return self
+        return replace(self, design=design, evidence=evidence, estimate=estimate)
+
+    @cached_property
+    def residuals(self) -> WorkingResiduals:
+        """What the tasks' own fits leave, on all the rows."""
+        evidence, found, members = (
+            self.evidence,
+            self.estimate.statistics,
+            self.design.tasks.members,
+        )
+        if len(self.sample) < len(members):
+            found = (evidence := self.evidence_of(self.design, members))(self.estimate.population)
+        order = np.argsort(evidence.positions)
+        residuals = Residuals(*(each[order] for each in found.residuals))
+        return WorkingResiduals.of(self.estimate.family, residuals, self.fold_of)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """How far each row's task lies from the mean task."""
+        (rows, offset, *_), task = self.design.problem, self.design.tasks.index
+        usual = rows @ self.estimate.means.values.reshape(self.design.given.T.shape).T
+        apart = self.residuals.scores - usual - offset.reshape(usual.shape)
+        return np.transpose([np.bincount(task, it) / np.bincount(task) for it in apart.T])[task]
+
+
+def best_model(
+    model: Model, curves: bool, rng: np.random.Generator
+) -> tuple[Model, dict[str, Any]]:
+    """The model that is left after each candidate has had its turn, and what to say of it."""
+    plain, is_shared = model.design, model.design.tasks.schema.shared
+
+    def shared_effects(it: Model) -> Design | None:
+        is_needed = is_shared and (plain.wide or plain.tasks.texts)
+        return with_shared_effects(it.design, plain, it.residuals) if is_needed else None
+
+    def trees(it: Model) -> Design | None:
+        return with_trees(it.design, plain, it.residuals, it.levels, rng) if curves else None
+
+    def splines(it: Model) -> Design | None:
+        return with_splines(it.design, plain, it.residuals) if TREES in it.design.layout else None
+
+    gains, candidates = {}, (shared_effects, _varying_categories, trees, splines)
+    for candidate in track(candidates, "Choosing terms", len(candidates)):
+        model, before = model.or_better(candidate(model)), model.estimate.net_evidence
+        gains[candidate] = (model.estimate.net_evidence - before) / len(model.evidence.positions)
+    said = "none, since trees gained nothing on held-out old tasks"
+    if gains[trees]:
+        gain = np.expm1(min(gains[trees], 10))
+        said = f"trees, which made each label of held-out old tasks {gain:.1%} likelier"
+        said += "; and a curve for each task" * bool(gains[splines])
+    return model, {"curved_effects": said} if curves else {}
+
+
+def _varying_categories(model: Model) -> Design | None:
+    """A large category's effects differ by task only if a score test says that this would pay."""
+    design, n_rows = model.design, len(model.design.tasks.y)
+    some = np.arange(min(n_rows, _CELLS_TESTED // design.layout.width))
+    chosen = [
+        own
+        for own in (design.blocks == block for block in range(1, design.blocks.max() + 1))
+        if model.residuals.take(some).agreement(np.asarray(design.rows)[some][:, own])
+        > np.sqrt(2 * least_gain(len(some)))
+    ]
+    return (
+        replace(design, varies=design.varies | np.any(chosen, axis=0)[:, None]) if chosen else None
+    )
