@@ -27,7 +27,7 @@ from hbprior.data.gathering import gather_tasks
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.curves import calibration, calibration_error, learning_curves, paired_tests
 from hbprior.evaluation.episodes import Trial, draw_folds
-from hbprior.evaluation.scoring import Scores, best_settings, score_priors
+from hbprior.evaluation.scoring import Results, best_settings, score_priors
 from hbprior.model.belief import Fixed
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.fitted import Labelled
@@ -63,7 +63,7 @@ def mixed_models(rows: np.ndarray, y: np.ndarray, task: np.ndarray) -> Iterator[
         yield Gaussian.diagonal(np.roll(np.ravel(model.get_cov_pars())[: len(mean)], -1), mean)
 
 
-def score_fold(tasks: Tasks, old: np.ndarray, trials: list[Trial]) -> Scores:
+def score_fold(tasks: Tasks, old: np.ndarray, trials: list[Trial]) -> Results:
     known, rng = tasks.subset(old), np.random.default_rng(0)
     ensemble = Ensemble().learn(known, rng, None)
     mixed = mixed_models(ensemble.layout.encode(known.X), known.y, known.index)
@@ -75,7 +75,7 @@ def score_fold(tasks: Tasks, old: np.ndarray, trials: list[Trial]) -> Scores:
     scores, bins = score_priors(tasks, old, trials, priors, SIZES)
     for number, name in enumerate(settings):
         scores.loc[scores["model"] == name, ["model", "setting"]] = "GPBoost", number
-    return Scores(scores, bins[bins["model"] == OURS])
+    return Results(scores, bins[bins["model"] == OURS])
 
 
 def peers() -> None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MARKER = ".hbprior-demo"
 
 
-class Kind(StrEnum):
+class Demo(StrEnum):
     table = "table"
     text = "text"
     many = "many"
@@ -34,7 +34,7 @@ _KINDS = (
 
 
 def demo(
-    kind: Annotated[Kind, Argument(help=_KINDS)] = Kind.table,
+    kind: Annotated[Demo, Argument(help=_KINDS)] = Demo.table,
     output: Annotated[Path, Option("--output", "-o", help="The folder to work in.")] = Path(
         "hbprior-demo"
     ),
@@ -112,7 +112,7 @@ def _bayes() -> str:
     return "Open posterior/report.html there in a browser."
 
 
-_DEMOS = dict(zip(Kind, (_table, _text, _many, _label, _bayes), strict=True))
+_DEMOS = dict(zip(Demo, (_table, _text, _many, _label, _bayes), strict=True))
 
 
 def _write(**tables: "pd.DataFrame") -> None:

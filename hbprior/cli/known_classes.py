@@ -38,7 +38,7 @@ class KnownClasses(NamedTuple):
 
     def settings(self, prior: Any, y: Any) -> dict[str, Any]:
         """The estimator's arguments, given the labels that were read."""
-        from hbprior.data.slips import means_nothing
+        from hbprior.data.label_checks import means_nothing
 
         label = self._meanings(prior, y.dropna().unique())
         classes = [label[name] for name in self.classes if name in label]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.classes import check_many, check_own, is_shared, merge_grades, pair_classes
+from hbprior.data.label_checks import check_classes, check_repeats, places, row_names
 from hbprior.data.labels import as_column, as_weights, distinct
 from hbprior.data.order import ranks_in_time
 from hbprior.data.outcomes import AUTO, NUMERIC, as_numbers, check_outcome, has_fractions, is_total
-from hbprior.data.slips import check_classes, check_repeats, places, row_names
 from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.model.families.classes import family_of

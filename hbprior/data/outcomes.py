@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.data.slips import places
+from hbprior.data.label_checks import places
 from hbprior.messages import InputError, listing
 from hbprior.model.families.count import Count
 from hbprior.model.families.number import Number

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets
 
 from hbprior.data.classes import MOST_CLASSES
+from hbprior.data.label_checks import check_classes, check_repeats, row_names
 from hbprior.data.labels import Coded, distinct
-from hbprior.data.slips import check_classes, check_repeats, row_names
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
 from hbprior.estimators.hints import as_stated, hints_for, named_classes
 from hbprior.estimators.predictor import ClassPredictor

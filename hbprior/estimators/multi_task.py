@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils import Tags
 
+from hbprior.data.label_checks import places, row_names
 from hbprior.data.labels import as_column, as_weights, distinct
-from hbprior.data.slips import places, row_names
 from hbprior.estimators.classifier import (
     PriorClassifier,
     check_labels,
@@ -39,7 +39,7 @@ from hbprior.model.rows import Features
 from hbprior.model.summary import Summary
 from hbprior.model.task_column import as_keys, split_off
 from hbprior.terms.inputs import as_pandas
-from hbprior.terms.text_column import Meanings
+from hbprior.terms.text_column import PrincipalComponents
 
 
 class MultiTask(Predictor, ABC):
@@ -163,7 +163,7 @@ class MultiTask(Predictor, ABC):
         # A clone of a model that learned its own prior must learn again, or labels count twice.
         model = cls(None if (many.folds != NONE).any() else many.prior, many.column)
         model.offset = getattr(many.prior.layout.reader, "offset", None)
-        texts = (it.column for it in many.prior.layout.terms if isinstance(it, Meanings))
+        texts = (it.column for it in many.prior.layout.terms if isinstance(it, PrincipalComponents))
         model.text_features = tuple(texts)
         if not is_classifier(model):
             model.set_params(outcome=many.family.outcome)

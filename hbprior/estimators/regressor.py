@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from hbprior.data.label_checks import places, row_names
 from hbprior.data.outcomes import as_numbers
-from hbprior.data.slips import places, row_names
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
 from hbprior.estimators.prior import Prior
 from hbprior.messages import warn
@@ -62,7 +62,7 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
             prior = replace(Prior.of(prior), family=Number())
         given = given_numbers(prior, y, *accepted)
         self._start(prior, prior.family, with_column_names(prior.schema, X, y), given)
-        return self._naming_wild_labels(given, y)
+        return self._naming_outliers(given, y)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add labels. The result is that of one `fit` on all the rows given so far.
@@ -78,7 +78,7 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
         if not hasattr(self, "_fitted"):
             return self.fit(X, y, sample_weight)
         accepted = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)
-        return self._extend(given := given_numbers(self.prior_, y, *accepted))._naming_wild_labels(
+        return self._extend(given := given_numbers(self.prior_, y, *accepted))._naming_outliers(
             given, y
         )
 
@@ -96,11 +96,11 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
             prior = _with_noise_from(labelled, prior)
         return super()._solve(prior, prior.family, labelled, hints, **kept)
 
-    def _naming_wild_labels(self, given: Given, y: Any) -> Self:
-        rows, trust = np.flatnonzero(given.has_label), self._fitted.trust
-        if len(wild := rows[trust[len(trust) - len(rows) :] < 0.5]):
+    def _naming_outliers(self, given: Given, y: Any) -> Self:
+        rows, inlier = np.flatnonzero(given.has_label), self._fitted.inlier
+        if len(aside := rows[inlier[len(inlier) - len(rows) :] < 0.5]):
             warn(
-                f"The label {given.y[wild[0]]:g}, at {places(row_names(y, len(given.y))[wild])}, "
+                f"The label {given.y[aside[0]]:g}, at {places(row_names(y, len(given.y))[aside])}, "
                 "is far from what the prior and the other labels predict, so it is set aside. "
                 "Correct it if it is a slip."
             )
@@ -132,7 +132,7 @@ def _with_noise_from(labelled: Labelled, prior: Prior) -> Prior:
     if prior.origin.method != _RIDGE:
         errors = y - labelled.rows @ prior.mixture(weight).mean
         variance = float(np.average(errors**2, weights=weight)) or 1.0
-        return replace(prior, family=Number(variance, worth=1.0, tail=0.0))
+        return replace(prior, family=Number(variance, degrees_of_freedom=1.0, tail=0.0))
     prior = replace(prior, family=Number().plain(), belief=Ridge(1.0, _FREE))
     weights = fit(prior, labelled).weights[:, 0]
     squares = (

@@ -153,21 +153,21 @@ def _gains(covariance: np.ndarray, precision: np.ndarray) -> np.ndarray:
 
 def _score_covariance(fit: Fitted, rows: Matrix) -> np.ndarray:
     """Within the mixture's components, and between them."""
-    shares, components = fit.shares, fit.posterior.components
-    scales = fit.blend.calibrations if fit.blend.names else np.ones(len(shares))
+    mixture_weights, components = fit.mixture_weights, fit.posterior.components
+    scales = fit.blend.calibrations if fit.blend.names else np.ones(len(mixture_weights))
     if (n_scores := fit.prior.family.n_scores) > 1:  # the contrast of its two likeliest classes
         *_, second, first = fit.expected(rows).argsort(axis=1).T
         spread, each_row = by_score(rows, n_scores), np.arange(rows.shape[0])
         rows = spread[each_row, first] - spread[each_row, second]
     within = sum(
         share * scale**2 * each.covariance(prior, rows)
-        for share, scale, (prior, each) in zip(shares, scales, fit.posterior, strict=True)
+        for share, scale, (prior, each) in zip(mixture_weights, scales, fit.posterior, strict=True)
         if share > _NEGLIGIBLE_SHARE
     )
     centres = np.array([rows @ each.mean[:, :n_scores].T.ravel() for each in components])
     centres *= scales[:, None]
-    centres -= shares @ centres
-    return within + (centres.T * shares) @ centres
+    centres -= mixture_weights @ centres
+    return within + (centres.T * mixture_weights) @ centres
 
 
 def _near_duplicates(rows: Matrix) -> np.ndarray:

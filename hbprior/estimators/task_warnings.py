@@ -33,10 +33,11 @@ def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
             f"The labels of {counted(len(odd), 'task')} contradict the prior: {listing(odd)}. "
             "Those fits lean on their own labels. Check for swapped labels, or other units."
         )
-    if (wild := _wild_labels(many)[changed]).any():
+    if (aside := _outliers(many)[changed]).any():
         warn(
-            f"{counted(wild.sum(), 'label')} far from what the others predict had to be set aside, "
-            f"in the tasks {listing(many.names[changed[wild > 0]])}. Correct any that are slips."
+            f"{counted(aside.sum(), 'label')} far from what the others predict had to be set "
+            f"aside, in the tasks {listing(many.names[changed[aside > 0]])}. Correct any that are "
+            "slips."
         )
     if n_earlier:
         own = np.flatnonzero(np.isin(many.owner, changed))
@@ -51,12 +52,12 @@ def check_spellings(keys: pd.Index) -> None:
         )
 
 
-def _wild_labels(many: ManyFitted) -> np.ndarray:
+def _outliers(many: ManyFitted) -> np.ndarray:
     counts = np.zeros(len(many.names), dtype=int)
-    for block in many.blocks if many.family.weigher else ():
-        trust = mixed(
-            block.shares(many.prior.mixture(NO_LABELS)), [it.trust for it in block.stacks]
+    for block in many.blocks if many.family.robust else ():
+        inlier = mixed(
+            block.mixture_weights(many.prior.mixture(NO_LABELS)), [it.inlier for it in block.stacks]
         )
-        is_real = np.arange(trust.shape[1]) < many.n_labels[block.tasks, None]
-        counts[block.tasks] = (is_real & (trust < 0.5)).sum(axis=1)
+        is_real = np.arange(inlier.shape[1]) < many.n_labels[block.tasks, None]
+        counts[block.tasks] = (is_real & (inlier < 0.5)).sum(axis=1)
     return counts

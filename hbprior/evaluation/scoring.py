@@ -20,7 +20,7 @@ from hbprior.solve.single import fit
 _BINS = 10
 
 
-class Scores(NamedTuple):
+class Results(NamedTuple):
     """`tasks` has a line for each model, label count and task; `bins` holds calibration sums."""
 
     tasks: pd.DataFrame
@@ -34,10 +34,10 @@ def score_folds(
     sizes: Sequence[int],
     rng: np.random.Generator,
     n_jobs: int | None = None,
-) -> Scores:
+) -> Results:
     """Score each method, and each baseline at its best setting for each label count."""
 
-    def score(fold: int, rng: np.random.Generator) -> Scores:
+    def score(fold: int, rng: np.random.Generator) -> Results:
         old, trials = folds[fold]
         priors = {name: each.learn(tasks.subset(old), rng, None) for name, each in methods.items()}
         return score_priors(tasks, old, trials, priors, sizes)
@@ -45,7 +45,7 @@ def score_folds(
     parts = map_tasks(score, range(len(folds)), rng, n_jobs, "Testing on held-out tasks")
     bins = pd.concat([part.bins for part in parts])
     bins = bins.groupby(["model", "n_labels", "bin"], as_index=False, sort=True).sum()
-    return Scores(best_settings(pd.concat([part.tasks for part in parts])), bins)
+    return Results(best_settings(pd.concat([part.tasks for part in parts])), bins)
 
 
 def best_settings(scores: pd.DataFrame) -> pd.DataFrame:
@@ -62,7 +62,7 @@ def score_priors(
     trials: list[Trial],
     priors: Mapping[str, Prior],
     sizes: Sequence[int],
-) -> Scores:
+) -> Results:
     """Score priors that were learned on the tasks `old`, and the baselines at every setting."""
     scores, bins = [], []
     for name, prior in priors.items():
@@ -71,7 +71,7 @@ def score_priors(
         bins.append(_calibration_sums(tasks, trials, sizes, logits).assign(model=name))
     for name, setting, logits in baseline_logits(tasks, prior, old, trials, sizes):
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=setting))
-    return Scores(pd.concat(scores), pd.concat(bins))
+    return Results(pd.concat(scores), pd.concat(bins))
 
 
 def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hbprior.data.slips import FILE_AND_LINE
+from hbprior.data.label_checks import FILE_AND_LINE
 from hbprior.files.cells import feature_columns
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.messages import InputError, listing, logger, warn

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.classes import MANY_CLASSES
+from hbprior.data.label_checks import means_nothing, places
 from hbprior.data.outcomes import AUTO, NUMERIC
-from hbprior.data.slips import means_nothing, places
 from hbprior.files.cells import numbers_in
 from hbprior.files.joining import joined_features, require, respelt
 from hbprior.files.sheet import FileFormat, Sheet

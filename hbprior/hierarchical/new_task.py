@@ -54,7 +54,7 @@ def sample_weights(
     """
     fitted, sampler = model.as_fitted(), Sampler(chains, warmup, draws, target_accept)
     labelled, layout = fitted.labelled, fitted.prior.layout
-    if fitted.family.n_scores > 1 or fitted.family.weigher or len(labelled.y) > _MOST_LABELS:
+    if fitted.family.n_scores > 1 or fitted.family.robust or len(labelled.y) > _MOST_LABELS:
         raise InputError(
             f"Only a fit on up to {_MOST_LABELS:,} labels can be sampled, with one score for each "
             "row and no noise of the task's own to learn. Two classes and counts are such fits."
@@ -71,7 +71,7 @@ def sample_weights(
     arguments = {
         "designs": np.array([pad(each, len(each), width) for each in designs]),
         "offsets": np.array([labelled.rows @ prior.mean for prior, _ in components]),
-        "log_prior": np.log(fitted.posterior.prior.shares),
+        "log_prior": np.log(fitted.posterior.prior.mixture_weights),
         "family": fitted.family,
         "y": labelled.y.astype(float),
         "weight": labelled.weight,

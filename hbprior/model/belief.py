@@ -28,13 +28,13 @@ class Rule:
 
 
 class Blend(NamedTuple):
-    """How fitted components predict: by their `shares`, and with their weights times
+    """How fitted components predict: by their `mixture_weights`, and with their weights times
     `calibrations`, plus `shifts` on the intercept of each score.
 
     Where components are hypotheses they have `names`, and the last is that rows say nothing.
     """
 
-    shares: np.ndarray
+    mixture_weights: np.ndarray
     calibrations: np.ndarray
     shifts: np.ndarray
     names: tuple[str, ...] = ()

@@ -137,16 +137,18 @@ def fitted_summary(fitted: Fitted) -> Summary:
     if has_classes := fitted.family.outcome == "classes":
         facts["classes"] = fitted.classes.tolist()
         facts["labels_per_class"] = np.bincount(y, minlength=len(fitted.classes)).tolist()
-    if noise := fitted.posteriors[posterior.shares.argmax()].noise:
+    if noise := fitted.posteriors[posterior.mixture_weights.argmax()].noise:
         facts["noise_in_this_task"] = noise[0] ** 0.5
     facts["converged"] = posterior.converged
     if posterior.prior.guarded:
         facts["chance_unlike_old_tasks"] = posterior.guard_share
     if names := fitted.blend.names:
-        facts["label_follows"] = names[fitted.shares.argmax()]
-        tables["hypotheses"] = pd.DataFrame({"the label follows": names, "share": fitted.shares})
-    elif (n_clusters := len(posterior.prior.without_guard().shares)) > 1:
-        facts["chance_of_each_cluster"] = posterior.shares[:n_clusters].tolist()
+        facts["label_follows"] = names[fitted.mixture_weights.argmax()]
+        tables["hypotheses"] = pd.DataFrame(
+            {"the label follows": names, "share": fitted.mixture_weights}
+        )
+    elif (n_clusters := len(posterior.prior.without_guard().mixture_weights)) > 1:
+        facts["chance_of_each_cluster"] = posterior.mixture_weights[:n_clusters].tolist()
     if fitted.hints.descriptions is not None:
         facts["trust_in_descriptions"] = fitted.hints.trust
     tables["weights"] = _weights(fitted)

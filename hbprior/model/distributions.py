@@ -25,13 +25,13 @@ class Gaussian(Value):
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Value):
-    """Σₖ `shares`ₖ · `components`ₖ.
+    """Σₖ `mixture_weights`ₖ · `components`ₖ.
 
     The last `guarded` components are vague ones that stand for "unlike the old tasks".
     """
 
     components: tuple[Gaussian, ...]
-    shares: np.ndarray
+    mixture_weights: np.ndarray
     guarded: int = 0
 
     @classmethod
@@ -40,18 +40,21 @@ class Mixture(Value):
 
     @property
     def mean(self) -> np.ndarray:
-        return self.shares @ np.array([each.mean for each in self.components])
+        return self.mixture_weights @ np.array([each.mean for each in self.components])
 
     @property
     def variances(self) -> np.ndarray:
         mean = self.mean
         moments = [each.covariance.variances + (each.mean - mean) ** 2 for each in self.components]
-        return self.shares @ np.array(moments)
+        return self.mixture_weights @ np.array(moments)
 
     def covariance_matrix(self) -> np.ndarray:
         within = [each.covariance.to_dense() for each in self.components]
         offsets = np.array([each.mean for each in self.components]) - self.mean
-        return np.tensordot(self.shares, within, 1) + (offsets.T * self.shares) @ offsets
+        return (
+            np.tensordot(self.mixture_weights, within, 1)
+            + (offsets.T * self.mixture_weights) @ offsets
+        )
 
     def verify(self, width: int) -> None:
         """Raise ValueError unless this is a distribution over `width` weights."""
@@ -59,7 +62,10 @@ class Mixture(Value):
             variances = each.covariance.variances
             if not each.mean.shape == variances.shape == (width,) or variances.min() < 0:
                 raise ValueError("its Gaussian does not match its columns")
-        if self.shares.shape != (len(self.components),) or not (self.shares > 0).all():
+        if (
+            self.mixture_weights.shape != (len(self.components),)
+            or not (self.mixture_weights > 0).all()
+        ):
             raise ValueError("its mixture has no valid shares")
 
     def with_families(self, family: Family) -> list[tuple[Gaussian, Family]]:
@@ -71,8 +77,8 @@ class Mixture(Value):
     def without_guard(self) -> "Mixture":
         if not self.guarded:
             return self
-        shares = self.shares[: -self.guarded]
-        return Mixture(self.components[: -self.guarded], shares / shares.sum())
+        mixture_weights = self.mixture_weights[: -self.guarded]
+        return Mixture(self.components[: -self.guarded], mixture_weights / mixture_weights.sum())
 
     def mapped(self, linear: Callable[[np.ndarray], np.ndarray], shift: Any = 0) -> "Mixture":
         """The distribution of `linear`(w) + `shift`. That function takes columns of weights."""

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import special
 
 if TYPE_CHECKING:
-    from hbprior.model.families.noise import Weigher
+    from hbprior.model.families.noise import RobustWeights
 
 # NumPy's arrays or JAX's. Code that takes both gets its functions from `namespace`.
 Values: TypeAlias = Any
-Curve: TypeAlias = Callable[[Values], Values]
+HessianVectorProduct: TypeAlias = Callable[[Values], Values]
 
 
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
@@ -27,10 +27,10 @@ def namespace(values: Values) -> Any:
 
 
 class Noise(NamedTuple):
-    """What is known of one task's noise: its likely `variance`, and that estimate's `worth`."""
+    """What is known of one task's noise variance: a scaled inverse chi-squared distribution."""
 
     variance: Values
-    worth: Values
+    degrees_of_freedom: Values
 
 
 class Scores(NamedTuple):
@@ -51,14 +51,14 @@ class Scores(NamedTuple):
 class Residuals(NamedTuple):
     """The old rows under their tasks' posteriors.
 
-    A fit multiplied each row's `weight` by its `precision`, of which its `trust` is one factor.
+    A fit multiplied each row's `weight` by its `precision`, of which its `inlier` is one factor.
     """
 
     y: np.ndarray
     centre: np.ndarray
     variance: np.ndarray
     weight: np.ndarray
-    trust: np.ndarray
+    inlier: np.ndarray
     precision: np.ndarray
     task: np.ndarray
 
@@ -105,7 +105,7 @@ class Family(ABC):
         return 1
 
     @property
-    def weigher(self) -> "Weigher | None":
+    def robust(self) -> "RobustWeights | None":
         """If a fit is to learn its task's noise, and which labels to distrust."""
         return None
 
@@ -114,7 +114,7 @@ class Family(ABC):
         return {}
 
     def plain(self) -> "Family":
-        """With no weigher."""
+        """With one noise for all tasks, and no label set aside."""
         return self
 
     def simpler(self) -> "Family | None":
@@ -169,8 +169,8 @@ class Family(ABC):
         """-log p(y | scores), for each row."""
 
     @abstractmethod
-    def derivatives(self, scores: Values, y: Values) -> tuple[Values, Curve]:
-        """The loss's slope, and a function that multiplies by its curvature.
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, HessianVectorProduct]:
+        """The loss's gradient, and a function that multiplies by its Hessian.
 
         That function takes changes to the scores, with one more axis to list them.
         """
@@ -184,7 +184,9 @@ class Family(ABC):
         """The scores that would give that prediction if they were certain."""
 
     @abstractmethod
-    def quantile(self, parts: Sequence[Scores], shares: np.ndarray, level: float) -> np.ndarray:
+    def quantile(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
+    ) -> np.ndarray:
         """One end of an interval, under a mixture of `parts`."""
 
     @abstractmethod
@@ -240,21 +242,23 @@ def log_gamma(values: Values) -> Values:
     return special_functions(values).gammaln(values)
 
 
-def mixed(shares: np.ndarray, values: Values) -> np.ndarray:
+def mixed(mixture_weights: np.ndarray, values: Values) -> np.ndarray:
     """The mean over components, which lie along axis 0. Each row may have shares of its own."""
     values = np.asarray(values)
-    return (np.expand_dims(shares, tuple(range(shares.ndim, values.ndim))) * values).sum(axis=0)
+    return (
+        np.expand_dims(mixture_weights, tuple(range(mixture_weights.ndim, values.ndim))) * values
+    ).sum(axis=0)
 
 
 def normal_quantile(
-    centres: np.ndarray, variances: np.ndarray, shares: np.ndarray, level: float
+    centres: np.ndarray, variances: np.ndarray, mixture_weights: np.ndarray, level: float
 ) -> np.ndarray:
     """The quantile of a mixture of normal distributions, whose components lie along axis 0."""
     deviations = np.sqrt(np.maximum(variances, 1e-300))
     each = centres + special.ndtri(level) * deviations
 
     def mass_below(point: np.ndarray) -> np.ndarray:
-        return mixed(shares, special.ndtr((point - centres) / deviations))
+        return mixed(mixture_weights, special.ndtr((point - centres) / deviations))
 
     # A mixture's quantile lies between those of its components.
     return bisect(mass_below, level, each.min(axis=0), each.max(axis=0))

@@ -146,13 +146,15 @@ class Fitted(Value, Predictive, Fit):
     @cached_property
     def blend(self) -> Blend:
         each = np.ones(len(self.posteriors))
-        usual = Blend(self.posterior.shares, self.rule.calibration * each, 0 * each[:, None])
+        usual = Blend(
+            self.posterior.mixture_weights, self.rule.calibration * each, 0 * each[:, None]
+        )
         blend = self.prior.belief.blend(self.prior.layout, self.seen) or usual
         return blend._replace(shifts=blend.shifts + self.hints.shifts)
 
     @property
-    def shares(self) -> np.ndarray:
-        return self.blend.shares
+    def mixture_weights(self) -> np.ndarray:
+        return self.blend.mixture_weights
 
     @property
     def is_no_better_than_base_rate(self) -> bool:
@@ -175,14 +177,14 @@ class Fitted(Value, Predictive, Fit):
 
     @property
     def weights(self) -> np.ndarray:
-        return self.prior.levelled(mixed(self.shares, self.centres))
+        return self.prior.levelled(mixed(self.mixture_weights, self.centres))
 
     @property
-    def trust(self) -> np.ndarray:
-        """Each label's chance of not being wild."""
+    def inlier(self) -> np.ndarray:
+        """Each label's chance of being no outlier."""
         whole = np.ones(len(self.labelled.y))
-        each = [whole if it.trust is None else it.trust for it in self.posteriors]
-        return mixed(self.shares, each)
+        each = [whole if it.inlier is None else it.inlier for it in self.posteriors]
+        return mixed(self.mixture_weights, each)
 
     @cached_property
     def _peak(self) -> float:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from hbprior.model.matrices import Matrix, as_dense, selection, side_by_side
 from hbprior.model.rows import Features
-from hbprior.model.term import Pool, Reader, Rows, Shares, Term
+from hbprior.model.term import Contributions, Pool, Reader, Rows, Term
 from hbprior.model.value import Value
 
 INTERCEPT, OFFSET = "intercept", "offset"
@@ -146,7 +146,7 @@ class Layout(Value):
         terms = *sample.terms.values(), *(term.adapt(pool, sample) for term in self.terms[last:])
         return Layout(self.reader, terms, pool.size)
 
-    def split(self, X: Features, weights: np.ndarray) -> Shares:
+    def split(self, X: Features, weights: np.ndarray) -> Contributions:
         """Each row's score, split among the user's columns or words. It is linear in `weights`."""
         rows = self.through(self.reader.read(X))
         return _added_by_name(
@@ -184,8 +184,8 @@ class Layout(Value):
             raise ValueError("its terms do not match their columns")
 
 
-def _added_by_name(parts: Iterable[Shares]) -> Shares:
+def _added_by_name(parts: Iterable[Contributions]) -> Contributions:
     amounts, names = zip(*parts, strict=True)
     owner, distinct = pd.factorize(np.array([*chain(*names)], dtype=object))
     together = sparse.csr_array(side_by_side(*amounts))
-    return Shares(together @ selection(owner, len(distinct)), list(distinct))
+    return Contributions(together @ selection(owner, len(distinct)), list(distinct))

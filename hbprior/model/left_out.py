@@ -22,23 +22,23 @@ def left_out(fit: Fitted) -> np.ndarray:
     for part, posterior, calibration in zip(*each, strict=True):
         assert part.variance is not None
         p = family.expected(Scores(labelled.rows @ posterior.mode))
-        slope = labelled.weight[:, None] * (p - np.eye(p.shape[1])[labelled.y])
+        gradient = labelled.weight[:, None] * (p - np.eye(p.shape[1])[labelled.y])
         if part.variance.ndim == 3:
-            step, variance = _by_class(p, slope, labelled.weight, part.variance)
+            step, variance = _by_class(p, gradient, labelled.weight, part.variance)
         else:
             curvature = labelled.weight * family.information(p) / (p.shape[1] - 1)
             variance = part.variance / np.maximum(
                 1 - curvature[:, None] * part.variance, _LEAST_KEPT
             )
             # Each of many classes has half the variance of a difference.
-            step = slope[:, 1:] * variance if family.n_scores == 1 else slope * variance / 2
+            step = gradient[:, 1:] * variance if family.n_scores == 1 else gradient * variance / 2
         centre = part.centre + calibration * step
         found.append(family.expected(Scores(centre, variance if fit.is_averaged else None)))
-    return mixed(fit.shares, found)
+    return mixed(fit.mixture_weights, found)
 
 
 def _by_class(
-    p: np.ndarray, slope: np.ndarray, weight: np.ndarray, of_differences: np.ndarray
+    p: np.ndarray, gradient: np.ndarray, weight: np.ndarray, of_differences: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same step where v and h are matrices, and the variances that it leaves."""
     identity = np.eye(p.shape[1])
@@ -46,7 +46,7 @@ def _by_class(
     covariance = centring @ of_differences @ centring / -2
     curvature = weight[:, None, None] * p[:, None] * (identity - p[..., None])
     covariance = np.linalg.solve(identity - covariance @ curvature, covariance)
-    return (covariance @ slope[..., None])[..., 0], differences(covariance)
+    return (covariance @ gradient[..., None])[..., 0], differences(covariance)
 
 
 def doubts(fit: Fitted, n: int) -> pd.DataFrame:

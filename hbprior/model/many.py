@@ -146,9 +146,9 @@ class _InBlock(Predictive):
         self._block, self._places, self._peaks = block, places, peaks
 
     @cached_property
-    def shares(self) -> np.ndarray:
+    def mixture_weights(self) -> np.ndarray:
         own = slice(self._places[0], self._places[-1] + 1)
-        return self._block.shares(self._mixture, own)[:, self._places - own.start]
+        return self._block.mixture_weights(self._mixture, own)[:, self._places - own.start]
 
     @property
     def is_averaged(self) -> bool:

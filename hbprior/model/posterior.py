@@ -49,7 +49,7 @@ class Posterior(Value):
     (class, direction, class, direction). Where the old tasks shared those classes, the prior is
     over all their weights at once, class by class, and so is z.
 
-    For numbers, `noise` is the task's own and `trust` each label's chance of not being wild.
+    For numbers, `noise` is the task's own and `inlier` each label's chance of being no outlier.
     """
 
     mode: np.ndarray
@@ -60,7 +60,7 @@ class Posterior(Value):
     converged: bool
     by_class: np.ndarray | None = None
     noise: tuple[float, float] | None = None
-    trust: np.ndarray | None = None
+    inlier: np.ndarray | None = None
 
     @classmethod
     def without_labels(cls, prior: Gaussian, shape: tuple[int, int]) -> "Posterior":
@@ -113,10 +113,10 @@ class MixturePosterior(Value):
 
     @cached_property
     def _log_joint(self) -> np.ndarray:
-        return np.log(self.prior.shares) + [each.log_evidence for each in self.components]
+        return np.log(self.prior.mixture_weights) + [each.log_evidence for each in self.components]
 
     @cached_property
-    def shares(self) -> np.ndarray:
+    def mixture_weights(self) -> np.ndarray:
         return special.softmax(self._log_joint)
 
     @property
@@ -129,18 +129,18 @@ class MixturePosterior(Value):
 
     @property
     def guard_share(self) -> float:
-        return float(guard_share(self.prior, self.shares))
+        return float(guard_share(self.prior, self.mixture_weights))
 
     @property
     def contradicts_prior(self) -> bool:
-        return bool(contradicts(self.prior, self.shares))
+        return bool(contradicts(self.prior, self.mixture_weights))
 
 
-def guard_share(prior: Mixture, shares: np.ndarray) -> np.ndarray:
-    return shares[len(shares) - prior.guarded :].sum(axis=0)
+def guard_share(prior: Mixture, mixture_weights: np.ndarray) -> np.ndarray:
+    return mixture_weights[len(mixture_weights) - prior.guarded :].sum(axis=0)
 
 
-def contradicts(prior: Mixture, shares: np.ndarray) -> np.ndarray:
+def contradicts(prior: Mixture, mixture_weights: np.ndarray) -> np.ndarray:
     """Whether labels that gave these shares are several times likelier under the guard."""
-    before, after = guard_share(prior, prior.shares), guard_share(prior, shares)
+    before, after = guard_share(prior, prior.mixture_weights), guard_share(prior, mixture_weights)
     return after * (1 - before) > _ALARMING_BAYES_FACTOR * before * (1 - after)

@@ -20,7 +20,7 @@ class Predictive(ABC):
 
     @property
     @abstractmethod
-    def shares(self) -> np.ndarray:
+    def mixture_weights(self) -> np.ndarray:
         """Of the components: for all the rows, or with a second axis for each."""
 
     @property
@@ -33,18 +33,20 @@ class Predictive(ABC):
 
     def expected(self, rows: Matrix) -> np.ndarray:
         parts = self.parts(rows, self.is_averaged and self.family.is_curved)
-        return mixed(self.shares, [*map(self.family.expected, parts)])
+        return mixed(self.mixture_weights, [*map(self.family.expected, parts)])
 
     def scores(self, rows: Matrix) -> np.ndarray:
         """The scores that would give `expected` if they were certain."""
-        if self.is_averaged or len(self.shares) > 1 or self.family.outcome != "classes":
+        if self.is_averaged or len(self.mixture_weights) > 1 or self.family.outcome != "classes":
             return self.prior.levelled(self.family.link(self.expected(rows)))
         return self.prior.levelled(self.parts(rows, False)[0].centre)
 
     def interval(self, rows: Matrix, level: float) -> np.ndarray:
         """Its two ends lie along the last axis."""
         parts = self.parts(rows, True)
-        return np.stack([self.family.quantile(parts, self.shares, it) for it in tails(level)], -1)
+        return np.stack(
+            [self.family.quantile(parts, self.mixture_weights, it) for it in tails(level)], -1
+        )
 
 
 Compute: TypeAlias = Callable[[Predictive, Matrix], np.ndarray]

@@ -15,7 +15,7 @@ from hbprior.model.value import Value
 
 @dataclass(frozen=True, eq=False)
 class Stack(Value):
-    """Under one Gaussian. Each field is that of `Posterior`, and `trust` is padded."""
+    """Under one Gaussian. Each field is that of `Posterior`, and `inlier` is padded."""
 
     mode: np.ndarray
     mean: np.ndarray
@@ -24,7 +24,7 @@ class Stack(Value):
     log_evidence: np.ndarray
     converged: np.ndarray
     noise: np.ndarray | None
-    trust: np.ndarray | None
+    inlier: np.ndarray | None
 
     @property
     def _arrays(self) -> list[np.ndarray | None]:
@@ -52,7 +52,7 @@ class Stack(Value):
             float(self.log_evidence[place]),
             bool(self.converged[place]),
             noise=None if self.noise is None else tuple(self.noise[place].tolist()),
-            trust=None if self.trust is None else self.trust[place, :n_labels],
+            inlier=None if self.inlier is None else self.inlier[place, :n_labels],
         )
 
     def variances(self, prior: Gaussian, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -96,8 +96,10 @@ class Block(Value):
     def _log_evidence(self) -> np.ndarray:
         return np.array([each.log_evidence for each in self.stacks])
 
-    def shares(self, prior: Mixture, places: slice = slice(None)) -> np.ndarray:
-        return special.softmax(np.log(prior.shares)[:, None] + self._log_evidence[:, places], 0)
+    def mixture_weights(self, prior: Mixture, places: slice = slice(None)) -> np.ndarray:
+        return special.softmax(
+            np.log(prior.mixture_weights)[:, None] + self._log_evidence[:, places], 0
+        )
 
 
 def merged(blocks: Sequence[Block]) -> tuple[Block, ...]:

@@ -55,10 +55,10 @@ def effects(many: ManyFitted, readouts: Readouts, level: float | None) -> pd.Dat
     def compute(fit: Predictive, lines: np.ndarray) -> np.ndarray:
         parts = fit.parts(matrix[readout[lines]], level is not None)
         centres = np.array([many.prior.levelled(each.centre) for each in parts])
-        found = [mixed(fit.shares, centres)]
+        found = [mixed(fit.mixture_weights, centres)]
         for tail in () if level is None else tails(level):
             variances = np.array([*map(_about_their_mean, parts)])
-            found.append(normal_quantile(centres, variances, fit.shares, tail))
+            found.append(normal_quantile(centres, variances, fit.mixture_weights, tail))
         return np.stack(found, axis=-1)
 
     found, n_scores = many.over(task, compute), many.family.n_scores
@@ -85,7 +85,7 @@ def conflicts(many: ManyFitted) -> pd.DataFrame:
 
     def compute(fit: Predictive, own: np.ndarray) -> np.ndarray:
         found = np.column_stack(
-            [guard_share(mixture, fit.shares), contradicts(mixture, fit.shares)]
+            [guard_share(mixture, fit.mixture_weights), contradicts(mixture, fit.mixture_weights)]
         )
         return np.broadcast_to(found, (len(own), 2))
 
@@ -100,10 +100,15 @@ def departures(many: ManyFitted) -> pd.DataFrame:
     """Each standardised effect, and how many of the prior's spreads it lies from the `usual`."""
     readouts, unknown = standardised(many), many.task(NONE)
     parts, guarded = unknown.parts(readouts.matrix, True), unknown.posterior.prior.guarded
-    parts, shares = parts[: len(parts) - guarded], unknown.posterior.prior.without_guard().shares
+    parts, mixture_weights = (
+        parts[: len(parts) - guarded],
+        unknown.posterior.prior.without_guard().mixture_weights,
+    )
     centres = np.array([many.prior.levelled(each.centre) for each in parts])
-    usual = mixed(shares, centres)
-    spread = np.sqrt(mixed(shares, (centres - usual) ** 2 + [*map(_about_their_mean, parts)]))
+    usual = mixed(mixture_weights, centres)
+    spread = np.sqrt(
+        mixed(mixture_weights, (centres - usual) ** 2 + [*map(_about_their_mean, parts)])
+    )
     table = effects(many, readouts, None)
     usual, spread = (np.resize(each, len(table)) for each in (usual, spread))
     return table.assign(usual=usual, spreads=(table["effect"] - usual) / spread.clip(1e-12))

@@ -13,7 +13,7 @@ from hbprior.model.rows import ROWS_AT_ONCE, Features
 from hbprior.model.value import Value
 
 
-class Shares(NamedTuple):
+class Contributions(NamedTuple):
     """Parts of each row's score, with a column for each of the user's columns or words."""
 
     amounts: Matrix
@@ -99,9 +99,9 @@ class Term(Value, ABC):
     def adapt(self, pool: Pool, sample: Rows) -> Self:
         return self
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
+    def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         """The term's part of each row's score, under names that a user knows."""
-        return [Shares(scale_columns(rows.columns[self.name], weights), self.sources)]
+        return [Contributions(scale_columns(rows.columns[self.name], weights), self.sources)]
 
     @property
     def sources(self) -> Sequence[str]:

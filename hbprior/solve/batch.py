@@ -80,7 +80,7 @@ def stack_under(
     """The posterior of each real task in the batch, whose rows are `padded`."""
     (problems, bases), real = _whitened(prior, padded), slice(len(batch.tasks))
     solve = partial(_jitted(approximate) if batch.is_compiled else approximate, family)
-    fit, extra, used, weighing = reweighted(
+    fit, extra, used, row_weights = reweighted(
         family, problems, lambda it: solve(it, _TOLERANCE), attrgetter("scores", "variances")
     )
     mode, mean = (_weights(prior, bases, z)[real] for z in (fit.mode, fit.mean))
@@ -91,8 +91,8 @@ def stack_under(
         np.eye(fit.mode.shape[1]) - fit.covariance[real],
         (fit.log_evidence + extra)[real],
         fit.converged[real],
-        np.hstack(weighing.noise)[real] if weighing else None,
-        used.trust[real] if used else None,
+        np.hstack(row_weights.noise)[real] if row_weights else None,
+        used.inlier[real] if used else None,
     )
 
 
@@ -109,7 +109,7 @@ def fit_many(
     weights, converged = np.empty((len(members), len(prior.mean))), np.empty(len(members), bool)
     sizes, cells = np.array([*map(len, members)]), len(prior.mean) * family.n_scores
     for batch in batches(sizes, np.concatenate(members).astype(int), cells, is_compiled=True):
-        if family.weigher:
+        if family.robust:
             stack = stack_under(prior, family, batch, batch.of(problem))
             found, done = stack.mode[..., 0], stack.converged
         else:

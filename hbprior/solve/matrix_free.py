@@ -19,7 +19,7 @@ from hbprior.solve.objective import Problem
 from hbprior.solve.runtime import compiled, pad, padded_size
 
 
-class Design(NamedTuple):
+class SparseDesign(NamedTuple):
     """The columns that are mostly filled, then the non-zero entries of the others."""
 
     filled: Values
@@ -47,7 +47,7 @@ def solve(family: Family, problem: Problem) -> Minimum:
     labels = (pad(part, height) for part in (offset, y.astype(float), weight))
     start = np.zeros((n_filled + n_thin, *each_score))
     minimum = _solve(
-        family, Problem(Design(pad(filled, height, n_filled), *entries), *labels), start
+        family, Problem(SparseDesign(pad(filled, height, n_filled), *entries), *labels), start
     )
     places = np.where(is_filled, is_filled.cumsum(), n_filled + (~is_filled).cumsum()) - 1
     return minimum._replace(point=minimum.point[places])
@@ -65,11 +65,11 @@ def _solve(family: Family, problem: Problem, start: Array) -> Minimum:
         return weight @ family.loss(offset + forward(z), y) + jnp.vdot(z, z) / 2
 
     def newton_step(z: Array) -> tuple[Array, Array]:
-        slope, curve = family.derivatives(offset + forward(z), y)
-        gradient = backward(slope) + z
+        by_score, loss_hessian_times = family.derivatives(offset + forward(z), y)
+        gradient = backward(by_score) + z
 
         def hessian_times(change: Array) -> Array:
-            return backward(curve(forward(change)[..., None])[..., 0]) + change
+            return backward(loss_hessian_times(forward(change)[..., None])[..., 0]) + change
 
         return gradient, cg(hessian_times, -gradient, tol=1e-4, maxiter=1000)[0]
 

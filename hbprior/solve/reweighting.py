@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from hbprior.model.families.noise import ROUNDS, Weighing
+from hbprior.model.families.noise import ROUNDS, RowWeights
 from hbprior.model.family import Family, Values
 from hbprior.model.matrices import squared_lengths
 from hbprior.solve.objective import Problem
@@ -14,12 +14,12 @@ Fit = TypeVar("Fit")
 
 
 class Reweighted(NamedTuple, Generic[Fit]):
-    """The last fit, what to add to its log evidence, the weighing `used` for it, and the next."""
+    """The last fit, what to add to its log evidence, the weights `used` for it, and the next."""
 
     fit: Fit
     extra_evidence: Values = 0.0
-    used: Weighing | None = None
-    next: Weighing | None = None
+    used: RowWeights | None = None
+    next: RowWeights | None = None
 
 
 def reweighted(
@@ -29,12 +29,12 @@ def reweighted(
     moments: Callable[[Fit], tuple[np.ndarray, np.ndarray]],
 ) -> Reweighted[Fit]:
     """`moments` gives each row's score and its variance."""
-    if (weigher := family.weigher) is None:
+    if (robust := family.robust) is None:
         return Reweighted(solve(problem))
     design, offset, y, weight = problem
-    weighing = weigher.opening(y - offset, squared_lengths(design), weight)
+    row_weights = robust.opening(y - offset, squared_lengths(design), weight)
     for _ in range(ROUNDS):
-        fit = solve(problem._replace(weight=weigher.weights(used := weighing, weight)))
+        fit = solve(problem._replace(weight=robust.weights(used := row_weights, weight)))
         scores, variances = moments(fit)
-        weighing, extra = weigher.step(used, y - scores, variances, weight)
-    return Reweighted(fit, extra, used, weighing)
+        row_weights, extra = robust.step(used, y - scores, variances, weight)
+    return Reweighted(fit, extra, used, row_weights)

@@ -68,12 +68,12 @@ def posterior_under(
         scores = offset + labelled.rows @ found.mode[:, 0]
         return scores, found.variances(prior, labelled.rows)[:, 0]
 
-    found, extra, used, weighing = reweighted(family, problem, solve, moments)
-    if used is None or weighing is None:
+    found, extra, used, row_weights = reweighted(family, problem, solve, moments)
+    if used is None or row_weights is None:
         return found
-    noise = weighing.noise.variance.item(), weighing.noise.worth.item()
+    noise = row_weights.noise.variance.item(), row_weights.noise.degrees_of_freedom.item()
     return replace(
-        found, log_evidence=found.log_evidence + float(extra), noise=noise, trust=used.trust
+        found, log_evidence=found.log_evidence + float(extra), noise=noise, inlier=used.inlier
     )
 
 
@@ -169,8 +169,8 @@ def _by_class(
     """Laplace's method in full, with the Hessian over all classes' weights together."""
     n_classes, scores = family.n_scores, labelled.rows @ typical.mode
     seen = as_dense(typical.subspace.project(prior.covariance.whiten(labelled.rows)))
-    curve = family.derivatives(scores, labelled.y)[1]
-    curvatures = labelled.weight[:, None, None] * curve(np.eye(n_classes)) / 2
+    hessian_times = family.derivatives(scores, labelled.y)[1]
+    curvatures = labelled.weight[:, None, None] * hessian_times(np.eye(n_classes)) / 2
     hessian = np.block([[(seen.T * each) @ seen for each in row] for row in curvatures.T])
     identity = np.eye(len(hessian))
     factor = linalg.cho_factor(identity + hessian)

@@ -45,7 +45,7 @@ from hbprior.terms.splines import LinearSpline
 from hbprior.terms.table import Table
 from hbprior.terms.text.reader import Encoders, Text
 from hbprior.terms.text.vocabulary import Lexicon, Vocabulary
-from hbprior.terms.text_column import ColumnWords, Meanings
+from hbprior.terms.text_column import ColumnWords, PrincipalComponents
 from hbprior.terms.trees import Trees
 from hbprior.terms.vectors import Vectors
 from hbprior.terms.words import TfIdf, Words
@@ -53,7 +53,7 @@ from hbprior.terms.words import TfIdf, Words
 VERSION = 2
 
 
-class Kind(NamedTuple):
+class RecordType(NamedTuple):
     cls: type
     listed: str = ""
 
@@ -64,87 +64,94 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "prior": Kind(Prior, "layout family belief schema origin largest_joint is_variational"),
-    "schema": Kind(Schema, "shared classes grades task_column label_column text_column columns"),
-    "origin": Kind(Origin, "method n_tasks n_rows facts tasks"),
-    "old-tasks": Kind(OldTasks, "names membership weights"),
-    # Readers and terms
-    "layout": Kind(Layout, "reader terms pool_size"),
-    "table": Kind(
-        Table,
-        "inputs by_name numbers others fills_gaps positions_stand_in dates offset last_years zones",
+    "prior": RecordType(Prior, "layout family belief schema origin largest_joint is_variational"),
+    "schema": RecordType(
+        Schema, "shared classes grades task_column label_column text_column columns"
     ),
-    "text": Kind(Text, "lexicon encoders with_phrases most_anchors"),
-    "lexicon": Kind(Lexicon, "stop_words longest_word rules"),
-    "encoders": Kind(Encoders, "word_vectors sentence_encoder probe follows_settings"),
-    "vocabulary": Kind(Vocabulary, "stems words"),
-    "intercept": Kind(Intercept),
-    "columns": Kind(Columns, "numbers categories gaps centre scale ranges"),
-    "dates": Kind(Dates, "column kept centre scale reach"),
-    "levels": Kind(Levels, "column levels effects scale by_fold"),
-    "trees": Kind(Trees, "over forests centre scale linear"),
-    "bends": Kind(LinearSpline, "over linear column knots centre"),
-    "extrapolation": Kind(Extrapolation, "over linear ends slopes"),
-    "forest": Kind(Forest, "tree column threshold left right values sizes output"),
-    "meanings": Kind(Meanings, "column reader centre axes"),
-    "column-words": Kind(ColumnWords, "column reader phrases idf by_fold scale"),
-    "offset": Kind(Offset, "column"),
-    "ranges": Kind(Ranges, "usual seen"),
-    "words": Kind(Words, "vocabulary"),
-    "tf-idf": Kind(TfIdf, "vocabulary weights is_stop unknown_weight stop_weight"),
-    "vectors": Kind(Vectors, "view centre"),
-    "embeddings": Kind(Embeddings, "width most_anchors"),
-    "embedding": Kind(Embedding, "view centre"),
-    "geometry": Kind(Geometry, "over filters graph anchor_words anchor_vectors axes modes gains"),
-    "filter": Kind(Filter, "name on_graph=graph power levelled"),
-    "graph": Kind(Graph, "neighbours itself teleport"),
-    "pooled-words": Kind(PooledWords, "phrases idf on_phrases on_vectors intercept"),
+    "origin": RecordType(Origin, "method n_tasks n_rows facts tasks"),
+    "old-tasks": RecordType(OldTasks, "names membership weights"),
+    # Readers and terms
+    "layout": RecordType(Layout, "reader terms pool_size"),
+    "table": RecordType(
+        Table,
+        "inputs by_name numbers others fills_gaps=fills_missing "
+        "positions_stand_in dates offset last_years zones",
+    ),
+    "text": RecordType(Text, "lexicon encoders with_phrases most_anchors"),
+    "lexicon": RecordType(Lexicon, "stop_words longest_word rules"),
+    "encoders": RecordType(Encoders, "word_vectors sentence_encoder probe follows_settings"),
+    "vocabulary": RecordType(Vocabulary, "stems words"),
+    "intercept": RecordType(Intercept),
+    "columns": RecordType(Columns, "numbers categories gaps=missing centre scale ranges"),
+    "dates": RecordType(Dates, "column kept centre scale reach"),
+    "levels": RecordType(Levels, "column levels effects scale by_fold"),
+    "trees": RecordType(Trees, "over forests centre scale linear"),
+    "bends": RecordType(LinearSpline, "over linear column knots centre"),
+    "extrapolation": RecordType(Extrapolation, "over linear ends slopes"),
+    "forest": RecordType(Forest, "tree column threshold left right values sizes output"),
+    "meanings": RecordType(PrincipalComponents, "column reader centre axes"),
+    "column-words": RecordType(ColumnWords, "column reader phrases idf by_fold scale"),
+    "offset": RecordType(Offset, "column"),
+    "ranges": RecordType(Ranges, "usual seen"),
+    "words": RecordType(Words, "vocabulary"),
+    "tf-idf": RecordType(TfIdf, "vocabulary weights is_stop unknown_weight stop_weight"),
+    "vectors": RecordType(Vectors, "view centre"),
+    "embeddings": RecordType(Embeddings, "width most_anchors"),
+    "embedding": RecordType(Embedding, "view centre"),
+    "geometry": RecordType(
+        Geometry, "over filters graph anchor_words anchor_vectors axes modes gains"
+    ),
+    "filter": RecordType(Filter, "name on_graph=graph power levelled"),
+    "graph": RecordType(Graph, "neighbours itself teleport"),
+    "pooled-words": RecordType(PooledWords, "phrases idf on_phrases on_vectors intercept"),
     # Families
-    "yes-no": Kind(YesNo),
-    "classes": Kind(Classes, "n_classes"),
-    "number": Kind(Number, "variance worth tail far_worth"),
-    "count": Kind(Count, "shape lowest highest"),
+    "yes-no": RecordType(YesNo),
+    "classes": RecordType(Classes, "n_classes"),
+    "number": RecordType(Number, "variance worth=degrees_of_freedom tail far_degrees"),
+    "count": RecordType(Count, "shape lowest highest"),
     # Beliefs
-    "fixed": Kind(Fixed, "mixture=gaussians averaged"),
-    "ridge": Kind(Ridge, "variance intercept_variance"),
-    "hypotheses": Kind(
+    "fixed": RecordType(Fixed, "mixture=gaussians averaged"),
+    "ridge": RecordType(Ridge, "variance intercept_variance"),
+    "hypotheses": RecordType(
         BlockVariances,
         "blocks psi slopes context_range gate log_calibration pooled_weight few_unlabelled",
     ),
-    "gate": Kind(
+    "gate": RecordType(
         Gate,
         "weights learned_on features hypotheses few_unlabelled evidence_scale base_rate_scale"
         " reference_mode bimodal",
     ),
-    "scaled-covariance": Kind(
+    "scaled-covariance": RecordType(
         ScaledCovariance, "psi root sizes scales source intercept_variance isotropic_share"
     ),
-    "pair-source": Kind(
+    "pair-source": RecordType(
         PairSource,
         "counts vocabulary_size word_vectors half_trusted_pool=half_weight_pool documents_for_logs",
     ),
-    "cooccurrence": Kind(Cooccurrence, "vocabulary counts n_documents"),
-    "mixture": Kind(Mixture, "components shares guarded"),
-    "gaussian": Kind(Gaussian, "mean covariance"),
-    "diagonal": Kind(Diagonal, "variances=diagonal"),
-    "dense": Kind(Dense, "root"),
-    "low-rank": Kind(LowRank, "factor diagonal"),
+    "cooccurrence": RecordType(Cooccurrence, "vocabulary counts n_documents"),
+    "mixture": RecordType(Mixture, "components shares=mixture_weights guarded"),
+    "gaussian": RecordType(Gaussian, "mean covariance"),
+    "diagonal": RecordType(Diagonal, "variances=diagonal"),
+    "dense": RecordType(Dense, "root"),
+    "low-rank": RecordType(LowRank, "factor diagonal"),
     # Fits
-    "fitted": Kind(
+    "fitted": RecordType(
         Fitted, "prior family posteriors labelled schema pool hints has_label documents"
     ),
-    "hints": Kind(Hints, "descriptions described prevalence trust shifts"),
-    "posterior": Kind(
-        Posterior, "mode mean subspace explained log_evidence converged by_class noise trust"
+    "hints": RecordType(Hints, "descriptions described prevalence trust shifts"),
+    "posterior": RecordType(
+        Posterior, "mode mean subspace explained log_evidence converged by_class noise trust=inlier"
     ),
-    "subspace": Kind(Subspace, "width columns basis"),
-    "many": Kind(
+    "subspace": RecordType(Subspace, "width columns basis"),
+    "many": RecordType(
         ManyFitted, "prior family schema column names folds labelled owner blocks singles"
     ),
-    "block": Kind(Block, "tasks stacks"),
-    "stack": Kind(Stack, "mode mean basis explained log_evidence converged noise trust"),
-    "labelled": Kind(Labelled, "rows y weight"),
-    "pool": Kind(Given, "rows=X y weight has_label"),
+    "block": RecordType(Block, "tasks stacks"),
+    "stack": RecordType(
+        Stack, "mode mean basis explained log_evidence converged noise trust=inlier"
+    ),
+    "labelled": RecordType(Labelled, "rows y weight"),
+    "pool": RecordType(Given, "rows=X y weight has_label"),
 }
 _NAMES = {kind.cls: name for name, kind in KINDS.items()}
 _DOCUMENTS = "documents"

@@ -90,10 +90,10 @@ def _fixed(it: Fields) -> Prior:
 
 
 def _clustered(it: Fields) -> Prior:
-    shares = it.mixture.without_guard().shares
+    mixture_weights = it.mixture.without_guard().mixture_weights
     facts = {
-        "clusters": len(shares),
-        "cluster_shares": tuple(shares.tolist()),
+        "clusters": len(mixture_weights),
+        "cluster_shares": tuple(mixture_weights.tolist()),
         "factors": it.rank,
         "shrinkage_in_tasks": it.pull,
     }

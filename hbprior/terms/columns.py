@@ -25,7 +25,7 @@ _NUMERIC = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", 
 
 @dataclass(frozen=True, eq=False)
 class Columns(Term):
-    """`numbers`, an indicator for each of `categories`, then one for each of `gaps`.
+    """`numbers`, an indicator for each of `categories`, then one for each of `missing`.
 
     Each is (value - `centre`) / `scale`. Whatever is unknown, be it a gap, an absent column or an
     unseen category, is encoded as 0: the old tasks' average. Without `ranges` there were no old
@@ -35,7 +35,7 @@ class Columns(Term):
     name = COLUMNS
     numbers: tuple[str, ...]
     categories: dict[str, tuple[str, ...]]
-    gaps: tuple[str, ...]
+    missing: tuple[str, ...]
     centre: np.ndarray
     scale: np.ndarray
     ranges: Ranges | None
@@ -43,13 +43,13 @@ class Columns(Term):
     @cached_property
     def names(self) -> tuple[str, ...]:
         levels = [f"{name}={level}" for name, found in self.categories.items() for level in found]
-        return (*self.numbers, *levels, *(f"{name} is missing" for name in self.gaps))
+        return (*self.numbers, *levels, *(f"{name} is missing" for name in self.missing))
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
         """The user's column behind each encoded one."""
         levels = [name for name, found in self.categories.items() for _ in found]
-        return (*self.numbers, *levels, *self.gaps)
+        return (*self.numbers, *levels, *self.missing)
 
     def units(self) -> tuple[np.ndarray, np.ndarray]:
         if not self.centre.shape == self.scale.shape == (len(self.names),):
@@ -67,7 +67,7 @@ class Columns(Term):
             self._check_categories(X)
             frame, X = X, _as_numbers(X.reindex(columns=self.numbers))
             emptied = [self.numbers[column] for column in np.flatnonzero(np.isnan(X).any(axis=0))]
-            if new := [name for name in emptied if name in frame and name not in self.gaps]:
+            if new := [name for name in emptied if name in frame and name not in self.missing]:
                 warn(f"Gaps are filled with the old tasks' average in {listing(new)}.")
         self.ranges.check(self._checked(X), self.numbers)
 
@@ -84,7 +84,7 @@ class Columns(Term):
 
     @property
     def _stays_sparse(self) -> bool:
-        return not self.gaps and not self.centre.any()
+        return not self.missing and not self.centre.any()
 
     def encode(self, rows: Rows) -> Matrix:
         X = rows.read
@@ -97,15 +97,15 @@ class Columns(Term):
 
     def values(self, X: Features) -> np.ndarray:
         """The unscaled columns, with NaN for whatever is unknown."""
-        if isinstance(X, np.ndarray) and not self.gaps:
+        if isinstance(X, np.ndarray) and not self.missing:
             return self._checked(X)
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=self.numbers)
         blocks = [self._checked(_as_numbers(frame.reindex(columns=self.numbers, fill_value=0)))]
         for name, levels in self.categories.items():
             codes = codes_of(frame[name], levels) if name in frame else np.full(len(frame), -1)
             blocks.append(np.where(codes[:, None] < 0, np.nan, np.eye(len(levels))[codes]))
-        if self.gaps:
-            blocks.append(frame.reindex(columns=self.gaps).isna().to_numpy(dtype=float))
+        if self.missing:
+            blocks.append(frame.reindex(columns=self.missing).isna().to_numpy(dtype=float))
         values, present = np.hstack(blocks), set(frame.columns)
         values[:, [name not in present for name in self.sources]] = np.nan
         return values

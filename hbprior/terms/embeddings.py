@@ -8,7 +8,7 @@ import numpy as np
 from hbprior.messages import InputError
 from hbprior.model.layout import Layout
 from hbprior.model.matrices import inverse_lengths, squared_lengths
-from hbprior.model.term import Pool, Reader, Rows, Shares
+from hbprior.model.term import Contributions, Pool, Reader, Rows
 from hbprior.terms.geometry import Geometry
 from hbprior.terms.inputs import as_features
 from hbprior.terms.intercept import Intercept
@@ -65,10 +65,10 @@ class Embedding(Vectors):
     def names(self) -> list[str]:
         return [f"x{number}" for number in range(len(self.centre))]
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
+    def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         directions = weights * self._to_unit_length(rows)
-        average = Shares(-(directions @ self.centre)[:, None], [POOL_AVERAGE])
-        return [Shares(directions * rows.read.vectors[0], self.names), average]
+        average = Contributions(-(directions @ self.centre)[:, None], [POOL_AVERAGE])
+        return [Contributions(directions * rows.read.vectors[0], self.names), average]
 
 
 def embedding_layout(width: int) -> Layout:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hbprior.model.term import Rows, Shares
+from hbprior.model.term import Contributions, Rows
 from hbprior.terms.derived import Derived
 
 
@@ -30,5 +30,7 @@ class Extrapolation(Derived):
     def encode(self, rows: Rows) -> np.ndarray:
         return self._beyond(rows) @ self.slopes
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
-        return [Shares(self._beyond(rows) * (self.slopes @ weights), self.input_sources(rows))]
+    def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
+        return [
+            Contributions(self._beyond(rows) * (self.slopes @ weights), self.input_sources(rows))
+        ]

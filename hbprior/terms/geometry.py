@@ -13,7 +13,7 @@ from scipy import sparse
 
 from hbprior.model.layout import INTERCEPT, Layout
 from hbprior.model.matrices import Matrix, inverse_lengths, selection, side_by_side, squared_lengths
-from hbprior.model.term import Pool, Rows, Shares, Term
+from hbprior.model.term import Contributions, Pool, Rows, Term
 from hbprior.model.value import Value
 from hbprior.terms.spectra import Graph, principal_components
 from hbprior.terms.vectors import POOL_AVERAGE
@@ -169,7 +169,7 @@ class Geometry(Term):
         each = [(it.graph, it.power, it.levelled) for it in self.filters]
         return self.gains[each.index((on_graph, 1, False))]
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
+    def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         """Given its length and neighbours, a row is weighed along a direction made of anchors.
 
         The terms that it is built on split that among the words.
@@ -188,7 +188,7 @@ class Geometry(Term):
         for name, directions in zip(self.over, along_vectors, strict=False):
             parts += rows.terms[name].split(rows, directions)
         average = -on_anchors @ self.about_centre(self.anchors)[0]
-        return [*parts, Shares(average[:, None], [POOL_AVERAGE])]
+        return [*parts, Contributions(average[:, None], [POOL_AVERAGE])]
 
     def _anchor_weights(self, points: Points, weights: np.ndarray) -> np.ndarray:
         """The score under `weights` is Σₐ vₐ (x - c) · (a - c), over the anchors a. This is v."""

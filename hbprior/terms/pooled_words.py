@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from hbprior.model.matrices import inverse_lengths, scale_columns, selection, squared_lengths
-from hbprior.model.term import Rows, Shares, Term
+from hbprior.model.term import Contributions, Rows, Term
 from hbprior.terms.intercept import SHOWN_AS
 from hbprior.terms.text.vocabulary import Bag
 from hbprior.terms.vectors import split_vectors
@@ -41,15 +41,17 @@ class PooledWords(Term):
         from_phrases = self._by_phrase(rows.read.phrases).sum(axis=1)
         return (from_phrases + from_vectors + self.intercept)[:, None]
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
+    def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         documents, by_phrase = rows.read, self._by_phrase(rows.read.phrases)
         used = np.unique(by_phrase.indices)
         ends = np.cumsum([view.shape[1] for view in documents.vectors])[:-1]
         directions = np.split(weights[0] * self.on_vectors, ends)
         return [
-            Shares(weights[0] * by_phrase[:, used], self._index[used]),
+            Contributions(weights[0] * by_phrase[:, used], self._index[used]),
             *(split_vectors(documents, view, each) for view, each in enumerate(directions)),
-            Shares(np.full((by_phrase.shape[0], 1), weights[0] * self.intercept), [SHOWN_AS]),
+            Contributions(
+                np.full((by_phrase.shape[0], 1), weights[0] * self.intercept), [SHOWN_AS]
+            ),
         ]
 
 

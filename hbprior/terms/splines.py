@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hbprior.model.term import Rows, Shares
+from hbprior.model.term import Contributions, Rows
 from hbprior.terms.derived import Derived
 
 _HEIGHT = 2.0  # so that a hat varies about as much as a standardised number
@@ -29,9 +29,9 @@ class LinearSpline(Derived):
     def encode(self, rows: Rows) -> np.ndarray:
         return hat_basis(self.inputs(rows)[:, self.column], self.knots) - self.centre
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
+    def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         source = self.input_sources(rows)[self.column]
-        return [Shares(rows.columns[self.name] @ weights[:, None], [source])]
+        return [Contributions(rows.columns[self.name] @ weights[:, None], [source])]
 
 
 def hat_basis(values: np.ndarray, knots: np.ndarray) -> np.ndarray:

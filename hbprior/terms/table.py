@@ -30,7 +30,7 @@ from hbprior.terms.kinds import TABLE, kind_of
 class Table(Reader):
     """Of the old tasks' `inputs`, the terms use `numbers` as numbers and `others` as they are.
 
-    Unless it `fills_gaps`, a gap is refused and an absent column is zero. Where
+    Unless it `fills_missing`, a gap is refused and an absent column is zero. Where
     `positions_stand_in`, columns with unknown names are matched by position. `dates` are among the
     `others`, each with the order of day and month that the old tasks had, the last year that
     two digits can stand for, and the time zones that were stated. `offset` is a number.
@@ -40,7 +40,7 @@ class Table(Reader):
     by_name: bool
     numbers: tuple[str, ...]
     others: tuple[str, ...] = ()
-    fills_gaps: bool = True
+    fills_missing: bool = True
     positions_stand_in: bool = False
     dates: dict[str, str] = field(default_factory=dict)
     offset: str | None = None
@@ -104,7 +104,7 @@ class Table(Reader):
                 f"({listing(frame.columns)}). Rename the columns to match."
             )
         if absent := [name for name in absent if name != self.offset]:
-            stand_in = "the old tasks' average" if self.fills_gaps else "zero"
+            stand_in = "the old tasks' average" if self.fills_missing else "zero"
             warn(f"Missing columns are taken to be {stand_in}: {listing(absent)}.")
         if new := [name for name in frame.columns if name not in self._known]:
             warn(f"Columns that the prior does not know are ignored: {listing(new)}.")

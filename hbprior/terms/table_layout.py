@@ -24,7 +24,7 @@ from hbprior.terms.inputs import was_converted
 from hbprior.terms.intercept import Intercept
 from hbprior.terms.ranges import Ranges
 from hbprior.terms.table import Table, positional_names, unique_names
-from hbprior.terms.text_column import Meanings
+from hbprior.terms.text_column import PrincipalComponents
 
 _UNCHECKED = Ranges(np.empty((2, 0)), np.empty((2, 0)))
 
@@ -34,7 +34,7 @@ def plain_layout(width: int, names: Sequence[Any] | None = None) -> Layout:
     inputs = positional_names(width) if names is None else unique_names(names)
     columns = Columns(inputs, {}, (), np.zeros(width), np.ones(width), None)
     return Layout(
-        Table(inputs, names is not None, inputs, fills_gaps=False), (columns, Intercept())
+        Table(inputs, names is not None, inputs, fills_missing=False), (columns, Intercept())
     )
 
 
@@ -46,7 +46,7 @@ class Plan(NamedTuple):
 
     reader: Table
     columns: Columns
-    further: tuple[Dates | Meanings, ...]
+    further: tuple[Dates | PrincipalComponents, ...]
     wide: tuple[str, ...]
     frame: pd.DataFrame
 
@@ -65,7 +65,7 @@ class Plan(NamedTuple):
         """Its reader takes a wide category without indicators only once a term uses it."""
         others = (
             *self.columns.categories,
-            *(term.column for term in self.further if isinstance(term, Meanings)),
+            *(term.column for term in self.further if isinstance(term, PrincipalComponents)),
         )
         others += tuple(self.reader.dates)
         scaled = _scaled(self.columns, self.columns.values(self.frame))
@@ -119,9 +119,9 @@ def plan_for(X: Features, offset: str | None = None, texts: Sequence[str] = ()) 
             "column alone as X (--text)."
         )
     empty_share = frame[[*numbers, *categories, *reader.dates]].isna().mean()
-    gaps = tuple(name for name, share in empty_share.items() if 0 < share < 1)
-    columns = Columns(numbers, categories, gaps, np.empty(0), np.empty(0), _UNCHECKED)
-    meanings = (Meanings.of(frame, name) for name in texts)
+    missing = tuple(name for name, share in empty_share.items() if 0 < share < 1)
+    columns = Columns(numbers, categories, missing, np.empty(0), np.empty(0), _UNCHECKED)
+    meanings = (PrincipalComponents.of(frame, name) for name in texts)
     return Plan(reader, columns, (*dates, *meanings), wide, frame)
 
 

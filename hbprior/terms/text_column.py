@@ -1,4 +1,4 @@
-"""Free text beside a table's other columns: its main directions of meaning, and its words."""
+"""Free text beside a table's other columns: its vectors' principal components, and its words."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,7 +23,7 @@ def read_column(frame: pd.DataFrame, column: str, reader: Text) -> Documents:
 
 
 @dataclass(frozen=True, eq=False)
-class Meanings(Term):
+class PrincipalComponents(Term):
     """The old documents' main `axes` in the word vectors. An empty document is the average."""
 
     column: str
@@ -32,7 +32,7 @@ class Meanings(Term):
     axes: np.ndarray
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, column: str) -> "Meanings":
+    def of(cls, frame: pd.DataFrame, column: str) -> "PrincipalComponents":
         reader = Text(encoders=Encoders.named(None))
         [vectors] = read_column(frame[:: 1 + len(frame) // _ROWS_FOR_AXES], column, reader).vectors
         vectors = vectors[vectors.any(axis=1)]

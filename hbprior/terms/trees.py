@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hbprior.model.term import Rows, Shares
+from hbprior.model.term import Contributions, Rows
 from hbprior.terms.derived import Derived
 from hbprior.terms.forest import Forest
 from hbprior.terms.intercept import SHOWN_AS
@@ -30,11 +30,14 @@ class Trees(Derived):
         scores = np.mean([each.scores(inputs, len(self.scale)) for each in self.forests], axis=0)
         return (scores - self.centre) / self.scale
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
+    def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         inputs, on_scores = self.inputs(rows), weights / self.scale
         amounts = np.mean([each.contributions(inputs, on_scores) for each in self.forests], axis=0)
         constant = rows.columns[self.name] @ weights - amounts.sum(axis=1)
-        return [Shares(amounts, self.input_sources(rows)), Shares(constant[:, None], [SHOWN_AS])]
+        return [
+            Contributions(amounts, self.input_sources(rows)),
+            Contributions(constant[:, None], [SHOWN_AS]),
+        ]
 
     def held_out(self, fold: int) -> "Trees":
         return replace(self, forests=(self.forests[fold],))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from hbprior.model.matrices import inverse_lengths, squared_lengths
-from hbprior.model.term import Pool, Rows, Shares, Term
+from hbprior.model.term import Contributions, Pool, Rows, Term
 from hbprior.terms.text.reader import Documents
 from hbprior.terms.text.word_vectors import word_vectors
 
@@ -43,19 +43,21 @@ class Vectors(Term):
         vectors = rows.read.vectors[self.view]
         return inverse_lengths(squared_lengths(vectors - self.centre) * vectors.any(axis=1))
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
+    def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         """Each row may have `weights` of its own."""
         directions = weights * self._to_unit_length(rows)
-        average = Shares(-(directions @ self.centre)[:, None], [POOL_AVERAGE])
+        average = Contributions(-(directions @ self.centre)[:, None], [POOL_AVERAGE])
         return [split_vectors(rows.read, self.view, directions), average]
 
 
-def split_vectors(documents: Documents, view: int, directions: np.ndarray) -> Shares:
+def split_vectors(documents: Documents, view: int, directions: np.ndarray) -> Contributions:
     """Each vector along its direction. A static one is split among the words that it sums."""
     if view:
         along = (directions * documents.vectors[view]).sum(axis=1, keepdims=True)
-        return Shares(along, [f"({VIEWS[view]})"])
+        return Contributions(along, [f"({VIEWS[view]})"])
     bag = documents.bag
     vectors = word_vectors().of(bag.words).astype(float)
     scales = inverse_lengths(squared_lengths(bag.presence @ vectors))
-    return Shares(sparse.csr_array(bag.presence * ((scales * directions) @ vectors.T)), bag.words)
+    return Contributions(
+        sparse.csr_array(bag.presence * ((scales * directions) @ vectors.T)), bag.words
+    )

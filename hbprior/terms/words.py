@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hbprior.model.matrices import inverse_lengths, scale_columns, squared_lengths
-from hbprior.model.term import Pool, Rows, Shares, Term
+from hbprior.model.term import Contributions, Pool, Rows, Term
 from hbprior.terms.text.vocabulary import Vocabulary
 
 WORDS = "words"
@@ -55,16 +55,20 @@ class TfIdf(Words):
         squared = squared_lengths(weighted) + self.unknown_weight**2 * (bag.presence @ unknown)
         return sparse.csr_array(weighted * inverse_lengths(squared))
 
-    def split(self, rows: Rows, weights: np.ndarray) -> list[Shares]:
+    def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         return self.among_forms(rows, scale_columns(rows.columns[self.name], weights))
 
-    def among_forms(self, rows: Rows, by_stem: sparse.csr_array) -> list[Shares]:
+    def among_forms(self, rows: Rows, by_stem: sparse.csr_array) -> list[Contributions]:
         """Share each stem's part equally among its forms in the document."""
         bag = rows.read.bag
         merge = self.vocabulary.merging(bag)
         shares = bag.presence @ merge
         shares.data = 1 / shares.data
-        return [Shares(sparse.csr_array(bag.presence * ((by_stem * shares) @ merge.T)), bag.words)]
+        return [
+            Contributions(
+                sparse.csr_array(bag.presence * ((by_stem * shares) @ merge.T)), bag.words
+            )
+        ]
 
     @property
     def blocks(self) -> dict[str, np.ndarray]:

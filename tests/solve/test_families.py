@@ -45,7 +45,7 @@ def test_a_plain_number_is_exact():
 
 
 def test_a_number_whose_noise_is_unknown():
-    (z, mass), fitted = grid(2, 120), ours(Number(0.1, worth=4, tail=0), NUMBERS)
+    (z, mass), fitted = grid(2, 120), ours(Number(0.1, degrees_of_freedom=4, tail=0), NUMBERS)
     weights = MEAN + z @ ROOT.T
     errors = NUMBERS - weights @ ROWS.T
     labels = stats.multivariate_t(shape=0.1 * np.eye(12), df=4)

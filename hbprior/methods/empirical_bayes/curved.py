@@ -19,7 +19,7 @@ def halfway_to_the_trees(design: Design, estimate: Estimate) -> Estimate:
     This is their midpoint, with the variance to reach either.
     """
     means, given = estimate.means, design.given
-    whole = design.whole(estimate.shares @ means.values).reshape(given.T.shape).T
+    whole = design.whole(estimate.mixture_weights @ means.values).reshape(given.T.shape).T
     whole[~design.layout.is_slope] = 0
     usual = np.asarray(design.rows).mean(axis=0)
     own, pooled = (design.rows @ each - usual @ each for each in (whole, given))

@@ -15,7 +15,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy import special
 
-from hbprior.model.families.noise import Weighing
+from hbprior.model.families.noise import RowWeights
 from hbprior.model.family import Family, Residuals
 from hbprior.solve.batch import batches
 from hbprior.solve.objective import Problem
@@ -28,7 +28,7 @@ _CELLS_IN_A_ROW = 64  # the same for every design, so that one can resume from a
 class Population(NamedTuple):
     """π, a μ for each cluster, the Σ of the weights that vary, and how labels follow scores."""
 
-    shares: np.ndarray
+    mixture_weights: np.ndarray
     means: np.ndarray
     covariance: np.ndarray
     family: Family
@@ -51,11 +51,11 @@ class Statistics(NamedTuple):
 
 
 class _Marginals(NamedTuple):
-    """A batch's scores, (tasks, rows, scores), with their covariances and the rows' weighing."""
+    """A batch's scores, (tasks, rows, scores), with their covariances and the rows' weights."""
 
     centre: np.ndarray
     covariance: np.ndarray
-    weighing: Weighing | None
+    row_weights: RowWeights | None
 
 
 class Evidence:
@@ -92,10 +92,10 @@ class Evidence:
 
     def __call__(self, population: Population) -> Statistics:
         family, n_weights = population.family, population.means.size
-        self.budget -= len(population.shares) * self._cost + 4 * n_weights**3
+        self.budget -= len(population.mixture_weights) * self._cost + 4 * n_weights**3
         root = np.zeros((len(self.varies), len(population.covariance)))
         root[self.varies] = np.linalg.cholesky(population.covariance)
-        is_cold = self.marginals[0] is None and (family.is_curved or family.weigher)
+        is_cold = self.marginals[0] is None and (family.is_curved or family.robust)
         for _ in range(_FIRST_PASSES if is_cold else 1):
             results = Parallel(self._n_jobs, prefer="threads")(
                 delayed(_pass)(problem, before, population, root)
@@ -114,8 +114,8 @@ def _pass(
     problem: Problem, before: _Marginals | None, population: Population, root: np.ndarray
 ) -> tuple[tuple, tuple, tuple, _Marginals]:
     """One batch's part of the `Statistics`: sums, arrays by task, and arrays by row."""
-    (rows, offset, y, weight), (shares, means, _, family) = problem, population
-    (count, height, n_scores), width, weigher = offset.shape, rows.shape[2], family.weigher
+    (rows, offset, y, weight), (mixture_weights, means, _, family) = problem, population
+    (count, height, n_scores), width, robust = offset.shape, rows.shape[2], family.robust
 
     def scores_of(weights: np.ndarray) -> np.ndarray:
         """(tasks, rows × scores, columns), for columns of weights."""
@@ -127,11 +127,13 @@ def _pass(
         kernel = design @ design.mT
         design = np.linalg.cholesky(kernel + 1e-10 * kernel.max() * np.eye(len(kernel[0])))
     if before is None:
-        centre = (usual @ shares).reshape(offset.shape)
-        weighing = weigher and weigher.opening(y - centre[..., 0], (design**2).sum(axis=2), weight)
-        before = _Marginals(centre, np.zeros((*centre.shape, n_scores)), weighing)
-    centre, covariance, weighing = before
-    precision = weigher.weights(weighing, np.ones(1)) if weigher and weighing else 1 + 0 * weight
+        centre = (usual @ mixture_weights).reshape(offset.shape)
+        row_weights = robust and robust.opening(y - centre[..., 0], (design**2).sum(axis=2), weight)
+        before = _Marginals(centre, np.zeros((*centre.shape, n_scores)), row_weights)
+    centre, covariance, row_weights = before
+    precision = (
+        robust.weights(row_weights, np.ones(1)) if robust and row_weights else 1 + 0 * weight
+    )
     constant, gradient, hessian = _parabolas(family, before, y, weight * precision)
 
     def curved(values: np.ndarray) -> np.ndarray:
@@ -144,7 +146,9 @@ def _pass(
     gap = usual - centre.reshape(count, -1, 1)
     pull = gradient + curved(gap)
     step, curved_factor = factor.mT @ pull, curved(factor)
-    log_joint = ((step**2).sum(axis=1) - (gap * (gradient + pull)).sum(axis=1)) / 2 + np.log(shares)
+    log_joint = ((step**2).sum(axis=1) - (gap * (gradient + pull)).sum(axis=1)) / 2 + np.log(
+        mixture_weights
+    )
     membership = special.softmax(log_joint, axis=1)
     log_evidence = np.logaddexp.reduce(log_joint, axis=1).sum() - constant
     log_evidence -= np.log(np.einsum("tkk->tk", lower)).sum()
@@ -169,17 +173,25 @@ def _pass(
     mean = np.einsum("thsk,tk->ths", each, membership)
     apart = (each - mean[..., None]) * np.sqrt(membership[:, None, None])
     spread = _outer(factor.reshape(count, height, n_scores, -1)) + _outer(apart)
-    variance, trust = np.einsum("thss->ths", spread), weighing.trust if weighing else precision
+    variance, inlier = (
+        np.einsum("thss->ths", spread),
+        row_weights.inlier if row_weights else precision,
+    )
     scores, variances = (it if n_scores > 1 else it[..., 0] for it in (mean, variance))
-    if weigher and weighing:
-        weighing, extra = weigher.step(weighing, y - scores, variances, weight)
+    if robust and row_weights:
+        row_weights, extra = robust.step(row_weights, y - scores, variances, weight)
         log_evidence += extra.sum()
     if family.is_curved:  # a parabola holds only near where it was taken
         reach = _LONGEST_MOVE * np.sqrt(1 + variance)
         mean = centre + (mean - centre).clip(-reach, reach)
         spread = covariance + _RELAXATION * (spread - covariance)
-    by_row = y, scores, variances, weight, trust, precision
-    return (log_evidence, *sums), (membership, weights), by_row, _Marginals(mean, spread, weighing)
+    by_row = y, scores, variances, weight, inlier, precision
+    return (
+        (log_evidence, *sums),
+        (membership, weights),
+        by_row,
+        _Marginals(mean, spread, row_weights),
+    )
 
 
 def _parabolas(

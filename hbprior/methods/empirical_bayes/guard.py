@@ -33,15 +33,15 @@ def guarded(mixture: Mixture, guard: float, design: Design, family: Family) -> M
     centre = mixture.mean * (not family.has_classes or not design.layout.is_linear)
     if not family.is_curved:  # an odd task is more often at another level than of any shape
         even += 2 * total * ~is_slope
-    matrices, shares = [(moment + np.diag(even)) / 2], np.array([guard])
-    if family.weigher:
+    matrices, mixture_weights = [(moment + np.diag(even)) / 2], np.array([guard])
+    if family.robust:
         matrices.append(matrices[0] + np.diag(_FAR**2 * ~is_slope))
-        shares = guard * np.array([1 - _FAR_SHARE, _FAR_SHARE])
+        mixture_weights = guard * np.array([1 - _FAR_SHARE, _FAR_SHARE])
     vague = [Gaussian(centre, Dense.of(each)) for each in matrices]
     if family.is_curved and design.tasks.schema.shared:
         vague[0] = _levelled(vague[0], mixture, design, family)
-    shares = np.append(mixture.shares * (1 - guard), shares)
-    return Mixture((*mixture.components, *vague), shares, len(vague))
+    mixture_weights = np.append(mixture.mixture_weights * (1 - guard), mixture_weights)
+    return Mixture((*mixture.components, *vague), mixture_weights, len(vague))
 
 
 def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family) -> Gaussian:
@@ -60,7 +60,7 @@ def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family)
         return family.link(expected.mean(axis=0, keepdims=True))[0]
 
     clusters = [family.expected(scores(each)) for each in mixture.components]
-    target, own, shift = level(mixed(mixture.shares, clusters)), scores(vague), 0.0
+    target, own, shift = level(mixed(mixture.mixture_weights, clusters)), scores(vague), 0.0
     for _ in range(_MOST_STEPS):
         step = target - level(family.expected(own._replace(centre=own.centre + shift)))
         shift = shift + step

@@ -59,7 +59,7 @@ class EmpiricalBayes(Method):
         effort: On a very wide or long table, the search stops early and says so. This multiplies
             the work that it may do first.
         trees: Add the score of pooled boosted trees, if it gains on held-out old tasks.
-        noise: For numbers. "robust" lets the noise differ by task and sets wild labels aside.
+        noise: For numbers. "robust" lets the noise differ by task and sets outliers aside.
             "plain" is one normal distribution for all, as in a linear mixed model.
     """
 
@@ -153,7 +153,7 @@ class EmpiricalBayes(Method):
             some = evidence_of(design, members)
             return self._prior(design, estimate.stepped(some, True).stepped(some, True), {})
 
-        is_inlier = estimate.statistics.residuals.trust[np.argsort(evidence.positions)] > 0.5
+        is_inlier = estimate.statistics.residuals.inlier[np.argsort(evidence.positions)] > 0.5
         if n_outliers := int(np.sum(~is_inlier)):
             logger.info("Set aside %s far from all the others.", counted(n_outliers, "label"))
         found = check(design, relearn, is_inlier, rng) if tasks.schema.shared else None
@@ -162,7 +162,7 @@ class EmpiricalBayes(Method):
         return _Learned(prior, found, model.evidence.is_spent or evidence.is_spent)
 
     def _prior(self, design: Design, estimate: Estimate, facts: dict[str, Any]) -> Prior:
-        means, order = estimate.means, np.argsort(-estimate.shares, kind="stable")
+        means, order = estimate.means, np.argsort(-estimate.mixture_weights, kind="stable")
         # So many rows inform a large category's shared effects that they are taken as known.
         is_unsure = means.varies | (means.blocks < 1)
         covariances = means.uncertainty * np.outer(is_unsure, is_unsure)
@@ -170,15 +170,19 @@ class EmpiricalBayes(Method):
         clusters = tuple(
             Gaussian(design.whole(means.values[k]), Dense.of(covariances[k])) for k in order
         )
-        tasks, statistics, shares = design.tasks, estimate.statistics, estimate.shares[order]
+        tasks, statistics, mixture_weights = (
+            design.tasks,
+            estimate.statistics,
+            estimate.mixture_weights[order],
+        )
         facts = {
-            "clusters": len(shares),
-            "cluster_shares": tuple(shares.tolist()),
+            "clusters": len(mixture_weights),
+            "cluster_shares": tuple(mixture_weights.tolist()),
             "factors": estimate.form.target.rank,
             "shrinkage_in_tasks": estimate.form.shrinkage,
             **facts,
         }
-        mixture = guarded(Mixture(clusters, shares), self.guard, design, estimate.family)
+        mixture = guarded(Mixture(clusters, mixture_weights), self.guard, design, estimate.family)
         origin = Origin(self.name, len(tasks), len(tasks.y), facts)
         design = design.extrapolating(mixture.mean)
         if self.keep_tasks:

@@ -27,7 +27,7 @@ Form = TypeVar("Form", Factored, Shrunk)
 class Estimate(Generic[Form]):
     """A population, and the statistics from which the last step toward it was taken."""
 
-    shares: np.ndarray
+    mixture_weights: np.ndarray
     means: Means
     form: Form
     statistics: Statistics
@@ -39,17 +39,17 @@ class Estimate(Generic[Form]):
 
     @property
     def population(self) -> Population:
-        return Population(self.shares, self.means.values, self.form.matrix, self.family)
+        return Population(self.mixture_weights, self.means.values, self.form.matrix, self.family)
 
     @property
     def net_evidence(self) -> float:
         """The log evidence, with μ, Σ and π integrated out to second order."""
-        share_penalty = (len(self.shares) - 1) / 2 * np.log(self.gradient.n_tasks)
+        share_penalty = (len(self.mixture_weights) - 1) / 2 * np.log(self.gradient.n_tasks)
         penalties = self.means.penalty + self.form.penalty(self.gradient) + share_penalty
         return self.statistics.log_evidence - penalties
 
     def stepped(self, evidence: Evidence, keeps_family: bool = False) -> "Estimate[Form]":
-        found = _step(evidence, self.shares, self.means, self.form, self.family)
+        found = _step(evidence, self.mixture_weights, self.means, self.form, self.family)
         family = self.family if keeps_family else found.family
         return replace(found, statistics=found.statistics._replace(family=family))
 
@@ -127,7 +127,7 @@ def _in_full(
     evidence: Evidence, estimate: Estimate[Factored], to_beat: float = -np.inf
 ) -> Estimate[Shrunk]:
     form = Shrunk.around(estimate.form)
-    start = _step(evidence, estimate.shares, estimate.means, form, estimate.family)
+    start = _step(evidence, estimate.mixture_weights, estimate.means, form, estimate.family)
     return climb(evidence, start, to_beat)
 
 
@@ -149,10 +149,10 @@ def _split(
 
 
 def _step(
-    evidence: Evidence, shares: np.ndarray, means: Means, form: Form, family: Family
+    evidence: Evidence, mixture_weights: np.ndarray, means: Means, form: Form, family: Family
 ) -> Estimate[Form]:
     """One pass over the tasks, and one step for each of π, μ and Σ."""
-    statistics = evidence(Population(shares, means.values, form.matrix, family))
+    statistics = evidence(Population(mixture_weights, means.values, form.matrix, family))
     moved, varying = means.step(statistics), np.ix_(evidence.varies, evidence.varies)
     sums = moved.scatter_about(means, statistics), statistics.information.sum(axis=0)
     gradient = Gradient(sums[0][varying], sums[1][varying], evidence.n_tasks)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-# Weak hyperpriors, each as a guess for standardised features and its worth in tasks.
-_SLOPE_VARIANCE, _INTERCEPT_VARIANCE, _GUESS_WORTH = 0.1, 1.0, 1.0
-_COMMON_VARIANCE_WORTH = 4.0
+# Weak hyperpriors, each as a guess for standardised features and its size in tasks.
+_SLOPE_VARIANCE, _INTERCEPT_VARIANCE, _PRIOR_SIZE = 0.1, 1.0, 1.0
+_COMMON_PRIOR_SIZE = 4.0
 _SHRINKAGE_RANGE = 2.0, 1e7
 
 
@@ -54,7 +54,7 @@ class Factored:
         common = 1 / np.mean(1 / self.diagonal[slopes]) if slopes.any() else _SLOPE_VARIANCE
         # All slopes move together first: each alone may say too little to move their common value.
         growth = _ratio(seen[slopes].sum(), expected[slopes].sum(), _SLOPE_VARIANCE / common)
-        own = _ratio(seen / growth, expected, common / self.diagonal, _COMMON_VARIANCE_WORTH)
+        own = _ratio(seen / growth, expected, common / self.diagonal, _COMMON_PRIOR_SIZE)
         intercept = _ratio(seen, expected, _INTERCEPT_VARIANCE / self.diagonal)
         diagonal = self.diagonal * np.where(slopes, growth * own, intercept)
         # Halfway, since the whole step would swing from side to side, as in Heron's square root.
@@ -145,6 +145,9 @@ class Shrunk:
 
 
 def _ratio(
-    seen: np.ndarray, expected: np.ndarray, guess: np.ndarray | float, worth: float = _GUESS_WORTH
+    seen: np.ndarray,
+    expected: np.ndarray,
+    guess: np.ndarray | float,
+    prior_size: float = _PRIOR_SIZE,
 ) -> np.ndarray:
-    return (seen + worth * guess) / (expected + worth)
+    return (seen + prior_size * guess) / (expected + prior_size)

@@ -8,7 +8,14 @@ import numpy as np
 from scipy import special
 
 from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.family import Curve, Family, Scores, Values, namespace, normal_quantile
+from hbprior.model.family import (
+    Family,
+    HessianVectorProduct,
+    Scores,
+    Values,
+    namespace,
+    normal_quantile,
+)
 
 _MOST_INTEGRATED, _POINTS = 10, 256
 
@@ -28,14 +35,14 @@ class Classes(Family):
     def loss(self, scores: Values, y: Values) -> Values:
         return -(self._indicators(y) * _log_softmax(scores)).sum(axis=-1)
 
-    def derivatives(self, scores: Values, y: Values) -> tuple[Values, Curve]:
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, HessianVectorProduct]:
         """p - y and diag(p) - ppᵀ."""
         p = namespace(scores).exp(_log_softmax(scores))
 
-        def curve(change: Values) -> Values:
+        def hessian_times(change: Values) -> Values:
             return p[..., None] * (change - (p[..., None] * change).sum(axis=-2, keepdims=True))
 
-        return p - self._indicators(y), curve
+        return p - self._indicators(y), hessian_times
 
     def averaged(
         self, scores: Values, variance: Values, y: Values
@@ -71,10 +78,12 @@ class Classes(Family):
     def link(self, expected: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(expected, 1e-300))
 
-    def quantile(self, parts: Sequence[Scores], shares: np.ndarray, level: float) -> np.ndarray:
+    def quantile(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
+    ) -> np.ndarray:
         """Of each class's probability, through its log odds against the rest."""
         centres, variances = np.swapaxes([*map(self._against_the_rest, parts)], 0, 1)
-        return special.expit(normal_quantile(centres, variances, shares, level))
+        return special.expit(normal_quantile(centres, variances, mixture_weights, level))
 
     def _against_the_rest(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
         """To first order, the rest count by their shares of the probability that is left."""

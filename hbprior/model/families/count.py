@@ -9,8 +9,8 @@ from scipy import special
 
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import (
-    Curve,
     Family,
+    HessianVectorProduct,
     Parameter,
     Residuals,
     Scores,
@@ -64,10 +64,12 @@ class Count(Family):
         ways = log_gamma(trials) - log_gamma(xp.asarray(self.shape)) - log_gamma(y + 1)
         return trials * YES_NO.loss(scores - xp.log(self.shape), y / trials) - ways
 
-    def derivatives(self, scores: Values, y: Values) -> tuple[Values, Curve]:
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, HessianVectorProduct]:
         trials = y + self.shape
-        slope, curve = YES_NO.derivatives(scores - namespace(scores).log(self.shape), y / trials)
-        return trials * slope, lambda change: trials[..., None] * curve(change)
+        gradient, hessian_times = YES_NO.derivatives(
+            scores - namespace(scores).log(self.shape), y / trials
+        )
+        return trials * gradient, lambda change: trials[..., None] * hessian_times(change)
 
     def deviance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Poisson's, which does not depend on the shape."""
@@ -85,7 +87,9 @@ class Count(Family):
     def link(self, expected: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(expected, 1e-300))[:, None]
 
-    def quantile(self, parts: Sequence[Scores], shares: np.ndarray, level: float) -> np.ndarray:
+    def quantile(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
+    ) -> np.ndarray:
         """Of a new label: the least count with at least `level` of the mass up to it."""
         means, shapes = [], []
         for part in parts:
@@ -100,7 +104,7 @@ class Count(Family):
         for _ in range(int(np.log2(high.max(initial=1) + 1)) + 1):
             middle = np.ceil((low + high) / 2)
             mass = special.betainc(shape, middle[:, None] + 1, shape / (shape + mean))
-            enough = mixed(shares, mass @ _NODE_SHARES) >= level * _NODE_SHARES.sum()
+            enough = mixed(mixture_weights, mass @ _NODE_SHARES) >= level * _NODE_SHARES.sum()
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         return high
 
@@ -137,6 +141,6 @@ class Count(Family):
 
         step = 0.1
         below, here, above = map(cost, (-step, 0, step))
-        slope, curvature = (above - below) / (2 * step), (above - 2 * here + below) / step**2
-        change = -slope / max(curvature, abs(slope), 1e-12)
+        gradient, curvature = (above - below) / (2 * step), (above - 2 * here + below) / step**2
+        change = -gradient / max(curvature, abs(gradient), 1e-12)
         return replace(self, shape=float(np.clip(self.shape * np.exp(change), *_SHAPE_RANGE)))

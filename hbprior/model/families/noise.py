@@ -1,4 +1,4 @@
-"""How much each numeric label counts: by its task's noise, and not at all if it is wild.
+"""How much each numeric label counts: by its task's noise, and not at all if it is an outlier.
 
 A task's precision 1 / σ² has a gamma prior. Each label is judged against what the prior and the
 task's other labels predict for it. Both only change the rows' weights, so the fit stays convex.
@@ -13,54 +13,59 @@ from scipy import special
 from hbprior.model.family import Noise
 
 ROUNDS = 5  # odd, so that two labels that each cast doubt on the other end up both counted
-WILD_DEVIATIONS = 5.0
-_WILD_SHARE = 1e-3
-_WILD_SPREAD = 10.0  # of a wild label's Cauchy distribution, in tails
+OUTLIER_DEVIATIONS = 5.0
+_OUTLIER_SHARE = 1e-3
+_OUTLIER_SPREAD = 10.0  # of an outlier's Cauchy distribution, in tails
 
 
-class Weighing(NamedTuple):
+class RowWeights(NamedTuple):
     """Each label's chance of being ordinary, and each task's noise, with a last axis of one."""
 
-    trust: np.ndarray
+    inlier: np.ndarray
     noise: Noise
 
 
-class Weigher(NamedTuple):
+class RobustWeights(NamedTuple):
     """The noise of a task with no labels, and the scale of large but ordinary errors, or 0."""
 
     usual: Noise
     tail: float
 
-    def opening(self, errors: np.ndarray, variances: np.ndarray, weight: np.ndarray) -> Weighing:
+    def opening(self, errors: np.ndarray, variances: np.ndarray, weight: np.ndarray) -> RowWeights:
         """From the prior's own predictions."""
-        return self.step(Weighing(0 * weight, self.usual), errors, variances, weight)[0]
+        return self.step(RowWeights(0 * weight, self.usual), errors, variances, weight)[0]
 
-    def weights(self, weighing: Weighing, weight: np.ndarray) -> np.ndarray:
+    def weights(self, row_weights: RowWeights, weight: np.ndarray) -> np.ndarray:
         """The rows' weights in a fit that assumes the usual noise."""
-        return weight * weighing.trust * self.usual.variance / weighing.noise.variance
+        return weight * row_weights.inlier * self.usual.variance / row_weights.noise.variance
 
     def step(
-        self, before: Weighing, errors: np.ndarray, variances: np.ndarray, weight: np.ndarray
-    ) -> tuple[Weighing, np.ndarray]:
-        """Given a fit under `before`: the next weighing, and what the fit's log evidence lacks."""
+        self, before: RowWeights, errors: np.ndarray, variances: np.ndarray, weight: np.ndarray
+    ) -> tuple[RowWeights, np.ndarray]:
+        """Given a fit under `before`: the next weights, and what the fit's log evidence lacks."""
         # A row of weight 2 is two rows, of which one is left out.
-        one = np.minimum(weight, 1) * before.trust
+        one = np.minimum(weight, 1) * before.inlier
         unexplained = np.maximum(1 - one * variances / before.noise.variance, 1e-12)
         left_out, doubt = errors / unexplained, variances / unexplained
 
-        counted = weight * before.trust
-        free = 1 - before.trust * variances / before.noise.variance
+        counted = weight * before.inlier
+        free = 1 - before.inlier * variances / before.noise.variance
         n_free = np.maximum((counted * free).sum(axis=-1, keepdims=True), 0)
         squares = (counted * errors**2).sum(axis=-1, keepdims=True)
-        worth = self.usual.worth + n_free
-        noise = Noise((self.usual.worth * self.usual.variance + squares) / worth, worth)
+        degrees_of_freedom = self.usual.degrees_of_freedom + n_free
+        noise = Noise(
+            (self.usual.degrees_of_freedom * self.usual.variance + squares) / degrees_of_freedom,
+            degrees_of_freedom,
+        )
         lacking = self._noise_evidence(before.noise.variance, noise, n_free, squares)[..., 0]
         lacking += (weight * self._label_evidence(before, left_out, doubt)).sum(axis=-1)
         if not self.tail:
-            return Weighing(np.ones_like(errors), noise), lacking
-        by_others = np.maximum(noise.variance - one * errors * left_out / worth, self.tail**2)
+            return RowWeights(np.ones_like(errors), noise), lacking
+        by_others = np.maximum(
+            noise.variance - one * errors * left_out / degrees_of_freedom, self.tail**2
+        )
         surprise = left_out**2 / (doubt + by_others)
-        return Weighing(special.expit((WILD_DEVIATIONS**2 - surprise) / 2), noise), lacking
+        return RowWeights(special.expit((OUTLIER_DEVIATIONS**2 - surprise) / 2), noise), lacking
 
     def _noise_evidence(
         self, used: np.ndarray, after: Noise, n_free: np.ndarray, squares: np.ndarray
@@ -69,15 +74,15 @@ class Weigher(NamedTuple):
         return (n_free * np.log(used) + squares / used) / 2 + log_ratio(self.usual, after)
 
     def _label_evidence(
-        self, before: Weighing, left_out: np.ndarray, doubt: np.ndarray
+        self, before: RowWeights, left_out: np.ndarray, doubt: np.ndarray
     ) -> np.ndarray:
         """Each label's density given the others, over what the weighted fit credited it with."""
-        spread, precision = doubt + before.noise.variance, before.trust / before.noise.variance
+        spread, precision = doubt + before.noise.variance, before.inlier / before.noise.variance
         density = -(np.log(2 * np.pi * spread) + left_out**2 / spread) / 2
         if self.tail:
-            scale = _WILD_SPREAD * self.tail
-            wild = np.log(_WILD_SHARE * scale / np.pi / (scale**2 + left_out**2))
-            density = np.logaddexp(np.log1p(-_WILD_SHARE) + density, wild)
+            scale = _OUTLIER_SPREAD * self.tail
+            outlier = np.log(_OUTLIER_SHARE * scale / np.pi / (scale**2 + left_out**2))
+            density = np.logaddexp(np.log1p(-_OUTLIER_SHARE) + density, outlier)
         constant = precision * self.usual.variance * np.log(2 * np.pi * self.usual.variance)
         narrowing = 1 + precision * doubt
         return density + (constant + np.log(narrowing) + precision * left_out**2 / narrowing) / 2
@@ -87,7 +92,7 @@ def log_ratio(before: Noise, after: Noise) -> np.ndarray:
     """Of the gamma distributions' normalising constants: the evidence of the errors between."""
 
     def constant(noise: Noise) -> np.ndarray:
-        shape = noise.worth / 2
+        shape = noise.degrees_of_freedom / 2
         return special.gammaln(shape) - shape * np.log(shape * noise.variance)
 
     return constant(after) - constant(before)

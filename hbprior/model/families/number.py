@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hbprior.model.families.noise import WILD_DEVIATIONS, Weigher, log_ratio
+from hbprior.model.families.noise import OUTLIER_DEVIATIONS, RobustWeights, log_ratio
 from hbprior.model.family import (
-    Curve,
     Family,
+    HessianVectorProduct,
     Noise,
     Parameter,
     Residuals,
@@ -22,12 +22,12 @@ from hbprior.model.family import (
     namespace,
 )
 
-CERTAIN = 1e9  # a worth at which every task has the same noise
-_WORTH_RANGE = 3.0, 50.0
-_ORDINARY = 0.98  # the share of old labels that are surely not wild
+CERTAIN = 1e9  # degrees of freedom at which every task has the same noise
+_DEGREES_RANGE = 3.0, 50.0
+_ORDINARY = 0.98  # the share of old labels that are surely no outliers
 _QUIETEST = 0.1  # of a typical variance: tasks with next to no noise must not set the usual one
 UNITS_IN_A_DEVIATION = 3
-_FAR_WORTH, _LOUD = 0.1, 100
+_FAR_DEGREES, _LOUD = 0.1, 100
 _LOPSIDED = 1.4  # how much longer one tail of the ordinary errors must be, for them to be skewed
 # In steps between neighbouring errors' logs: the gap that parts outliers from the rest, and the
 # room that is left above the largest of the rest.
@@ -36,24 +36,28 @@ _ISOLATED, _HEADROOM = 6, 2
 
 @dataclass(frozen=True)
 class Number(Family):
-    """A task's noise is about `variance`, as surely as if `worth` errors had shown it.
+    """A task's noise is about `variance`, as surely as if `degrees_of_freedom` errors had shown it.
 
-    Errors up to a few times `tail` are ordinary. With no `tail`, no label is ever wild. For a
-    task in other units, `far_worth` stands in for `worth`.
+    Errors up to a few times `tail` are ordinary. With no `tail`, none is an outlier. For a
+    task in other units, `far_degrees` stands in for `degrees_of_freedom`.
     """
 
     outcome = "number"
     score_name = "label"
     is_curved = False
     variance: float = 1.0
-    worth: float = 10.0
+    degrees_of_freedom: float = 10.0
     tail: float = 1.0
-    far_worth: float = CERTAIN
+    far_degrees: float = CERTAIN
 
     @property
-    def weigher(self) -> Weigher | None:
-        is_plain = self.worth >= CERTAIN and not self.tail
-        return None if is_plain else Weigher(Noise(self.variance, self.worth), self.tail)
+    def robust(self) -> RobustWeights | None:
+        is_plain = self.degrees_of_freedom >= CERTAIN and not self.tail
+        return (
+            None
+            if is_plain
+            else RobustWeights(Noise(self.variance, self.degrees_of_freedom), self.tail)
+        )
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -79,12 +83,16 @@ class Number(Family):
 
     def simpler(self) -> "Number | None":
         """With skewed labels the noisy tasks are the high ones, and must not count for less."""
-        return replace(self, worth=CERTAIN) if self.worth < CERTAIN else None
+        return (
+            replace(self, degrees_of_freedom=CERTAIN) if self.degrees_of_freedom < CERTAIN else None
+        )
 
     def in_other_units(self) -> "Number":
-        if self.worth >= CERTAIN > self.far_worth:  # or every quiet task would seem to be one
-            return replace(self, variance=_LOUD * self.variance, worth=2.0)
-        return replace(self, worth=min(self.worth, self.far_worth))
+        if (
+            self.degrees_of_freedom >= CERTAIN > self.far_degrees
+        ):  # or every quiet task would seem to be one
+            return replace(self, variance=_LOUD * self.variance, degrees_of_freedom=2.0)
+        return replace(self, degrees_of_freedom=min(self.degrees_of_freedom, self.far_degrees))
 
     def averaged(
         self, scores: Values, variance: Values, y: Values
@@ -96,7 +104,7 @@ class Number(Family):
         constant = namespace(scores).log(2 * np.pi * self.variance)
         return ((y - scores) ** 2 / self.variance + constant) / 2
 
-    def derivatives(self, scores: Values, y: Values) -> tuple[Values, Curve]:
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, HessianVectorProduct]:
         return (scores - y) / self.variance, lambda change: change / self.variance
 
     def deviance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -108,18 +116,22 @@ class Number(Family):
     def link(self, expected: np.ndarray) -> np.ndarray:
         return expected[:, None]
 
-    def quantile(self, parts: Sequence[Scores], shares: np.ndarray, level: float) -> np.ndarray:
+    def quantile(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
+    ) -> np.ndarray:
         """Of a new label. Each part is Student's t, with Satterthwaite's degrees of freedom."""
         each = []
         for part in parts:
-            variance, worth = part.noise or Noise(self.variance, self.worth)
+            variance, degrees_of_freedom = part.noise or Noise(
+                self.variance, self.degrees_of_freedom
+            )
             total = part.variance + variance
-            each.append((part.centre, np.sqrt(total), worth * (total / variance) ** 2))
-        centres, scales, degrees = np.swapaxes(each, 0, 1)[..., 0]
-        ends = centres + scales * special.stdtrit(degrees, level)
+            each.append((part.centre, np.sqrt(total), degrees_of_freedom * (total / variance) ** 2))
+        centres, scales, freedom = np.swapaxes(each, 0, 1)[..., 0]
+        ends = centres + scales * special.stdtrit(freedom, level)
 
         def mass_below(point: np.ndarray) -> np.ndarray:
-            return mixed(shares, special.stdtr(degrees, (point - centres) / scales))
+            return mixed(mixture_weights, special.stdtr(freedom, (point - centres) / scales))
 
         return bisect(mass_below, level, ends.min(axis=0), ends.max(axis=0))
 
@@ -133,31 +145,38 @@ class Number(Family):
         values, ends = y - offset, [1 - _ORDINARY, _ORDINARY]
         low, high = np.quantile(values, ends, weights=weight, method="inverted_cdf")
         # Where nearly all labels are the same, the rest are the signal and not slips.
-        has_wild = bool(self.tail and high > low)
-        if has_wild:
+        has_outliers = bool(self.tail and high > low)
+        if has_outliers:
             values = values.clip(2 * low - high, 2 * high - low)
         centre = float(np.average(values, weights=weight))
         spread = _spread(values, weight)
-        family = replace(self, variance=spread**2 / 2, tail=spread * has_wild, far_worth=_FAR_WORTH)
+        family = replace(
+            self, variance=spread**2 / 2, tail=spread * has_outliers, far_degrees=_FAR_DEGREES
+        )
         return Start(family, centre, spread / UNITS_IN_A_DEVIATION)
 
     def refitted(self, residuals: Residuals) -> "Number":
         """By each task's squared errors, over the degrees of freedom that its fit left them."""
-        y, centre, variance, weight, trust, precision, task = residuals
-        errors, counted = y - centre, weight * trust
+        y, centre, variance, weight, inlier, precision, task = residuals
+        errors, counted = y - centre, weight * inlier
         squares = np.bincount(task, counted * errors**2)
         free = np.maximum(1 - variance * precision / self.variance, 1e-3)
         n_free = np.bincount(task, counted * free)
         # Rounding error is noise too, and a perfect fit must not divide by zero.
         least = 1e-8 * _spread(y, counted) ** 2 + 1e-3 * self.variance
         pooled = float(max(squares.sum() / n_free.sum(), least))
-        usual = Noise(pooled, self.worth)
-        if self.worth < CERTAIN:
+        usual = Noise(pooled, self.degrees_of_freedom)
+        if self.degrees_of_freedom < CERTAIN:
             typical = np.quantile((squares / n_free.clip(1e-9))[n_free > 0], 0.75)
             quietest = max(_QUIETEST * min(typical, pooled), least)
             usual = _likeliest_noise(np.maximum(squares, quietest * n_free), n_free, pooled)
         tail = self.tail and max(_tail(errors / np.sqrt(free), weight), float(np.sqrt(least)))
-        return replace(self, variance=float(usual.variance), worth=float(usual.worth), tail=tail)
+        return replace(
+            self,
+            variance=float(usual.variance),
+            degrees_of_freedom=float(usual.degrees_of_freedom),
+            tail=tail,
+        )
 
 
 def _spread(values: np.ndarray, weight: np.ndarray) -> float:
@@ -186,17 +205,22 @@ def _tail(errors: np.ndarray, weight: np.ndarray) -> float:
     index = np.median(gaps * np.arange(1, len(gaps) + 1)) / np.log(2)
     suspects = gaps[: 1 + int((1 - _ORDINARY) * len(errors))]
     n_outliers = max(np.flatnonzero(suspects > _ISOLATED * index), default=-1) + 1
-    return max(normal, float(np.exp(largest[n_outliers] + _HEADROOM * index)) / WILD_DEVIATIONS)
+    return max(normal, float(np.exp(largest[n_outliers] + _HEADROOM * index)) / OUTLIER_DEVIATIONS)
 
 
 def _likeliest_noise(squares: np.ndarray, n_free: np.ndarray, pooled: float) -> Noise:
-    """Over a grid of worths, with a fixed-point iteration for the variance at each."""
-    worth = np.geomspace(*_WORTH_RANGE, 16)[:, None]
-    variance = np.full_like(worth, pooled)
+    """Over a grid of degrees of freedom, with a fixed-point iteration for the variance at each."""
+    degrees_of_freedom = np.geomspace(*_DEGREES_RANGE, 16)[:, None]
+    variance = np.full_like(degrees_of_freedom, pooled)
     for _ in range(12):
-        own = (worth * variance + squares) / (worth + n_free)
-        variance = variance * (squares / (own * (worth + n_free))).sum(axis=1, keepdims=True)
-        variance /= (n_free / (worth + n_free)).sum(axis=1, keepdims=True)
-    after = Noise((worth * variance + squares) / (worth + n_free), worth + n_free)
-    best = log_ratio(Noise(variance, worth), after).sum(axis=1).argmax()
-    return Noise(variance[best, 0], worth[best, 0])
+        own = (degrees_of_freedom * variance + squares) / (degrees_of_freedom + n_free)
+        variance = variance * (squares / (own * (degrees_of_freedom + n_free))).sum(
+            axis=1, keepdims=True
+        )
+        variance /= (n_free / (degrees_of_freedom + n_free)).sum(axis=1, keepdims=True)
+    after = Noise(
+        (degrees_of_freedom * variance + squares) / (degrees_of_freedom + n_free),
+        degrees_of_freedom + n_free,
+    )
+    best = log_ratio(Noise(variance, degrees_of_freedom), after).sum(axis=1).argmax()
+    return Noise(variance[best, 0], degrees_of_freedom[best, 0])

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from hbprior.model.family import (
-    Curve,
     Family,
+    HessianVectorProduct,
     Scores,
     Values,
     namespace,
@@ -34,14 +34,14 @@ class YesNo(Family):
         above, below = xp.maximum(scores, 0), xp.maximum(-scores, 0)
         return y * below + (1 - y) * above + xp.log1p(xp.exp(-above - below))
 
-    def derivatives(self, scores: Values, y: Values) -> tuple[Values, Curve]:
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, HessianVectorProduct]:
         """p - y and p(1 - p)."""
         xp = namespace(scores)
         odds = xp.exp(-xp.abs(scores))
         likelier = 1 / (1 + odds)
         rarer = odds * likelier
-        slope = xp.where(scores > 0, (1 - y) - rarer, rarer - y)
-        return slope, lambda change: (rarer * likelier)[..., None] * change
+        gradient = xp.where(scores > 0, (1 - y) - rarer, rarer - y)
+        return gradient, lambda change: (rarer * likelier)[..., None] * change
 
     def averaged(
         self, scores: Values, variance: Values, y: Values
@@ -65,10 +65,12 @@ class YesNo(Family):
     def link(self, expected: np.ndarray) -> np.ndarray:
         return np.diff(np.log(np.maximum(expected, 1e-300)))
 
-    def quantile(self, parts: Sequence[Scores], shares: np.ndarray, level: float) -> np.ndarray:
+    def quantile(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
+    ) -> np.ndarray:
         """Of the probability of a yes."""
         centres, variances = np.swapaxes([(each.centre, each.variance) for each in parts], 0, 1)
-        return special.expit(normal_quantile(centres, variances, shares, level))[:, 0]
+        return special.expit(normal_quantile(centres, variances, mixture_weights, level))[:, 0]
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         return expected.prod(axis=1)
