@@ -13,7 +13,7 @@ from hbprior import hierarchical
 PUBLIC = {name: getattr(home, name) for home in (hbprior, hierarchical) for name in home.__all__}
 REFERENCE = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
 LISTED = set(re.findall(r"`(\w+)", REFERENCE))
-UNWRITTEN = {"EmpiricalBayes", "Evaluation", "evaluate"}  # these have no example yet
+UNWRITTEN = {"EmpiricalBayes"}  # it has no example yet
 
 
 def members(public):

@@ -13,6 +13,7 @@ from hbprior.cli.models import open_prior, open_public
 from hbprior.cli.old_input import Input
 from hbprior.cli.options import Jobs, Label, Seed, Text, Weight, flags
 from hbprior.cli.outputs import check_output, keep_labels
+from hbprior.cli.roles import column_roles, flag_for
 from hbprior.cli.terminal import say
 from hbprior.messages import InputError, counted
 
@@ -53,40 +54,28 @@ class _Rows(NamedTuple):
         X = X.drop(columns=weights.name, errors="ignore")
         return X, y, weights.where(y.notna(), 1).to_numpy()
 
-    def as_old_tasks(self, learning: dict[str, Any], seed: int) -> Input:
-        flag_of = {"ignore": "ignore", "features": "features"}
-        flag_of |= {"categories": "category", "texts": "text-feature"}
+    def as_old_tasks(self, learning: dict[str, Any], roles: dict[str, Any], seed: int) -> Input:
+        flag_of = {"ignore": "ignore", "features": "features", "categories": "category"}
         columns = {"task": self.task, "label": self.label or "label", "text": self.text}
         columns |= {name: learning.get(flag, []) for name, flag in flag_of.items()}
-        rest = seed, learning.get("outcome", "auto"), learning.get("offset"), self.weight
-        return Input(self.files, columns, self.file_format, [], "shared", *rest)
+        return Input(self.files, columns, self.file_format, [], "shared", seed, roles, self.weight)
 
 
 def _learning(
     ignore: options.Ignore = None,
     features: options.Features = None,
     category: options.Category = None,
-    text_feature: options.TextFeature = None,
-    outcome: options.Outcome = "auto",
-    offset: options.Offset = None,
     no_trees: Annotated[
         bool, Option("--no-trees", help="With --task and no --prior: keep the model linear.")
     ] = False,
 ) -> dict[str, Any]:
     """The flags for when `fit` learns its own prior, by name, if they were given."""
-    lists = {
-        "ignore": ignore,
-        "features": features,
-        "category": category,
-        "text-feature": text_feature,
-    }
-    given: dict[str, Any] = {name: options.column_names(each) for name, each in lists.items()}
-    given |= {"outcome": None if outcome == "auto" else outcome, "offset": offset}
-    given["no-trees"] = no_trees
-    return {name: value for name, value in given.items() if value}
+    lists = {"ignore": ignore, "features": features, "category": category}
+    given = {name: options.column_names(each) for name, each in lists.items()}
+    return {name: value for name, value in (given | {"no-trees": no_trees}).items() if value}
 
 
-@flags(learning=_learning, said=known_classes, file_format=options.file_format)
+@flags(learning=_learning, roles=column_roles, said=known_classes, file_format=options.file_format)
 def fit(
     *,
     new: Annotated[list[str], Argument(metavar="NEW...", help="The rows, labelled or not.")],
@@ -106,6 +95,7 @@ def fit(
     encoder: options.Encoder = None,
     weight: Weight = None,
     learning: dict[str, Any],
+    roles: dict[str, Any],
     seed: Seed = 0,
     jobs: Jobs = None,
     file_format: Any,
@@ -121,8 +111,8 @@ def fit(
         raise InputError(
             "Give --prior or --task, and the model to write with -o; or give --update."
         )
-    if (prior or update) and learning:
-        raise InputError(f"--{next(iter(learning))} is for learning a prior. Leave it out here.")
+    if (prior or update) and (unused := [*learning, *map(flag_for, roles)]):
+        raise InputError(f"--{unused[0]} is for learning a prior. Leave it out here.")
     if update and prior:
         raise InputError("A model keeps its prior when it is updated. Leave --prior out.")
     if not prior and (encoder or said.descriptions or said.prevalence):
@@ -137,7 +127,7 @@ def fit(
             model, y = _under(open_prior(prior, encoder), rows, said, jobs)
         else:
             model, y = _from_scratch(
-                rows.as_old_tasks(learning, seed), "no-trees" in learning, jobs
+                rows.as_old_tasks(learning, roles, seed), "no-trees" in learning, jobs
             )
         keep_labels(output, str(y.name))
         model.save(output)
@@ -150,7 +140,7 @@ def fit(
 def _under(prior: Any, rows: _Rows, said: KnownClasses, jobs: int | None) -> _Fit:
     reader = rows.reader(prior, said.names(prior), rows.task)
     X, y, weights = rows.read(reader, needs_label=not said.descriptions)
-    has_classes, settings = prior.family.outcome == "classes", said.settings(prior, y)
+    has_classes, settings = prior.family.has_classes, said.settings(prior, y)
     if task := rows.task:
         if said.descriptions or said.prevalence:
             raise InputError("--describe and --prevalence are for one task. Leave --task out.")
@@ -182,6 +172,8 @@ def _updated(model: Any, rows: _Rows, jobs: int | None) -> _Fit:
 def _from_scratch(source: Input, no_trees: bool, jobs: int | None) -> _Fit:
     from pandas.api.types import infer_dtype
 
+    from hbprior.model.families.catalogue import families_of
+
     given = source.read()
     X, y, task, outcome = (given[name] for name in ("X", "y", "task", "outcome"))
     if X.ndim == 1:
@@ -191,11 +183,12 @@ def _from_scratch(source: Input, no_trees: bool, jobs: int | None) -> _Fit:
             "The labels are whole numbers. Say whether they are classes, a number or a count, with "
             "--outcome."
         )
-    settings: Any = {"offset": source.offset, "random_state": source.seed, "n_jobs": jobs}
-    settings["text_features"] = given["text_features"]
+    settings = source.roles | {"outcome": outcome, "random_state": source.seed, "n_jobs": jobs}
     if no_trees and hbprior.EmpiricalBayes.suits(X):  # the method for wider tables has none
         settings["method"] = hbprior.EmpiricalBayes(trees=False)
-    model: Any = hbprior.MultiTaskClassifier(None, task.name, **settings)
-    if outcome not in ("auto", "classes"):
-        model = hbprior.MultiTaskRegressor(None, task.name, outcome=outcome, **settings)
+    model: Any = hbprior.MultiTaskRegressor
+    if families_of(outcome)[0].has_classes:
+        model = hbprior.MultiTaskClassifier
+        del settings["outcome"]
+    model = model(None, task.name, **settings)
     return _Fit(model.fit(X.assign(**{task.name: task}), y, given["sample_weight"]), y)

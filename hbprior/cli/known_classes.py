@@ -23,9 +23,9 @@ class KnownClasses(NamedTuple):
         from hbprior.files.cells import identifiers
 
         typed = [*self.classes, *self.descriptions, *self.prevalence]
-        if typed and prior.family.outcome != "classes":
+        if typed and not prior.family.has_classes:
             raise InputError(
-                f"The prior's label is a {prior.family.outcome}. Leave --classes, --describe and "
+                f"The prior's label is {prior.family.noun}. Leave --classes, --describe and "
                 "--prevalence out."
             )
         found = identifiers(pd.Series(typed, dtype="str"), [*prior.schema.class_of, *more], [""])

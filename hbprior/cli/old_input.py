@@ -1,11 +1,13 @@
 """The flags that say how to read old tasks, and what the library is then given."""
 
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 from typer import Option
 
 from hbprior.cli import options
 from hbprior.cli.options import Label, Old, Seed, Text, Weight, column_names, flags
+from hbprior.cli.roles import column_roles, flag_for
 from hbprior.messages import InputError
 from hbprior.spelling import matching
 
@@ -21,36 +23,44 @@ class Input(NamedTuple):
     positive: list[str]
     labels: str
     seed: int
-    outcome: str
-    offset: str | None
+    roles: dict[str, Any]
     weight: str | None
 
     def read(self, order: str | None = None) -> dict[str, Any]:
         """The arguments that `learn_prior`, `evaluate` and `sample` have in common."""
         from hbprior.files.reading import Roles, tasks_by_line
+        from hbprior.model.families.catalogue import family_for
 
-        numbers = [name for name in (self.offset, self.weight) if name]
-        is_graded = self.outcome == "auto" and (self.positive or self.labels == "own")
-        outcome = "classes" if is_graded else self.outcome
-        roles = Roles(**self.columns, numbers=numbers, outcome=outcome, graded=False)
+        named = dict(self.roles)
+        outcome, time = named.pop("outcome", "auto"), named.pop("time", None)
+        texts, groups = named.pop("text_features", ()), named.pop("groups", ())
+        if parts := named.keys() - {"offset"}:
+            outcome = family_for(outcome, parts).outcome
+        is_graded = outcome == "auto" and (self.positive or self.labels == "own")
+        numbers = {
+            flag_for(role): it for role, it in (named | {"weight": self.weight}).items() if it
+        }
+        roles = Roles(**self.columns, numbers=numbers, texts=texts, time=time, groups=groups)
+        roles = replace(roles, outcome="classes" if is_graded else outcome, graded=False)
         (X, y, task), when = tasks_by_line(self.sources, roles, self.file_format, order)
-        if numbers and X.ndim == 1:
-            raise InputError("--offset and --weight are for tables. Leave them out.")
+        if (
+            for_tables := [*numbers, *["time"] * bool(time), *["group"] * bool(groups)]
+        ) and X.ndim == 1:
+            raise InputError(f"--{for_tables[0]} is for tables. Leave it out.")
         values = list(y.dropna().unique())
         positive = [
             value
             for typed in matching(self.positive, values)
             for value in ([typed] if typed in values else matching(column_names([typed]), values))
         ]
-        relation = {"labels": self.labels, "positive": positive or None, "offset": self.offset}
-        relation["outcome"] = "number" if y.dtype == float and outcome == "auto" else self.outcome
+        relation = self.roles | {"labels": self.labels, "positive": positive or None}
+        relation["outcome"] = "number" if y.dtype == float and outcome == "auto" else outcome
         relation["sample_weight"] = X.pop(self.weight) if self.weight else None
-        relation["text_features"] = self.columns["texts"]
         relation |= {"order": when} if order else {}
         return {"X": X, "y": y, "task": task, "random_state": self.seed, **relation}
 
 
-@flags(file_format=options.file_format)
+@flags(roles=column_roles, file_format=options.file_format)
 def old_input(
     *,
     old: Old,
@@ -63,20 +73,18 @@ def old_input(
     ignore: options.Ignore = None,
     features: options.Features = None,
     category: options.Category = None,
-    text_feature: options.TextFeature = None,
     positive: Annotated[
         Names, Option(metavar="VALUE", help="A label value that counts as yes. Repeatable.")
     ] = None,
     labels: Annotated[
         str, Option(help="'shared' if the labels mean the same in every task, 'own' if not.")
     ] = "auto",
-    outcome: options.Outcome = "auto",
-    offset: options.Offset = None,
+    roles: dict[str, Any],
     weight: Weight = None,
     seed: Seed = 0,
     file_format: Any,
 ) -> Input:
-    lists = {"ignore": ignore, "features": features, "categories": category, "texts": text_feature}
+    lists = {"ignore": ignore, "features": features, "categories": category}
     columns: dict[str, Any] = {"task": task, "label": label, "text": text}
     columns |= {name: column_names(given) for name, given in lists.items()}
-    return Input(old, columns, file_format, positive or [], labels, seed, outcome, offset, weight)
+    return Input(old, columns, file_format, positive or [], labels, seed, roles, weight)

@@ -80,14 +80,14 @@ def _unknown_tasks(fitted: Any, X: Any) -> Counter[str]:
 
 
 def _is_yes_no(fitted: Any) -> bool:
-    return fitted.family.outcome == "classes" and len(fitted.classes) == 2
+    return fitted.family.has_classes and len(fitted.classes) == 2
 
 
 def _predictions(fitted: Any, X: Any, threshold: float | None) -> "pd.DataFrame":
     import numpy as np
     import pandas as pd
 
-    if fitted.family.outcome != "classes":
+    if not fitted.family.has_classes:
         both = fitted.apply(lambda fit, rows: np.c_[fit.expected(rows), fit.interval(rows, 0.9)], X)
         return pd.DataFrame(both, columns=["prediction", "low", "high"])
     p, classes = fitted.apply(lambda fit, rows: fit.expected(rows), X), fitted.classes

@@ -10,50 +10,48 @@ from hbprior.data.classes import check_many, check_own, is_shared, merge_grades,
 from hbprior.data.label_checks import check_classes, check_repeats, places, row_names
 from hbprior.data.labels import as_column, as_weights, distinct
 from hbprior.data.order import ranks_in_time
-from hbprior.data.outcomes import AUTO, NUMERIC, as_numbers, check_outcome, has_fractions, is_total
+from hbprior.data.outcomes import as_numbers, has_fractions, is_total
+from hbprior.data.roles import NO_ROLES, ColumnRoles
 from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError, counted, listing, logger, warn
+from hbprior.model.families.catalogue import AUTO, family_for
 from hbprior.model.families.classes import family_of
-from hbprior.model.families.number import Number
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family
 from hbprior.model.prior import Schema
 from hbprior.model.rows import Features
 from hbprior.terms.inputs import as_features
 from hbprior.terms.kinds import kind_of
-from hbprior.terms.table import positional_names
 
 
 def gather_tasks(
     X: Any,
     y: Any,
     task: Any = None,
+    roles: ColumnRoles = NO_ROLES,
     *,
     labels: str = "auto",
     positive: Any = None,
     outcome: str = AUTO,
-    offset: Any = None,
     sample_weight: Any = None,
-    text_features: Any = (),
     order: Any = None,
     random_state: int | None = 0,
 ) -> Tasks:
     """Group labelled rows into tasks. Where a task has many classes of its own, pair them."""
     if labels not in ("auto", "shared", "own"):
         raise InputError(f"labels is {labels!r}. Use 'auto', 'shared' or 'own'.")
-    check_outcome(outcome)
-    X, offset = _with_named_offset(as_features(X), offset)
-    texts = _text_columns(X, text_features)
+    X, roles = roles.within(as_features(X))
     column, rows = as_column(y, "y", X.shape[0]), row_names(y, X.shape[0])
     weight = as_weights(sample_weight, X.shape[0])
-    outcome = Number.outcome if outcome == AUTO and has_fractions(column) else outcome
-    if outcome in NUMERIC:
+    family = family_for(outcome, roles.label_parts, has_fractions(column))
+    if not family.has_classes:
         if positive is not None or labels == "own" or kind_of(X).has_pool:
             raise InputError(
-                f"The labels are a {outcome}, but text, positive and labels='own' are for classes. "
-                "Leave those out, or turn the labels into classes, as with .astype(str)."
+                f"The labels are {family.noun}, but text, positive and labels='own' are for "
+                "classes. Leave those out, or turn the labels into classes, as with .astype(str)."
             )
-        found = _numbers(X, as_numbers(column, outcome, rows), task, weight, rows, outcome)
+        numbers = as_numbers(family, column, rows, X, roles.label_parts)
+        found = _numbers(X, *numbers, task, weight, rows, family)
     else:
         settings = labels, positive, outcome, np.random.default_rng(random_state)
         found = _classes(X, column, task, weight, rows, *settings)
@@ -63,7 +61,7 @@ def gather_tasks(
             "tasks differ. Give at least two: name the column that tells them apart (task=, "
             "--task), or give a corpus with at least four classes."
         )
-    if offset is not None and (found.family.n_scores > 1 or not found.schema.shared):
+    if roles.offset is not None and (found.family.n_scores > 1 or not found.schema.shared):
         raise InputError(
             "An offset is for a number, a count or two classes that the tasks share. Leave it "
             "out, and the column is used as a feature."
@@ -75,8 +73,7 @@ def gather_tasks(
         text_column=kind_of(X).column(X),
     )
     _say_how_labels_relate(schema, found.family, len(found.groups))
-    ungrouped = Tasks(X, found.y, weight, [], [], schema, found.family, offset, labels == "auto")
-    ungrouped = replace(ungrouped, texts=texts)
+    ungrouped = Tasks(X, found.y, weight, [], [], schema, found.family, roles, labels == "auto")
     if order is not None:
         ungrouped = replace(ungrouped, when=ranks_in_time(order, X, pd.notna(column)))
     tasks = ungrouped.regrouped(list(found.groups.values()), list(found.groups))
@@ -92,13 +89,19 @@ class _Grouped(NamedTuple):
 
 
 def _numbers(
-    X: Features, y: np.ndarray, task: Any, weight: np.ndarray, rows: pd.Index, outcome: str
+    X: Features,
+    y: np.ndarray,
+    has_label: np.ndarray,
+    task: Any,
+    weight: np.ndarray,
+    rows: pd.Index,
+    family: Family,
 ) -> _Grouped:
-    if len(y) and is_total(y):
+    if len(y) and is_total(y.reshape(len(y), -1)[:, 0]):
         warn(f"The label at {places(rows[-1:])} is the sum of all the others, so it is left out.")
-        y = np.append(y[:-1], np.nan)
-    groups = _groups(X, ~np.isnan(y), weight, *_task_ids(task, ~np.isnan(y)))
-    return _Grouped(y, groups, Schema(shared=True), NUMERIC[outcome])
+        has_label = np.append(has_label[:-1], False)
+    groups = _groups(X, has_label, weight, *_task_ids(task, has_label))
+    return _Grouped(y, groups, Schema(shared=True), family)
 
 
 def _classes(
@@ -148,27 +151,6 @@ def _groups(
     return {names[position]: order[rows] for position, rows in by_task.items()}
 
 
-def _with_named_offset(X: Features, offset: Any) -> tuple[Features, str | None]:
-    """An array's offset is named by its position."""
-    if offset is not None and not isinstance(offset, str | int | np.integer):
-        raise InputError("offset must name a column of X. Add it to X, and give its name.")
-    if isinstance(X, np.ndarray) and offset is not None:
-        X = pd.DataFrame(X, columns=positional_names(X.shape[1]))
-        offset = offset if isinstance(offset, str) else f"x{offset}"
-    X = X.rename(columns=str) if isinstance(X, pd.DataFrame) else X
-    return X, None if offset is None else str(offset)
-
-
-def _text_columns(X: Features, names: Any) -> tuple[str, ...]:
-    names = [names] if isinstance(names, str) else [] if names is None else [*map(str, names)]
-    if absent := [name for name in names if name not in getattr(X, "columns", ())]:
-        raise InputError(
-            f"text_features names {listing(absent)}, but X has no such column. Give a DataFrame "
-            "that does, or for documents alone leave text_features out."
-        )
-    return tuple(dict.fromkeys(names))
-
-
 def _task_ids(task: Any, labelled: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     if task is None:
         return np.zeros(len(labelled), dtype=int), [None]
@@ -187,8 +169,8 @@ def _name_of(column: Any, default: str) -> str:
 
 
 def _say_how_labels_relate(schema: Schema, family: Family, n_tasks: int) -> None:
-    if family.outcome in NUMERIC:
-        relation = f"have a {family.outcome} as their label, so effects and their spread transfer"
+    if not family.has_classes:
+        relation = f"have {family.noun} as their label, so effects and their spread transfer"
     elif schema.shared:
         relation = (
             f"share the labels {listing(schema.classes)}, so effects and their spread transfer"

@@ -1,5 +1,6 @@
-"""What kind of label a task has: classes, a number or a count."""
+"""Labels that are numbers, as their family takes them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,10 @@ import pandas as pd
 
 from hbprior.data.label_checks import places
 from hbprior.messages import InputError, listing
-from hbprior.model.families.count import Count
-from hbprior.model.families.number import Number
 from hbprior.model.family import Family
 from hbprior.terms.inputs import in_days, is_timedelta
 
-AUTO, CLASSES = "auto", "classes"
-NUMERIC: dict[str, Family] = {each.outcome: each for each in (Number(), Count())}
 _LARGEST = 1e100
-
-
-def check_outcome(outcome: str) -> None:
-    if outcome not in (choices := [AUTO, CLASSES, *NUMERIC]):
-        raise InputError(f"outcome is {outcome!r}. Choose from {listing(choices)}.")
 
 
 def has_fractions(labels: np.ndarray) -> bool:
@@ -31,20 +23,36 @@ def has_fractions(labels: np.ndarray) -> bool:
     return bool((values != values.round()).any())
 
 
-def as_numbers(labels: np.ndarray, outcome: str, rows: pd.Index) -> np.ndarray:
-    """With NaN where a row has no label."""
-    given = in_days(pd.Series(labels).replace("", None))
-    y = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    faults: dict[str, Any] = {"a finite number": ~(np.abs(y) < _LARGEST)}
-    if outcome == Count.outcome:
-        faults["a count (for other numbers, use the outcome 'number')"] = (y < 0) | (y != y.round())
-    for what, is_wrong in faults.items():
-        if (is_wrong := is_wrong & given.notna().to_numpy()).any():
+def as_numbers(
+    family: Family, labels: np.ndarray, rows: pd.Index, X: Any, columns: Mapping[str, str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """y, and which rows have a label. Its further parts are those `columns` of X."""
+    names = [columns[part] for part in family.parts]
+    if absent := [name for name in names if name not in getattr(X, "columns", ())]:
+        raise InputError(
+            f"The column {listing(absent)} is part of the label, but is not among the columns. "
+            "Labelled rows need it, so add it."
+        )
+    given = [
+        in_days(pd.Series(np.asarray(it)).replace("", None))
+        for it in (labels, *(X[name] for name in names))
+    ]
+    has_label = given[0].notna().to_numpy()
+    read = (pd.to_numeric(it, errors="coerce").to_numpy(float, na_value=np.nan) for it in given)
+    each = np.where(has_label[:, None], np.column_stack([*read]), 0)
+    is_finite = (np.abs(each) < _LARGEST).all(axis=1)
+    each[~is_finite] = 0
+    y = each if names else each[:, 0]
+    finite = "a finite number" + " in each part" * bool(names)
+    for what, is_wrong in ({finite: ~is_finite} | family.faults(y)).items():
+        if (is_wrong := is_wrong & has_label).any():
+            label, *parts = (listing(it[is_wrong][:1]) for it in given)
+            parts = [f" with {name!r} of {it}" for name, it in zip(names, parts, strict=True)]
             raise InputError(
-                f"The label {listing(given[is_wrong], 1)}, at {places(rows[is_wrong])}, is not "
-                f"{what}. Correct it, or leave it empty."
+                f"The label {label}{''.join(parts)}, at {places(rows[is_wrong])}, is not {what}. "
+                "Correct it, or leave the label empty."
             )
-    return np.where(given.notna(), y, np.nan)  # NaT is stored as a huge integer
+    return y, has_label
 
 
 def is_total(y: np.ndarray) -> bool:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from hbprior.data.outcomes import NUMERIC
 from hbprior.data.tasks import Tasks
 from hbprior.messages import listing, warn
 from hbprior.model.families.yes_no import YES_NO
@@ -37,8 +36,8 @@ def screen(tasks: Tasks, layout: Layout, rows: Matrix) -> None:
         )
     if tasks.schema.shared:
         columns = zip(term.sources, rows[::step, layout.slices[COLUMNS]].T, strict=True)
-        y = tasks.y[::step]
-        gives_away = _ranks_alike if tasks.family.outcome in NUMERIC else _gives_a_class_away
+        y = tasks.family.observed(tasks.y[::step])
+        gives_away = _gives_a_class_away if tasks.family.has_classes else _ranks_alike
         leaks = {name: None for name, column in columns if gives_away(column, y)}
         if leaks:
             warn(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hbprior.data.roles import NO_ROLES, ColumnRoles
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family
 from hbprior.model.prior import Schema
@@ -26,13 +27,28 @@ class Tasks:
     names: list[Any]
     schema: Schema
     family: Family = YES_NO
-    offset: str | None = None
+    roles: ColumnRoles = NO_ROLES
     inferred: bool = False
     when: np.ndarray | None = None
-    texts: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.members)
+
+    @property
+    def offset(self) -> str | None:
+        return self.roles.offset
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(self.roles.text_features)
+
+    @property
+    def time(self) -> str | None:
+        return self.roles.time
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return tuple(self.roles.groups)
 
     @property
     def kind(self) -> Kind:

@@ -161,7 +161,7 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
 
     def _default_prior(self, X: Any, y: np.ndarray) -> Prior:
         layout = plain_layout(X.shape[1], getattr(self, "feature_names_in_", None))
-        return Prior(layout, YES_NO, Ridge(), Schema(shared=False), Origin("ridge"))
+        return Prior(layout, YES_NO, Ridge(), Schema(shared=False), Origin("ridge"), is_stated=True)
 
     def _check_targets(self, y: np.ndarray) -> None:
         check_classification_targets(y)

@@ -14,7 +14,6 @@ from sklearn.utils.validation import validate_data
 
 from hbprior.data.labels import as_column, as_weights
 from hbprior.estimators.finder import as_kept
-from hbprior.estimators.gaussian_prior import STATED
 from hbprior.estimators.predictor import Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.repeats import check_update
@@ -199,11 +198,11 @@ def check_prior(prior: Prior, wants_classes: bool, names: str = "Prior") -> None
         raise InputError(
             f"prior is a {type(prior).__name__}. Give a Prior, from learn_prior or load."
         )
-    if (prior.family.outcome == "classes") != wants_classes and prior.origin.method != STATED:
-        label = f"a {prior.family.outcome}" if wants_classes else "a class"
+    if prior.family.has_classes != wants_classes and not prior.is_stated:
         other = names + ("Regressor" if wants_classes else "Classifier")
         raise InputError(
-            f"This prior's label is {label}. Use {other}, or learn it again with another outcome=."
+            f"This prior's label is {prior.family.noun}. Use {other}, or learn it again with "
+            "another outcome=."
         )
 
 

@@ -15,8 +15,6 @@ from hbprior.model.layout import Layout
 from hbprior.model.prior import Origin, Schema
 from hbprior.terms.table_layout import plain_layout
 
-STATED = "gaussian"
-
 
 class GaussianPrior(Prior):
     """w ~ N(`mean`, Σ) over unscaled numeric columns. It predicts with the MAP weights.
@@ -52,7 +50,9 @@ class GaussianPrior(Prior):
         layout = plain_layout(width, feature_names)
         structure = _structure(covariance, factor, layout, intercept[1])
         belief = Fixed(Mixture.of(Gaussian(layout.filled(mean, intercept[0]), structure)))
-        super().__init__(layout, YES_NO, belief, Schema(shared=True), Origin(STATED))
+        super().__init__(
+            layout, YES_NO, belief, Schema(shared=True), Origin("gaussian"), is_stated=True
+        )
 
 
 def _finite(values: Any, name: str) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hbprior.data.gathering import gather_tasks
+from hbprior.data.roles import ColumnRoles
 from hbprior.estimators.prior import Prior
 from hbprior.methods.catalogue import choose_method
 from hbprior.methods.empirical_bayes.method import EmpiricalBayes
@@ -24,6 +25,11 @@ def learn_prior(
     offset: str | int | None = None,
     sample_weight: Any = None,
     text_features: Sequence[str] = (),
+    time: str | int | None = None,
+    groups: Sequence[str] = (),
+    event: str | int | None = None,
+    trials: str | int | None = None,
+    standard_error: str | int | None = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Prior:
@@ -42,6 +48,11 @@ def learn_prior(
         offset: A column that is added to the score as it is, such as the log of an exposure.
         sample_weight: How many rows each row counts as.
         text_features: Columns of a table that hold free text.
+        time: A column of numbers or dates, along which the tasks drift.
+        groups: Columns of ids for further kinds of group, nested in the tasks or crossed with them.
+        event: For a duration, the column that is 1 where the event came and 0 where censored.
+        trials: For successes, the column of how many trials they are among.
+        standard_error: For a number that is an estimate, the column of its known error.
         random_state: The same seed gives the same prior.
         n_jobs: How many joblib workers share the work over tasks.
 
@@ -62,12 +73,11 @@ def learn_prior(
         X,
         y,
         task,
+        ColumnRoles(offset, text_features, time, groups, event, trials, standard_error),
         labels=labels,
         positive=positive,
         outcome=outcome,
-        offset=offset,
         sample_weight=sample_weight,
-        text_features=text_features,
         random_state=random_state,
     )
     rng = np.random.default_rng(random_state)
@@ -81,10 +91,11 @@ def learn_in_folds(
     method: str | Method,
     random_state: int | None,
     n_jobs: int | None,
+    roles: ColumnRoles,
     **relation: Any,
 ) -> tuple[Prior, list[Any], np.ndarray]:
     """A prior, its tasks, and for each the fold whose pooled terms never saw it."""
-    tasks = gather_tasks(X, y, task, labels="shared", **relation)
+    tasks = gather_tasks(X, y, task, roles, labels="shared", **relation)
     method = choose_method(method, tasks.X, tasks.family.n_scores)
     rng = np.random.default_rng(random_state)
     if isinstance(method, EmpiricalBayes):

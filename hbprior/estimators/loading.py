@@ -4,9 +4,10 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from hbprior.estimators.gaussian_prior import STATED, GaussianPrior
+from hbprior.estimators.gaussian_prior import GaussianPrior
 from hbprior.estimators.prior import Prior
 from hbprior.model import prior as parts
+from hbprior.model.belief import Fixed
 from hbprior.model.many import ManyFitted
 from hbprior.store import archive, saving
 
@@ -37,7 +38,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     from hbprior.estimators.multi_task import MultiTaskClassifier, MultiTaskRegressor
     from hbprior.estimators.regressor import PriorRegressor
 
-    has_classes = content.family.outcome == "classes"
+    has_classes = content.family.has_classes
     estimator: Any = PriorClassifier if has_classes else PriorRegressor
     if isinstance(content, ManyFitted):
         estimator = MultiTaskClassifier if has_classes else MultiTaskRegressor
@@ -48,5 +49,5 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _published(prior: parts.Prior) -> Prior:
-    is_stated = prior.origin.method == STATED and prior.family.outcome == "classes"
-    return (GaussianPrior if is_stated else Prior).of(prior)
+    is_gaussian = prior.is_stated and prior.family.has_classes and isinstance(prior.belief, Fixed)
+    return (GaussianPrior if is_gaussian else Prior).of(prior)

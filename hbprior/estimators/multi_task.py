@@ -4,7 +4,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 
 from hbprior.data.label_checks import places, row_names
 from hbprior.data.labels import as_column, as_weights, distinct
+from hbprior.data.roles import ColumnRoles
 from hbprior.estimators.classifier import (
     PriorClassifier,
     check_labels,
@@ -30,7 +31,9 @@ from hbprior.estimators.task_warnings import check_new_labels, check_spellings
 from hbprior.messages import InputError
 from hbprior.methods.method import Method
 from hbprior.model import task_tables
+from hbprior.model.families.catalogue import family_for
 from hbprior.model.families.classes import family_of
+from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family
 from hbprior.model.fitted import Given, Labelled
 from hbprior.model.many import NONE, ManyFitted
@@ -46,14 +49,14 @@ class MultiTask(Predictor, ABC):
     prior: Prior | None
     task: str | int
     method: str | Method
-    offset: str | None
-    text_features: Sequence[str]
     random_state: int | None
     n_jobs: int | None
     _fitted: ManyFitted
     _single: Any
-    _outcome: str
     _n_task_columns = 1
+
+    @abstractmethod
+    def _outcome(self, roles: ColumnRoles) -> str: ...
 
     @abstractmethod
     def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]: ...
@@ -122,10 +125,11 @@ class MultiTask(Predictor, ABC):
         return self._extend(many, X, y, owner, sample_weight)
 
     def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Prior, dict[str, int]]:
-        columns = {"offset": self.offset, "text_features": self.text_features}
-        relation = {"outcome": self._outcome, "sample_weight": weight, **columns}
+        settings = self.get_params(deep=False)
+        roles = ColumnRoles(**{it.name: settings.get(it.name) for it in fields(ColumnRoles)})
+        relation = {"outcome": self._outcome(roles), "sample_weight": weight}
         prior, names, folds = learn_in_folds(
-            X, y, ids, self.method, self.random_state, self.n_jobs, **relation
+            X, y, ids, self.method, self.random_state, self.n_jobs, roles, **relation
         )
         return prior, dict(zip(as_keys(names), folds.tolist(), strict=True))
 
@@ -162,11 +166,11 @@ class MultiTask(Predictor, ABC):
     def restored(cls, many: Any) -> Self:
         # A clone of a model that learned its own prior must learn again, or labels count twice.
         model = cls(None if (many.folds != NONE).any() else many.prior, many.column)
-        model.offset = getattr(many.prior.layout.reader, "offset", None)
-        texts = (it.column for it in many.prior.layout.terms if isinstance(it, PrincipalComponents))
-        model.text_features = tuple(texts)
+        layout = many.prior.layout
+        texts = tuple(it.column for it in layout.terms if isinstance(it, PrincipalComponents))
+        model.set_params(offset=getattr(layout.reader, "offset", None), text_features=texts)
         if not is_classifier(model):
-            model.set_params(outcome=many.family.outcome)
+            model.set_params(outcome=many.family.outcome, **many.prior.label_parts)
         model._take(many)
         return model
 
@@ -240,7 +244,8 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         prior: A `Prior` from other tasks. Without one, it is learned from the rows given to `fit`.
         task: The column of X that names each row's task; for an array, its position.
         classes: As in `PriorClassifier`.
-        method, offset, text_features, random_state: As in `learn_prior`, if it learns its prior.
+        method, offset, text_features, time, groups, random_state: As in `learn_prior`, if it learns
+            its prior.
         n_jobs: How many joblib workers share the batches of tasks.
 
     Attributes:
@@ -258,7 +263,7 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         ['no', 'yes']
     """
 
-    _single, _outcome = PriorClassifier, "classes"
+    _single = PriorClassifier
 
     def __init__(
         self,
@@ -269,12 +274,14 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         method: str | Method = "auto",
         offset: str | None = None,
         text_features: Sequence[str] = (),
+        time: str | int | None = None,
+        groups: Sequence[str] = (),
         random_state: int | None = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.prior, self.task, self.classes, self.offset = prior, task, classes, offset
         self.text_features, self.random_state, self.n_jobs = text_features, random_state, n_jobs
-        self.method = method
+        self.method, self.time, self.groups = method, time, groups
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None
@@ -299,6 +306,9 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         finally:
             self.classes = own
 
+    def _outcome(self, roles: ColumnRoles) -> str:
+        return YES_NO.outcome
+
     def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]:
         classes = tuple(choose_classes(prior, self.classes, distinct(y, "y")))
         return family_of(len(classes)), replace(prior.schema, classes=classes)
@@ -320,8 +330,9 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):
     Args:
         prior: A `Prior` from other tasks. Without one, it is learned from the rows given to `fit`.
         task: The column of X that names each row's task; for an array, its position.
-        outcome: "number" or "count", if it learns its prior.
-        method, offset, text_features, random_state: As in `learn_prior`, if it learns its prior.
+        outcome, event, trials, standard_error: What the label is, as in `learn_prior`.
+        method, offset, text_features, time, groups, random_state: As in `learn_prior`, if it learns
+            its prior.
         n_jobs: How many joblib workers share the batches of tasks.
 
     Attributes:
@@ -349,21 +360,27 @@ class MultiTaskRegressor(RegressorMixin, MultiTask):
         method: str | Method = "auto",
         offset: str | None = None,
         text_features: Sequence[str] = (),
+        time: str | int | None = None,
+        groups: Sequence[str] = (),
+        event: str | int | None = None,
+        trials: str | int | None = None,
+        standard_error: str | int | None = None,
         random_state: int | None = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.prior, self.task, self.outcome, self.offset = prior, task, outcome, offset
+        self.event, self.trials, self.standard_error = event, trials, standard_error
         self.text_features, self.random_state, self.n_jobs = text_features, random_state, n_jobs
-        self.method = method
+        self.method, self.time, self.groups = method, time, groups
 
-    @property
-    def _outcome(self) -> str:  # type: ignore[override]
-        if self.outcome == "classes":
+    def _outcome(self, roles: ColumnRoles) -> str:
+        """Whole numbers are numbers here, unless the user says otherwise."""
+        if (family := family_for(self.outcome, roles.label_parts, has_fractions=True)).has_classes:
             raise InputError("outcome is 'classes'. Use MultiTaskClassifier for those.")
-        return "number" if self.outcome == "auto" else self.outcome
+        return family.outcome
 
     def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]:
-        if prior.family.outcome == "classes":
+        if prior.family.has_classes:
             raise InputError("A stated prior knows no noise. Leave it out, or use learn_prior.")
         return prior.family, prior.schema
 

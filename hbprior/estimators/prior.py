@@ -61,8 +61,8 @@ class Prior(parts.Prior, Summarised):
         Returns:
             An array of shape (rows, classes), with columns in the order of `classes_`.
         """
-        if self.family.outcome != "classes":
-            raise InputError(f"This prior's label is a {self.family.outcome}. Use predict.")
+        if not self.family.has_classes:
+            raise InputError(f"This prior's label is {self.family.noun}. Use predict.")
         return Fitted.from_old_tasks_alone(self).apply(Predictive.expected, X)
 
     def predict(self, X: Any) -> np.ndarray:

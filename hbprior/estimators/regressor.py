@@ -20,7 +20,6 @@ from hbprior.model.prior import Origin, Schema
 from hbprior.model.rows import Features
 from hbprior.terms.table_layout import plain_layout
 
-_RIDGE = "ridge"
 _FREE = 1e10  # an intercept's variance, in units of the noise
 
 
@@ -58,7 +57,7 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
             This estimator, fitted.
         """
         prior, *accepted = self._prior_and_rows(X, y, sample_weight)
-        if prior.family.outcome == "classes":  # a stated prior
+        if prior.is_stated:
             prior = replace(Prior.of(prior), family=Number())
         given = given_numbers(prior, y, *accepted)
         self._start(prior, prior.family, with_column_names(prior.schema, X, y), given)
@@ -84,7 +83,7 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
 
     def _default_prior(self, X: Any, y: np.ndarray) -> Prior:
         layout = plain_layout(X.shape[1], getattr(self, "feature_names_in_", None))
-        return Prior(layout, Number().plain(), Ridge(1.0, _FREE), Schema(False), Origin(_RIDGE))
+        return Prior(layout, Number(), Ridge(), Schema(False), Origin("ridge"), is_stated=True)
 
     def _check_targets(self, y: np.ndarray) -> None:
         """`as_numbers` does that."""
@@ -92,7 +91,7 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
     def _solve(
         self, prior: Prior, family: Family, labelled: Labelled, hints: Hints, **kept: Any
     ) -> Self:
-        if not prior.origin.n_tasks and labelled.weight.any():
+        if prior.is_stated and labelled.weight.any():
             prior = _with_noise_from(labelled, prior)
         return super()._solve(prior, prior.family, labelled, hints, **kept)
 
@@ -120,8 +119,9 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
 def given_numbers(
     prior: parts.Prior, y: Any, X: Features, labels: np.ndarray, weight: np.ndarray
 ) -> Given:
-    numbers = as_numbers(labels, prior.family.outcome, row_names(y, len(labels)))
-    return Given(X, np.nan_to_num(numbers), weight, ~np.isnan(numbers))
+    rows = row_names(y, len(labels))
+    numbers, has_label = as_numbers(prior.family, labels, rows, X, prior.label_parts)
+    return Given(X, numbers, weight, has_label)
 
 
 def _with_noise_from(labelled: Labelled, prior: Prior) -> Prior:
@@ -129,7 +129,7 @@ def _with_noise_from(labelled: Labelled, prior: Prior) -> Prior:
     from hbprior.solve.single import fit
 
     y, weight = labelled.y, labelled.weight
-    if prior.origin.method != _RIDGE:
+    if not isinstance(prior.belief, Ridge):
         errors = y - labelled.rows @ prior.mixture(weight).mean
         variance = float(np.average(errors**2, weights=weight)) or 1.0
         return replace(prior, family=Number(variance, degrees_of_freedom=1.0, tail=0.0))

@@ -17,7 +17,8 @@ _FEWEST_TO_TELL, _SAMPLED = 5, 50
 def check_update(labelled: Labelled, n_held: int, task: Any = 0) -> None:
     """The model held the first `n_held` rows, and the update brought the others."""
     digest = labelled.rows @ np.cos(np.arange(labelled.rows.shape[1]))
-    table = pd.DataFrame({"task": task, "features": digest.round(9), "y": labelled.y})
+    y = pd.util.hash_pandas_object(pd.DataFrame(labelled.y), index=False)
+    table = pd.DataFrame({"task": task, "features": digest.round(9), "y": y})
     rows = pd.MultiIndex.from_frame(table)
     held, new = rows[:n_held], rows[n_held:]
     if not (n_repeats := int(new.isin(held).sum())):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.gathering import gather_tasks
+from hbprior.data.roles import ColumnRoles
 from hbprior.data.tasks import Tasks
 from hbprior.estimators.prior import Prior
 from hbprior.evaluation.curves import calibration, learning_curves, paired_tests
@@ -34,14 +35,22 @@ class Evaluation(Summarised):
     """The result of `evaluate`.
 
     The models are "prior", "alone", "pooled", "shrunk", "pooled + intercept" and "trees +
-    intercept". The metrics are log loss, error and AUC for classes; and for numbers and counts,
-    squared error or Poisson deviance, and absolute error.
+    intercept". The metrics are log loss, error and AUC for classes. Otherwise they are squared
+    error or the outcome's deviance, and absolute error.
 
     Attributes:
         curves: The metrics with 95% intervals, for each model and label count.
         scores: The same metrics for each held-out task.
         comparisons: The prior minus each baseline, paired over tasks, with one-tailed p values.
         calibration: The prior's predictions in ten bins, against what happened.
+
+    Example:
+        >>> import hbprior
+        >>> rows = hbprior.simulate_meetings(researchers=6, military=0, invitations=40)
+        >>> X, y, task = rows[["calendar_conflict", "own_project"]], rows["label"], rows["task"]
+        >>> result = hbprior.evaluate(X, y, task=task, method="ensemble", sizes=[2], folds=2)
+        >>> result.curves.query("model == 'prior'")["n_labels"].tolist()
+        [0, 2]
     """
 
     curves: pd.DataFrame
@@ -54,6 +63,7 @@ class Evaluation(Summarised):
 
     @property
     def verdict(self) -> str:
+        """Whether the prior helps, in a few plain sentences."""
         return " ".join(verdict(self.curves, self.comparisons, len(self._tasks)))
 
     @cached_property
@@ -67,14 +77,25 @@ class Evaluation(Summarised):
         return self.prior.adapt(self._tasks.task(0)[0])
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw a metric's curves (the loss by default), or "calibration", "tasks" or "prior"."""
+        """Draw one of the report's figures.
+
+        Args:
+            kind: A metric, for its learning curves; or "calibration", "tasks" or "prior". By
+                default it is the loss.
+            ax: Matplotlib axes to draw on, rather than a new figure.
+
+        Returns:
+            The figure.
+        """
         from hbprior.report import figures
 
         kinds = *metrics_in(self.curves), *_PLOTS
         if (kind := kind or kinds[0]) not in kinds:
             raise InputError(f"There is no plot {kind!r}. Choose from {listing(kinds)}.")
         if kind == "calibration":
-            return figures.calibration(self.calibration, has_classes="auc" in kinds, ax=ax)
+            return figures.calibration(
+                self.calibration, has_classes=self._tasks.family.has_classes, ax=ax
+            )
         if kind == "tasks":
             return figures.task_changes(self.scores, kinds[0], ax=ax)
         if kind == "prior":
@@ -84,19 +105,32 @@ class Evaluation(Summarised):
         return figures.learning_curves(self.curves, kind, ax=ax)
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page."""
+        """Write one self-contained HTML page.
+
+        Args:
+            path: The file to write.
+        """
         from hbprior.evaluation.page import write_report
 
         write_report(self, path)
 
     def summary(self) -> Summary:
+        """The verdict, and each metric with the models side by side.
+
+        Returns:
+            A summary to print, with `.facts`, `.tables` and `.to_dict()`.
+        """
         facts = {"method": self._method.name, "held_out_tasks": int(self.curves["n_tasks"].max())}
         facts["tasks_too_small_to_score"] = len(self._tasks) - self.curves["n_tasks"].max().item()
         tables = {metric: self._side_by_side(metric) for metric in metrics_in(self.curves)}
         return Summary(self.verdict, facts, tables)
 
     def to_dict(self) -> dict[str, Any]:
-        """The verdict and every table, in types that JSON can hold."""
+        """The verdict and every table.
+
+        Returns:
+            A dict of types that JSON can hold.
+        """
         names = "curves", "comparisons", "calibration", "scores"
         facts = {"verdict": self.verdict, **self.summary().facts}
         return Summary("Evaluation", facts, {name: getattr(self, name) for name in names}).to_dict()
@@ -122,6 +156,11 @@ def evaluate(
     offset: str | int | None = None,
     sample_weight: Any = None,
     text_features: Sequence[str] = (),
+    time: str | int | None = None,
+    groups: Sequence[str] = (),
+    event: str | int | None = None,
+    trials: str | int | None = None,
+    standard_error: str | int | None = None,
     sizes: Sequence[int] | None = None,
     folds: int = 5,
     episodes: int = 200,
@@ -136,13 +175,26 @@ def evaluate(
     Their strength is tuned on the test rows, which favours them.
 
     Args:
+        X, y, task, labels, positive, outcome, offset, sample_weight, text_features, time, groups:
+            The old tasks, as `learn_prior` takes them.
+        event, trials, standard_error, method, random_state, n_jobs: As in `learn_prior`.
         sizes: The label counts. By default, those of 2, 4, 8, 16 and 32 that most tasks can spare.
         folds: How many groups the tasks are held out in.
         episodes: The least number of random draws of labels, over all tasks together.
         order: A column's name, or a number or date for each row. Each task is then fitted on its
             first rows and tested on its later ones, rather than at random.
 
-    The other arguments are those of `learn_prior`.
+    Returns:
+        The `Evaluation`, with its verdict, tables, figures and page.
+
+    Example:
+        >>> import hbprior
+        >>> rows = hbprior.simulate_meetings(researchers=6, military=0, invitations=40)
+        >>> X, y, task = rows[["calendar_conflict", "own_project"]], rows["label"], rows["task"]
+        >>> result = hbprior.evaluate(X, y, task=task, method="ensemble", sizes=[2], folds=2)
+        >>> losses = result.curves.query("n_labels == 2").set_index("model")["log_loss"]
+        >>> bool(losses["prior"] < losses["alone"])
+        True
     """
     require(folds >= 2, "folds", folds, "2 or more")
     require(episodes >= 1, "episodes", episodes, "1 or more")
@@ -150,12 +202,11 @@ def evaluate(
         X,
         y,
         task,
+        ColumnRoles(offset, text_features, time, groups, event, trials, standard_error),
         labels=labels,
         positive=positive,
         outcome=outcome,
-        offset=offset,
         sample_weight=sample_weight,
-        text_features=text_features,
         order=order,
         random_state=random_state,
     )

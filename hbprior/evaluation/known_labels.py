@@ -7,7 +7,7 @@ import pandas as pd
 
 from hbprior.data.labels import as_weights
 from hbprior.data.outcomes import as_numbers
-from hbprior.evaluation.metrics import METRICS, metrics
+from hbprior.evaluation.metrics import metrics
 from hbprior.messages import InputError, counted, listing
 from hbprior.model.predictive import Fit, Predictive
 from hbprior.model.summary import Summary
@@ -19,17 +19,21 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
     weight = as_weights(None if weight is None else weight.where(known, 0), len(y))
     if not (known := known & (weight > 0)).any():
         raise InputError(f"No row has a label in a column {y.name!r}. Name it with --label.")
-    family, X, labels, weight = fit.family, X[known], _encoded(fit, y[known]), weight[known]
+    family, X, labels, weight = (
+        fit.family,
+        X[known],
+        _encoded(fit, X[known], y[known]),
+        weight[known],
+    )
     scores = fit.apply(Predictive.scores, X)
     scores = scores if family.n_scores > 1 else scores[:, 0]
-    if family.outcome != "classes":
-        low, high = fit.intervals(X, 0.9).T
-        inside = (low <= labels) & (labels <= high)
+    if not family.has_classes:
+        inside = family.is_inside(fit.intervals(X, 0.9), labels)
 
     def measured(rows: np.ndarray) -> dict[str, Any]:
         values = metrics(scores[None, rows], labels[None, rows], family, weight[None, rows])
-        found = dict(zip(METRICS[family.outcome], values.tolist(), strict=True))
-        if family.outcome != "classes":
+        found = dict(zip(family.metric_names, values.tolist(), strict=True))
+        if not family.has_classes:
             found["inside_90%_interval"] = float(np.average(inside[rows], weights=weight[rows]))
         return {"rows": len(rows)} | {k: None if np.isnan(it) else it for k, it in found.items()}
 
@@ -38,14 +42,14 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
         {"task": name} | measured(rows)
         for name, rows in ids.groupby(ids, sort=False).indices.items()
     ]
-    table = pd.DataFrame(lines).sort_values(METRICS[family.outcome][0], ascending=False)
+    table = pd.DataFrame(lines).sort_values(family.metric_names[0], ascending=False)
     title = f"Scored on {counted(len(labels), 'labelled row')} of {counted(len(table), 'task')}."
     return Summary(title, measured(np.arange(len(labels))), {"by_task": table})
 
 
-def _encoded(fit: Fit, y: pd.Series) -> np.ndarray:
-    if fit.family.outcome != "classes":
-        return as_numbers(y.to_numpy(), fit.family.outcome, y.index)
+def _encoded(fit: Fit, X: Any, y: pd.Series) -> np.ndarray:
+    if not fit.family.has_classes:
+        return as_numbers(fit.family, y.to_numpy(), y.index, X, fit.prior.label_parts)[0]
     codes = pd.Index(fit.classes.tolist()).get_indexer(
         y.map(lambda it: fit.schema.class_of.get(it, it))
     )

@@ -15,11 +15,6 @@ if TYPE_CHECKING:
     from hbprior.evaluation.evaluate import Evaluation
 
 _LISTED_TASKS = 5
-_MEANINGS = {
-    "log_loss": "Log loss scores the probabilities: 0 is perfect, and 0.69 is a coin toss.",
-    "squared_error": "Squared error is 0 for perfect predictions, and counts large misses most.",
-    "deviance": "Poisson deviance is 0 for perfect predictions, and forgives large counts more.",
-}
 
 
 def write_report(evaluation: "Evaluation", path: str | os.PathLike[str]) -> None:
@@ -34,7 +29,7 @@ def _curves(evaluation: "Evaluation") -> Section:
         "How good the predictions are",
         f"Each of {counted(summary.facts['held_out_tasks'], 'task')} played the new task: a prior "
         "was learned without it, a few of its labels were drawn, and its other rows were "
-        f"predicted. {_MEANINGS[loss]} "
+        f"predicted. {evaluation._tasks.family.loss_meaning} "
         "Bands are 95% intervals over tasks. The other methods were tuned in hindsight, which "
         "favours them. A p below 0.05 means that the prior's lead is unlikely to be chance.",
         {f"Learning curves of {each}": evaluation.plot(each) for each in (loss, second)},
@@ -44,7 +39,7 @@ def _curves(evaluation: "Evaluation") -> Section:
 
 def _calibration(evaluation: "Evaluation") -> Section:
     gaps = calibration_error(evaluation.calibration)
-    if "auc" not in evaluation.curves:
+    if not evaluation._tasks.family.has_classes:
         return Section(
             "Whether the predictions are right on average",
             "Rows are grouped by their prediction. A group near the dotted line has labels that "

@@ -1,6 +1,7 @@
 """Running priors and baselines on the same episodes, and scoring them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,8 @@ import pandas as pd
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.baselines import baseline_logits
 from hbprior.evaluation.episodes import Trial
-from hbprior.evaluation.metrics import METRICS, expected_of, metrics, metrics_in
+from hbprior.evaluation.metrics import metrics, metrics_in
 from hbprior.methods.method import Method, map_tasks
-from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.fitted import Labelled
 from hbprior.model.prior import Prior
 from hbprior.model.rows import take
@@ -66,6 +66,7 @@ def score_priors(
     """Score priors that were learned on the tasks `old`, and the baselines at every setting."""
     scores, bins = [], []
     for name, prior in priors.items():
+        tasks = replace(tasks, family=prior.family)  # whose learned fields give scores a meaning
         logits = [prior_logits(prior, tasks, trial, sizes) for trial in trials]
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=0))
         bins.append(_calibration_sums(tasks, trials, sizes, logits).assign(model=name))
@@ -97,7 +98,7 @@ def measure(
         metrics(scores, _test_labels(tasks, trial), tasks.family, _test_weights(tasks, trial))
         for trial, scores in zip(trials, logits, strict=True)
     ]
-    table = pd.DataFrame(np.vstack(values), columns=METRICS[tasks.family.outcome])
+    table = pd.DataFrame(np.vstack(values), columns=tasks.family.metric_names)
     names = [tasks.names[trial.task] for trial in trials for _ in sizes]
     return table.assign(task=names, n_labels=list(sizes) * len(trials))
 
@@ -113,19 +114,19 @@ def _test_weights(tasks: Tasks, trial: Trial) -> np.ndarray:
 def _calibration_sums(
     tasks: Tasks, trials: Sequence[Trial], sizes: Sequence[int], logits: Sequence[np.ndarray]
 ) -> pd.DataFrame:
-    y, family = (
-        np.concatenate([_test_labels(tasks, trial).ravel() for trial in trials]),
-        tasks.family,
-    )
-    has_classes = family.outcome == "classes"
-    edges = np.arange(1, _BINS) / _BINS
-    edges = edges if has_classes else np.quantile(tasks.y, edges)
-    observed = np.eye(family.n_scores)[y].ravel() if family.n_scores > 1 else y
+    family, edges = tasks.family, np.arange(1, _BINS) / _BINS
+    edges = edges if family.has_classes else np.quantile(family.observed(tasks.y), edges)
     parts = []
     for column, size in enumerate(sizes):
-        expected = [expected_of(family, each[:, column]) for each in logits]
-        p = np.concatenate([(it[..., 1] if family == YES_NO else it).ravel() for it in expected])
-        rows = pd.DataFrame({"predicted": p, "observed": observed, "count": 1})
+        each = [
+            [
+                it.ravel()
+                for it in family.calibration(own[:, column], _test_labels(tasks, trial)[:, 0])
+            ]
+            for trial, own in zip(trials, logits, strict=True)
+        ]
+        p, predicted, observed = np.hstack(each)
+        rows = pd.DataFrame({"predicted": predicted, "observed": observed, "count": 1})
         sums = rows.groupby(edges.searchsorted(p, side="right")).sum()
         parts.append(sums.reset_index(names="bin").assign(n_labels=size))
     return pd.concat(parts)

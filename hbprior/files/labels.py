@@ -7,11 +7,11 @@ import pandas as pd
 
 from hbprior.data.classes import MANY_CLASSES
 from hbprior.data.label_checks import means_nothing, places
-from hbprior.data.outcomes import AUTO, NUMERIC
 from hbprior.files.cells import numbers_in
 from hbprior.files.joining import joined_features, require, respelt
 from hbprior.files.sheet import FileFormat, Sheet
 from hbprior.messages import warn
+from hbprior.model.families.catalogue import AUTO, families_of
 
 
 def numeric_column(
@@ -35,7 +35,7 @@ def holds_numbers(
 ) -> bool:
     """Under "auto" it does if it has fractions, unless those could be the names of classes."""
     if outcome != AUTO:
-        return outcome in NUMERIC
+        return not families_of(outcome)[0].has_classes
     values, is_word = map(
         np.concatenate, zip(*(numbers_in(each, name) for each in sheets), strict=True)
     )

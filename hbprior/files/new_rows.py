@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hbprior.data.outcomes import NUMERIC
 from hbprior.files.cells import identifiers
 from hbprior.files.header import Expected
 from hbprior.files.joining import check_shared, each_once, joined, joined_features, require, respelt
@@ -89,6 +88,7 @@ class RowReader:
         self._form, self._label, self._text = form, label, text
         self._table = prior.layout.reader if isinstance(prior.layout.reader, Table) else None
         self._columns = self._table.columns if self._table else ()
+        self._parts = [*prior.label_parts.values()]
         self._classes = [*schema.class_of, *classes, *own.classes]
         free = (it for it in (own.label_column, schema.label_column) if it not in self._columns)
         self._label_names = _candidates(label, *free) or [f"new {own.label_column}"]
@@ -96,7 +96,13 @@ class RowReader:
         self.task_column = task or own.task_column
         self._keeps_tasks = bool(task) or isinstance(fitted, ManyFitted)
         self._tasks = dict.fromkeys(fitted.names if isinstance(fitted, ManyFitted) else ())
-        self._names = [*self._label_names, self.task_column, *self._text_names, *self._columns]
+        self._names = [
+            *self._label_names,
+            self.task_column,
+            *self._text_names,
+            *self._columns,
+            *self._parts,
+        ]
         self._expected = Expected.of(self._names, documents=bool(self._text_names))
 
     def read(self, sources: Sequence[Source]) -> Rows:
@@ -157,7 +163,7 @@ class RowReader:
                 blanked(it, stray_lines(it, label, task), label, table.numbers) for it in sheets
             ]
         roles = {label, task} - {*self._columns} | ({self._label} if labelled else set())
-        X = self._features(sheets, whole, [name for name in whole.cells if name not in roles])
+        X = self._features(sheets, whole, [it for it in whole.cells if it not in roles], labelled)
         y = self._labels(sheets, label, labelled)
         if self._keeps_tasks:
             if task not in whole.cells:
@@ -174,7 +180,7 @@ class RowReader:
         return Rows(X, y, (whole if len(typed) > 1 else typed[0]).cells.reset_index(drop=True))
 
     def _features(
-        self, sheets: Sequence[Sheet], whole: Sheet, names: list[str]
+        self, sheets: Sequence[Sheet], whole: Sheet, names: list[str], needs_parts: bool
     ) -> pd.DataFrame | pd.Series:
         if self._table is None:
             only_one = self._text is None and len(names) == 1
@@ -184,7 +190,8 @@ class RowReader:
             X = documents_in(whole, column, names)
         else:
             wanted = [name for name in self._columns if name in names] if self._columns else names
-            numbers = [name for name in wanted if name not in self._table.others]
+            numbers = [name for name in wanted if name not in (*self._table.others, *self._parts)]
+            numbers += [name for name in self._parts if name in names and needs_parts]
             X = joined_features(sheets, names, numbers, (), self._form)
         check_shared(sheets, names)
         return X
@@ -194,7 +201,7 @@ class RowReader:
         typed = cells.get(column, pd.Series("", cells.index, "str", column))
         if not labelled:
             return typed.mask(typed.str.strip() == "")
-        if self._prior.family.outcome in NUMERIC:
+        if not self._prior.family.has_classes:
             return numeric_column(sheets, column, typed.index, self._form)
         check_gaps(y := identifiers(typed, self._classes), typed, "list it in --classes")
         return y

@@ -1,13 +1,12 @@
 """From files of old tasks to the X, y and task that the rest of hbprior takes."""
 
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hbprior.data.outcomes import AUTO, check_outcome
 from hbprior.files.cells import identifiers, tidied
 from hbprior.files.folders import separate_tables
 from hbprior.files.header import Expected
@@ -17,6 +16,7 @@ from hbprior.files.opening import open_sheet
 from hbprior.files.sheet import AND, FileFormat, Sheet, Source
 from hbprior.files.stray_rows import stray_lines, without
 from hbprior.messages import InputError, listing, logger, warn
+from hbprior.model.families.catalogue import AUTO, families_of
 from hbprior.spelling import name_key
 
 _DEFAULT_FORMAT = FileFormat()
@@ -30,7 +30,10 @@ class OldTasks(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    """What each column of the old tasks is for. With `graded`, a few fractions are classes."""
+    """What each column of the old tasks is for. With `graded`, a few fractions are classes.
+
+    `numbers` holds the column for each flag that names one of numbers, such as "offset".
+    """
 
     task: str | None = None
     label: str = "label"
@@ -38,7 +41,9 @@ class Roles:
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
     categories: Sequence[str] = ()
-    numbers: Sequence[str] = ()
+    numbers: Mapping[str, str] = field(default_factory=dict)
+    time: str | None = None
+    groups: Sequence[str] = ()
     texts: Sequence[str] = ()
     outcome: str = AUTO
     graded: bool = True
@@ -94,20 +99,22 @@ def tasks_by_line(
 
     The column `order` comes too, whether or not it is a feature.
     """
-    check_outcome(roles.outcome)
-    task, label, text, features, ignore, categories, numbers, texts, *_ = astuple(roles)
-    task_column = task or "task"
+    families_of(roles.outcome)  # so that a wrong one is refused before any reading
+    label, text, texts, task_column = roles.label, roles.text, roles.texts, roles.task or "task"
     files = (file for source in sources for file in _tables_in(source))
-    named = [
-        label,
-        task_column,
-        *filter(None, [text, order]),
-        *features,
-        *ignore,
-        *categories,
-        *numbers,
-    ]
-    named += texts
+    by_flag: dict[str, Sequence[str | None]] = {
+        "task": [roles.task],
+        "text": [text],
+        "order": [order],
+        "features": roles.features,
+        "text-feature": texts,
+        "ignore": roles.ignore,
+        "category": roles.categories,
+        "time": [roles.time],
+        "group": roles.groups,
+    }
+    by_flag |= {flag: [name] for flag, name in roles.numbers.items()}
+    named = [label, task_column, *(name for names in by_flag.values() for name in names if name)]
     sheets: list[Sheet] = []
     for source in each_once(files):
         expected = [*named, *(sheets[0].cells if sheets else ())]
@@ -117,19 +124,10 @@ def tasks_by_line(
         if texts or (text is None and "text" not in map(name_key, sheet.cells)):
             sheets[-1] = without(sheet, stray_lines(sheet, label, task_column))
     whole = joined(sheets)
-    for flag, names in {
-        "task": [task],
-        "text": [text],
-        "order": [order],
-        "features": features,
-    }.items():
+    for flag, names in by_flag.items():
         require(whole, names, f"--{flag}")
-    require(whole, texts, "--text-feature")
     if text and texts:
         raise InputError("--text uses one column alone. For several, give each as --text-feature.")
-    require(whole, ignore, "--ignore")
-    require(whole, categories, "--category")
-    require(whole, numbers, "--offset or --weight")
     if len({label, task_column, text}) < 3:
         raise InputError("The task, label and text must be different columns. Name one for each.")
 
@@ -142,24 +140,19 @@ def tasks_by_line(
         y = numeric_column(sheets, label, whole.cells.index, file_format)
     else:
         check_gaps(y := identifiers(whole.cells[label]), whole.cells[label], "rename it")
+    numbers, ids = [*roles.numbers.values()], [*roles.categories, *roles.groups]
+    wanted = [*(roles.features or whole.cells), *numbers, *texts, roles.time, *roles.groups]
     kept = [
-        name
-        for name in whole.cells
-        if name not in (label, task_column, *ignore)
-        and (not features or name in (*features, *numbers, *texts))
+        it for it in whole.cells if it in wanted and it not in (label, task_column, *roles.ignore)
     ]
     if not (text or texts) and [name_key(name) for name in kept if name != "file"] == ["text"]:
         text = next(name for name in kept if name != "file")
     check_shared(sheets, kept if text is None else [text])
     if text is not None:
         return OldTasks(documents_in(whole, text, kept), y, tasks), when
-    if not kept:
-        raise InputError(f"{whole.name} has no column left to use as a feature. Keep at least one.")
-    unknown = [name for name in kept if name not in (*categories, *numbers, *texts)]
-    X = joined_features(sheets, kept, numbers, unknown, file_format)
-    return OldTasks(
-        X.astype({name: "category" for name in categories if name in X}), y, tasks
-    ), when
+    unknown = [name for name in kept if name not in (*ids, *numbers, *texts)]
+    X = joined_features(sheets, kept, [it for it in numbers if it in kept], unknown, file_format)
+    return OldTasks(X.astype({name: "category" for name in ids if name in X}), y, tasks), when
 
 
 def read_documents(source: Source) -> pd.Series:

@@ -31,7 +31,7 @@ class CorrelatedProblem(Problem):
     model = staticmethod(correlated_model)
 
     def _learn_point(self, rng: np.random.Generator) -> Prior:
-        self.tasks = tasks = replace(self.tasks, family=self.tasks.family.plain())
+        self.tasks = tasks = replace(self.tasks, family=self.tasks.family.without_robust_weights())
         self._check_size(tasks.X.shape[1] + 1)
         design = Design.of(tasks, self.name, 1000)
         width, setting = len(design.is_slope), "The number of weights (--features)"

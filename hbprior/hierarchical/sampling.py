@@ -1,13 +1,14 @@
 """The way in: from a user's old tasks to a sampled posterior."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from hbprior.data.gathering import gather_tasks
+from hbprior.data.roles import ColumnRoles
 from hbprior.data.tasks import Tasks
 from hbprior.hierarchical.correlated_problem import CorrelatedProblem
 from hbprior.hierarchical.covariance_problem import CovarianceProblem
@@ -38,6 +39,11 @@ def sample(
     offset: str | int | None = None,
     sample_weight: Any = None,
     text_features: Sequence[str] = (),
+    time: str | int | None = None,
+    groups: Sequence[str] = (),
+    event: str | int | None = None,
+    trials: str | int | None = None,
+    standard_error: str | int | None = None,
     mu_scale: float = 1.0,
     sigma_scale: float = 1.0,
     concentration: float = 2.0,
@@ -59,8 +65,9 @@ def sample(
     them. It warns if the chains have not converged.
 
     Args:
-        X, y, task, labels, positive, outcome, offset, sample_weight, text_features, random_state:
-            The old tasks and the seed, as `learn_prior` takes them.
+        X, y, task, labels, positive, outcome, offset, sample_weight, text_features, time, groups:
+            The old tasks, as `learn_prior` takes them.
+        event, trials, standard_error, random_state: As in `learn_prior`.
         model: "ensemble" for (μ, σ), "covariance" for (ψ, q), or "correlated" for the default
             method's μ, σ and correlations. "auto" picks the first that can take the tasks.
         mu_scale, sigma_scale: Factors on the scales of the priors of μ, and of σ or √q.
@@ -96,12 +103,11 @@ def sample(
         X,
         y,
         task,
+        ColumnRoles(offset, text_features, time, groups, event, trials, standard_error),
         labels=labels,
         positive=positive,
         outcome=outcome,
-        offset=offset,
         sample_weight=sample_weight,
-        text_features=text_features,
         random_state=random_state,
     )
     rng = np.random.default_rng(random_state)
@@ -120,9 +126,9 @@ def sample(
         f"Sampling the {problem.name} model on {counted(n_rows, 'row')}: "
         f"{counted(chains, 'chain')} of {counted(draws, 'draw')}, after {warmup} to warm up."
     )
-    started = time.perf_counter()
+    started = perf_counter()
     found, seed = problem.sample(sampler, rng), int(rng.integers(2**31))
-    posterior = Posterior(tasks, problem, found, seed, time.perf_counter() - started)
+    posterior = Posterior(tasks, problem, found, seed, perf_counter() - started)
     for trouble in posterior.troubles:
         warn(trouble)
     return posterior

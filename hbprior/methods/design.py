@@ -62,7 +62,7 @@ class Design:
         if isinstance(tasks.X, sparse.csr_array):
             layout, read = learn_layout(tasks.X), tasks.X
         else:
-            plan = plan_for(tasks.X, tasks.offset, tasks.texts)
+            plan = plan_for(tasks.X, tasks.offset, tasks.texts, tasks.roles.label_parts)
             plan = plan.within(most) if pools_levels else plan
             _check_width(plan.width, method, most, n_scores)
             layout, wide, read = plan.layout(), plan.wide, plan.frame

@@ -33,7 +33,7 @@ def prior_summary(prior: Prior) -> Summary:
         "old_rows": origin.n_rows,
         "labels": "shared" if schema.shared else "own",
     }
-    if prior.family.outcome != "classes":
+    if not prior.family.has_classes:
         facts |= {"outcome": prior.family.outcome, **prior.family.facts}
     if schema.classes:
         facts["classes"] = list(schema.classes)
@@ -134,7 +134,7 @@ def fitted_summary(fitted: Fitted) -> Summary:
     prior, posterior, y = prior_summary(fitted.prior), fitted.posterior, fitted.labelled.y
     facts: dict[str, Any] = {}
     tables = {}
-    if has_classes := fitted.family.outcome == "classes":
+    if has_classes := fitted.family.has_classes:
         facts["classes"] = fitted.classes.tolist()
         facts["labels_per_class"] = np.bincount(y, minlength=len(fitted.classes)).tolist()
     if noise := fitted.posteriors[posterior.mixture_weights.argmax()].noise:
@@ -164,7 +164,7 @@ def _weights(fitted: Fitted) -> pd.DataFrame:
     layout = fitted.prior.layout
     names, scales = layout.feature_names, layout.scales
     weights = layout.summarised(fitted.weights)[layout.is_feature]
-    if fitted.family.outcome != "classes":
+    if not fitted.family.has_classes:
         table = pd.DataFrame({"feature": names, "weight": weights[:, 0] / scales})
         return table.iloc[np.argsort(-np.abs(weights[:, 0]), kind="stable")].reset_index(drop=True)
     if examples := list(layout.examples):

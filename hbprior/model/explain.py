@@ -37,7 +37,7 @@ def explain(fit: Fitted, X: Any, top: int | None) -> pd.DataFrame:
         parts.append(_largest_first(terms.assign(row=terms["row"] + start), top))
         start += chunk.shape[0]
     terms = pd.concat(parts, ignore_index=True)
-    if fit.family.outcome != "classes":
+    if not fit.family.has_classes:
         return terms.drop(columns="toward")
     return terms.assign(toward=fit.classes[-fit.family.n_scores :][terms["toward"]])
 

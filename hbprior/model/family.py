@@ -1,5 +1,5 @@
-"""How a label follows from a row's score. The solver, the evidence, the scoring and the sampler
-all ask a `Family`, and know no likelihood of their own.
+"""What a label is, and how it follows from a row's score. The readers, the solver, the evidence,
+the scoring and the sampler all ask a `Family`, and know no outcome of their own.
 """
 
 from abc import ABC, abstractmethod
@@ -19,7 +19,8 @@ Values: TypeAlias = Any
 HessianVectorProduct: TypeAlias = Callable[[Values], Values]
 
 
-_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
+NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
+NODE_SHARES = _MASSES / _MASSES.sum()
 
 
 def namespace(values: Values) -> Any:
@@ -89,10 +90,17 @@ class Family(ABC):
     """A frozen dataclass, which JAX takes as a tree of its fields.
 
     `loss` and `derivatives` take one score a row, or where there are several a last axis of them.
+    y has a last axis too if the label has further `parts`, and only the family looks along it.
     """
 
-    outcome: ClassVar[str] = "classes"
+    outcome: ClassVar[str]
+    noun: ClassVar[str]
+    # The roles of the columns that belong to the label, in the order in which they follow it in y.
+    parts: ClassVar[tuple[str, ...]] = ()
     score_name: ClassVar[str] = "log odds"
+    # The first is the `deviance`, which `loss_meaning` explains to the reader of a report.
+    metric_names: ClassVar[tuple[str, ...]] = ("deviance", "absolute_error")
+    loss_meaning: ClassVar[str] = "Deviance is 0 for perfect predictions."
     # Whether a prediction depends on the score's variance as well as its centre.
     is_curved: ClassVar[bool] = True
     # Whether it predicts a probability for each class, and so goes with the classifiers.
@@ -113,9 +121,20 @@ class Family(ABC):
     def facts(self) -> dict[str, Any]:
         return {}
 
+    def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        """Each thing that a label must be besides finite, and the rows where it is not."""
+        return {}
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        """One number for each label, on the scale of the predictions."""
+        return y[..., 0] if self.parts else y
+
     def plain(self) -> "Family":
-        """With one noise for all tasks, and no label set aside."""
+        """As in a textbook's mixed model: one noise for all tasks, and no label set aside."""
         return self
+
+    def without_robust_weights(self) -> "Family":
+        return self.plain() if self.robust else self
 
     def simpler(self) -> "Family | None":
         """A form to fall back on, if this one's predictions do not add up."""
@@ -129,25 +148,42 @@ class Family(ABC):
         self, scores: Values, variance: Values, y: Values
     ) -> tuple[Values, Values, Values]:
         """The loss, its gradient and its curvature, averaged over N(`scores`, `variance`)."""
-        xp, nodes = namespace(scores), _NODES.reshape(-1, *[1] * scores.ndim)
+        xp, nodes = namespace(scores), NODES.reshape(-1, *[1] * scores.ndim)
         at = scores + xp.sqrt(variance) * nodes
         gradient, hessian_times = self.derivatives(at, y)
         each = self.loss(at, y), gradient, hessian_times(xp.ones((*at.shape, 1)))[..., 0]
-        return tuple(xp.tensordot(_MASSES / _MASSES.sum(), it, 1) for it in each)
+        return tuple(xp.tensordot(NODE_SHARES, it, 1) for it in each)
 
     def diagonal_derivatives(self, scores: np.ndarray, y: np.ndarray) -> tuple[Values, Values]:
         """The loss's gradient and its Hessian's diagonal, with a column for each score."""
         gradient, hessian_times = self.derivatives(scores, y)
         return gradient[:, None], hessian_times(np.ones((len(gradient), 1)))
 
+    def at(self, scores: np.ndarray) -> np.ndarray:
+        """What certain `scores` of any shape predict. Classes add a last axis."""
+        rows = scores.shape[:-1] if self.n_scores > 1 else scores.shape
+        expected = self.expected(Scores(scores.reshape(-1, self.n_scores), peak=np.inf))
+        return expected.reshape(*rows, *expected.shape[1:])
+
     def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What certain `scores` predict for each row, and what was seen. They should add alike."""
-        expected = self.expected(Scores(scores.reshape(len(y), -1), peak=np.inf))
-        return expected, np.eye(expected.shape[1])[y] if self.has_classes else y
+        return self.at(scores), self.observed(y)
 
     def is_inside(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Whether each label lies in its interval, or NaN where that is not known."""
-        return (ends[:, 0] <= y) & (y <= ends[:, 1])
+        """Whether each label lies in its 90% interval, or the chance of it if that is not seen."""
+        return (ends[:, 0] <= self.observed(y)) & (self.observed(y) <= ends[:, 1])
+
+    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The second metric, for each row."""
+        return np.abs(self.at(scores) - self.observed(y))
+
+    def rankings(self, scores: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+        """Any further metrics, along the last axis of rows and averaged over the first."""
+        return []
+
+    def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Predictions to sort into bins, and two values for each that should agree in every bin."""
+        return self.at(scores), *self.totals(scores, y)
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         return Start(self)
@@ -193,9 +229,9 @@ class Family(ABC):
     def information(self, expected: np.ndarray) -> np.ndarray:
         """How much each row's label would tell about its score: the expected curvature."""
 
-    @abstractmethod
     def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A label for each row."""
+        """A label for each row. A family with parts overrides `replicate` instead."""
+        raise NotImplementedError
 
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """All that a belief may know of the labels: how many there are of each class."""
@@ -230,7 +266,31 @@ class Family(ABC):
 
         y has the shape of the `observed` labels, after any axes of replications.
         """
-        return "Mean label", y if observed.ndim == 1 else y[..., 0]
+        return "Mean label", self.observed(y)
+
+
+class ClassFamily(Family):
+    """A label is its class's position, and a prediction is a probability for each class."""
+
+    outcome = "classes"
+    noun = "a class"
+    has_classes = True
+    metric_names = "log_loss", "error", "auc"
+    loss_meaning = "Log loss scores the probabilities: 0 is perfect, and 0.69 is a coin toss."
+
+    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        expected = self.at(scores)
+        return expected, np.eye(expected.shape[-1])[y]
+
+
+def auc(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Averaged over the first two axes: each class against the rest, and the episodes."""
+    from scipy import stats  # which is slow to load, and not needed to predict
+
+    n_yes, n_no = y.sum(axis=-1), (1 - y).sum(axis=-1)
+    wins = (stats.rankdata(scores, axis=-1) * y).sum(axis=-1) - n_yes * (n_yes + 1) / 2
+    ranked = np.count_nonzero(n_yes * n_no) or np.nan  # a test set of one class has no AUC
+    return (wins / np.maximum(n_yes * n_no, 1)).sum(axis=(0, 1)) / ranked
 
 
 def special_functions(values: Values) -> Any:

@@ -37,7 +37,7 @@ class Predictive(ABC):
 
     def scores(self, rows: Matrix) -> np.ndarray:
         """The scores that would give `expected` if they were certain."""
-        if self.is_averaged or len(self.mixture_weights) > 1 or self.family.outcome != "classes":
+        if self.is_averaged or len(self.mixture_weights) > 1 or not self.family.has_classes:
             return self.prior.levelled(self.family.link(self.expected(rows)))
         return self.prior.levelled(self.parts(rows, False)[0].centre)
 

@@ -65,6 +65,7 @@ class Prior(Value):
     With many classes of the new task's own, Laplace's method is exact up to `largest_joint`
     informed weights in all. Past that, every class is taken to have the typical curvature. If it
     `is_variational`, a posterior over one score is the variational Gaussian rather than Laplace's.
+    One that `is_stated` came from no old task, so it knows neither its outcome nor any noise.
     """
 
     layout: Layout
@@ -74,6 +75,12 @@ class Prior(Value):
     origin: Origin
     largest_joint: int = 1200
     is_variational: bool = False
+    is_stated: bool = False
+
+    @property
+    def label_parts(self) -> dict[str, str]:
+        """The column for each of the family's `parts`."""
+        return getattr(self.layout.reader, "label_parts", {})
 
     def mixture(self, counts: np.ndarray) -> Mixture:
         return self.belief.mixture(self.layout, counts)

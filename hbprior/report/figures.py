@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hbprior.messages import counted
+from hbprior.model.summary import heading
 from hbprior.report.style import BLUE, COLOURS, GREY, RED, canvas, legend_above, literal, name_rows
 
 MODEL_NAMES = {
@@ -21,9 +22,6 @@ MODEL_NAMES = {
     "point estimate": "Point estimate",
 }
 _METRIC_NAMES = {
-    "log_loss": "Log loss (lower is better)",
-    "squared_error": "Squared error (lower is better)",
-    "deviance": "Poisson deviance (lower is better)",
     "absolute_error": "Absolute error",
     "error": "Share of rows wrong",
     "auc": "AUC (higher is better)",
@@ -43,7 +41,8 @@ def learning_curves(curves: pd.DataFrame, metric: str, *, ax: Axes | None = None
         ax.plot(x, line[metric], ms=4, label=MODEL_NAMES.get(model, model), **look)  # type: ignore[arg-type]
         ax.fill_between(x, line[f"{metric}_low"], line[f"{metric}_high"], fc=colour, alpha=0.13)
     ax.set_xticks(places, sizes)
-    ax.set(xlabel="Labels from the new task", ylabel=_METRIC_NAMES[metric])
+    name = _METRIC_NAMES.get(metric, f"{heading(metric)} (lower is better)")
+    ax.set(xlabel="Labels from the new task", ylabel=name)
     if may_have_title:
         ax.legend(frameon=False, fontsize=9)
     else:

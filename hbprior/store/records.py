@@ -63,8 +63,11 @@ class RecordType(NamedTuple):
         return {each.split("=")[0]: each.split("=")[-1] for each in self.listed.split()}
 
 
+_LOG_LINK = "lowest highest headroom largest_variance on_nodes"
 KINDS = {
-    "prior": RecordType(Prior, "layout family belief schema origin largest_joint is_variational"),
+    "prior": RecordType(
+        Prior, "layout family belief schema origin largest_joint is_variational is_stated"
+    ),
     "schema": RecordType(
         Schema, "shared classes grades task_column label_column text_column columns"
     ),
@@ -75,7 +78,7 @@ KINDS = {
     "table": RecordType(
         Table,
         "inputs by_name numbers others fills_gaps=fills_missing "
-        "positions_stand_in dates offset last_years zones",
+        "positions_stand_in dates offset last_years zones label_parts",
     ),
     "text": RecordType(Text, "lexicon encoders with_phrases most_anchors"),
     "lexicon": RecordType(Lexicon, "stop_words longest_word rules"),
@@ -107,8 +110,12 @@ KINDS = {
     # Families
     "yes-no": RecordType(YesNo),
     "classes": RecordType(Classes, "n_classes"),
-    "number": RecordType(Number, "variance worth=degrees_of_freedom tail far_degrees"),
-    "count": RecordType(Count, "shape lowest highest"),
+    "number": RecordType(
+        Number,
+        "variance worth=degrees_of_freedom tail far_degrees far_variances "
+        "outlier_deviations outlier_share outlier_spread",
+    ),
+    "count": RecordType(Count, f"shape {_LOG_LINK}"),
     # Beliefs
     "fixed": RecordType(Fixed, "mixture=gaussians averaged"),
     "ridge": RecordType(Ridge, "variance intercept_variance"),
@@ -178,5 +185,12 @@ def build(record: Record) -> Any:
         return RETIRED[record.kind](**record.fields)
     if record.kind == _DOCUMENTS:
         return pd.Series(json.loads(record.fields["json"].tobytes()), dtype=object)
-    kind = KINDS[record.kind]
-    return kind.cls(**{kind.attributes[field]: each for field, each in record.fields.items()})
+    kind, fields = KINDS[record.kind], record.fields
+    if kind.cls is Prior:
+        fields = {"is_stated": was_stated(fields["origin"])} | fields
+    return kind.cls(**{kind.attributes[field]: each for field, each in fields.items()})
+
+
+def was_stated(origin: Origin) -> bool:
+    """For files from before a prior said so itself."""
+    return origin.method in ("gaussian", "ridge")

@@ -21,6 +21,7 @@ from hbprior.model.fitted import Fitted, Labelled
 from hbprior.model.layout import Layout
 from hbprior.model.prior import OldTasks, Origin, Prior, Schema
 from hbprior.store.archive import Record
+from hbprior.store.records import was_stated
 from hbprior.terms.columns import Columns
 from hbprior.terms.geometry import Filter, Geometry
 from hbprior.terms.intercept import Intercept
@@ -82,7 +83,15 @@ def _tf_idf(it: Fields) -> TfIdf:
 
 
 def _prior(it: Fields, belief: Belief) -> Prior:
-    return Prior(it.encoding, YES_NO, belief, it.schema, it.origin, largest_joint=0)
+    return Prior(
+        it.encoding,
+        YES_NO,
+        belief,
+        it.schema,
+        it.origin,
+        largest_joint=0,
+        is_stated=was_stated(it.origin),
+    )
 
 
 def _fixed(it: Fields) -> Prior:

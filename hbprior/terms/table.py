@@ -34,6 +34,7 @@ class Table(Reader):
     `positions_stand_in`, columns with unknown names are matched by position. `dates` are among the
     `others`, each with the order of day and month that the old tasks had, the last year that
     two digits can stand for, and the time zones that were stated. `offset` is a number.
+    `label_parts` names the column for each further part of the label. Those are never features.
     """
 
     inputs: tuple[str, ...]
@@ -46,6 +47,7 @@ class Table(Reader):
     offset: str | None = None
     last_years: dict[str, int] = field(default_factory=dict)
     zones: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    label_parts: dict[str, str] = field(default_factory=dict)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -90,15 +92,16 @@ class Table(Reader):
             )
         if isinstance(X, pd.DataFrame):
             return X.set_axis(self.inputs, axis=1)
-        if len(self.numbers) < len(self.inputs):
+        if len(self.numbers) + len(self.label_parts) < len(self.inputs):
             raise InputError("This prior has columns that are not numbers. Give X as a DataFrame.")
-        return pd.DataFrame(as_dense(X), columns=self.inputs) if self.offset else X
+        is_named = self.offset or self.label_parts
+        return pd.DataFrame(as_dense(X), columns=self.inputs) if is_named else X
 
     def _by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
         if (self.positions_stand_in or was_converted(frame)) and self.numbers == self.inputs:
             frame = named_by_position(frame, self.inputs)
         absent = [name for name in self.columns if name not in frame]
-        if len(absent) == len(self.columns):
+        if absent and len(absent) == len(self.columns):
             raise InputError(
                 f"None of the prior's columns ({listing(absent)}) is among these rows' "
                 f"({listing(frame.columns)}). Rename the columns to match."

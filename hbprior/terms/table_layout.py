@@ -90,10 +90,16 @@ def _sparse_layout(X: sparse.csr_array) -> Layout:
     return Layout(Table(columns.numbers, False, columns.numbers), (columns, Intercept()))
 
 
-def plan_for(X: Features, offset: str | None = None, texts: Sequence[str] = ()) -> Plan:
+def plan_for(
+    X: Features,
+    offset: str | None = None,
+    texts: Sequence[str] = (),
+    label_parts: dict[str, str] | None = None,
+) -> Plan:
+    label_parts = label_parts or {}
     inputs = unique_names(getattr(X, "columns", positional_names(X.shape[1])))
     frame = pd.DataFrame(X, copy=False).set_axis(inputs, axis=1)
-    unknown = [name for name in inputs if name not in (offset, *texts)]
+    unknown = [name for name in inputs if name not in (offset, *texts, *label_parts.values())]
     numbers = tuple(name for name in unknown if is_numeric(frame[name]))
     others = [name for name in unknown if name not in numbers]
     orders = {name: _date_order(frame[name]) for name in others if holds_dates(frame[name])}
@@ -110,10 +116,11 @@ def plan_for(X: Features, offset: str | None = None, texts: Sequence[str] = ()) 
         offset=offset,
         last_years={name: last_year_of(frame[name], order) for name, order in readable.items()},
         zones={name: zones_of(frame[name]) for name in readable},
+        label_parts=label_parts,
     )
     frame = pd.DataFrame(reader.read(frame))
     dates = tuple(Dates.of(name, frame[name]) for name in reader.dates if frame[name].count())
-    if not (numbers or categories or dates or wide or offset or texts):
+    if unknown and not (numbers or categories or dates or wide or offset or texts):
         raise InputError(
             "No column can be used as a feature. If a column holds documents, give that "
             "column alone as X (--text)."

@@ -48,7 +48,7 @@ class Model:
             return self
         evidence, n_rows = self.evidence_of(design, self.sample), len(self.evidence.positions)
         to_beat = self.estimate.net_evidence + least_gain(n_rows)
-        if design.family.outcome == "classes":
+        if design.family.has_classes:
             to_beat += min(_DOUBT_A_ROW * n_rows, _MOST_DOUBT)
         evidence.marginals = self.evidence.marginals
         estimate = resumed(evidence, design, self.estimate, self.design, to_beat)

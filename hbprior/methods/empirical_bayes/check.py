@@ -138,7 +138,7 @@ def _predicted(
         ends = apply(lambda fit, rows: fit.interval(rows, LEVEL), some)
         inside[: len(some)] = prior.family.is_inside(ends, tasks.y[some])
     scores = apply(Predictive.scores, np.append(unseen, seen)).squeeze()
-    pooled = _pooled_scores(design, prior.family.plain(), seen, unseen)
+    pooled = _pooled_scores(design, prior.family.without_robust_weights(), seen, unseen)
     return prior.family, unseen, scores[: len(unseen)], pooled, inside, seen, scores[len(unseen) :]
 
 

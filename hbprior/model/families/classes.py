@@ -9,10 +9,12 @@ from scipy import special
 
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import (
+    ClassFamily,
     Family,
     HessianVectorProduct,
     Scores,
     Values,
+    auc,
     namespace,
     normal_quantile,
 )
@@ -21,11 +23,7 @@ _MOST_INTEGRATED, _POINTS = 10, 256
 
 
 @dataclass(frozen=True)
-class Classes(Family):
-    """A label is its class's position."""
-
-    has_classes = True
-
+class Classes(ClassFamily):
     n_classes: int = field(metadata={"static": True})
 
     @property
@@ -95,6 +93,13 @@ class Classes(Family):
         others = np.where(np.eye(self.n_classes, dtype=bool), -np.inf, scores.centre[:, None])
         rest = special.softmax(others, axis=2)
         return centre, (rest * (variance - rest @ variance / 2)).sum(axis=2)
+
+    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        is_best = scores == scores.max(axis=-1, keepdims=True)
+        return 1 - (is_best * self._indicators(y)).sum(axis=-1) / is_best.sum(axis=-1)
+
+    def rankings(self, scores: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+        return [auc(*(np.moveaxis(each, -1, 0) for each in self.totals(scores, y)))]
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         return (1 - (expected**2).sum(axis=1)) / 2

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hbprior.model.families.log_link import LogLink
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import (
-    Family,
+    NODE_SHARES,
     HessianVectorProduct,
     Parameter,
     Residuals,
@@ -22,27 +23,20 @@ from hbprior.model.family import (
 )
 
 _SHAPE_RANGE = 0.02, 1e4
-_HEADROOM = 3.0
-_FLOOR = 1e-4  # as a share of the mean count
 _ROWS_FOR_SHAPE = 20_000
-_LARGEST_VARIANCE = 2.0
 _LARGEST_DRAWN = 30.0  # a score
-_NODES, _NODE_SHARES = np.polynomial.hermite_e.hermegauss(7)
-_ON_NODES = 0.8  # of a score's variance; the rest widens the distribution at each node
 
 
 @dataclass(frozen=True)
-class Count(Family):
-    """The link is bounded: a score, less its offset, predicts as if within `lowest` and `highest`.
-
-    A task's own labels can raise that ceiling.
-    """
-
+class Count(LogLink):
     outcome = "count"
+    noun = "a count"
     score_name = "log of the count"
+    loss_meaning = "Poisson deviance is 0 for perfect predictions, and forgives large counts more."
     shape: float = 3.0
-    lowest: float = -30.0
-    highest: float = 30.0
+
+    def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        return {"a count (for other numbers, use the outcome 'number')": (y < 0) | (y % 1 > 0)}
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -75,36 +69,18 @@ class Count(Family):
         """Poisson's, which does not depend on the shape."""
         return 2 * (special.xlogy(y, y) - y * scores - y + np.exp(scores))
 
-    def _mean(self, scores: Scores, log_mean: np.ndarray) -> np.ndarray:
-        highest = np.maximum(self.highest, scores.peak)
-        return np.exp(scores.offset + np.clip(log_mean - scores.offset, self.lowest, highest))
-
-    def expected(self, scores: Scores) -> np.ndarray:
-        # The mean of a very wide log-normal is all in a tail that no old task has shown.
-        spread = 0 if scores.variance is None else np.minimum(scores.variance, _LARGEST_VARIANCE)
-        return self._mean(scores, scores.centre + spread / 2)[:, 0]
-
-    def link(self, expected: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(expected, 1e-300))[:, None]
-
     def quantile(
         self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
     ) -> np.ndarray:
         """Of a new label: the least count with at least `level` of the mass up to it."""
-        means, shapes = [], []
-        for part in parts:
-            variance = np.asarray(part.variance)
-            rest = np.minimum((1 - _ON_NODES) * variance, _LARGEST_VARIANCE)
-            nodes = part.centre + np.sqrt(_ON_NODES * variance) * _NODES
-            means.append(self._mean(part, nodes + rest / 2))
-            shapes.append(1 / ((1 + 1 / self.shape) * np.exp(rest) - 1))
-        mean, shape = np.array(means), np.array(shapes)
+        mean, widening = np.swapaxes([*map(self._at_nodes, parts)], 0, 1)
+        shape = 1 / ((1 + 1 / self.shape) * widening - 1)
         low = np.full(mean.shape[1], -1.0)
         high = np.ceil(mean.max(axis=(0, 2)) / (1 - level))  # by Markov's inequality
         for _ in range(int(np.log2(high.max(initial=1) + 1)) + 1):
             middle = np.ceil((low + high) / 2)
             mass = special.betainc(shape, middle[:, None] + 1, shape / (shape + mean))
-            enough = mixed(mixture_weights, mass @ _NODE_SHARES) >= level * _NODE_SHARES.sum()
+            enough = mixed(mixture_weights, mass @ NODE_SHARES) >= level
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         return high
 
@@ -115,19 +91,8 @@ class Count(Family):
         mean = np.exp(np.minimum(scores, _LARGEST_DRAWN, dtype=float))
         return rng.poisson(rng.gamma(self.shape, mean / self.shape))
 
-    def peaks(self, y: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        return np.where(y > 0, np.log(_HEADROOM * np.maximum(y, 1)) - offset, -np.inf)
-
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
-        centre = float(np.log(weight @ y + 0.5) - special.logsumexp(offset, b=weight))
-        highest = max(self.peaks(y, offset).max(), centre + np.log(_HEADROOM))
-        logs = np.log(y + 0.5) - np.log(np.exp(centre + offset) + 0.5)
-        spread = np.sqrt(
-            np.cov(logs, aweights=weight, ddof=0) + 1 / (np.average(y, weights=weight) + 1)
-        )
-        # Rounded up, so that it gives away no row's label.
-        bounds = float(centre + np.log(_FLOOR)), float(np.ceil(4 * highest) / 4)
-        return Start(Count(self.shape, *bounds), centre, float(min(spread / 2, 1)))
+        return self._start(y, offset, weight, small=0.5)
 
     def refitted(self, residuals: Residuals) -> "Count":
         """A Newton step in the log shape, on the Laplace evidence with the modes held still."""

@@ -13,9 +13,6 @@ from scipy import special
 from hbprior.model.family import Noise
 
 ROUNDS = 5  # odd, so that two labels that each cast doubt on the other end up both counted
-OUTLIER_DEVIATIONS = 5.0
-_OUTLIER_SHARE = 1e-3
-_OUTLIER_SPREAD = 10.0  # of an outlier's Cauchy distribution, in tails
 
 
 class RowWeights(NamedTuple):
@@ -26,10 +23,17 @@ class RowWeights(NamedTuple):
 
 
 class RobustWeights(NamedTuple):
-    """The noise of a task with no labels, and the scale of large but ordinary errors, or 0."""
+    """The noise of a task with no labels, and the scale of large but ordinary errors, or 0.
+
+    An error of so many `deviations` is as likely as not an outlier. A `share` of the labels are,
+    and follow a Cauchy distribution whose scale is `spread` tails.
+    """
 
     usual: Noise
     tail: float
+    deviations: float
+    share: float
+    spread: float
 
     def opening(self, errors: np.ndarray, variances: np.ndarray, weight: np.ndarray) -> RowWeights:
         """From the prior's own predictions."""
@@ -65,7 +69,7 @@ class RobustWeights(NamedTuple):
             noise.variance - one * errors * left_out / degrees_of_freedom, self.tail**2
         )
         surprise = left_out**2 / (doubt + by_others)
-        return RowWeights(special.expit((OUTLIER_DEVIATIONS**2 - surprise) / 2), noise), lacking
+        return RowWeights(special.expit((self.deviations**2 - surprise) / 2), noise), lacking
 
     def _noise_evidence(
         self, used: np.ndarray, after: Noise, n_free: np.ndarray, squares: np.ndarray
@@ -80,9 +84,9 @@ class RobustWeights(NamedTuple):
         spread, precision = doubt + before.noise.variance, before.inlier / before.noise.variance
         density = -(np.log(2 * np.pi * spread) + left_out**2 / spread) / 2
         if self.tail:
-            scale = _OUTLIER_SPREAD * self.tail
-            outlier = np.log(_OUTLIER_SHARE * scale / np.pi / (scale**2 + left_out**2))
-            density = np.logaddexp(np.log1p(-_OUTLIER_SHARE) + density, outlier)
+            scale = self.spread * self.tail
+            outlier = np.log(self.share * scale / np.pi / (scale**2 + left_out**2))
+            density = np.logaddexp(np.log1p(-self.share) + density, outlier)
         constant = precision * self.usual.variance * np.log(2 * np.pi * self.usual.variance)
         narrowing = 1 + precision * doubt
         return density + (constant + np.log(narrowing) + precision * left_out**2 / narrowing) / 2

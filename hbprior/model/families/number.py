@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hbprior.model.families.noise import OUTLIER_DEVIATIONS, RobustWeights, log_ratio
+from hbprior.model.families.noise import RobustWeights, log_ratio
 from hbprior.model.family import (
     Family,
     HessianVectorProduct,
@@ -27,7 +27,7 @@ _DEGREES_RANGE = 3.0, 50.0
 _ORDINARY = 0.98  # the share of old labels that are surely no outliers
 _QUIETEST = 0.1  # of a typical variance: tasks with next to no noise must not set the usual one
 UNITS_IN_A_DEVIATION = 3
-_FAR_DEGREES, _LOUD = 0.1, 100
+_FAR_DEGREES = 0.1
 _LOPSIDED = 1.4  # how much longer one tail of the ordinary errors must be, for them to be skewed
 # In steps between neighbouring errors' logs: the gap that parts outliers from the rest, and the
 # room that is left above the largest of the rest.
@@ -39,25 +39,31 @@ class Number(Family):
     """A task's noise is about `variance`, as surely as if `degrees_of_freedom` errors had shown it.
 
     Errors up to a few times `tail` are ordinary. With no `tail`, none is an outlier. For a
-    task in other units, `far_degrees` stands in for `degrees_of_freedom`.
+    task in other units, `far_degrees` stands in for `degrees_of_freedom`, or if all tasks share one
+    noise, the variance is `far_variances` times that. The outliers' fields are `RobustWeights`'s.
     """
 
     outcome = "number"
+    noun = "a number"
     score_name = "label"
+    metric_names = "squared_error", "absolute_error"
+    loss_meaning = "Squared error is 0 for perfect predictions, and counts large misses most."
     is_curved = False
     variance: float = 1.0
     degrees_of_freedom: float = 10.0
     tail: float = 1.0
     far_degrees: float = CERTAIN
+    far_variances: float = 100.0
+    outlier_deviations: float = 5.0
+    outlier_share: float = 1e-3
+    outlier_spread: float = 10.0
 
     @property
     def robust(self) -> RobustWeights | None:
-        is_plain = self.degrees_of_freedom >= CERTAIN and not self.tail
-        return (
-            None
-            if is_plain
-            else RobustWeights(Noise(self.variance, self.degrees_of_freedom), self.tail)
-        )
+        if self.degrees_of_freedom >= CERTAIN and not self.tail:
+            return None
+        outliers = self.outlier_deviations, self.outlier_share, self.outlier_spread
+        return RobustWeights(Noise(self.variance, self.degrees_of_freedom), self.tail, *outliers)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -88,10 +94,11 @@ class Number(Family):
         )
 
     def in_other_units(self) -> "Number":
-        if (
-            self.degrees_of_freedom >= CERTAIN > self.far_degrees
-        ):  # or every quiet task would seem to be one
-            return replace(self, variance=_LOUD * self.variance, degrees_of_freedom=2.0)
+        if self.degrees_of_freedom >= CERTAIN > self.far_degrees:
+            # Or every quiet task would seem to be one.
+            return replace(
+                self, variance=self.far_variances * self.variance, degrees_of_freedom=2.0
+            )
         return replace(self, degrees_of_freedom=min(self.degrees_of_freedom, self.far_degrees))
 
     def averaged(
@@ -170,7 +177,9 @@ class Number(Family):
             typical = np.quantile((squares / n_free.clip(1e-9))[n_free > 0], 0.75)
             quietest = max(_QUIETEST * min(typical, pooled), least)
             usual = _likeliest_noise(np.maximum(squares, quietest * n_free), n_free, pooled)
-        tail = self.tail and max(_tail(errors / np.sqrt(free), weight), float(np.sqrt(least)))
+        tail = self.tail and max(
+            _tail(errors / np.sqrt(free), weight, self.outlier_deviations), float(np.sqrt(least))
+        )
         return replace(
             self,
             variance=float(usual.variance),
@@ -186,7 +195,7 @@ def _spread(values: np.ndarray, weight: np.ndarray) -> float:
     return spread if spread > 1e-12 * abs(centre) else abs(centre) or 1.0
 
 
-def _tail(errors: np.ndarray, weight: np.ndarray) -> float:
+def _tail(errors: np.ndarray, weight: np.ndarray, deviations: float) -> float:
     """The scale of large but ordinary errors: a normal one's, unless the errors are skewed.
 
     Then only those that stand far apart from all the others are outliers. How far is judged by
@@ -205,7 +214,7 @@ def _tail(errors: np.ndarray, weight: np.ndarray) -> float:
     index = np.median(gaps * np.arange(1, len(gaps) + 1)) / np.log(2)
     suspects = gaps[: 1 + int((1 - _ORDINARY) * len(errors))]
     n_outliers = max(np.flatnonzero(suspects > _ISOLATED * index), default=-1) + 1
-    return max(normal, float(np.exp(largest[n_outliers] + _HEADROOM * index)) / OUTLIER_DEVIATIONS)
+    return max(normal, float(np.exp(largest[n_outliers] + _HEADROOM * index)) / deviations)
 
 
 def _likeliest_noise(squares: np.ndarray, n_free: np.ndarray, pooled: float) -> Noise:

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from hbprior.model.family import (
-    Family,
+    ClassFamily,
     HessianVectorProduct,
     Scores,
     Values,
+    auc,
     namespace,
     normal_quantile,
     special_functions,
@@ -23,10 +24,8 @@ _SLOPES = np.array([0.907930837449693, 0.577787276140136, 0.364037729479770])
 
 
 @dataclass(frozen=True)
-class YesNo(Family):
+class YesNo(ClassFamily):
     """A label is 0 or 1, or the share of ones among several rows that are alike."""
-
-    has_classes = True
 
     def loss(self, scores: Values, y: Values) -> Values:
         # Each term is non-negative, so tiny losses on separable data keep their digits.
@@ -71,6 +70,15 @@ class YesNo(Family):
         """Of the probability of a yes."""
         centres, variances = np.swapaxes([(each.centre, each.variance) for each in parts], 0, 1)
         return special.expit(normal_quantile(centres, variances, mixture_weights, level))[:, 0]
+
+    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.heaviside((1 - 2 * y) * scores, 0.5)
+
+    def rankings(self, scores: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+        return [auc(scores[None], y[None])]
+
+    def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        return special.expit(scores), special.expit(scores), y
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         return expected.prod(axis=1)

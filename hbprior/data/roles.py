@@ -1,0 +1,68 @@
+"""The columns of X that are more than plain features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hbprior.messages import InputError, listing
+from hbprior.model.rows import Features
+from hbprior.terms.table import positional_names
+
+_LABEL_PARTS = "event", "trials", "standard_error"
+_SEVERAL = "text_features", "groups"
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """Each field is the argument of `learn_prior` that has its name."""
+
+    offset: Any = None
+    text_features: Sequence[str] = ()
+    time: Any = None
+    groups: Sequence[str] = ()
+    event: Any = None
+    trials: Any = None
+    standard_error: Any = None
+
+    @property
+    def label_parts(self) -> dict[str, str]:
+        return {role: name for role in _LABEL_PARTS if (name := getattr(self, role)) is not None}
+
+    def within(self, X: Features) -> tuple[Features, "ColumnRoles"]:
+        """Both with strings for names. An array's columns are named by their positions."""
+        named = {
+            role: _names(role, it, isinstance(X, np.ndarray)) for role, it in vars(self).items()
+        }
+        if isinstance(X, np.ndarray) and any(named.values()):
+            X = pd.DataFrame(X, columns=positional_names(X.shape[1]))
+        X = X.rename(columns=str) if isinstance(X, pd.DataFrame) else X
+        role_of: dict[str, str] = {}
+        for role, name in ((role, name) for role, names in named.items() for name in names):
+            if name not in getattr(X, "columns", ()):
+                raise InputError(
+                    f"{role} names {name!r}, but X has no such column. Give a DataFrame that does, "
+                    f"or leave {role} out."
+                )
+            if role_of.setdefault(name, role) != role:
+                raise InputError(
+                    f"The column {name!r} is given as {listing([role_of[name], role])}. Choose one."
+                )
+        found: Any = {
+            role: it if role in _SEVERAL else next(iter(it), None) for role, it in named.items()
+        }
+        return X, replace(self, **found)
+
+
+NO_ROLES = ColumnRoles()
+
+
+def _names(role: str, given: Any, by_position: bool) -> tuple[str, ...]:
+    is_list = role in _SEVERAL and pd.api.types.is_list_like(given)
+    names = [] if given is None else list(given) if is_list else [given]
+    if not all(isinstance(name, str | int | np.integer) for name in names):
+        raise InputError(f"{role} must name a column of X. Add it to X, and give its name.")
+    prefix = "x" * by_position
+    return tuple(dict.fromkeys(it if isinstance(it, str) else f"{prefix}{it}" for it in names))
