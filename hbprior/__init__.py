@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hbprior.evaluation.evaluate import Evaluation, evaluate
     from hbprior.files.new_rows import read_rows
     from hbprior.files.reading import read_tasks
+    from hbprior.files.references.reading import read_references
     from hbprior.files.sheet import FileFormat
     from hbprior.messages import HbpriorWarning, InputError
     from hbprior.methods.blocks.method import Blocks
@@ -46,6 +47,7 @@ _HOMES = {
     "learn_prior": "estimators.learning",
     "load": "estimators.loading",
     "progress": "estimators.progress",
+    "read_references": "files.references.reading",
     "read_rows": "files.new_rows",
     "read_tasks": "files.reading",
     "simulate_meetings": "data.simulate",
@@ -73,6 +75,7 @@ __all__ = [
     "learn_prior",
     "load",
     "progress",
+    "read_references",
     "read_rows",
     "read_tasks",
     "simulate_meetings",

@@ -17,7 +17,7 @@ from hbprior.files.joining import require, respelt
 from hbprior.files.matching import positions_in
 from hbprior.files.opening import open_sheet
 from hbprior.files.output import write_csv
-from hbprior.files.ris import with_decision
+from hbprior.files.references.ris import with_decision
 from hbprior.files.sheet import AND, FileFormat, Sheet
 from hbprior.messages import InputError
 from hbprior.spelling import name_key

@@ -14,10 +14,14 @@ WITHIN = 50
 
 
 class Expected(NamedTuple):
-    """The column names that the caller is looking for, and whether it wants documents."""
+    """The column names that the caller is looking for, and whether it wants documents.
+
+    `together` are names that show a header only beside others, since a document may be such a word.
+    """
 
     keys: frozenset[str]
     documents: bool
+    together: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, names: Collection[str], *, documents: bool) -> "Expected":
@@ -25,7 +29,8 @@ class Expected(NamedTuple):
         return cls(frozenset(map(name_key, [*names, *parts])), documents)
 
     def matches(self, row: Iterable[Any]) -> int:
-        return len(self.keys.intersection(name_key(str(cell)[:200]) for cell in row))
+        names = {name_key(str(cell)[:200]) for cell in row}
+        return len(self.keys & names) + (len(names) > 1 and bool(self.together & names))
 
 
 class Top(NamedTuple):

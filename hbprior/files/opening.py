@@ -3,7 +3,7 @@
 import io
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -14,33 +14,64 @@ import pandas as pd
 from hbprior.files import folders
 from hbprior.files.delimited import read_delimited
 from hbprior.files.header import Expected
-from hbprior.files.ris import is_ris, read_ris
+from hbprior.files.merging import merged
+from hbprior.files.references.tables import HEADER_NAMES, is_export, with_fields, with_text
+from hbprior.files.references.tagged import reader_for
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.files.typed import read_json, read_parquet, read_workbook
-from hbprior.messages import InputError
+from hbprior.messages import InputError, listing, warn
+from hbprior.spelling import name_key
 
 MOST_BYTES = 2**31
 STANDARD_INPUT = "-"
 _SAMPLE_CHARACTERS = 30_000
 _LARGEST_WHOLE = 2**25  # bytes
 _WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-# Exports of references that would otherwise pass for one document a line.
-_UNREAD = {
-    "PubMed": r"PMID- ?[0-9]+\s+[A-Z]{2,4} *- ",
-    "BibTeX": r"@[A-Za-z]+ ?\{[^,\n]*,\s*[\w-]+\s*=",
-    "Web of Science": r"(FN .*\s+VR [0-9]|PT [A-Z]\s+(AU|TI) )",
-}
+_OF_ROWS = ".csv", ".tsv", ".xls", ".xlsx", ".ods", ".jsonl", ".ris", ".nbib", ".bib", ".ciw"
+_FILES_SAMPLED = 50
 
 
 def open_sheet(source: Source, expected: Expected, form: FileFormat) -> Sheet:
     name = str(source)
     if name != STANDARD_INPUT and (folder := Path(source).expanduser()).is_dir():
-        parts = folders.parquet_parts(folder)
-        return _table_in_parts(folder, parts) if parts else _documents(folder, form)
+        if parts := folders.parquet_parts(folder):
+            return _table_in_parts(folder, parts)
+        if (files := files_of_rows(folder)) == [folder]:
+            return _documents(folder, form)
+        return merged([open_sheet(it, expected, form) for it in files], name, [*expected.keys])
     data = _bytes(source)
     name = "standard input" if name == STANDARD_INPUT else name
     [sheet] = _sheets(name, io.BytesIO(data), data, expected, form, in_parts=False)
     return sheet
+
+
+def files_of_rows(source: Source, but: Collection[Path] = ()) -> list[Source]:
+    """The tables and exports in a folder that is mostly of those. Any other source is itself."""
+    is_folder = str(source) != STANDARD_INPUT and (folder := Path(source).expanduser()).is_dir()
+    files = folders.documents(folder) if is_folder else []
+    files = [
+        it
+        for it in files
+        if not any(it.name == no.name and it.resolve() == no.resolve() for no in but)
+    ]
+    sample = files[:: 1 + len(files) // _FILES_SAMPLED]
+    # In a subfolder, a text file is a document of that class, whatever it holds.
+    able = [it for it in sample if it.parent == folder or it.suffix.lower() in _OF_ROWS]
+    if not files or sum(map(_holds_rows, able)) < len(sample) / 2:
+        return [source]
+    kept: list[Source] = [*filter(_holds_rows, files)]
+    if others := [path.name for path in files if path not in kept]:
+        warn(f"{source} also holds {listing(others)}, which is left out as no table or export.")
+    return kept
+
+
+def _holds_rows(path: Path) -> bool:
+    if path.suffix.lower() in _OF_ROWS:
+        return True
+    with path.open("rb") as stream:
+        start = stream.read(_SAMPLE_CHARACTERS)
+    sample = start.replace(b"\0", b"").decode("ascii", "ignore")  # tags are ASCII in any encoding
+    return bool(reader_for(sample)) or is_export(sample.partition("\n")[0].split("\t"))
 
 
 def open_in_parts(source: Source, expected: Expected, form: FileFormat) -> Iterator[Sheet]:
@@ -59,6 +90,23 @@ def open_in_parts(source: Source, expected: Expected, form: FileFormat) -> Itera
 def _sheets(
     name: str, stream: BinaryIO, start: bytes, expected: Expected, form: FileFormat, in_parts: bool
 ) -> Iterator[Sheet]:
+    """Where documents are wanted, a table of references has its titles and abstracts as `text`."""
+    wants_text = expected.documents and "text" in expected.keys
+    expected = expected._replace(together=HEADER_NAMES) if wants_text else expected
+    for sheet in _as_written(name, stream, start, expected, form, in_parts):
+        if expected.documents and not len(sheet.fields) and is_export(sheet.cells):
+            has_its_column = expected.keys.intersection(map(name_key, sheet.cells)) - {
+                "label",
+                "task",
+            }
+            sheet = with_fields(sheet)
+            sheet = with_text(sheet) if wants_text and not has_its_column else sheet
+        yield sheet
+
+
+def _as_written(
+    name: str, stream: BinaryIO, start: bytes, expected: Expected, form: FileFormat, in_parts: bool
+) -> Iterator[Sheet]:
     """`start` is what the stream begins with: all of it, unless it is read `in_parts`."""
     if start.startswith(b"PAR1"):
         yield from read_parquet(name, stream, in_parts)
@@ -69,22 +117,10 @@ def _sheets(
             sample = text.read(_SAMPLE_CHARACTERS) + text.readline(_SAMPLE_CHARACTERS)
             if re.match(r'\ufeff?\s*(\[\s*)?\{\s*"', sample):
                 yield read_json(name, (sample + text.read()).removeprefix("\ufeff"))
-            elif is_ris(sample):
-                yield read_ris(name, sample + text.read())
+            elif read := reader_for(sample):
+                yield read(name, sample + text.read())
             else:
-                _refuse_unread_formats(name, sample)
                 yield from read_delimited(name, text, sample, expected, form, in_parts)
-
-
-def _refuse_unread_formats(name: str, sample: str) -> None:
-    """Text above the first record may be a banner, but a quotation mark shows a cell of a table."""
-    top = "\n".join(sample.removeprefix("\ufeff").splitlines()[:40])
-    for kind, start in _UNREAD.items():
-        if re.match(rf'([%#].*\n|(?![%#])[^"\n]*\n)*{start}', top):
-            raise InputError(
-                f"{name} is a {kind} file, which hbprior cannot read. Export the records as RIS, "
-                "or convert them with a reference manager."
-            )
 
 
 def _bytes(source: Source) -> bytes:

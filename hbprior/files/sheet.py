@@ -60,7 +60,7 @@ class Sheet(NamedTuple):
     """Cells as typed, indexed by their line in the file `name`.
 
     `numbers` holds the cells that the file itself stores as numbers, and NaN for the others.
-    A RIS file's `records` are its rows as they were written.
+    An export of references has their `fields`, and a RIS file its `records` as they were written.
     """
 
     name: str
@@ -69,6 +69,7 @@ class Sheet(NamedTuple):
     numbers: pd.DataFrame = pd.DataFrame()
     has_header: bool = True
     records: tuple[str, ...] = ()
+    fields: pd.DataFrame = pd.DataFrame()
 
     def renamed(self, names: dict[str, str]) -> "Sheet":
         return self._replace(

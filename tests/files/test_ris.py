@@ -1,6 +1,6 @@
 import pytest
 
-from hbprior import InputError, generic_prior, read_rows
+from hbprior import generic_prior, read_rows
 
 EXPORT = """Provider: Some database
 Content: text/plain
@@ -59,9 +59,8 @@ def test_a_repeated_tag_may_wrap(tmp_path, tag):
         ("Web of Science", "\ufeffFN Clarivate\nVR 1.0\nPT J\nTI Otters\nER\n"),
     ],
 )
-def test_other_exports_are_refused_by_name_but_may_be_quoted(tmp_path, kind, export):
+def test_other_exports_are_read_but_may_be_quoted(tmp_path, kind, export):
     (path := tmp_path / "export.txt").write_text(export, "utf-8", newline="\r\n")
-    with pytest.raises(InputError, match=f"is a {kind} file"):
-        read_rows(path, model=generic_prior())
+    assert read_rows(path, model=generic_prior()).X.tolist() == ["Otters"], kind
     path.write_text(f'id,text\n1,"Why does this fail?\n{export}"\n2,Thanks\n', "utf-8")
     assert len(read_rows(path, model=generic_prior()).X) == 2

@@ -1,0 +1,1 @@
+"""Exports of a literature search: their formats, their fields and their duplicates."""

@@ -1,0 +1,182 @@
+"""A record's fields, without what differs between databases, and whether two cite one work."""
+
+import html
+import re
+import unicodedata
+from difflib import SequenceMatcher
+from typing import Any, NamedTuple
+
+from rapidfuzz import fuzz
+
+_MARKUP = re.compile(r"</?[a-z]+>")
+# As in "Title. [Review] [58 refs]", "Title.[Erratum appears in …]" and "Title (vol 142, pg 310)".
+_NOTES = re.compile(r"(?<=.)(\[erratum.*|\(vol \d.*|(\[[^\[\]]*\][.\s]*)+$)")
+_LITTLE_WORDS = frozenset(["a", "an", "and", "for", "in", "of", "on", "the", "to", "with"])
+_REPLY = re.compile(r"repl(y|ies)|respon(se|ds?)|comment(s|ary)?")
+# Words that make a title another work's: a reply to it, its correction, or its next part.
+_TELLING = re.compile(
+    rf"{_REPLY.pattern}|errat(um|a)|corrigendum|correction|retract(ed|ion)|protocol|update|"
+    r"\d+|[ivx]{1,4}|[b-e]"
+)
+_LONGEST_TITLE = 1000  # characters that are compared
+_SAME_SPELLING = 85  # of 100, for a word with a typo or a British ending
+_DISTINCTIVE, _DISTINCTIVE_ABSTRACT = 30, 200  # letters
+
+
+class Citation(NamedTuple):
+    title: tuple[str, ...]
+    surnames: tuple[str, ...]
+    journal: tuple[str, ...]
+    year: str
+    volume: str
+    issue: str
+    page: str
+    last_page: str
+    doi: str
+    abstract: str
+
+    @classmethod
+    def of(cls, record: Any) -> "Citation":
+        title = _MARKUP.sub("", html.unescape(record.title[:_LONGEST_TITLE]).casefold())
+        page, last_page, *_ = *re.findall(r"\d{1,9}", record.pages), "", ""
+        doi = re.search(r"10\.\d+/\S*[^\s.]", record.doi.casefold().replace("%2f", "/"))
+        return cls(
+            _words(_NOTES.sub("", title)) or _words(title),
+            _surnames(record.authors),
+            _words(re.split(r"conference:|[:(=]", record.journal.casefold())[0]),
+            _number(record.year),
+            _number(record.volume),
+            _number(record.issue),
+            page := _number(page),
+            page[: -len(last_page)] + last_page if last_page else "",  # 417-25 ends on page 425
+            doi[0] if doi else "",
+            "".join(_words(record.abstract[: 2 * _DISTINCTIVE_ABSTRACT]))[:_DISTINCTIVE_ABSTRACT],
+        )
+
+
+def _words(text: str) -> tuple[str, ...]:
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).casefold()
+    return tuple(it for it in re.findall(r"\d+|[^\W\d_]+", plain) if it not in _LITTLE_WORDS)
+
+
+def _number(text: str) -> str:
+    return found[0] if (found := re.search(r"[1-9]\d{0,8}", text)) else ""
+
+
+def _surnames(authors: str) -> tuple[str, ...]:
+    """The words of the first few names, without initials. Given names do no harm."""
+    without_initials = re.sub(r"\b[A-Z]{1,3}\b(?=[.,;]|$| and )", "", authors[:200])
+    words = _words(without_initials) or _words(authors[:200])
+    return tuple(it for it in words if len(it) > 1 and it != "anonymous")
+
+
+def contradict(one: Citation, other: Citation) -> bool:
+    """Whether nothing could make them one work, not even a third record that is like both."""
+    has_moved = _differ(one.volume, other.volume) or _differ(one.year, other.year)
+    return _differ(one.doi, other.doi) or (has_moved and _differ(one.page, other.page))
+
+
+def are_one_work(one: Citation, other: Citation) -> bool:
+    """A title is never enough: a talk and its paper share one, and so do all "Editorial"s."""
+    if contradict(one, other) or not one.title or not other.title:
+        return False
+    authors, journal = _same_authors(one, other), _same_journal(one.journal, other.journal)
+    year, volume, issue, page, last_page, doi = map(_agree, one[3:9], other[3:9])
+    same_place = page and (volume or (year and journal))
+    is_distinctive = all(len("".join(it.title).encode()) >= _DISTINCTIVE for it in (one, other))
+    if not _same_title(one.title, other.title):
+        is_same_item = bool(same_place and journal and authors and issue is not False)
+        return is_same_item and (_holds_the_other(one.title, other.title) or _is_paper(one, other))
+    if authors is False:
+        return bool(same_place and journal and last_page and is_distinctive)
+    if doi or (same_place and (authors or journal)):
+        return True
+    if authors and journal and volume and issue and is_distinctive:  # whatever the pages say
+        return True
+    if False in (volume, page, issue) or (journal is False and not volume):
+        return False
+    if year is False and abs(int(one.year) - int(other.year)) > 1:
+        return False
+    if len(one.abstract) == _DISTINCTIVE_ABSTRACT and one.abstract == other.abstract:
+        return True
+    evidence = sum(map(bool, (authors, journal, year, volume, page)))
+    return is_distinctive and evidence >= (2 if authors else 3)
+
+
+def _holds_the_other(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    """As when a database adds a section's name, or the citation that a letter is about."""
+    short, long = sorted((one, other), key=lambda words: len("".join(words)))
+    is_within = any("".join(long[k:]).startswith("".join(short)) for k in range(len(long)))
+    return is_within and len("".join(short)) >= _DISTINCTIVE and _replies(one) == _replies(other)
+
+
+def _is_paper(one: Citation, other: Citation) -> bool:
+    """A paper has its pages to itself, however its title is translated. Letters share theirs."""
+    is_paper = _agree(one.last_page, other.last_page) and int(one.last_page) > int(one.page) + 1
+    return bool(is_paper) and _telling(one.title) == _telling(other.title)
+
+
+def _agree(one: str, other: str) -> bool | None:
+    """None where either is missing."""
+    return one == other if one and other else None
+
+
+def _differ(one: str, other: str) -> bool:
+    return _agree(one, other) is False
+
+
+def _replies(words: tuple[str, ...]) -> bool:
+    return any(map(_REPLY.fullmatch, words))
+
+
+def _telling(words: tuple[str, ...]) -> set[str]:
+    return {*filter(_TELLING.fullmatch, words)}
+
+
+def _same_title(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    """Words may be respelt, and a subtitle may be missing, but no word may stand for another."""
+    if "".join(one) == "".join(other):
+        return True
+    changes = SequenceMatcher(None, one, other, autojunk=False).get_opcodes()
+    for kind, start, end, other_start, other_end in changes:
+        ours, theirs = one[start:end], other[other_start:other_end]
+        if kind == "equal" or "".join(ours) == "".join(theirs):
+            continue
+        is_subtitle = kind != "replace" and (end, other_end) == (len(one), len(other)) and start > 3
+        is_respelt = _is_respelt("".join(ours), "".join(theirs))
+        if _telling(ours) != _telling(theirs) or not (is_subtitle or is_respelt):
+            return False
+    return True
+
+
+def _is_respelt(one: str, other: str) -> bool:
+    """A prefix is no slip: it turns "typical" into "atypical", and "hyper" into "hypo"."""
+    starts = [re.sub("[ao]e", "e", word)[:4] for word in (one, other)]
+    return starts[0] == starts[1] and fuzz.ratio(one, other) >= _SAME_SPELLING
+
+
+def _same_authors(one: Citation, other: Citation) -> bool | None:
+    """Whether either's first author is among the other's."""
+    if not one.surnames or not other.surnames:
+        return None
+    return any(
+        fuzz.ratio(ours.surnames[0], name) >= 80
+        for ours, theirs in ((one, other), (other, one))
+        for name in theirs.surnames
+    )
+
+
+def _same_journal(one: tuple[str, ...], other: tuple[str, ...]) -> bool | None:
+    """Whether the shorter name abbreviates the longer, or its start."""
+    if not one or not other:
+        return None
+    short, long = sorted((one, other), key=lambda words: (len(words), len("".join(words))))
+    if "".join(short) == "".join(word[0] for word in long):
+        return True
+    rest = iter(long)
+    return all(any(_abbreviates(word, full) for full in rest) for word in short)
+
+
+def _abbreviates(word: str, full: str) -> bool:
+    letters = iter(full)
+    return word[0] == full[0] and all(letter in letters for letter in word)

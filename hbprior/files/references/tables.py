@@ -1,0 +1,67 @@
+"""The databases' CSV and Excel files, known by the names of their columns."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from hbprior.files.references.fields import EARLIER, EXCLUDE, INCLUDE, text_of, tidy_fields
+from hbprior.files.sheet import Sheet
+from hbprior.spelling import name_key
+
+# As Scopus, Embase, PubMed, Web of Science, Ovid, IEEE, Springer, Zotero and screening tools name
+# each field, the surest first.
+_NAMES = {
+    "title": "title, article title, document title, item title, primary title, study title, ti, t1",
+    "abstract": "abstract, abstract note, notes abstract, brief summary, ab, n2",
+    "authors": "authors, author, author names, author(s), first authors, contributors, au",
+    "year": "year, publication year, published year, pubyear, yr, py, publication date, date",
+    "journal": "journal, source title, publication title, journal/book, journal name, "
+    "secondary title, pubtitle, so, jn, source",
+    "volume": "volume, journal volume, vl",
+    "issue": "issue, journal issue, number, is",
+    "pages": "pages, page start, start page, first page, pagination, bp, pg",
+    "last_page": "page end, end page, last page, ep",
+    "doi": "doi, item doi, digitalobjectidentifier, di, do",
+}
+_COLUMNS = {field: names.split(", ") for field, names in _NAMES.items()}
+HEADER_NAMES = frozenset(_COLUMNS["title"] + _COLUMNS["abstract"])
+# Any table may have these.
+_VAGUE = {"source", "date", "number"}
+_DECISIONS = {"1": INCLUDE, "1.0": INCLUDE, "0": EXCLUDE, "0.0": EXCLUDE}
+
+
+def is_export(names: Iterable[str]) -> bool:
+    """A title with an abstract or a DOI, or with two of the authors, the year and the journal."""
+    keys = {*map(name_key, names)} - _VAGUE
+    has = {field for field, each in _COLUMNS.items() if keys.intersection(each)}
+    is_cited = has & {"abstract", "doi"} or len(has & {"authors", "year", "journal"}) > 1
+    return "title" in has and bool(is_cited)
+
+
+def with_fields(sheet: Sheet) -> Sheet:
+    """A column whose name is repeated is numbered, since nobody chose an export's names."""
+    names = pd.Series(sheet.cells.columns)
+    repeat = names.groupby(names.map(name_key)).cumcount()
+    cells = sheet.cells.set_axis(
+        names.mask(repeat > 0, names + " " + (repeat + 1).astype("str")), axis=1
+    )
+    by_key = {name_key(name): column for name, column in cells.items()}
+    found = {
+        field: by_key[present[0]]
+        for field, each in _COLUMNS.items()
+        if (present := [name for name in each if name in by_key])
+    }
+    if any(key.startswith("asreview ") for key in by_key):
+        earlier = by_key.get("asreview label", by_key.get("included", pd.Series()))
+        found[EARLIER] = earlier.map(_DECISIONS)
+    fields = tidy_fields(pd.DataFrame(found, cells.index))
+    fields["authors"] = fields["authors"].str.replace(" and ", "; ")
+    numbers = pd.DataFrame() if repeat.any() else sheet.numbers
+    return sheet._replace(cells=cells, numbers=numbers, fields=fields)
+
+
+def with_text(sheet: Sheet) -> Sheet:
+    """With the title and the abstract as `text`, unless it has such a column."""
+    if "text" in map(name_key, sheet.cells):
+        return sheet
+    return sheet._replace(cells=sheet.cells.assign(text=text_of(sheet.fields)))
