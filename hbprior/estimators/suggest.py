@@ -82,7 +82,7 @@ def target_of(fit: Fitted, goal: str, target: Any) -> int | None:
         raise InputError(f"goal is {goal!r}. Give 'learn', or 'find' with an optional target.")
     if goal == LEARN:
         return None
-    if fit.family.outcome != "classes":
+    if not fit.family.has_classes:
         raise InputError(f"The label is a {fit.family.outcome}, so there is no class to find.")
     classes = fit.classes.tolist()
     if fit.schema.classes and target is not None and target not in classes:
@@ -128,22 +128,25 @@ def current_fit(model: Any, X: Any) -> tuple[Fitted, Any]:
     return fitted.task(tasks[0]), X
 
 
-def most_telling(fit: Fitted, rows: Matrix, n: int) -> list[int]:
-    """A label at row i is about a Gaussian observation of its score."""
+def most_telling(fit: Fitted, rows: Matrix, n: int, pending: int = 0) -> list[int]:
+    """A label at row i is about a Gaussian observation of its score.
+
+    The first `pending` rows are being labelled already, so the picks allow for them.
+    """
     covariance = _score_covariance(fit, rows)
     precision = np.maximum(fit.family.information(fit.expected(rows)), 1e-12)
     twins = _near_duplicates(stacked(rows, fit.labelled.rows[-_CANDIDATES:]))[: len(precision)]
     repeats = twins[:, len(precision) :].any(axis=1)
     picks: list[int] = []
-    for _ in range(n):
+    for k in range(pending + n):
         gains = _gains(covariance, precision)
         gains[repeats] -= gains.max() + 1  # only once nothing else is left
         gains[picks] = -np.inf
-        picks.append(pick := int(gains.argmax()))
+        picks.append(pick := k if k < pending else int(gains.argmax()))
         repeats |= twins[:, pick]
         moved = covariance[pick].copy()
         covariance -= np.outer(moved, moved / (moved[pick] + 1 / precision[pick]))
-    return picks
+    return picks[pending:]
 
 
 def _gains(covariance: np.ndarray, precision: np.ndarray) -> np.ndarray:
