@@ -8,6 +8,8 @@ from typing import Any
 
 _ENDS, _ENTER, _RUB_OUT = ("\x03", "\x04"), ("\r", "\n"), ("\x7f", "\b")
 _ESCAPE, _REST_OF_A_KEY = "\x1b", 0.1  # seconds
+MORE, BACK = ">", "<"
+_PAGING = {" ": MORE, "\x1b[6~": MORE, "\x1b[5~": BACK}  # Page Down and Page Up
 
 
 class Pipe:
@@ -24,7 +26,8 @@ class Keys:
         self._keys = self._pressed(terminal)
 
     def key(self) -> str | None:
-        return next((key for key in self._keys if not key.isspace()), None)
+        keys = (_PAGING.get(key, key) for key in self._keys)
+        return next((key for key in keys if not key.isspace()), None)
 
     def line(self) -> str:
         line = ""

@@ -1,8 +1,8 @@
-"""The command that labels rows in the terminal, one at a time."""
+"""The command that labels rows one at a time, in the terminal or on a page."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -11,7 +11,7 @@ from hbprior.cli import options
 from hbprior.cli.known_classes import KnownClasses, known_classes
 from hbprior.cli.models import open_prior
 from hbprior.cli.options import Label, Seed, Text, flags
-from hbprior.cli.outputs import check_output
+from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.cli.terminal import say, silenced
 from hbprior.messages import InputError, counted
 from hbprior.spelling import name_key
@@ -19,13 +19,48 @@ from hbprior.spelling import name_key
 _WORDS_OF_A_DOCUMENT = 4
 
 
-@flags(said=known_classes, file_format=options.file_format)
+class _Page(NamedTuple):
+    host: str
+    port: int
+
+
+def _page(
+    browser: Annotated[
+        bool, Option("--browser", help="Label on a web page, alone or with others.")
+    ] = False,
+    port: Annotated[
+        int | None, Option(min=0, max=65535, help="The page's port. [default: a free one]")
+    ] = None,
+    host: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Where the page listens. [default: this computer only]"),
+    ] = None,
+) -> _Page | None:
+    if not browser and (port is not None or host):
+        raise InputError("--port and --host are for the page. Add --browser.")
+    return _Page(host or "127.0.0.1", port or 0) if browser else None
+
+
+@flags(page=_page, said=known_classes, file_format=options.file_format)
 def label(
     *,
-    rows: Annotated[str, Argument(metavar="ROWS", help="A file or folder of rows to label.")],
+    rows: Annotated[
+        list[str], Argument(metavar="ROWS...", help="Files or folders of rows or of references.")
+    ],
     output: Annotated[
         Path, Option("--output", "-o", help="The CSV or RIS file of labels, to write or resume.")
     ],
+    page: _Page | None,
+    who: Annotated[
+        str | None, Option(metavar="NAME", help="Your name, recorded with each answer.")
+    ] = None,
+    double: Annotated[
+        float | None,
+        Option(min=0, max=1, metavar="SHARE", help="The share of rows that two people answer."),
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="PAGE", help="An HTML page of the counts that PRISMA asks for.")
+    ] = None,
     prior: Annotated[str | None, Option(help="A file from learn. [default: generic]")] = None,
     find: Annotated[
         str | None, Option(metavar="CLASS", help="Show the rows likeliest to be this class.")
@@ -38,42 +73,91 @@ def label(
     file_format: Any,
 ) -> None:
     """Label rows with one key each. Every answer is saved at once, and the command resumes."""
-    from hbprior.cli.dialogue import Dialogue
-    from hbprior.cli.keyboard import keyboard
     from hbprior.cli.resuming import resume
+    from hbprior.cli.session import checked_name
     from hbprior.files.answers import notes_on
     from hbprior.solve.runtime import one_off
 
-    if rows == "-" or str(output) == "-":
+    if "-" in rows or str(output) == "-":
         raise InputError("The answers come from standard input. Name files for ROWS and for -o.")
-    check_output(output, [rows, prior])
+    if double and not (who or page):
+        raise InputError("--double needs to know who answers. Add --who NAME, or --browser.")
+    who, files = checked_name(who) if who else "", _files(rows, output, report)
+    check_output(output, [*files, prior])
+    check_output(report, [*files, prior])
+    if report and report.resolve() == output.resolve():
+        raise InputError("--report and -o name one file. Give the report another, such as a.html.")
+    keep_labels(report, label or "label")
     form = replace(file_format, decimal=file_format.decimal or notes_on(output).get("decimal"))
-    opened = _prior(prior, encoder, rows, label, text, form)
+    opened = _prior(prior, encoder, files, label, text, form)
+    given: Any = {"label": label, "text": text, "said": said, "find": find, "double": double}
     with one_off():
-        loop, file = resume(
-            opened, rows, output, label=label, text=text, said=said, find=find, seed=seed, form=form
-        )
-        with keyboard() as keys:
-            Dialogue(loop, file, keys).run()
-    if labels := loop.decisions.labels:
+        session = resume(opened, files, output, screens=bool(page), seed=seed, form=form, **given)
+        try:
+            _ask(session, page, who)
+        finally:
+            session.keep_what_is_unsaved()
+            if report:
+                _write_report(session, report)
+    session.check_saved()
+    if labels := session.loop.decisions.labels:
         say(f"{output} holds {counted(len(labels), 'label')}. Give it to `hbprior fit`.")
 
 
+def _files(rows: list[str], output: Path, report: Path | None) -> list[Any]:
+    """What this command wrote into a folder of exports is no input when it resumes."""
+    from hbprior.files.answers import notes_on
+    from hbprior.files.joining import each_once
+    from hbprior.files.opening import files_of_rows
+
+    own = [output] if notes_on(output) else []
+    own += [report] if report and report.suffix == ".html" else []
+    return each_once(file for source in rows for file in files_of_rows(source, own))
+
+
+def _ask(session: Any, page: _Page | None, who: str) -> None:
+    if page:
+        from hbprior.cli.browser.server import serve
+
+        serve(session, page.host, page.port, who)
+    else:
+        from hbprior.cli.dialogue import Dialogue
+        from hbprior.cli.keyboard import keyboard
+
+        with keyboard() as keys:
+            Dialogue(session, keys, who).run()
+
+
+def _write_report(session: Any, path: Path) -> None:
+    from hbprior.cli.flow import flow_of
+    from hbprior.report.screening import write_report
+
+    write_report(flow_of(session), path)
+    say(f"Wrote {path}.")
+
+
 def _prior(
-    name: str | None, encoder: str | None, rows: str, label: str | None, text: str | None, form: Any
+    name: str | None,
+    encoder: str | None,
+    rows: list,
+    label: str | None,
+    text: str | None,
+    form: Any,
 ) -> Any:
     if not (name or text or encoder) and (plain := _for_a_table(rows, label or "label", form)):
         return plain
     prior = open_prior(name or "generic", encoder)
-    if prior.family.outcome != "classes":
+    if not prior.family.has_classes:
         raise InputError(f"The prior's label is a {prior.family.outcome}. Use `hbprior suggest`.")
     return prior
 
 
-def _for_a_table(rows: str, label: str, form: Any) -> Any:
+def _for_a_table(rows: list, label: str, form: Any) -> Any:
     """Plain logistic regression, if the file has several columns and none of documents."""
+    from hbprior.files.audit import to_learn_from
     from hbprior.files.header import Expected
     from hbprior.files.joining import joined_features, respelt
+    from hbprior.files.merging import merged
     from hbprior.files.opening import open_sheet
     from hbprior.model.belief import Ridge
     from hbprior.model.families.yes_no import YES_NO
@@ -81,7 +165,11 @@ def _for_a_table(rows: str, label: str, form: Any) -> Any:
     from hbprior.terms.table_layout import learn_layout
 
     with silenced():
-        sheet = respelt(open_sheet(rows, Expected.of([label, "text"], documents=True), form), [])
+        expected = Expected.of([label, "text"], documents=True)
+        if "text" in (first := open_sheet(rows[0], expected, form)).cells:
+            return None
+        sheets = [first, *(open_sheet(it, expected, form) for it in rows[1:])]
+        sheet = respelt(to_learn_from(merged(sheets, "The input"), []), [])
     names = [name for name in sheet.cells if name_key(name) != name_key(label)]
     words = [sheet.cells[name][:1000].str.split().str.len().mean() for name in names]
     if len(names) < 2 or "text" in map(name_key, names) or max(words) >= _WORDS_OF_A_DOCUMENT:

@@ -77,6 +77,9 @@ def write_table(parts: Iterable["pd.DataFrame"], output: Path | None) -> None:
     from hbprior.files.output import write_csv
     from hbprior.store.replacing import replacing
 
+    if output and output.suffix.lower() == ".ris":
+        raise InputError(f"This command writes CSV, so {output} would not be RIS. Name a .csv.")
+
     def write(stream: Any) -> None:
         for number, part in enumerate(parts):
             write_csv(part, stream, header=number == 0)

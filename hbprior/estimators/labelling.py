@@ -1,40 +1,50 @@
 """The labelling loop, with no interface: which row comes next, and what an answer does."""
 
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hbprior.estimators.decisions import Decisions, Step, Store
+from hbprior.estimators.decisions import Decisions, Step, Store, standing
 from hbprior.estimators.learner import Learner
 from hbprior.estimators.progress import Progress, recall_reached
+from hbprior.estimators.works import Works, members
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.model.prior import Prior
 from hbprior.model.rows import Features
 from hbprior.spelling import matching
 
-_RECALL = 0.95
+RECALL = 0.95
 _MOST_DOUBTS = 10
+_NO_WORKS = Works()
 
 
 @dataclass
 class _Desk:
-    """One person's steps to undo, of which a skip has no label, and the rows to show them first."""
+    """One person's steps to undo, of which a skip has no label, and the rows to show them first.
 
+    `asked` holds the rows that came to them from the queue, with nobody else's answer showing.
+    """
+
+    who: str
     steps: list[Step]
     waiting: list[int] = field(default_factory=list)
     skipped: set[int] = field(default_factory=set)
+    asked: set[int] = field(default_factory=set)
 
 
 class Labelling:
-    """The loop for one or several people, each named by `who`. Calls must not overlap.
+    """The loop for one or several people, each at a `seat`.
 
     It resumes from `store`, which other loops may share, and saves every change there at once.
-    Only `open` rows are asked about, and `given` labels count but never change. `find` is the class
-    to look for, if any, and `said` holds the descriptions and the prevalence.
+    Only `open` rows are asked about, and one row of each of `works`. `given` labels count but never
+    change. `find` is the class to look for, if any, `said` holds the descriptions and the
+    prevalence, and `double` is the share of rows that two people answer.
+
+    Calls must not overlap, except for the slow ones: `look_ahead`, `doubted` and the `learner`'s.
     """
 
     def __init__(
@@ -49,115 +59,208 @@ class Labelling:
         find: Any = None,
         said: tuple[Any, Any] = (None, None),
         seed: int = 0,
+        works: Works = _NO_WORKS,
+        double: float | None = None,
     ) -> None:
-        self.classes, self.find = list(classes), find
-        self._store, self._is_open, self._given = store, is_open, given
-        self._learner = Learner(prior, X, is_open, said, seed)
+        self.classes, self.find, self.given = list(classes), find, given
+        self._store, self._is_open, self._works = store, is_open, works
+        self.learner = Learner(prior, X, is_open, said, seed)
         # Other records or another target make another search, whose run starts from nothing.
         records = pd.util.hash_pandas_object(pd.DataFrame(X), index=False).to_numpy().sum()
         self._search = f"{find} in {records}"
+        self._lots = np.random.default_rng(0).random(len(is_open))
         self.unsaved: list[Callable[[Decisions], None]] = []
-        self._fitted_to: Any = None
         with store.editing() as decisions:
+            decisions.double = decisions.double if double is None else double
             self._adopt(decisions)
-        earlier = [step for step in decisions.history if step.row < len(is_open)]
         if find is not None and (others := len(self.labels) - len(self._run())):
             logger.info(
                 "The test of whether to stop goes by the order of this search's own labels, so %s "
                 "will only add to what is found.",
                 counted(others, "earlier label"),
             )
-        self._desks: dict[str, _Desk] = defaultdict(lambda: _Desk(earlier.copy()))
+        self._unsigned = [it for it in decisions.history if it.row in self.steps and not it.who]
+        self._desks: dict[str, _Desk] = {}
 
-    @property
-    def answers(self) -> dict[int, Any]:
-        """The store may also hold other rows, from a loop over another file."""
-        return {row: it for row, it in self.decisions.labels.items() if row < len(self._is_open)}
+    def sit(self, seat: str, who: str) -> None:
+        """Answers from this seat are `who`'s, who may undo their own and any with no name."""
+        if seat not in self._desks or self._desks[seat].who != who:
+            own = [it for it in self.decisions.history if who and it.who == who]
+            self._desks[seat] = _Desk(
+                who, self._unsigned + [it for it in own if it.row in self.steps]
+            )
 
-    @property
-    def labels(self) -> dict[int, Any]:
-        return self._given | self.answers
+    def _desk(self, seat: str) -> _Desk:
+        if seat not in self._desks:
+            self.sit(seat, "")
+        return self._desks[seat]
 
-    def next_row(self, who: str) -> int | None:
+    def next_row(self, seat: str) -> int | None:
         """A row that nobody else is looking at, for as long as there is one."""
-        desk = self._desks[who]
+        desk = self._desk(seat)
         while not desk.waiting:
-            is_left = self._unread()
+            claimed = [row for row, _ in self.decisions.of_others(seat).values()]
+            seconds = [it for it in self.awaiting(desk.who) if it not in (*claimed, *desk.skipped)]
+            is_left = self.is_unread.copy()
             is_left[list(desk.skipped)] = False
-            if not is_left.any():
+            if not seconds and not is_left.any():
                 return None
-            claimed = [row for row, _ in self.decisions.of_others(who).values()]
-            is_free = is_left & ~np.isin(np.arange(len(is_left)), claimed)
-            target = None if self.find is None else self.classes.index(self.find)
-            row = self._learner.pick(is_free if is_free.any() else is_left, target)
-            self._claim(who, row)
-            if row not in self.labels and (who in self.decisions.claims or not is_free.any()):
+            is_free = is_left.copy()
+            is_free[[row for row in claimed if row < len(is_free)]] = False
+            is_shared = not seconds and not is_free.any()
+            row = (
+                seconds[0]
+                if seconds
+                else self.learner.pick(is_left if is_shared else is_free, self._target)
+            )
+            self._claim(seat, row)
+            is_wanted = self.is_unread[row] or row in self.awaiting(desk.who)
+            if is_wanted and (is_shared or seat in self.decisions.claims):
                 desk.waiting = [row]
+                desk.asked.add(row)
         return desk.waiting[0]
 
-    def answer(self, who: str, row: int, label: Any) -> None:
+    def look_ahead(self) -> None:
+        """Refit and rank while someone reads, so that their next row is there at once."""
+        is_left, claims = self.is_unread.copy(), [*self.decisions.claims.values()]
+        shown = [row for row, _ in claims if row < len(is_left) and is_left[row]]
+        is_left[shown] = False
+        if is_left.any():
+            self.learner.plan(is_left, self._target, shown)
+
+    @property
+    def _target(self) -> int | None:
+        return None if self.find is None else self.classes.index(self.find)
+
+    def answer(self, seat: str, row: int, label: Any, note: str = "") -> None:
         """A label that is none of the classes, in any spelling, becomes a new one."""
-        [label], desk = matching([label], self.classes), self._desks[who]
-        if label not in self.classes and self._learner.prior.schema.classes:
+        [label], desk = matching([label], self.classes), self._desk(seat)
+        if label not in self.classes and self.learner.prior.schema.classes:
             raise InputError(
                 "The prior's classes are those of its old tasks, so none can be added."
             )
-        step = Step(row, label, search=self._search)
-        desk.steps.append(step)
+        if row in self.given:
+            raise InputError("That row has its label in the input, so change it there.")
         desk.waiting = [each for each in desk.waiting if each != row]
+        row, when = self.copies.get(row, row), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        step = Step(row, label, None, self._search, desk.who, when, note, self._is_blind(seat, row))
+        desk.steps.append(step)
+        desk.asked.discard(row)
         seen = self.labels.get(row)
         self._change(lambda decisions: decisions.take(step))
-        if (other := self.decisions.history[-1].before) not in (seen, label):
+        if not step.is_blind and (other := self.decisions.history[-1].before) not in (seen, label):
             warn(f"Someone else had just given row {row + 1} the label {other}. Undo restores it.")
 
-    def skip(self, who: str, row: int) -> None:
-        desk = self._desks[who]
-        desk.steps.append(Step(row, None))
+    def _is_blind(self, seat: str, row: int) -> bool:
+        """Whether an answer here would stand beside other people's, and not overrule them."""
+        desk = self._desk(seat)
+        is_own = all(it.who == desk.who and it.is_blind for it in self.steps.get(row, []))
+        return bool(desk.who) and (is_own or row in self.hidden_from(seat))
+
+    def hidden_from(self, seat: str) -> set[int]:
+        """The rows that this person may yet answer blind, so others' answers must not be shown."""
+        desk = self._desk(seat)
+        is_theirs = {
+            row for row in desk.asked if any(it.who != desk.who for it in self.standing(row))
+        }
+        return {*is_theirs, *self.awaiting(desk.who)} if desk.who else set()
+
+    def skip(self, seat: str, row: int) -> None:
+        desk = self._desk(seat)
+        desk.steps.append(Step(row, None, is_blind=row in desk.asked))
         desk.skipped.add(row)
         desk.waiting = [each for each in desk.waiting if each != row]
 
-    def undo(self, who: str) -> None:
+    def undo(self, seat: str) -> None:
         """Past this person's own steps, it takes back those from before the loop was resumed."""
-        if not (desk := self._desks[who]).steps:
+        if not (desk := self._desk(seat)).steps:
             raise InputError("There is nothing to undo.")
         if (step := desk.steps.pop()).label is not None:
             self._change(lambda decisions: decisions.take_back(step))
         desk.skipped.discard(step.row)
-        desk.waiting = [step.row, *(row for row in desk.waiting if row in self.labels)]
-        self._claim(who, step.row)
+        row = self.copies.get(step.row, step.row)
+        desk.asked |= {row} if step.is_blind else set()
+        desk.waiting = [row, *(it for it in desk.waiting if it in self.steps and it != row)]
+        self._claim(seat, row)
 
-    def review(self, who: str) -> int:
-        """Show the doubted rows next, and return their number."""
-        self._desks[who].waiting = (rows := self.doubted())
-        return len(rows)
+    def review(self, seat: str, rows: list[int]) -> None:
+        """Show these rows next, with the answers that they have."""
+        desk = self._desk(seat)
+        desk.waiting = [*rows, *(row for row in desk.waiting if row in desk.asked - {*rows})]
+        desk.asked -= {*rows} & {*self.steps}
 
-    def leave(self, who: str) -> None:
-        self._claim(who, None)
+    def split(self, row: int) -> None:
+        """Take a copy for a work of its own, which is then asked about."""
+        if row not in self.copies:
+            raise InputError("That record is not counted as a duplicate.")
+        self._change(lambda decisions: decisions.apart.append(row))
+
+    def adopt_answers(self, who: str, labels: dict[int, Any]) -> None:
+        """Another tool's answers, for the works that have none yet."""
+        firsts = {self.copies.get(row, row): it for row, it in labels.items()}
+        steps = [Step(row, it, who=who) for row, it in firsts.items() if self.is_unread[row]]
+
+        def take_all(decisions: Decisions) -> None:
+            decisions.history += steps
+            decisions.labels |= {step.row: step.label for step in steps}
+
+        if steps:
+            logger.info("Took over %s from %s.", counted(len(steps), "decision"), who)
+            self._change(take_all)
+
+    def save(self) -> None:
+        """Try again what is unsaved, and take in what other loops have saved."""
+        self._change(lambda decisions: None)
+
+    def leave(self, seat: str) -> None:
+        self._claim(seat, None)
+
+    def copies_of(self, row: int) -> list[int]:
+        return members(self.copies, [row]).get(row, [])
+
+    def awaiting(self, who: str | None = None) -> list[int]:
+        """The rows that are due a second answer, which `who` could give."""
+        if not self.decisions.double or who == "":
+            return []
+        chosen = (it for it in self.steps.items() if self._lots[it[0]] < self.decisions.double)
+        return [
+            row
+            for row, steps in chosen
+            if steps[0].who != who and all(it.is_blind and it.who == steps[0].who for it in steps)
+        ]
+
+    def conflicts(self) -> list[int]:
+        """These have no label until someone settles them."""
+        return [row for row in self.steps if row not in self.labels]
+
+    def standing(self, row: int) -> list[Step]:
+        return standing(self.steps.get(row, []))
 
     def doubted(self) -> list[int]:
-        return [row for row in self._learner.doubted() if row not in self._given][:_MOST_DOUBTS]
+        return [row for row in self.learner.doubted() if row not in self.given][:_MOST_DOUBTS]
 
-    def accuracy(self) -> pd.Series | None:
-        return self._learner.accuracy()
+    def is_found(self) -> tuple[np.ndarray, int]:
+        """For each label in order, and how many at the start were not drawn by this search."""
+        labels = self.labels.copy()
+        run = [labels.pop(row) for row in self._run()]
+        return np.array([it == self.find for it in (*labels.values(), *run)], bool), len(labels)
 
     def progress(self) -> Progress:
-        labels = self.labels
-        run = [labels.pop(row) for row in self._run()]
-        is_found = np.array([it == self.find for it in (*labels.values(), *run)], dtype=bool)
-        return recall_reached(is_found, int(self._unread().sum()), _RECALL, len(labels))
+        """Of a search. A conflict may hide a find, so it counts as unread and forbids a stop."""
+        (is_found, unordered), conflicts = self.is_found(), len(self.conflicts())
+        found = recall_reached(is_found, int(self.is_unread.sum()) + conflicts, RECALL, unordered)
+        if found.stop and conflicts:
+            verdict = f"Settle {counted(conflicts, 'conflict')} before you stop."
+            return replace(found, stop=False, verdict=verdict)
+        return found
 
     def _run(self) -> list[int]:
         """The rows that this search drew, in order. A later correction does not move one."""
-        own = (it for it in self.decisions.history if it.search == self._search)
-        return [it.row for it in own if it.before is None and it.row < len(self._is_open)]
+        firsts = (steps[0] for row, steps in self.steps.items() if row in self.labels)
+        return [it.row for it in firsts if it.search == self._search and it.before is None]
 
-    def _unread(self) -> np.ndarray:
-        is_unread = self._is_open.copy()
-        is_unread[list(self.labels)] = False
-        return is_unread
-
-    def _claim(self, who: str, row: int | None) -> None:
-        self._change(lambda decisions: decisions.claim(who, row))
+    def _claim(self, seat: str, row: int | None) -> None:
+        self._change(lambda decisions: decisions.claim(seat, row))
 
     def _change(self, change: Callable[[Decisions], None]) -> None:
         """Make it on top of what others have saved. If saving fails, it waits for the next try."""
@@ -174,15 +277,25 @@ class Labelling:
         self._adopt(decisions)
 
     def _adopt(self, decisions: Decisions) -> None:
-        self.decisions = decisions
-        labels = self.labels
-        new = [it for it in dict.fromkeys(labels.values()) if it not in self.classes]
-        if new and self._learner.prior.schema.classes:
+        """The store may also hold other rows, from a loop over another file."""
+        self.decisions, self.copies, size = (
+            decisions,
+            self._works.copies(decisions),
+            len(self._is_open),
+        )
+        self.steps = {row: it for row, it in decisions.by_row().items() if row < size}
+        self.answers = {row: it for row, it in decisions.labels.items() if row < size}
+        every = self.given | self.answers
+        self.labels = {row: it for row, it in every.items() if row not in self.copies}
+        is_unread = self._is_open.copy()
+        is_unread[[*self.labels, *self.steps, *self.copies]] = False
+        self.is_unread = is_unread
+        used = [*self.labels.values(), *(it[-1].label for it in self.steps.values())]
+        new = [it for it in dict.fromkeys(used) if it not in self.classes]
+        if new and self.learner.prior.schema.classes:
             raise InputError(
                 f"The labels {listing(new)} are not among the prior's: {listing(self.classes)}. "
                 "Correct them, or leave those rows unlabelled."
             )
         self.classes = self.classes + new
-        if (labels, self.classes) != self._fitted_to:
-            self._learner.refit(labels, self.classes)
-            self._fitted_to = labels, self.classes
+        self.learner.tell(self.labels, self.classes)

@@ -1,23 +1,26 @@
 """The file of labels that `hbprior label` keeps, as CSV or as RIS, and the notes beside it."""
 
-import io
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from hbprior.estimators.decisions import Decisions, Step
+from hbprior.estimators.decisions import Decisions, Step, agreed
+from hbprior.estimators.works import Works, members
+from hbprior.files.answer_lines import Line, LineWriter
+from hbprior.files.audit import AUDIT, COPY, audit_of, steps_in
 from hbprior.files.cells import identifiers
 from hbprior.files.header import Expected
 from hbprior.files.joining import require, respelt
 from hbprior.files.matching import positions_in
 from hbprior.files.opening import open_sheet
-from hbprior.files.output import write_csv
-from hbprior.files.references.ris import with_decision
+from hbprior.files.references.ris import records_of
+from hbprior.files.references.tables import with_fields, with_text
 from hbprior.files.sheet import AND, FileFormat, Sheet
 from hbprior.messages import InputError
 from hbprior.spelling import name_key
@@ -44,7 +47,8 @@ class AnswerFile:
     """A `Store` of decisions. Its rows are the source's, and then any that only the file has.
 
     `document` names the column of text, if there is one, and `names` maps known labels to their
-    classes. `keep` is called before a file that was edited elsewhere is rewritten.
+    classes. `keep` is called before a file that was edited elsewhere is rewritten. A decision on
+    one of `works` is written on each of its copies.
     """
 
     def __init__(
@@ -56,22 +60,30 @@ class AnswerFile:
         names: dict[str, str],
         decimal: str | None,
         keep: Callable[[Path], None],
+        works: Works,
     ) -> None:
         self.path, self._is_ris = path, path.suffix.lower() == ".ris"
         if self._is_ris and not source.records:
-            raise InputError(f"Only RIS records can be written to {path}. Name a .csv file.")
-        self._label, self._names, self._decimal, self._keep = label, names, decimal, keep
+            if not len(source.fields):
+                raise InputError(f"Only references can be written to {path}. Name a .csv file.")
+            source = source._replace(records=records_of(source.fields))
+        self.label, self._names, self._decimal, self._keep = label, names, decimal, keep
         spelling = {name_key(name): name for name in source.cells}
-        self._columns = [name for name in source.cells if name_key(name) != name_key(label)]
+        self._columns = [
+            name for name in source.cells if name_key(name) != name_key(label) and name not in AUDIT
+        ]
         self.rows = source._replace(cells=source.cells[self._columns].reset_index(drop=True))
         parts = [] if document is None else [document]
         if document and name_key(document) not in spelling:
             parts = document.split(AND)
         self.text = [spelling[name_key(part)] for part in parts]
+        self._works, self._copy_names = works, _copy_names(source, works)
         # The file as last seen: whether a loop wrote it, whether it lacks labels, and those by row.
         self._bytes, self._is_ours, self._is_behind = b"", True, False
-        self._lines: dict[int, Any] = {}
+        self._is_new = True
+        self._lines: dict[int, Line] = {}
         self._rows_read: list[int] = []
+        self._writer = LineWriter(self.rows, label, self._is_ris)
 
     @contextmanager
     def editing(self) -> Iterator[Decisions]:
@@ -79,84 +91,121 @@ class AnswerFile:
             decisions = self.load()
             before = Decisions(*map(copy, vars(decisions).values()))
             yield decisions
-            has_changed = self._is_behind or decisions.labels != before.labels
+            has_changed = self._is_behind or any(
+                getattr(decisions, it) != getattr(before, it)
+                for it in ("labels", "history", "apart")
+            )
             if has_changed or decisions != before:
                 self._save(decisions, has_changed)
 
-    def content(self, labels: dict[int, Any]) -> bytes:
-        return self._encoded(self._with(labels), self.rows)
+    def content(self, decisions: Decisions) -> bytes:
+        return self._writer.encoded(self._lines_of(decisions))
 
-    def _with(self, labels: dict[int, Any]) -> dict[int, Any]:
+    def _lines_of(self, decisions: Decisions) -> dict[int, Line]:
         """A row that was read stays when it loses its label, since it may hold a user's note."""
-        return dict.fromkeys(self._rows_read) | labels
-
-    def _encoded(self, lines: dict[int, Any], rows: Sheet) -> bytes:
-        labels = {row: "" if it is None else it for row, it in lines.items()}
-        if self._is_ris:
-            return "".join(with_decision(rows.records[k], it) for k, it in labels.items()).encode()
-        table = rows.cells.iloc[list(labels)].assign(**{self._label: list(labels.values())})
-        write_csv(table, stream := io.StringIO())
-        return stream.getvalue().encode()
+        lines, steps = dict.fromkeys(self._rows_read, Line()), decisions.by_row()
+        copies = members(self._works.copies(decisions), steps)
+        for row, own in steps.items():
+            lines[row] = line = Line(decisions.labels.get(row), audit_of(own))
+            for each in copies.get(row, ()):
+                lines[each] = line._replace(audit={**line.audit, COPY: "yes"})
+        return lines
 
     def load(self) -> Decisions:
         notes = _notes(self.path)
         if (data := self.path.read_bytes() if self.path.exists() else b"") != self._bytes:
             lines = self._merged(*self._read(data)) if data else {}
             # No loop did this: the file was deleted, or a spreadsheet saved an older copy over it.
-            if notes.get("labels") != list(lines.values()):
+            if notes.get("labels") != _labels(lines):
                 lost = {row: it for row, it in self._lines.items() if row not in lines}
                 lines, self._is_behind = lines | lost, self._is_behind or bool(lost)
             self._bytes, self._lines, self._rows_read = data, lines, list(lines)
-        labels = {row: it for row, it in self._lines.items() if it is not None}
         rows = list(self._lines)
-        history = [Step(row, label) for row, label in labels.items()]
-        if notes.get("labels") == list(self._lines.values()):
+        if notes.get("labels") == _labels(self._lines):
             history = [Step(rows[line], *rest) for line, *rest in notes["history"]]
-        claims = {who: tuple(it) for who, it in notes.get("claims", {}).items()}
-        return Decisions(labels, notes.get("classes", []) if rows else [], history, claims)
+        else:
+            history = [it for row, line in self._lines.items() for it in _steps(row, line)]
+        decisions = Decisions(
+            {row: it.label for row, it in self._lines.items() if it.label is not None},
+            notes.get("classes", []) if rows else [],
+            history,
+            {seat: tuple(it) for seat, it in notes.get("claims", {}).items()},
+            [self._copy_names[it] for it in notes.get("apart", []) if it in self._copy_names],
+            notes.get("double", 0.0),
+        )
+        return self._with_each_work_once(decisions)
 
-    def _read(self, data: bytes) -> tuple[Sheet, list[Any]]:
+    def _with_each_work_once(self, decisions: Decisions) -> Decisions:
+        copies, steps = self._works.copies(decisions), decisions.by_row()
+        # The copy of a label in the input has no line to stand for it.
+        hidden = {row for row in decisions.decided() if copies.get(row) in steps}
+        labels = {row: it for row, it in decisions.labels.items() if row not in hidden}
+        history = [step for step in decisions.history if step.row not in hidden]
+        # These were copies when the file was written, and are no longer.
+        history += [Step(row, it) for row, it in labels.items() if row not in steps]
+        if self._is_new:  # the input may have gained copies of works that are decided
+            self._is_behind |= any(
+                it in steps and row not in self._lines for row, it in copies.items()
+            )
+            self._is_new = False
+        return replace(decisions, labels=labels, history=history)
+
+    def _read(self, data: bytes) -> tuple[Sheet, list[Line]]:
         """The file's rows and its labels. Every word that a loop wrote is a class, even N/A."""
-        names = [self._label, *self._columns]
+        names = [self.label, *self._columns]
         saved = respelt(
             open_sheet(self.path, Expected.of(names, documents=False), FileFormat()), names
         )
         if self._is_ris and not saved.records:
             raise InputError(f"{self.path} holds no RIS records. Name another file for the labels.")
-        require(saved, [None if saved.records else self._label], "--label")
+        if len(self.rows.fields) and not len(saved.fields):
+            saved = with_fields(saved)
+        require(saved, [None if saved.records else self.label], "--label")
+        if len(saved.fields) and self.text == ["text"]:
+            saved = with_text(saved)
         require(saved, self.text, "--text")
-        typed = saved.cells.get(self._label, pd.Series("", saved.cells.index, "str"))
-        saved = saved._replace(cells=saved.cells.drop(columns=self._label, errors="ignore"))
-        is_untouched = self._encoded(dict(enumerate(typed)), saved) == data
-        gaps = {"gaps": [""]} if is_untouched else {}
+        typed = saved.cells.get(self.label, pd.Series("", saved.cells.index, "str"))
+        audits = saved.cells.reindex(columns=list(AUDIT), fill_value="").to_dict("records")
+        lines = [
+            Line(label, {name: it for name, it in audit.items() if it})
+            for label, audit in zip(typed, audits, strict=True)
+        ]
+        saved = saved._replace(
+            cells=saved.cells.drop(columns=[self.label, *AUDIT], errors="ignore")
+        )
+        written = LineWriter(saved, self.label, self._is_ris).encoded(dict(enumerate(lines)))
+        gaps = {"gaps": [""]} if written == data else {}
         labels = identifiers(typed, self._names, **gaps)
         classes = [None if it is None else self._names.get(str(it), str(it)) for it in labels]
-        self._is_ours = is_untouched and [it or "" for it in classes] == list(typed)
-        return saved, classes
+        self._is_ours = written == data and [it or "" for it in classes] == list(typed)
+        return saved, [it._replace(label=name) for it, name in zip(lines, classes, strict=True)]
 
-    def _merged(self, saved: Sheet, labels: list[Any]) -> dict[int, Any]:
-        """Take in the file's own rows and columns, and return its labels by row."""
+    def _merged(self, saved: Sheet, lines: list[Line]) -> dict[int, Line]:
+        """Take in the file's own rows and columns, and return its lines by row."""
         ours = self.rows._replace(cells=self.rows.cells[self._columns])
         found = positions_in(ours, saved, self.text)
-        new = [line for line in range(len(labels)) if line not in found]
+        new = [line for line in range(len(lines)) if line not in found]
         found |= {line: len(self.rows.cells) + k for k, line in enumerate(new)}
-        rows = [found[line] for line in range(len(labels))]
+        rows = [found[line] for line in range(len(lines))]
         cells = pd.concat([self.rows.cells, saved.cells.iloc[new]], ignore_index=True).fillna("")
         cells.loc[rows, saved.cells.columns] = saved.cells.to_numpy()
         records = dict(enumerate(self.rows.records)) | dict(zip(rows, saved.records, strict=False))
         in_order = tuple(records[row] for row in range(len(cells))) if self._is_ris else ()
         self.rows = self.rows._replace(cells=cells, records=in_order)
-        return dict(zip(rows, labels, strict=True))
+        self._writer = LineWriter(self.rows, self.label, self._is_ris)
+        return dict(zip(rows, lines, strict=True))
 
     def _save(self, decisions: Decisions, has_changed: bool) -> None:
-        lines = self._with(decisions.labels)
-        line_of = {row: line for line, row in enumerate(lines)}
+        lines = self._lines_of(decisions) if has_changed else self._lines
+        line_of, apart = {row: line for line, row in enumerate(lines)}, set(decisions.apart)
         notes = {
             "classes": decisions.classes,
             "decimal": self._decimal,
-            "labels": list(lines.values()),
+            "labels": _labels(lines),
             "history": [[line_of[it.row], *it[1:]] for it in decisions.history],
             "claims": decisions.claims,
+            "apart": [name for name, row in self._copy_names.items() if row in apart],
+            "double": decisions.double,
         }
         with ExitStack() as files:  # both are written before either is replaced
             files.enter_context(replacing(_notes_path(self.path))).write_text(json.dumps(notes))
@@ -164,9 +213,31 @@ class AnswerFile:
                 if not self._is_ours:
                     self._keep(self.path)
                     self._is_ours = True
-                data = self._encoded(lines, self.rows) if lines else b""
+                data = self._writer.encoded(lines) if lines else b""
                 files.enter_context(replacing(self.path)).write_bytes(data)
         if has_changed:
             self._bytes, self._lines, self._is_behind = data, lines, False
             if not lines:
                 self.path.unlink()
+
+
+def _labels(lines: dict[int, Line]) -> list[Any]:
+    return [line.label for line in lines.values()]
+
+
+def _steps(row: int, line: Line) -> list[Step]:
+    """A label that the answers do not explain was typed into the file, and overrules them."""
+    steps = steps_in(line.audit, row, line.label)
+    if agreed(steps) == line.label:
+        return steps
+    return [] if line.label is None else [*steps, Step(row, line.label)]
+
+
+def _copy_names(source: Sheet, works: Works) -> dict[str, int]:
+    """A name for each row that may be a copy, which outlasts other rows coming and going."""
+    rows = [row for group in works.groups for row in group]
+    names = (
+        pd.util.hash_pandas_object(source.fields.iloc[rows], index=False) if rows else pd.Series()
+    )
+    repeats = names.groupby(names.to_numpy()).cumcount()
+    return {f"{name:x}-{k}": row for name, k, row in zip(names, repeats, rows, strict=True)}

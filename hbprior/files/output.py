@@ -1,5 +1,9 @@
 """Writing CSV in which users' text stays text."""
 
+import csv
+import io
+import re
+from collections.abc import Iterable
 from typing import TextIO
 
 import pandas as pd
@@ -23,6 +27,13 @@ def write_csv(table: pd.DataFrame, stream: TextIO, *, header: bool = True) -> No
     safe = pd.concat([inert(cells) for _, cells in table.items()], axis=1)
     names = list(inert(pd.Series(table.columns, dtype="str"))) if header else False
     safe.to_csv(stream, header=names, index=False, lineterminator="\n", float_format="%.8g")
+
+
+def csv_line(cells: Iterable[str]) -> str:
+    """One line, as `write_csv` would write it."""
+    inert = ("'" + cell if re.match(_FORMULA, cell, re.ASCII) else cell for cell in cells)
+    csv.writer(line := io.StringIO(), lineterminator="\n").writerow(inert)
+    return line.getvalue()
 
 
 def restore_formulas(cells: pd.Series) -> pd.Series:

@@ -115,7 +115,7 @@ def test_decisions_go_back_into_ris():
     assert written.count("KW  - hbprior: include\n") == 2 and written.count("ZZ  - kept") == 4
     run("fit out.ris in.ris --prior generic -o model")
     assert hbprior.load("model").classes_.tolist() == ["include", "not include"]
-    assert "Only RIS records" in run("label docs.csv -o other.ris", 2).stderr
+    assert "Only references" in run("label docs.csv -o other.ris", 2).stderr
 
 
 def test_a_terminal_takes_single_keys_and_a_kill_loses_nothing():

@@ -186,7 +186,7 @@ def test_works_with_one_title_or_none_are_each_shown(output):
     fields += [f"{fields[0]}\nJO  - Another journal", "DO  - 10.9999/z", "DO  - 10.9999/w"]
     Path("in.ris").write_text("".join(f"TY  - JOUR\n{it}\nER  - \n" for it in fields + fields[:1]))
     runs = [run(f"label in.ris -o {output} --find yes", input="1\n2\n").stderr for _ in range(3)]
-    assert "in 5 labels, with 0 unread" in runs[-1] and "1 exact repeat" in runs[0]
+    assert "in 5 labels, with 0 unread" in runs[-1] and "1 duplicate" in runs[0]
     assert all(it in "".join(runs) for it in ("year: 2011", "doi: 10.9999/z\n[no text]"))
 
 

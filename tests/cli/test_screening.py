@@ -1,0 +1,161 @@
+"""A search's exports through `label`: duplicates, several people, and the report."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import cohen_kappa_score
+
+import hbprior
+from tests import simulated
+from tests.cli.running import run
+
+TEXTS = simulated.documents("space", "cooking", per_topic=4)["text"]
+SEARCH = pd.DataFrame(
+    {
+        "Title": [f"Study {k} of a simulated search" for k in range(8)],
+        "Abstract": TEXTS,
+        "DOI": [f"10.1/{k}" for k in range(8)],
+    }
+)
+LABEL = "label search -o labels.csv --find yes "
+RELEASED = Path(__file__).parents[1] / "fixtures" / "labels-2"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """Eight works in a table, of which three are in a RIS file too."""
+    monkeypatch.chdir(tmp_path)
+    Path("search").mkdir()
+    SEARCH.to_csv("search/scopus.csv", index=False)
+    records = (
+        f"TY  - JOUR\nTI  - {it.Title}.\nDO  - {it.DOI}\nER  - \n" for it in SEARCH[:3].itertuples()
+    )
+    Path("search/ovid.ris").write_text("".join(records))
+
+
+def read(name="labels.csv"):
+    return pd.read_csv(name, dtype=str, keep_default_na=False)
+
+
+def counts(page):
+    cells = re.findall(r"<tr><td>([^<]*)</td><td[^>]*>([\d,]+)</td>", Path(page).read_text())
+    return {name: int(count) for name, count in cells}
+
+
+@pytest.mark.parametrize("output", ["labels.csv", "labels.ris", "search/labels.csv"])
+def test_a_work_is_asked_once_and_decided_on_every_copy(output):
+    line = f"label search -o {output} --find yes --who Ann"
+    said = [run(line, input=keys).stderr for keys in ("1\n2\n1\n", "u\n1\n" + "2\n1\n" * 4)]
+    assert "Found 4 in 8 labels, with 0 unread" in said[1] and "[no text]" not in "".join(said)
+    found = hbprior.read_references(output)
+    assert len(found) == 11 and set(found.groupby("doi")["label"].nunique(dropna=False)) == {1}
+    assert not [*Path().rglob("labels-1*")]
+
+
+def test_a_copy_in_a_later_export_gets_the_decision_unasked():
+    run("label search/scopus.csv -o labels.csv --find yes", input="1\n" * 8)
+    assert "No row is left" in run(LABEL).stderr and read()["label"].tolist() == ["yes"] * 11
+
+
+def test_a_split_lasts_and_the_copy_is_asked():
+    SEARCH[:1].to_csv("search/scopus.csv", index=False)
+    Path("search/ovid.ris").write_text(f"TY  - JOUR\nTI  - {SEARCH['Title'][0]}\nDO  - 10.1/0\n")
+    assert "Also as: Study 0" in run(LABEL, input="/\n").stderr
+    run(LABEL, input="1\n")
+    assert "with 1 unread" in run(LABEL, input="1\n").stderr and len(read()) == 2
+
+
+def test_copies_that_were_given_two_labels_keep_them():
+    run(LABEL, input="1\n" * 8)
+    edited = read()
+    edited.loc[edited["hbprior_duplicate"].idxmax(), "label"] = "not yes"
+    edited.to_csv("labels.csv", index=False)
+    assert "Found 8 in 9 labels" in run(LABEL).stderr
+
+
+def test_rows_with_one_citation_and_other_texts_are_no_duplicates():
+    SEARCH.assign(Title=SEARCH["Title"][0], DOI="10.1/0", text=TEXTS + " x", Abstract="").to_csv(
+        "parts.csv"
+    )
+    run("label parts.csv -o labels.csv --classes a1,b1", input="1\n2\n" * 4)
+    assert read()["label"].tolist() == ["a1", "b1"] * 4
+
+
+def test_asreviews_decisions_are_taken_over():
+    SEARCH.assign(asreview_label=["1", "0", "0", *[""] * 5]).to_csv("search/scopus.csv")
+    assert "Found 1 in 3 labels, with 5 unread" in run(LABEL).stderr
+    assert read()["label"].tolist() == ["yes"] * 2 + ["not yes"] * 4
+    assert set(read()["hbprior_who"]) == {"ASReview"}
+
+
+@pytest.mark.parametrize("loses_notes", [False, True])
+def test_two_people_answer_blind_and_a_conflict_has_no_label_until_it_is_settled(loses_notes):
+    line, ann, bo = (
+        "label search/scopus.csv -o labels.csv --classes 1,2 --double 1 ",
+        "11112222",
+        "11122212",
+    )
+    run(line + "--who Ann", input="\n".join(ann))
+    said = run(line + "--who Bo", input="\n".join(bo)).stderr
+    assert "Ann said" not in said
+    assert f"agreed on 6 of 8 (kappa {cohen_kappa_score([*ann], [*bo]):.2f})" in said
+    assert read()["label"].tolist() == [*"111", "", *"22", "", "2"]
+    assert read()["hbprior_answers"][3] == "1 | 2" and set(read()["hbprior_who"]) == {"Ann | Bo"}
+    if loses_notes:
+        Path(".labels.csv.json").unlink()
+    said = run(line + "--who Cy", input="d\n2\n1\nu\n").stderr
+    assert "Ann said 1.\nBo said 2." in said and "agreed on 6 of 8" in said.splitlines()[-2]
+    assert read()["label"].tolist() == [*"111222", "", "2"]
+
+
+def test_only_the_chosen_share_goes_to_a_second_person():
+    simulated.documents("space", "law", per_topic=20)[["text"]].assign(label="").to_csv("docs.csv")
+    line = "label docs.csv -o labels.csv --find yes "
+    run(line + "--who Ann --double 0.25", input="2\n" * 40)
+    run(line + "--who Bo", input="2\n" * 40)
+    assert 6 <= (read()["hbprior_who"] == "Ann | Bo").sum() <= 14 and len(read()) == 40
+
+
+def test_the_report_accounts_for_every_record():
+    run(LABEL + "--report report.html --who '<b>Ann</b>'", input="1\n2\n2\n1\n2\n")
+    stages = {"Records identified": 11, "Duplicates removed": 3, "Records screened": 5}
+    stages |= {"Included": 2, "Excluded": 3, "Left unread": 3, "ovid.ris": 3, "scopus.csv": 8}
+    assert stages.items() <= counts("report.html").items()
+    page = Path("report.html").read_text()
+    assert "The rule was not met" in page and "<b>" not in page
+
+
+def test_a_long_document_has_pages():
+    pd.DataFrame({"text": ["\n".join(f"line {k}" for k in range(130))]}).to_csv(
+        "long.csv", index=False
+    )
+    said = run("label long.csv -o labels.csv --classes a1,b1", input=">\n>\n<\n1\n").stderr
+    assert re.findall(r"page (\d) of 3", said) == [*"1232"] and "line 129\n" in said
+    assert read()["label"].tolist() == ["a1"]
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("suggest generic search -o ask.ris", "would not be RIS"),
+        (LABEL + "--double 0.2", "Add --who"),
+        (LABEL + "--port 80", "Add --browser"),
+        (LABEL + "--report labels.csv", "name one file"),
+        (LABEL + "--report search/ovid.ris", "also an input"),
+    ],
+)
+def test_refusals(line, said):
+    assert said in run(line, 2).stderr
+
+
+@pytest.mark.parametrize("output", ["labels.csv", "labels.ris"])
+def test_labels_from_the_last_release_resume(output):
+    """It asked both copies of one work, and kept EBSCO's notice in the text."""
+    shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
+    said = run(f"label search.ris -o {output} --find include", input="2\n").stderr
+    assert "Found 2 in 3 labels, with 1 unread" in said and "Found 2 in 4 labels, with 0" in said
+    found = hbprior.read_references(output)
+    assert len(found) == 5 and (found["label"] == "include").sum() == 3
