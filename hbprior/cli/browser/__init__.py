@@ -1,0 +1,1 @@
+"""The labelling loop on a web page."""

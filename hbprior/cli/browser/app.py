@@ -1,0 +1,99 @@
+"""The page's routes, and who may use them."""
+
+import getpass
+import hmac
+import ipaddress
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from flask import Blueprint, Flask, Response, abort, current_app, request, send_file
+from werkzeug.exceptions import HTTPException
+
+from hbprior.cli.browser.downloads import DOWNLOADS
+from hbprior.cli.browser.room import Room, Visitor
+from hbprior.cli.session import checked_name
+from hbprior.messages import InputError
+from hbprior.solve.runtime import one_off
+
+MOST_BYTES = 100_000  # of a request
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def create_app(room: Room, secret: str, who: str, is_private: bool) -> Flask:
+    """Everything lies under `secret`. `who` is the name offered to someone at this computer."""
+    app = Flask(__name__, static_url_path=f"/{secret}/static")
+    app.register_blueprint(_routes(room, who or _login_name()), url_prefix=f"/{secret}")
+
+    @app.before_request
+    def admit() -> None:
+        if not hmac.compare_digest(request.path.split("/")[1].encode(), secret.encode()):
+            abort(403, "Open the whole address that `hbprior label` printed. It is new each run.")
+        is_foreign = request.origin and urlsplit(request.origin).netloc != request.host
+        # A name that another site has pointed at this computer is another origin too.
+        if is_foreign or (is_private and not _is_loopback(urlsplit(f"//{request.host}").hostname)):
+            abort(403, "This page takes no requests from other sites.")
+
+    @app.after_request
+    def protect(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.errorhandler(InputError)
+    def refuse(error: InputError) -> Response:
+        return Response(str(error), 400, mimetype="text/plain")
+
+    @app.errorhandler(HTTPException)
+    def fail(error: HTTPException) -> Response:
+        return Response(error.description, error.code, mimetype="text/plain")
+
+    return app
+
+
+def _routes(room: Room, who: str) -> Blueprint:
+    routes = Blueprint("page", __name__)
+
+    @routes.get("/")
+    def page() -> Response:
+        return current_app.send_static_file("index.html")
+
+    @routes.get("/api/name")
+    def name() -> dict[str, Any]:
+        return {"who": who if _is_loopback(request.remote_addr) else ""}
+
+    @routes.post("/api/<action>")
+    def act(action: str) -> tuple[dict[str, Any], int]:
+        if not isinstance(asked := request.get_json(), dict):
+            raise InputError("Send a JSON object.")
+        visitor = Visitor(*(checked_name(str(asked.get(it, ""))) for it in ("seat", "who")))
+        with one_off():
+            found = room.handle(action, visitor, asked)
+        return found, 507 if found.get("unsaved") else 200
+
+    @routes.get("/download/<kind>")
+    def download(kind: str) -> Response:
+        if kind not in DOWNLOADS:
+            abort(404)
+        with one_off():
+            name, content = DOWNLOADS[kind](room)
+        return send_file(content, as_attachment=True, download_name=name)
+
+    return routes
+
+
+def _is_loopback(host: str | None) -> bool:
+    with suppress(ValueError):
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    return False
+
+
+def _login_name() -> str:
+    with suppress(OSError, KeyError):
+        return getpass.getuser()
+    return ""

@@ -1,0 +1,55 @@
+"""Serving the page until the command is stopped."""
+
+import ipaddress
+import logging
+import secrets
+import signal
+import socket
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+
+from waitress import create_server
+
+from hbprior.cli.browser.app import MOST_BYTES, create_app
+from hbprior.cli.browser.room import Room
+from hbprior.cli.session import Session
+from hbprior.cli.terminal import say
+from hbprior.messages import InputError
+
+_THREADS = 16  # each person may have one request waiting for the model, beside their answer
+
+
+def serve(session: Session, host: str, port: int, who: str) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"Could not listen on {host}, port {port}: {error.strerror}. Choose another --port or "
+            "--host, or leave them out."
+        ) from error
+    address, port, *_ = listener.getsockname()
+    is_private, secret = ipaddress.ip_address(address).is_loopback, secrets.token_urlsafe(18)
+    room = Room(session)
+    room.warm_up()
+    app = create_app(room, secret, who, is_private)
+    logging.getLogger("waitress").setLevel(logging.ERROR)
+    server = create_server(
+        app, sockets=[listener], threads=_THREADS, max_request_body_size=MOST_BYTES
+    )
+    name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
+    url = f"http://{f'[{name}]' if ':' in name else name}:{port}/{secret}/"
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        say(f"Label at {url}")
+        if not is_private:
+            say("Anyone with that address can read and label the rows. It is not encrypted.")
+        say("Every answer is saved at once. Press Ctrl+C here to stop.")
+        if sys.stderr.isatty():
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        server.run()
+    server.close()
+    room.close()

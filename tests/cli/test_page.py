@@ -1,0 +1,265 @@
+"""The page in headless Chromium, and its server under several people at once."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pandas as pd
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+import hbprior
+from tests import simulated
+
+ROWS = simulated.documents("space", "cooking", per_topic=4)
+MARKUP = "<img src=x onerror=\"document.title='run'\"> </p><script>document.title='run'</script>"
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def chromium(need):
+    need(path := shutil.which("chromium"), "install Chromium to test the page")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Starts the command, and gives its process with the page's `address`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(Path(hbprior.__file__).parents[1]))
+    started = []
+
+    def start(line):
+        command = [sys.executable, "-m", "hbprior", "label", "-o", "labels.csv", "--browser"]
+        process = subprocess.Popen([*command, *line.split()], stderr=subprocess.PIPE, text=True)
+        started.append(process)
+        process.address = next(
+            it[0] for line in process.stderr if (it := re.search(r"http\S+", line))
+        )
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        assert "Traceback" not in process.communicate()[1]
+
+
+@pytest.fixture
+def visit(chromium):
+    pages, problems = [], []
+
+    def open_page(server, who=None, **options):
+        pages.append(page := chromium.new_page(**options))
+        page.on("pageerror", problems.append)
+        page.on(
+            "request",
+            lambda it: server.address in it.url or "blob:" in it.url or problems.append(it.url),
+        )
+        page.goto(server.address)
+        expect(page.locator("#card")).to_be_focused()
+        if who:
+            page.click("#who")
+            page.fill("#reply", who)
+            press(page, "Enter", "look")
+            expect(page.locator("#who")).to_have_text(who)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.context.close()
+    assert not problems
+
+
+def press(page, key, action="answer"):
+    page.evaluate("document.querySelector('#done').textContent = 'waiting'")
+    with page.expect_response(f"**/api/{action}"):
+        page.keyboard.press(key)
+    expect(page.locator("#done")).not_to_have_text("waiting")
+
+
+def shown(page):
+    return page.locator("#card .text").text_content()
+
+
+def read():
+    return pd.read_csv("labels.csv", dtype=str, keep_default_na=False)
+
+
+def assert_accessible(page):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert not (found := Axe().run(page)).violations_count, found.generate_report()
+
+
+def write_search():
+    """Eight simulated works, of which the first is there twice."""
+    search = pd.DataFrame({"title": [f"Study {k}" for k in ROWS.index], "abstract": ROWS["text"]})
+    search = search.assign(doi=[f"10.1/{k}" for k in ROWS.index], year=2020, journal="Simulated")
+    pd.concat([search, search[:1].assign(journal="Simul")]).to_csv("search.csv", index=False)
+
+
+def test_a_whole_screening_by_keyboard_with_undo_and_a_reload(serve, visit):
+    write_search()
+    server = serve("search.csv --who Ann --report report.html")
+    page, topic = visit(server), dict(zip(ROWS["text"], ROWS["label"], strict=True))
+    expect(page.locator("#card")).to_contain_text(re.compile(r"Simulated, 2020\s*10\.1/"))
+    first = shown(page)
+    page.keyboard.type("/a slip")
+    page.keyboard.press("Enter")
+    press(page, "2")
+    assert read()["hbprior_note"][0] == "a slip" and shown(page) != first
+    page.reload()
+    expect(page.locator("#read")).to_have_text("1")
+    press(page, "u", "undo")
+    assert shown(page) == first
+    for k in range(8):
+        if k == 6:
+            expect(page.locator("#card mark").first).to_be_visible()
+            assert_accessible(page)
+        press(page, "1" if topic[shown(page)] == "space" else "2")
+    expect(page.locator("#card")).to_contain_text("No row is left")
+    expect(page.locator("#verdict")).to_contain_text("Found 4 in 8 labels, with 0 unread")
+    assert (read()["label"] == "include").equals(read()["abstract"].map(topic) == "space")
+    assert len(read()) == 9 and set(read()["hbprior_who"]) == {"Ann"}
+    assert pd.to_datetime(read()["hbprior_when"]).notna().all()
+
+    for name in ("Labels", "Predictions", "Model"):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=name).click()
+        download.value.save_as(name)
+    assert Path("Labels").read_bytes() == Path("labels.csv").read_bytes()
+    predicted = pd.read_csv("Predictions")
+    assert hbprior.load("Model").predict(predicted["text"]).tolist() == [*predicted["label"]]
+
+    page.get_by_role("link", name="Duplicates").click()
+    page.get_by_role("button", name="Not a duplicate").click()
+    expect(page.locator("#total")).to_have_text("of 9 labelled")
+    assert (read()["label"] != "").sum() == 8
+    server.terminate()
+    assert (
+        server.wait(60) == 0 and "8 records screened: 4 included" in Path("report.html").read_text()
+    )
+
+
+def test_two_people_settle_a_conflict_and_a_killed_server_loses_nothing(serve, visit):
+    write_search()
+    server = serve("search.csv --who Ann --double 1")
+    ann, bo = (
+        visit(server),
+        visit(server, "Bo", viewport={"width": 360, "height": 700}, color_scheme="dark"),
+    )
+    disputed = shown(ann)
+    assert shown(bo) != disputed
+    press(ann, "1")
+    press(bo, "2")
+    assert shown(bo) == disputed and "Ann" not in bo.locator("#card").text_content()
+    press(bo, "2")
+    expect(bo.locator("#agreement")).to_contain_text("agreed on 0 of 1")
+    assert_accessible(bo)
+    server.kill()
+    server.wait()
+    ann.keyboard.press("1")
+    expect(ann.get_by_role("alert")).to_contain_text("not saved")
+
+    ann = visit(serve("search.csv --who Ann"))
+    ann.get_by_role("link", name="Conflicts").click()
+    expect(ann.locator("#entries")).to_contain_text(re.compile("include Ann.*exclude Bo"))
+    assert_accessible(ann)
+    ann.get_by_role("button", name="Review").click()
+    expect(ann.locator("#card")).to_be_focused()
+    press(ann, "2")
+    assert set(read()["label"]) == {"exclude"} and read()["hbprior_who"][0] == "Ann | Bo | Ann"
+
+
+def test_markup_stays_text_and_an_answer_can_be_found_and_changed(serve, visit):
+    pd.DataFrame({"text": [MARKUP, "Plain words"], MARKUP: MARKUP}).to_csv("docs.csv", index=False)
+    page = visit(serve("docs.csv"), MARKUP)
+    for name in (MARKUP, "plain"):
+        page.fill("#note", MARKUP)
+        page.click("#add")
+        page.fill("#reply", name)
+        press(page, "Enter")
+    page.get_by_role("link", name="Answers").click()
+    page.fill("#query", "WORDS plain")
+    expect(page.locator("#entries li")).to_have_count(1)
+    page.get_by_role("button", name="Change", exact=True).click()
+    expect(page.locator("#card")).to_be_focused()
+    page.fill("#note", "changed")
+    page.keyboard.press("Enter")
+    press(page, "1")
+    assert read().set_index("text")["label"]["Plain words"] == MARKUP
+    page.get_by_role("link", name="Answers").click()
+    expect(page.locator("#entries .heading").last).to_have_text(MARKUP)
+    assert page.locator("main img, main script, aside img").count() == 0 and page.title() != "run"
+
+
+def test_a_table_shows_its_cells_and_the_accuracy(serve, visit, person):
+    person[0].to_csv("rows.csv", index=False)
+    page = visit(serve("rows.csv --classes no,yes"))
+    expect(page.locator("#card dt")).to_have_text([*person[0]])
+    for key in "1212":
+        press(page, key)
+    expect(page.locator("#accuracy")).to_contain_text("Accuracy about")
+    expect(page.locator("#verdict")).to_contain_text("Go on")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Model").click()
+    assert hbprior.load(download.value.path()).predict_proba(person[0]).shape == (len(person[0]), 2)
+
+
+def send(server, path, body=None, **headers):
+    address = urlsplit(server.address)
+    connection = HTTPConnection(address.netloc, timeout=120)
+    path = path if path.startswith("/") else address.path + path
+    headers = {"Content-Type": "application/json"} | headers
+    connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
+    with connection.getresponse() as response:
+        return response.status, response.read()
+
+
+def test_the_server_wants_its_secret_and_its_origin_and_sound_requests(serve):
+    write_search()
+    server, answer = serve("search.csv"), {"seat": "1", "who": "Ann", "row": 1, "label": "include"}
+    assert server.address.startswith("http://127.0.0.1:")
+    for path in ("/", "/wrong/", "/static/page.js", "/download/labels", "/%C3%A9/"):
+        assert send(server, path)[0] == 403
+    for headers in ({"Origin": "http://example.org"}, {"Origin": "null"}, {"Host": "example.org"}):
+        assert send(server, "api/answer", answer, **headers)[0] == 403
+    assert send(server, "api/answer", answer, **{"Content-Type": "text/plain"})[0] == 415
+    for wrong in ({"row": 9}, {"row": "1"}, {"label": " "}, {"who": ""}, {"note": "x" * 5001}):
+        assert send(server, "api/answer", answer | wrong)[0] == 400
+    assert not Path("labels.csv").exists() and send(server, "api/answer", answer)[0] == 200
+
+    Path(".labels.csv.lock").mkdir()  # so that nothing can be written
+    assert send(server, "api/answer", answer | {"row": 2})[0] == 507
+    Path(".labels.csv.lock").rmdir()
+    assert send(server, "api/look", answer)[0] == 200 and len(read()) == 2
+
+
+def test_four_people_at_once_keep_all_their_answers(serve):
+    rows = pd.DataFrame({"id": range(300), "x": [k % 7 for k in range(300)]})
+    rows.to_csv("rows.csv", index=False)
+    server = serve("rows.csv --classes even,odd")
+
+    def work(who):
+        visitor, given = {"seat": who, "who": who}, {}
+        reply = send(server, "api/look", visitor)[1]
+        for _ in range(40):
+            row = json.loads(reply)["card"]["row"]
+            given[str(row)] = (label := ["even", "odd"][row % 2]), who
+            status, reply = send(server, "api/answer", visitor | {"row": row, "label": label})
+            assert status == 200
+        return given
+
+    with ThreadPoolExecutor(4) as pool:
+        given = {row: it for each in pool.map(work, "ABCD") for row, it in each.items()}
+    server.kill()
+    kept = {it.id: (it.label, it.hbprior_who) for it in read().itertuples()}
+    assert len(given) == 160 and kept == given
