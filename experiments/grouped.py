@@ -19,7 +19,7 @@ from experiments import grouped_peers
 from experiments.common import CACHE, publish, run, table
 from experiments.grouped_peers import SIZES, Episode, loss_of
 from hbprior.model.fitted import Labelled
-from hbprior.solve.single import fit
+from hbprior.solve.many import fit_encoded
 
 YES_NO = "flights", "churn", "swings", "crashes", "train", "lectures"
 OUTCOMES = dict.fromkeys((*YES_NO, "cracker"), "classes")
@@ -61,14 +61,20 @@ def ours(name: str, fold: int) -> Iterator[dict]:
     taken = time.perf_counter() - started
     with warnings.catch_warnings(action="ignore"):
         rows = prior.layout.encode(prior.layout.accept(X))
-    for train, test in episodes:
-        for size in SIZES:
-            fitted = fit(prior, Labelled.of(rows[train[:size]], y[train[:size]]))
-            loss = loss_of(outcome, fitted.expected(rows[test]), y[test])
-            line = {"table": name, "labels": size, "loss": loss, "seconds": taken}
+    train = np.array([each.train for each in episodes])
+    test = np.concatenate([each.test for each in episodes])
+    episode = np.repeat(np.arange(len(episodes)), [len(each.test) for each in episodes])
+    for size in SIZES:
+        first, owner = train[:, :size].ravel(), np.arange(len(episodes)).repeat(size)
+        many = fit_encoded(prior, Labelled.of(rows[first], y[first]), owner, len(episodes))
+        expected = many.over(episode, lambda fit, own: fit.expected(rows[test[own]]))
+        if outcome != "classes":
+            low, high = many.over(episode, lambda fit, own: fit.interval(rows[test[own]], 0.9)).T
+        for own in pd.Series(test).groupby(episode).indices.values():
+            line = {"table": name, "labels": size, "seconds": taken}
+            line["loss"] = loss_of(outcome, expected[own], truth := y[test[own]])
             if outcome != "classes":
-                low, high = fitted.interval(rows[test], 0.9).T
-                line["covered"] = np.mean((low <= y[test]) & (y[test] <= high))
+                line["covered"] = np.mean((low[own] <= truth) & (truth <= high[own]))
             yield line | {"trees": "trees" in prior.layout}
 
 

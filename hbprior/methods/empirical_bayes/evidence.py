@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 from scipy import special
+from scipy.linalg import lapack
 
 from hbprior.model.families.noise import RowWeights
 from hbprior.model.family import Family, Residuals
@@ -22,6 +23,7 @@ from hbprior.solve.objective import Problem
 
 _FIRST_PASSES = 3  # before which the parabolas are too far off to step by
 _LONGEST_MOVE, _RELAXATION = 1.5, 0.7
+_FEWEST_LOOPED = 8
 _CELLS_IN_A_ROW = 64  # the same for every design, so that one can resume from another
 
 
@@ -142,7 +144,7 @@ def _pass(
 
     # The scores' posterior covariance is FFᵀ, whichever cluster a task is in.
     lower = np.linalg.cholesky(design.mT @ curved(design) + np.eye(design.shape[2]))
-    factor = design @ np.linalg.inv(lower).mT
+    factor = design @ _inverted(lower).mT
     gap = usual - centre.reshape(count, -1, 1)
     pull = gradient + curved(gap)
     step, curved_factor = factor.mT @ pull, curved(factor)
@@ -215,9 +217,19 @@ def _information(
     """Σₜ membership · (XᵀWX - RᵀR), where R is what each task's own weights take of it."""
     flat, hessian = rows.reshape(-1, rows.shape[2]), membership[:, None, None, None] * hessian
     by_scores = hessian.reshape(len(flat), *hessian.shape[2:]).T
-    whole = np.block([[flat.T @ (each[:, None] * flat) for each in line] for line in by_scores])
+    if len(by_scores) == 1:  # a product with its own transpose takes half the time
+        whole = (rooted := np.sqrt(by_scores[0, 0].clip(0))[:, None] * flat).T @ rooted
+    else:
+        whole = np.block([[flat.T @ (it[:, None] * flat) for it in line] for line in by_scores])
     removed = (np.sqrt(membership)[:, None, None] * removed).reshape(-1, len(whole))
     return whole - removed.T @ removed
+
+
+def _inverted(lower: np.ndarray) -> np.ndarray:
+    """NumPy has no stacked triangular inverse, and past small sizes a loop is several times faster."""
+    if lower.shape[1] < _FEWEST_LOOPED:
+        return np.linalg.inv(lower)
+    return np.array([lapack.dtrtri(each.T)[0].T for each in lower])
 
 
 def _outer(factor: np.ndarray) -> np.ndarray:

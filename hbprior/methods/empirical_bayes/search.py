@@ -1,6 +1,8 @@
 """Climbing the evidence: over Σ's factors, then the number of clusters, then all of Σ."""
 
+from collections import deque
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -16,8 +18,9 @@ from hbprior.terms.trees import TREES
 
 MOST_CLUSTERS = 6
 _SMALLEST_CLUSTER = 3
-_FEWEST_STEPS, _MOST_STEPS = 4, 50
-_STEPS_OF_GRACE = 4  # a candidate that this many steps like its last would leave behind is stopped
+_STEPS_COMPARED, _MOST_STEPS = 3, 50
+_STEPS_OF_GRACE = 5  # a candidate that this many steps like its last would leave behind is stopped
+_NEGLIGIBLE, _ROUGHLY = 5e-5, 3  # nats a row; and as a multiple, while the form is still open
 _LEAST_GAIN = 0.02  # nats a task, for another cluster
 
 Form = TypeVar("Form", Factored, Shrunk)
@@ -41,7 +44,7 @@ class Estimate(Generic[Form]):
     def population(self) -> Population:
         return Population(self.mixture_weights, self.means.values, self.form.matrix, self.family)
 
-    @property
+    @cached_property
     def net_evidence(self) -> float:
         """The log evidence, with μ, Σ and π integrated out to second order."""
         share_penalty = (len(self.mixture_weights) - 1) / 2 * np.log(self.gradient.n_tasks)
@@ -100,26 +103,35 @@ def best_estimate(
 
 
 def climb(evidence: Evidence, estimate: Estimate[Form], to_beat: float = -np.inf) -> Estimate[Form]:
-    """Step until two steps in a row change the log evidence by a negligible amount."""
-    negligible, calm = max(0.02 + 4e-4 * evidence.n_tasks, 5e-5 * len(evidence.positions)), 0
-    for count in range(1, _MOST_STEPS + 1):
-        before, estimate = estimate.statistics.log_evidence, estimate.stepped(evidence)
-        change = abs(estimate.statistics.log_evidence - before)
-        calm = calm + 1 if change < negligible else 0
-        is_behind = to_beat > -np.inf and estimate.net_evidence + _STEPS_OF_GRACE * change < to_beat
-        if calm == 2 or ((evidence.is_spent or is_behind) and count >= _FEWEST_STEPS):
+    """Step until the net evidence has all but stopped rising, and keep the best of the last few."""
+    negligible = max(0.02 + 4e-4 * evidence.n_tasks, _NEGLIGIBLE * len(evidence.positions))
+    negligible *= _ROUGHLY if isinstance(estimate.form, Factored) else 1
+    recent = deque([estimate.stepped(evidence)], _STEPS_COMPARED + 1)
+    for _ in range(_MOST_STEPS):
+        recent.append(recent[-1].stepped(evidence))
+        found = [each.net_evidence for each in recent]
+        pace = (max(found[-2:]) - max(found[:2])) / (_STEPS_COMPARED - 1)
+        is_behind = found[-1] + _STEPS_OF_GRACE * pace < to_beat
+        is_over = pace < negligible or is_behind or evidence.is_spent
+        if (len(found) > _STEPS_COMPARED and is_over) or abs(
+            found[-1] - found[-2]
+        ) < negligible / 4:
             break
-    return estimate
+    return max(list(recent)[-2:], key=lambda each: each.net_evidence)
 
 
 def _with_factors(
     evidence: Evidence, estimate: Estimate[Factored], to_beat: float = -np.inf
 ) -> Estimate[Factored]:
-    estimate = climb(evidence, estimate, to_beat)
-    while not evidence.is_spent and (
-        richer := estimate.form.with_another_factor(estimate.gradient)
-    ):
-        estimate = climb(evidence, replace(estimate, form=richer), to_beat)
+    estimate, least = climb(evidence, estimate, to_beat), 10 * _NEGLIGIBLE * len(evidence.positions)
+    while not evidence.is_spent:
+        richer, gain = estimate.form.with_more_factors(estimate.gradient)
+        if gain <= least or estimate.net_evidence + 3 * gain < to_beat:
+            break
+        found = climb(evidence, replace(estimate, form=richer), to_beat)
+        if found.net_evidence < estimate.net_evidence:
+            break
+        estimate = found
     return estimate
 
 
@@ -141,9 +153,9 @@ def _split(
     sizes = np.bincount(groups, minlength=n_clusters) + 1e-3
     centres = np.eye(n_clusters)[groups].T @ (weights - single.means.values) / sizes[:, None]
     between = np.cov(centres[groups].T, ddof=0).reshape(weights.shape[1], -1).diagonal()
-    whole = np.diag(single.form.matrix)
-    within = np.maximum(whole - between[evidence.varies], whole / 4)
-    form = Factored(within, single.form.factor[:, :0], single.form.is_slope)
+    kept = np.maximum(1 - between[evidence.varies] / np.diag(single.form.matrix), 1 / 4)
+    within = kept * single.form.diagonal, np.sqrt(kept)[:, None] * single.form.factor
+    form = Factored(*within, single.form.is_slope)
     means = replace(single.means, values=single.means.values + centres)
     return _step(evidence, sizes / sizes.sum(), means, form, single.family)
 

@@ -64,20 +64,22 @@ class Factored:
         rate = np.where(move * self.last_move < -(self.last_move**2) / 2, self.rate / 3, self.rate)
         return Factored(diagonal, self.factor + rate * move, slopes, move, rate)
 
-    def with_another_factor(self, gradient: Gradient) -> "Factored | None":
-        """Add the direction in which tasks vary most beyond Σ, if the evidence pays for it."""
+    def with_more_factors(self, gradient: Gradient) -> tuple["Factored", float]:
+        """With the directions in which tasks vary most beyond Σ and that pay, and their gain."""
         width, n_tasks = len(self.diagonal), gradient.n_tasks
-        if self.rank + 1 > min(width / 2, n_tasks / 4):
-            return None
-        resistance = self._resistance(gradient)
-        [excess], direction = linalg.eigh(
-            gradient.scatter, resistance, subset_by_index=[width - 1] * 2
+        if (room := min(width // 2, n_tasks // 4, 2 * self.rank + 2) - self.rank) < 1:
+            return self, 0.0
+        excess, directions = linalg.eigh(
+            gradient.scatter, self._resistance(gradient), subset_by_index=[width - room, width - 1]
         )
-        column = direction * np.sqrt(n_tasks * max(excess - 1, 0))
-        gain = n_tasks / 2 * (excess - 1 - np.log(max(excess, 1)))
-        if gain <= replace(self, factor=column / np.sqrt(max(excess, 1))).penalty(gradient):
-            return None
-        return Factored(self.diagonal, np.hstack([self.factor, column]), self.is_slope)
+        excess = excess.clip(1)
+        columns = directions * np.sqrt(n_tasks * (excess - 1))
+        each = (columns / np.sqrt(excess)).T[..., None]
+        penalties = [replace(self, factor=it).penalty(gradient) for it in each]
+        gains = n_tasks / 2 * (excess - 1 - np.log(excess)) - penalties
+        factor = np.hstack([self.factor, columns[:, gains > 0]])
+        richer = replace(self, factor=factor, last_move=0.0, rate=Factored.rate)
+        return richer, gains.clip(0).sum()
 
     def penalty(self, gradient: Gradient) -> float:
         """The Occam factor of F, in nats: how far the tasks narrow each loading from its prior."""
