@@ -70,7 +70,8 @@ class Design:
         screen(tasks, layout, rows)
         start = tasks.family.start(tasks.y, tasks.offsets, tasks.weight)
         blocks = _large_categories(layout, n_scores) * pools_levels
-        varies = np.outer(blocks == 0, [True] * n_scores)
+        is_shared = (blocks > 0) | (_task_level(tasks, layout, rows) & pools_levels)
+        varies = np.outer(~is_shared, [True] * n_scores)
         fixed = (Offset(tasks.offset),) if tasks.offset else ()
         return cls(tasks, layout, rows, start, 0.0 * varies, varies, blocks, wide, fixed)
 
@@ -81,6 +82,10 @@ class Design:
     @property
     def is_slope(self) -> np.ndarray:
         return np.tile(self.layout.is_slope, self.family.n_scores)
+
+    @property
+    def is_task_level(self) -> np.ndarray:
+        return _task_level(self.tasks, self.layout, self.rows)
 
     @cached_property
     def problem(self) -> Problem:
@@ -182,6 +187,13 @@ class Design:
         )
         layout = Layout(reader, (*layout.terms, *self.fixed))
         return Prior(layout, family, belief, self.tasks.schema, origin)
+
+
+def _task_level(tasks: Tasks, layout: Layout, rows: Matrix) -> np.ndarray:
+    """The columns that never change within a task, and so can have no slope of a task's own."""
+    if sparse.issparse(rows) or not (follows := np.flatnonzero(np.diff(tasks.index) == 0)).size:
+        return np.zeros(layout.width, dtype=bool)
+    return (rows[follows] == rows[follows + 1]).all(axis=0) & rows.any(axis=0) & layout.is_slope
 
 
 def _large_categories(layout: Layout, n_scores: int) -> np.ndarray:

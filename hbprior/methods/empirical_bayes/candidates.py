@@ -114,7 +114,8 @@ def _varying_categories(model: Model) -> Design | None:
     chosen = [
         own
         for own in (design.blocks == block for block in range(1, design.blocks.max() + 1))
-        if model.residuals.take(some).agreement(np.asarray(design.rows)[some][:, own])
+        if not design.is_task_level[own].all()
+        and model.residuals.take(some).agreement(np.asarray(design.rows)[some][:, own])
         > np.sqrt(2 * least_gain(len(some)))
     ]
     return (

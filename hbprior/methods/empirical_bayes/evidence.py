@@ -226,7 +226,7 @@ def _information(
 
 
 def _inverted(lower: np.ndarray) -> np.ndarray:
-    """NumPy has no stacked triangular inverse, and past small sizes a loop is several times faster."""
+    """NumPy has no stacked triangular inverse. Past small sizes a loop is several times faster."""
     if lower.shape[1] < _FEWEST_LOOPED:
         return np.linalg.inv(lower)
     return np.array([lapack.dtrtri(each.T)[0].T for each in lower])

@@ -8,6 +8,7 @@ from scipy import linalg
 from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.evidence import Statistics
 
+_FLAT = 1e4
 _SIZE, _GAP, _INTERCEPT_VARIANCE = 1.0, 0.1, 10.0  # guesses, in the design's units
 
 
@@ -27,6 +28,7 @@ class Means:
     sizes: np.ndarray
     gap: float = _GAP
     penalty: float = 0.0
+    is_flat: bool = False
 
     @classmethod
     def at_zero(cls, design: Design) -> "Means":
@@ -38,11 +40,23 @@ class Means:
             values, known, blocks, design.varies.T.ravel(), design.tasks.schema.shared, sizes
         )
 
+    @property
+    def prior_variances(self) -> np.ndarray:
+        learned = np.append(self.sizes, _INTERCEPT_VARIANCE)[self.blocks]
+        return np.where(self.is_flat & (self.blocks < 1), _FLAT, learned)
+
+    @property
+    def doubt(self) -> np.ndarray:
+        """What μ adds to a new task's Σ, less a flat prior's width where no row can show it."""
+        if not self.is_flat:
+            return self.uncertainty
+        return self.uncertainty - self.uncertainty / self.prior_variances @ self.uncertainty
+
     def step(self, statistics: Statistics) -> "Means":
         if not self.learned:
             return self
         n_clusters, width = self.values.shape
-        common = np.append(self.sizes, _INTERCEPT_VARIANCE)[self.blocks]
+        common = self.prior_variances
         own = np.where(self.varies, self.gap, 1e-6 * common) * (n_clusters > 1)
         # Each weight's prior is over the clusters, and independent of the others'.
         each = np.linalg.inv(common[:, None, None] + own[:, None, None] * np.eye(n_clusters))

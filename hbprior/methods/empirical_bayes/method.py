@@ -23,6 +23,7 @@ from hbprior.methods.empirical_bayes.search import (
     best_estimate,
     climb,
     first_estimate,
+    reml_estimate,
 )
 from hbprior.methods.method import Method, require
 from hbprior.model.covariance import Dense
@@ -61,6 +62,18 @@ class EmpiricalBayes(Method):
         trees: Add the score of pooled boosted trees, if it gains on held-out old tasks.
         noise: For numbers. "robust" lets the noise differ by task and sets outliers aside.
             "plain" is one normal distribution for all, as in a linear mixed model.
+
+    With `noise="plain", trees=False, most_clusters=1, guard=0` it is that mixed model, with
+    correlated random slopes, fitted by REML.
+
+    Example:
+        >>> import hbprior
+        >>> rows = hbprior.simulate_meetings()
+        >>> method = hbprior.EmpiricalBayes(trees=False, most_clusters=1)
+        >>> X, y = rows[["hours"]], rows["label"]
+        >>> prior = hbprior.learn_prior(X, y, task=rows["task"], method=method)
+        >>> prior.summary().facts["clusters"]
+        1
     """
 
     name = "empirical-bayes"
@@ -78,6 +91,10 @@ class EmpiricalBayes(Method):
         require(0 <= self.guard < 1, "guard", self.guard, "at least 0 and below 1")
         require(self.effort > 0, "effort", self.effort, "above 0")
         require(self.noise in ("robust", "plain"), "noise", self.noise, "'robust' or 'plain'")
+
+    @property
+    def _is_plain(self) -> bool:
+        return (self.noise, self.trees, self.most_clusters, self.guard) == ("plain", False, 1, 0)
 
     @classmethod
     def suits(cls, X: Features, n_scores: int = 1) -> bool:
@@ -138,10 +155,15 @@ class EmpiricalBayes(Method):
             tasks.members[it] for it in np.sort(rng.permutation(len(tasks))[:_TASKS_SEARCHED])
         ]
         curves = self.trees and tasks.schema.shared and not sparse.issparse(plain.rows)
-        model, facts = best_model(Model.of(plain, evidence_of, sample, fold_of), curves, rng)
-        design, evidence = model.design, model.evidence
-        most_clusters = self.most_clusters if tasks.schema.shared else 1
-        estimate = best_estimate(evidence, model.estimate, most_clusters, rng)
+        if self._is_plain and not (plain.wide or tasks.texts):
+            design, evidence, facts = plain, evidence_of(plain, tasks.members), dict[str, Any]()
+            estimate, sample = reml_estimate(evidence, design), tasks.members
+        else:
+            model, facts = best_model(Model.of(plain, evidence_of, sample, fold_of), curves, rng)
+            design, evidence = model.design, model.evidence
+            most_clusters = self.most_clusters if tasks.schema.shared else 1
+            estimate = best_estimate(evidence, model.estimate, most_clusters, rng)
+        was_cut_short = evidence.is_spent
         if len(sample) < len(tasks):
             estimate = climb(evidence := evidence_of(design, tasks.members), estimate)
         prior = self._prior(design, estimate, facts)
@@ -159,13 +181,13 @@ class EmpiricalBayes(Method):
         found = check(design, relearn, is_inlier, rng) if tasks.schema.shared else None
         facts = prior.origin.facts | (found.facts if found else {})
         prior = replace(prior, origin=replace(prior.origin, facts=facts))
-        return _Learned(prior, found, model.evidence.is_spent or evidence.is_spent)
+        return _Learned(prior, found, was_cut_short or evidence.is_spent)
 
     def _prior(self, design: Design, estimate: Estimate, facts: dict[str, Any]) -> Prior:
         means, order = estimate.means, np.argsort(-estimate.mixture_weights, kind="stable")
         # So many rows inform a large category's shared effects that they are taken as known.
         is_unsure = means.varies | (means.blocks < 1)
-        covariances = means.uncertainty * np.outer(is_unsure, is_unsure)
+        covariances = means.doubt * np.outer(is_unsure, is_unsure)
         covariances[:, np.outer(means.varies, means.varies)] += estimate.form.matrix.ravel()
         clusters = tuple(
             Gaussian(design.whole(means.values[k]), Dense.of(covariances[k])) for k in order

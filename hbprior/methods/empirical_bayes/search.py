@@ -21,6 +21,7 @@ _SMALLEST_CLUSTER = 3
 _STEPS_COMPARED, _MOST_STEPS = 3, 50
 _STEPS_OF_GRACE = 5  # a candidate that this many steps like its last would leave behind is stopped
 _NEGLIGIBLE, _ROUGHLY = 5e-5, 3  # nats a row; and as a multiple, while the form is still open
+_CLOSELY = 0.01  # for a plain mixed model, whose variances are compared with other programs'
 _LEAST_GAIN = 0.02  # nats a task, for another cluster
 
 Form = TypeVar("Form", Factored, Shrunk)
@@ -61,6 +62,13 @@ def first_estimate(evidence: Evidence, design: Design) -> Estimate[Factored]:
     """Of one cluster."""
     means, form = Means.at_zero(design), Factored.guess(design.is_slope[evidence.varies])
     return _with_factors(evidence, _step(evidence, np.ones(1), means, form, design.family))
+
+
+def reml_estimate(evidence: Evidence, design: Design) -> Estimate[Shrunk]:
+    """A plain mixed model: one cluster, with no prior on μ or on Σ."""
+    means = replace(Means.at_zero(design), is_flat=True)
+    form = Shrunk.unstructured(Factored.guess(design.is_slope[evidence.varies]))
+    return climb(evidence, _step(evidence, np.ones(1), means, form, design.family))
 
 
 def resumed(
@@ -106,6 +114,7 @@ def climb(evidence: Evidence, estimate: Estimate[Form], to_beat: float = -np.inf
     """Step until the net evidence has all but stopped rising, and keep the best of the last few."""
     negligible = max(0.02 + 4e-4 * evidence.n_tasks, _NEGLIGIBLE * len(evidence.positions))
     negligible *= _ROUGHLY if isinstance(estimate.form, Factored) else 1
+    negligible *= _CLOSELY if estimate.means.is_flat else 1
     recent = deque([estimate.stepped(evidence)], _STEPS_COMPARED + 1)
     for _ in range(_MOST_STEPS):
         recent.append(recent[-1].stepped(evidence))

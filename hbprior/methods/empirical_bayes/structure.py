@@ -15,6 +15,8 @@ from scipy import linalg
 _SLOPE_VARIANCE, _INTERCEPT_VARIANCE, _PRIOR_SIZE = 0.1, 1.0, 1.0
 _COMMON_PRIOR_SIZE = 4.0
 _SHRINKAGE_RANGE = 2.0, 1e7
+_NO_SHRINKAGE = 1e-3  # but enough to keep Σ positive definite
+_MOMENTUM, _CREEPING = 0.7, 0.2
 
 
 class Gradient(NamedTuple):
@@ -32,6 +34,7 @@ class Factored:
     is_slope: np.ndarray
     last_move: np.ndarray | float = 0.0
     rate: np.ndarray | float = 0.5
+    last_stretch: np.ndarray | float = 0.0
 
     @classmethod
     def guess(cls, is_slope: np.ndarray) -> "Factored":
@@ -56,13 +59,17 @@ class Factored:
         growth = _ratio(seen[slopes].sum(), expected[slopes].sum(), _SLOPE_VARIANCE / common)
         own = _ratio(seen / growth, expected, common / self.diagonal, _COMMON_PRIOR_SIZE)
         intercept = _ratio(seen, expected, _INTERCEPT_VARIANCE / self.diagonal)
-        diagonal = self.diagonal * np.where(slopes, growth * own, intercept)
+        # A variance that the tasks say little about creeps, so it gathers momentum.
+        stretch = np.log(np.where(slopes, growth * own, intercept).clip(1e-3, 1e3))
+        is_steady = (stretch * self.last_stretch > 0) & (np.abs(stretch) < _CREEPING)
+        stretch += _MOMENTUM * is_steady * np.clip(self.last_stretch, -2 * _CREEPING, 2 * _CREEPING)
+        diagonal = self.diagonal * np.exp(stretch)
         # Halfway, since the whole step would swing from side to side, as in Heron's square root.
         target = linalg.solve(self._resistance(gradient), gradient.scatter @ self.factor)
         move = target - self.factor
         # Where one task holds most of what is known of a weight, even that swings ever wider.
         rate = np.where(move * self.last_move < -(self.last_move**2) / 2, self.rate / 3, self.rate)
-        return Factored(diagonal, self.factor + rate * move, slopes, move, rate)
+        return Factored(diagonal, self.factor + rate * move, slopes, move, rate, stretch)
 
     def with_more_factors(self, gradient: Gradient) -> tuple["Factored", float]:
         """With the directions in which tasks vary most beyond Σ and that pay, and their gain."""
@@ -101,6 +108,11 @@ class Shrunk:
     shrinkage: float
 
     @classmethod
+    def unstructured(cls, guess: Factored) -> "Shrunk":
+        """Never shrunk, so that it ends at the REML estimate."""
+        return cls(guess.matrix, guess, _NO_SHRINKAGE)
+
+    @classmethod
     def around(cls, target: Factored) -> "Shrunk":
         return cls(target.matrix, target, 2.0 * len(target.diagonal))
 
@@ -117,12 +129,16 @@ class Shrunk:
         matrix = root @ seen @ root.T
         moved = replace(self, matrix=(matrix + matrix.T) / 2)
 
+        if self.shrinkage == _NO_SHRINKAGE:
+            return moved
         informed = self._entry_information(reliabilities, gradient.n_tasks)
         well_determined = self._free_share * (informed / (informed + self.shrinkage)).sum()
         shrinkage = np.clip(well_determined / max(moved._distance, 1e-12), *_SHRINKAGE_RANGE)
         return replace(moved, shrinkage=float(shrinkage))
 
     def penalty(self, gradient: Gradient) -> float:
+        if self.shrinkage == _NO_SHRINKAGE:
+            return 0.0
         root = np.linalg.cholesky(self.matrix)
         reliabilities = np.linalg.eigvalsh(root.T @ gradient.information @ root)
         informed = self._entry_information(reliabilities, gradient.n_tasks)
