@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from hbprior.files.audit import to_learn_from
 from hbprior.files.cells import identifiers
 from hbprior.files.header import Expected
 from hbprior.files.joining import check_shared, each_once, joined, joined_features, require, respelt
@@ -106,7 +107,8 @@ class RowReader:
         self._expected = Expected.of(self._names, documents=bool(self._text_names))
 
     def read(self, sources: Sequence[Source]) -> Rows:
-        return self.rows_of([*map(self.open, each_once(sources))])
+        sheets = (respelt(self.open(source), self._names) for source in each_once(sources))
+        return self.rows_of([to_learn_from(sheet, self._label_names) for sheet in sheets])
 
     def open(self, source: Source) -> Sheet:
         return open_sheet(source, self._expected, self._form)
@@ -193,7 +195,7 @@ class RowReader:
             numbers = [name for name in wanted if name not in (*self._table.others, *self._parts)]
             numbers += [name for name in self._parts if name in names and needs_parts]
             X = joined_features(sheets, names, numbers, (), self._form)
-        check_shared(sheets, names)
+            check_shared(sheets, names)
         return X
 
     def _labels(self, sheets: Sequence[Sheet], column: str, labelled: bool) -> pd.Series:

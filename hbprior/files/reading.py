@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from hbprior.files.audit import to_learn_from
 from hbprior.files.cells import identifiers, tidied
 from hbprior.files.folders import separate_tables
 from hbprior.files.header import Expected
@@ -119,7 +120,7 @@ def tasks_by_line(
     for source in each_once(files):
         expected = [*named, *(sheets[0].cells if sheets else ())]
         sheet = open_sheet(source, Expected.of(expected, documents=text is not None), file_format)
-        sheets.append(respelt(sheet, expected))
+        sheets.append(to_learn_from(respelt(sheet, expected), [label]))
         require(sheet := sheets[-1], [label], "--label")
         if texts or (text is None and "text" not in map(name_key, sheet.cells)):
             sheets[-1] = without(sheet, stray_lines(sheet, label, task_column))

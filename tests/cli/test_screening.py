@@ -53,6 +53,8 @@ def test_a_work_is_asked_once_and_decided_on_every_copy(output):
     found = hbprior.read_references(output)
     assert len(found) == 11 and set(found.groupby("doi")["label"].nunique(dropna=False)) == {1}
     assert not [*Path().rglob("labels-1*")]
+    assert "Warning" not in run(f"fit {output} search/ovid.ris --prior generic -o model").stderr
+    assert hbprior.load("model").summary().facts["labels_per_class"] == [4, 4]
 
 
 def test_a_copy_in_a_later_export_gets_the_decision_unasked():
