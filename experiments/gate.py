@@ -103,7 +103,7 @@ def _rehearsal(
         task.kind,
         -np.log((counts + 1) / (counts + 1).sum())[y].mean(),
         *prior.belief.gate.inputs(prior.layout, fitted.seen),
-        np.array([(test @ each.mode).T for each in fitted.posteriors], dtype=np.float32),
+        np.array([(test @ each.mode[0]).T for each in fitted.posteriors], dtype=np.float32),
         y,
     )
 

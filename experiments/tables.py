@@ -139,7 +139,7 @@ def guard() -> None:
                 fits = (
                     fit(prior, Labelled.of(rows[first], y[first])) for y in (flipped.y, tasks.y)
                 )
-                warned.append([each.posterior.contradicts_prior for each in fits])
+                warned.append([each.posterior.contradicts_prior[0] for each in fits])
         losses = best_settings(pd.concat(scores)).groupby("model")["log_loss"].mean()
         lines.append(
             (

@@ -1,6 +1,5 @@
 """What the scikit-learn estimators share: fitting under a prior, and reading the fit."""
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, Self
@@ -8,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
@@ -17,7 +15,8 @@ from hbprior.estimators.finder import as_kept
 from hbprior.estimators.predictor import Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.repeats import check_update
-from hbprior.messages import InputError, warn
+from hbprior.estimators.task_warnings import check_fit
+from hbprior.messages import InputError
 from hbprior.model import describe
 from hbprior.model.explain import explain
 from hbprior.model.family import Family
@@ -102,25 +101,7 @@ class PriorEstimator(Predictor, ABC):
         from hbprior.solve.hinted import fit_with_hints  # so that a loaded model needs no JAX
 
         self._take(fitted := replace(fit_with_hints(prior, labelled, family, hints), **kept))
-        if fitted.is_no_better_than_base_rate:
-            warn(
-                "So far this model is little or no better than the base rate: the labels follow "
-                "nothing that it can see. Label more rows, or for text try a sentence encoder."
-            )
-        if not self.converged_:
-            message = (
-                "The fit did not converge, so its weights may be off. Scale the columns, or give "
-                "the prior smaller variances."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        if fitted.posterior.contradicts_prior:
-            verdict = "contradict" if self.conflict_ >= 0.5 else "are somewhat unusual for"
-            warn(
-                f"These labels {verdict} the old tasks. They raise the chance that this task is "
-                f"unlike them to {min(self.conflict_, 0.99):.0%}, and the fit leans that much on "
-                "its own labels. Check that the labels are not swapped and that the columns mean "
-                "what they did."
-            )
+        check_fit(fitted)
         return self
 
     def _take(self, fitted: Fitted) -> None:
@@ -128,8 +109,8 @@ class PriorEstimator(Predictor, ABC):
         posterior, layout = fitted.posterior, fitted.prior.layout
         slopes, self.intercept_ = layout.in_own_units(layout.summarised(fitted.weights))
         self.coef_ = slopes.T
-        self.converged_, self.log_evidence_ = posterior.converged, posterior.log_evidence
-        self.conflict_ = posterior.guard_share
+        self.converged_, self.conflict_ = posterior.converged.item(), posterior.conflict.item()
+        self.log_evidence_ = posterior.log_evidence.item()
 
     @property
     def feature_names_(self) -> np.ndarray:

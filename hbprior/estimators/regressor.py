@@ -96,8 +96,8 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
         return super()._solve(prior, prior.family, labelled, hints, **kept)
 
     def _naming_outliers(self, given: Given, y: Any) -> Self:
-        rows, inlier = np.flatnonzero(given.has_label), self._fitted.inlier
-        if len(aside := rows[inlier[len(inlier) - len(rows) :] < 0.5]):
+        rows, outliers = np.flatnonzero(given.has_label), self._fitted.outliers
+        if len(aside := rows[outliers[len(outliers) - len(rows) :]]):
             warn(
                 f"The label {given.y[aside[0]]:g}, at {places(row_names(y, len(given.y))[aside])}, "
                 "is far from what the prior and the other labels predict, so it is set aside. "

@@ -167,7 +167,7 @@ def _score_covariance(fit: Fitted, rows: Matrix) -> np.ndarray:
         for share, scale, (prior, each) in zip(mixture_weights, scales, fit.posterior, strict=True)
         if share > _NEGLIGIBLE_SHARE
     )
-    centres = np.array([rows @ each.mean[:, :n_scores].T.ravel() for each in components])
+    centres = np.array([rows @ each.mean[0, :, :n_scores].T.ravel() for each in components])
     centres *= scales[:, None]
     centres -= mixture_weights @ centres
     return within + (centres.T * mixture_weights) @ centres

@@ -1,8 +1,6 @@
-"""What a single fit would warn of, said once for many tasks."""
+"""What a fit warns of. Each trouble has one wording for a lone task, and one for many."""
 
 import warnings
-from itertools import chain
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,38 +8,67 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hbprior.estimators.repeats import check_update
 from hbprior.messages import counted, listing, warn
-from hbprior.model.belief import NO_LABELS
-from hbprior.model.family import mixed
+from hbprior.model.fitted import Fitted
 from hbprior.model.many import ManyFitted
-from hbprior.model.task_tables import conflicts
 from hbprior.spelling import value_key
 
 _TASKS_A_FALSE_ALARM = 20
 
 
+def check_fit(fitted: Fitted) -> None:
+    if fitted.is_no_better_than_base_rate:
+        warn(
+            "So far this model is little or no better than the base rate: the labels follow "
+            "nothing that it can see. Label more rows, or for text try a sentence encoder."
+        )
+    _check_convergence(fitted.posterior.converged)
+    _check_conflict(fitted.posterior.conflict[fitted.posterior.contradicts_prior])
+
+
 def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
     """The first `n_earlier` labels have been checked before."""
-    solved: list[Any] = [*(block.stacks for block in many.blocks), *many.singles]
-    if not all(np.all(each.converged) for each in chain(*solved)):
-        message = "Some tasks' fits did not converge. Look for extreme values."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    changed = np.unique(many.owner[n_earlier:])
-    chances = conflicts(many).iloc[changed]
-    odds = max(len(changed) / _TASKS_A_FALSE_ALARM, 1)  # among thousands, some look odd by chance
-    if len(odd := chances["task"][chances["conflict"] >= odds / (1 + odds)]):
-        warn(
-            f"The labels of {counted(len(odd), 'task')} contradict the prior: {listing(odd)}. "
-            "Those fits lean on their own labels. Check for swapped labels, or other units."
-        )
-    if (aside := _outliers(many)[changed]).any():
+    _check_convergence(many.of_each_task(lambda it, _: it.converged), are_many=True)
+    is_changed = np.bincount(many.owner[n_earlier:], minlength=len(many.names)) > 0
+    chances = many.of_each_task(lambda it, _: it.conflict)
+    odds = max(is_changed.sum() / _TASKS_A_FALSE_ALARM, 1)  # of thousands, some look odd by chance
+    is_odd = is_changed & (chances >= odds / (1 + odds))
+    _check_conflict(chances[is_odd], many.names[is_odd])
+    aside = is_changed * many.of_each_task(lambda it, n_labels: it.outliers(n_labels).sum(axis=1))
+    if aside.any():
         warn(
             f"{counted(aside.sum(), 'label')} far from what the others predict had to be set "
-            f"aside, in the tasks {listing(many.names[changed[aside > 0]])}. Correct any that are "
-            "slips."
+            f"aside, in the tasks {listing(many.names[aside > 0])}. Correct any that are slips."
         )
     if n_earlier:
-        own = np.flatnonzero(np.isin(many.owner, changed))
+        own = np.flatnonzero(is_changed[many.owner])
         check_update(many.labelled.take(own), int(np.sum(own < n_earlier)), many.owner[own])
+
+
+def _check_convergence(converged: np.ndarray, are_many: bool = False) -> None:
+    message = (
+        "Some tasks' fits did not converge. Look for extreme values."
+        if are_many
+        else "The fit did not converge, so its weights may be off. Scale the columns, or give the "
+        "prior smaller variances."
+    )
+    if not converged.all():
+        warnings.warn(message, ConvergenceWarning, stacklevel=6 - are_many)
+
+
+def _check_conflict(chances: np.ndarray, tasks: pd.Series | None = None) -> None:
+    """`chances` are those of the tasks whose labels are alarming."""
+    if len(chances) and tasks is not None:
+        warn(
+            f"The labels of {counted(len(tasks), 'task')} contradict the prior: {listing(tasks)}. "
+            "Those fits lean on their own labels. Check for swapped labels, or other units."
+        )
+    elif len(chances):
+        verdict = "contradict" if chances[0] >= 0.5 else "are somewhat unusual for"
+        warn(
+            f"These labels {verdict} the old tasks. They raise the chance that this task is "
+            f"unlike them to {min(chances[0], 0.99):.0%}, and the fit leans that much on its own "
+            "labels. Check that the labels are not swapped and that the columns mean what they did."
+        )
 
 
 def check_spellings(keys: pd.Index) -> None:
@@ -50,14 +77,3 @@ def check_spellings(keys: pd.Index) -> None:
             f"Task ids that differ only in case or spacing are kept apart: {listing(alike)}. "
             "Spell them alike if they are one task."
         )
-
-
-def _outliers(many: ManyFitted) -> np.ndarray:
-    counts = np.zeros(len(many.names), dtype=int)
-    for block in many.blocks if many.family.robust else ():
-        inlier = mixed(
-            block.mixture_weights(many.prior.mixture(NO_LABELS)), [it.inlier for it in block.stacks]
-        )
-        is_real = np.arange(inlier.shape[1]) < many.n_labels[block.tasks, None]
-        counts[block.tasks] = (is_real & (inlier < 0.5)).sum(axis=1)
-    return counts

@@ -86,7 +86,9 @@ def baseline_logits(
         np.tile(layout.filled(_POOLED_VARIANCE / typical_length, 100), n_scores)
     )
     known = Labelled(rows[old_rows], y[old_rows], weight[old_rows])
-    pooled = start + rows @ posterior_under(weak, known, family, offset=flat(start)[old_rows]).mode
+    pooled = (
+        start + rows @ posterior_under(weak, known, family, offset=flat(start)[old_rows]).mode[0]
+    )
     ones = np.full((len(y), 1), unit)
     yield POOLED, 0, tested(ones, pooled, np.zeros(1))
     for setting, variance in enumerate(slopes):  # Chelba and Acero (2004)

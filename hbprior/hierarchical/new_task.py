@@ -61,7 +61,7 @@ def sample_weights(
         )
     if chains * draws * layout.width > _MOST_STORED:
         raise InputError(f"{layout.width:,} weights are too many for so many draws. Lower draws.")
-    components = [(prior, each.subspace) for prior, each in fitted.posterior]
+    components = [(prior, each.subspace(prior)) for prior, each in fitted.posterior]
     rng = np.random.default_rng(random_state)
     designs = [
         as_dense(subspace.project(prior.covariance.whiten(labelled.rows)))

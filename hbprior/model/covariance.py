@@ -24,6 +24,11 @@ class Covariance(Value, ABC):
     def colour(self, z: np.ndarray) -> np.ndarray:
         """Lz, for each column of z."""
 
+    @cached_property
+    def n_directions(self) -> int:
+        """The length of z."""
+        return self.whiten(np.empty((0, len(self.variances)))).shape[1]
+
     def dense_root(self) -> np.ndarray:
         return self.whiten(np.eye(len(self.variances)))
 

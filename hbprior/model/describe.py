@@ -137,18 +137,18 @@ def fitted_summary(fitted: Fitted) -> Summary:
     if has_classes := fitted.family.has_classes:
         facts["classes"] = fitted.classes.tolist()
         facts["labels_per_class"] = np.bincount(y, minlength=len(fitted.classes)).tolist()
-    if noise := fitted.posteriors[posterior.mixture_weights.argmax()].noise:
-        facts["noise_in_this_task"] = noise[0] ** 0.5
-    facts["converged"] = posterior.converged
+    if (noise := fitted.posteriors[posterior.mixture_weights.argmax()].noise) is not None:
+        facts["noise_in_this_task"] = noise.item(0) ** 0.5
+    facts["converged"] = posterior.converged.item()
     if posterior.prior.guarded:
-        facts["chance_unlike_old_tasks"] = posterior.guard_share
+        facts["chance_unlike_old_tasks"] = posterior.conflict.item()
     if names := fitted.blend.names:
         facts["label_follows"] = names[fitted.mixture_weights.argmax()]
         tables["hypotheses"] = pd.DataFrame(
             {"the label follows": names, "share": fitted.mixture_weights}
         )
     elif (n_clusters := len(posterior.prior.without_guard().mixture_weights)) > 1:
-        facts["chance_of_each_cluster"] = posterior.mixture_weights[:n_clusters].tolist()
+        facts["chance_of_each_cluster"] = posterior.mixture_weights[:n_clusters, 0].tolist()
     if fitted.hints.descriptions is not None:
         facts["trust_in_descriptions"] = fitted.hints.trust
     tables["weights"] = _weights(fitted)

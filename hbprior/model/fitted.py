@@ -1,5 +1,6 @@
 """A prior and a task's posterior under it: all that predicting needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from hbprior.messages import InputError
 from hbprior.model.belief import Blend, Rule, Seen
 from hbprior.model.family import Family, Noise, Scores, mixed
 from hbprior.model.layout import INTERCEPT
-from hbprior.model.matrices import Matrix, stacked
+from hbprior.model.matrices import Matrix, as_dense, stacked
 from hbprior.model.posterior import MixturePosterior, Posterior
 from hbprior.model.predictive import Compute, Fit, Predictive
 from hbprior.model.prior import Prior, Schema
@@ -22,7 +23,7 @@ _ENOUGH_TO_TELL = 8  # labels outside the commonest class
 
 @dataclass(frozen=True, eq=False)
 class Labelled(Value):
-    """Encoded rows, with each one's label as its family takes it."""
+    """Encoded rows, with each one's label as its family takes it: (rows,), or (rows, parts)."""
 
     rows: Matrix
     y: np.ndarray
@@ -32,11 +33,22 @@ class Labelled(Value):
     def of(cls, rows: Matrix, y: np.ndarray) -> "Labelled":
         return cls(rows, y, np.ones(len(y)))
 
+    @classmethod
+    def none(cls, width: int) -> "Labelled":
+        """It goes with labels of any shape."""
+        return cls.of(np.empty((0, width)), np.empty(0, dtype=int))
+
+    def peaks(self, prior: Prior, family: Family) -> np.ndarray:
+        """How high each label shows that its task's scores may go."""
+        each = family.peaks(self.y, prior.layout.offsets(self.rows)) if len(self.y) else 0
+        return np.where(self.weight > 0, each, -np.inf)
+
     def take(self, rows: np.ndarray) -> "Labelled":
         return Labelled(self.rows[rows], self.y[rows], self.weight[rows])
 
     def __add__(self, other: "Labelled") -> "Labelled":
-        y, weight = np.append(self.y, other.y), np.append(self.weight, other.weight)
+        y = np.concatenate([each.y for each in (self, other) if len(each.y)] or [self.y])
+        weight = np.append(self.weight, other.weight)
         return Labelled(stacked(self.rows, other.rows), y, weight)
 
 
@@ -84,9 +96,36 @@ class Hints(Value):
 NO_HINTS = Hints()
 
 
+class UnderPosterior(Predictive):
+    """Each row is of the task at its place in a stack. `places` is sorted, or 0 for all."""
+
+    posterior: MixturePosterior
+    places: Any = 0
+    peaks: np.ndarray
+
+    @property
+    def centres(self) -> Sequence[np.ndarray]:
+        """For each component, the tasks' weights that predictions centre on."""
+        return [it.mean if self.is_averaged else it.mode for it in self.posterior.components]
+
+    def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
+        places, offset = self.places, self.prior.layout.offsets(rows)[:, None]
+        rows = as_dense(rows) if (are_many := np.ndim(places)) else rows
+        return [
+            Scores(
+                np.einsum("nd,nds->ns", rows, centre[places]) if are_many else rows @ centre[0],
+                each.variances(prior, rows, places) if with_variance else None,
+                offset,
+                None if each.noise is None else Noise(*each.noise[places].T[..., None]),
+                self.peaks[..., None],
+            )
+            for (prior, each), centre in zip(self.posterior, self.centres, strict=True)
+        ]
+
+
 @dataclass(frozen=True, eq=False)
-class Fitted(Value, Predictive, Fit):
-    """There is a posterior for each of the prior's Gaussians. `schema` is the new task's own.
+class Fitted(Value, UnderPosterior, Fit):
+    """A stack of one task for each of the prior's Gaussians. `schema` is the new task's own.
 
     `pool` holds the rows that the fit adapted its own prior to, so that it can adapt again.
     `has_label` says which of all the rows that it was given are the `labelled` ones. For
@@ -105,8 +144,7 @@ class Fitted(Value, Predictive, Fit):
 
     @classmethod
     def without_labels(cls, prior: Prior, family: Family | None = None) -> "Fitted":
-        nothing = Labelled.of(np.empty((0, prior.layout.width)), np.empty(0, dtype=int))
-        family = family or prior.family
+        nothing, family = Labelled.none(prior.layout.width), family or prior.family
         gaussians = prior.mixture(family.counts(nothing.y, nothing.weight)).components
         components = tuple(
             Posterior.without_labels(each, (prior.layout.width, family.n_scores))
@@ -132,7 +170,7 @@ class Fitted(Value, Predictive, Fit):
         return self.family.counts(self.labelled.y, self.labelled.weight) + self.hints.counts
 
     @cached_property
-    def posterior(self) -> MixturePosterior:
+    def posterior(self) -> MixturePosterior:  # type: ignore[override]
         return MixturePosterior(self.prior.mixture(self.counts), self.posteriors)
 
     @cached_property
@@ -146,9 +184,8 @@ class Fitted(Value, Predictive, Fit):
     @cached_property
     def blend(self) -> Blend:
         each = np.ones(len(self.posteriors))
-        usual = Blend(
-            self.posterior.mixture_weights, self.rule.calibration * each, 0 * each[:, None]
-        )
+        by_evidence = self.posterior.mixture_weights[:, 0]
+        usual = Blend(by_evidence, self.rule.calibration * each, 0 * each[:, None])
         blend = self.prior.belief.blend(self.prior.layout, self.seen) or usual
         return blend._replace(shifts=blend.shifts + self.hints.shifts)
 
@@ -168,40 +205,24 @@ class Fitted(Value, Predictive, Fit):
         return self.rule.averaged
 
     @cached_property
-    def centres(self) -> np.ndarray:
-        """For each component, the weights that predictions centre on, with a column a score."""
-        weights = np.array([it.mean if self.is_averaged else it.mode for it in self.posteriors])
-        weights *= self.blend.calibrations[:, None, None]
-        weights[:, self.prior.layout.slices[INTERCEPT]] += self.blend.shifts[:, None]
-        return weights
+    def centres(self) -> Sequence[np.ndarray]:
+        weights = np.array(super().centres) * self.blend.calibrations[:, None, None, None]
+        weights[:, :, self.prior.layout.slices[INTERCEPT]] += self.blend.shifts[:, None, None]
+        return list(weights)
 
     @property
     def weights(self) -> np.ndarray:
-        return self.prior.levelled(mixed(self.mixture_weights, self.centres))
+        """With a column for each score."""
+        return self.prior.levelled(mixed(self.mixture_weights, self.centres)[0])
 
     @property
-    def inlier(self) -> np.ndarray:
-        """Each label's chance of being no outlier."""
-        whole = np.ones(len(self.labelled.y))
-        each = [whole if it.inlier is None else it.inlier for it in self.posteriors]
-        return mixed(self.mixture_weights, each)
+    def outliers(self) -> np.ndarray:
+        """Whether each label was set aside."""
+        return self.posterior.outliers(np.array([len(self.labelled.y)]))[0]
 
     @cached_property
-    def _peak(self) -> float:
-        offsets, counted = self.prior.layout.offsets(self.labelled.rows), self.labelled.weight > 0
-        return self.family.peaks(self.labelled.y, offsets).max(initial=-np.inf, where=counted)
-
-    def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
-        return [
-            Scores(
-                rows @ centre,
-                each.variances(prior, rows) if with_variance else None,
-                self.prior.layout.offsets(rows)[:, None],
-                Noise(*each.noise) if each.noise else None,
-                self._peak,
-            )
-            for (prior, each), centre in zip(self.posterior, self.centres, strict=True)
-        ]
+    def peaks(self) -> np.ndarray:  # type: ignore[override]
+        return self.labelled.peaks(self.prior, self.family).max(initial=-np.inf)
 
     def apply(self, compute: Compute, X: Any) -> np.ndarray:
         layout = self.prior.layout

@@ -21,7 +21,7 @@ def left_out(fit: Fitted) -> np.ndarray:
     each = fit.parts(labelled.rows, True), fit.posteriors, fit.blend.calibrations
     for part, posterior, calibration in zip(*each, strict=True):
         assert part.variance is not None
-        p = family.expected(Scores(labelled.rows @ posterior.mode))
+        p = family.expected(Scores(labelled.rows @ posterior.mode[0]))
         gradient = labelled.weight[:, None] * (p - np.eye(p.shape[1])[labelled.y])
         if part.variance.ndim == 3:
             step, variance = _by_class(p, gradient, labelled.weight, part.variance)

@@ -1,6 +1,6 @@
 """Many tasks' posteriors under one prior: all that predicting any mix of them needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,14 +9,12 @@ import numpy as np
 import pandas as pd
 
 from hbprior.model.belief import NO_LABELS
-from hbprior.model.family import Family, Noise, Scores
-from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.matrices import Matrix, as_dense
-from hbprior.model.posterior import Posterior
+from hbprior.model.family import Family
+from hbprior.model.fitted import Fitted, Labelled, UnderPosterior
+from hbprior.model.posterior import MixturePosterior, Posterior
 from hbprior.model.predictive import Compute, Fit, Predictive
 from hbprior.model.prior import Prior, Schema
 from hbprior.model.rows import Features, take
-from hbprior.model.stack import Block
 from hbprior.model.task_column import KnownTasks, as_keys, split_off
 from hbprior.model.value import Value
 
@@ -24,11 +22,30 @@ NONE = -1  # a task that is unknown, in no block, or in no fold
 
 
 @dataclass(frozen=True, eq=False)
+class Block(Value):
+    """The same `tasks`, stacked under each of the prior's Gaussians."""
+
+    tasks: np.ndarray
+    stacks: tuple[Posterior, ...]
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
+        by_component = zip(*(each.stacks for each in blocks), strict=True)
+        tasks = np.concatenate([each.tasks for each in blocks])
+        return cls(tasks, tuple(map(Posterior.joined, by_component)))
+
+    def take(self, places: np.ndarray | slice) -> "Block":
+        return Block(self.tasks[places], tuple(each.take(places) for each in self.stacks))
+
+
+@dataclass(frozen=True, eq=False)
 class ManyFitted(Value, Fit):
     """Labelled row i is of the task `names[owner[i]]`, which X gives in its `column`.
 
     Where the prior was learned from these tasks, each one's pooled terms are those without its
-    fold. Posteriors are in `blocks`, or if the prior cannot be batched, task by task in `singles`.
+    fold. Each task with labels is in one block: alone, if the prior cannot be batched.
     """
 
     prior: Prior
@@ -40,7 +57,6 @@ class ManyFitted(Value, Fit):
     labelled: Labelled
     owner: np.ndarray
     blocks: tuple[Block, ...] = ()
-    singles: tuple[tuple[Posterior, ...], ...] = ()
 
     @cached_property
     def keys(self) -> pd.Index:
@@ -71,8 +87,6 @@ class ManyFitted(Value, Fit):
         block, place = np.full((2, len(self.names) + 1), NONE)
         for position, each in enumerate(self.blocks):
             block[each.tasks], place[each.tasks] = position, np.arange(len(each.tasks))
-        if self.singles:
-            block[self.n_labels.nonzero()] = self.n_labels.nonzero()[0]
         return np.append(self.folds, NONE), block, place
 
     @cached_property
@@ -84,22 +98,29 @@ class ManyFitted(Value, Fit):
 
     @cached_property
     def peaks(self) -> np.ndarray:
-        labelled, found = self.labelled, np.full(len(self.names), -np.inf)
-        each = self.family.peaks(labelled.y, self.prior.layout.offsets(labelled.rows))
-        np.maximum.at(found, self.owner, np.where(labelled.weight > 0, each, -np.inf))
+        found = np.full(len(self.names), -np.inf)
+        np.maximum.at(found, self.owner, self.labelled.peaks(self.prior, self.family))
+        return found
+
+    @cached_property
+    def _posteriors(self) -> list[MixturePosterior]:
+        mixture = self.prior.mixture(NO_LABELS)
+        return [MixturePosterior(mixture, block.stacks) for block in self.blocks]
+
+    def of_each_task(self, read: Callable[[MixturePosterior, np.ndarray], Any]) -> np.ndarray:
+        """What `read` says of the tasks in a posterior, given how many labels each has."""
+        found = np.repeat(read(self.task(NONE).posterior, np.zeros(1, int)), len(self.names))
+        for block, posterior in zip(self.blocks, self._posteriors, strict=True):
+            found[block.tasks] = read(posterior, self.n_labels[block.tasks])
         return found
 
     def task(self, task: int) -> Fitted:
         prior, (_, block, place) = self.prior_of(task), self._homes
         if block[task] == NONE:
             return replace(Fitted.without_labels(prior, self.family), schema=self.schema)
-        rows = self.rows_of(task)
-        if self.singles:
-            posteriors = self.singles[task]
-        else:
-            stacks = self.blocks[block[task]].stacks
-            posteriors = tuple(each.one(place[task], len(rows)) for each in stacks)
-        return Fitted(prior, self.family, posteriors, self.labelled.take(rows), self.schema)
+        own = self.blocks[block[task]].take(slice(place[task], place[task] + 1))
+        labelled = self.labelled.take(self.rows_of(task))
+        return Fitted(prior, self.family, own.stacks, labelled, self.schema)
 
     def split(self, X: Any) -> tuple[Features, np.ndarray]:
         """A user's rows as the prior accepts them, and each one's task id."""
@@ -131,40 +152,28 @@ class ManyFitted(Value, Fit):
         is_first = np.arange(len(tasks)) % self.prior.rows_at_once == 0
         is_first[1:] |= (np.diff(fold[tasks]) != 0) | (np.diff(block[tasks]) != 0)
         for rows in np.split(order, np.flatnonzero(is_first))[1:]:
-            if self.singles or block[first := owner[rows[0]]] == NONE:
-                yield self.task(owner[rows[0]]), rows
+            first = (own := owner[rows])[0]
+            if block[first] == NONE or len(self.blocks[block[first]].tasks) == 1:
+                yield self.task(first), rows
             else:
-                own, its_block = owner[rows], self.blocks[block[first]]
-                yield _InBlock(self.prior_of(first), its_block, place[own], self.peaks[own]), rows
+                posterior = self._posteriors[block[first]]
+                yield _InBlock(self.prior_of(first), posterior, self.peaks[own], place[own]), rows
 
 
-class _InBlock(Predictive):
-    """Row i is of the task at `places[i]`."""
+@dataclass(eq=False)
+class _InBlock(UnderPosterior):
+    prior: Prior
+    posterior: MixturePosterior
+    peaks: np.ndarray
+    places: np.ndarray
 
-    def __init__(self, prior: Prior, block: Block, places: np.ndarray, peaks: np.ndarray) -> None:
-        self.prior, self.family, self._mixture = prior, prior.family, prior.mixture(NO_LABELS)
-        self._block, self._places, self._peaks = block, places, peaks
+    def __post_init__(self) -> None:
+        self.family = self.prior.family
 
     @cached_property
     def mixture_weights(self) -> np.ndarray:
-        own = slice(self._places[0], self._places[-1] + 1)
-        return self._block.mixture_weights(self._mixture, own)[:, self._places - own.start]
+        return self.posterior.mixture_weights[:, self.places]
 
     @property
     def is_averaged(self) -> bool:
         return self.prior.rule(NO_LABELS).averaged
-
-    def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
-        rows, places = as_dense(rows), self._places
-        return [
-            Scores(
-                np.einsum(
-                    "nd,nds->ns", rows, (it.mean if self.is_averaged else it.mode).take(places, 0)
-                ),
-                it.variances(gaussian, rows, places) if with_variance else None,
-                self.prior.layout.offsets(rows)[:, None],
-                None if it.noise is None else Noise(*it.noise[places].T[..., None]),
-                self._peaks[:, None],
-            )
-            for gaussian, it in zip(self._mixture.components, self._block.stacks, strict=True)
-        ]

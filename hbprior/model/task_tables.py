@@ -7,12 +7,10 @@ import pandas as pd
 
 from hbprior.messages import InputError, counted
 from hbprior.model import describe
-from hbprior.model.belief import NO_LABELS
 from hbprior.model.explain import explain
 from hbprior.model.family import Scores, mixed, normal_quantile
 from hbprior.model.layout import INTERCEPT
 from hbprior.model.many import NONE, ManyFitted
-from hbprior.model.posterior import contradicts, guard_share
 from hbprior.model.predictive import Predictive, tails
 from hbprior.model.rows import take
 from hbprior.model.summary import Summary
@@ -81,29 +79,21 @@ def _about_their_mean(scores: Scores) -> np.ndarray:
 
 def conflicts(many: ManyFitted) -> pd.DataFrame:
     """For each task, the chance that it is unlike the others, and whether that is alarming."""
-    mixture, tasks = many.prior.mixture(NO_LABELS), np.arange(len(many.names))
-
-    def compute(fit: Predictive, own: np.ndarray) -> np.ndarray:
-        found = np.column_stack(
-            [guard_share(mixture, fit.mixture_weights), contradicts(mixture, fit.mixture_weights)]
-        )
-        return np.broadcast_to(found, (len(own), 2))
-
-    chance, is_alarming = (
-        many.over(tasks, compute) if mixture.guarded else np.zeros((len(tasks), 2))
-    ).T
-    table = pd.DataFrame({"task": many.names, "n_labels": many.n_labels, "conflict": chance})
-    return table.assign(is_alarming=is_alarming > 0).infer_objects()
+    return pd.DataFrame(
+        {
+            "task": many.names,
+            "n_labels": many.n_labels,
+            "conflict": many.of_each_task(lambda it, _: it.conflict),
+            "is_alarming": many.of_each_task(lambda it, _: it.contradicts_prior),
+        }
+    ).infer_objects()
 
 
 def departures(many: ManyFitted) -> pd.DataFrame:
     """Each standardised effect, and how many of the prior's spreads it lies from the `usual`."""
     readouts, unknown = standardised(many), many.task(NONE)
-    parts, guarded = unknown.parts(readouts.matrix, True), unknown.posterior.prior.guarded
-    parts, mixture_weights = (
-        parts[: len(parts) - guarded],
-        unknown.posterior.prior.without_guard().mixture_weights,
-    )
+    mixture_weights = unknown.posterior.prior.without_guard().mixture_weights
+    parts = unknown.parts(readouts.matrix, True)[: len(mixture_weights)]
     centres = np.array([many.prior.levelled(each.centre) for each in parts])
     usual = mixed(mixture_weights, centres)
     spread = np.sqrt(
@@ -128,7 +118,7 @@ def summary(many: ManyFitted) -> Summary:
     }
     tables = {"most_unusual_tasks": unusual.head(_LISTED)}
     tables |= {"conflicting_tasks": alarms} if len(alarms) else {}
-    kind = "Classifier" if many.family.outcome == "classes" else "Regressor"
+    kind = "Classifier" if many.family.has_classes else "Regressor"
     fitted_on = f"{counted(len(many.names), 'task')}, fitted on {counted(len(many.owner), 'label')}"
     return Summary(
         f"{kind} of {fitted_on}. {prior.title}", facts | prior.facts, tables | prior.tables

@@ -12,8 +12,9 @@ from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family
 from hbprior.model.fitted import Labelled
 from hbprior.model.matrices import Matrix, as_dense, by_score
-from hbprior.model.stack import Stack
+from hbprior.model.posterior import Posterior, Subspace
 from hbprior.solve.objective import Approximation, Problem, laplace, mode_of
+from hbprior.solve.posteriors import posterior_of, weights_at, with_noise
 from hbprior.solve.reweighting import reweighted
 from hbprior.solve.runtime import compiled, padded_size
 from hbprior.solve.single import posterior_under
@@ -76,24 +77,15 @@ def stack_under(
     batch: Batch,
     padded: Problem,
     approximate: Callable[..., Approximation] = laplace,
-) -> Stack:
+) -> Posterior:
     """The posterior of each real task in the batch, whose rows are `padded`."""
-    (problems, bases), real = _whitened(prior, padded), slice(len(batch.tasks))
+    problems, subspace = _whitened(prior, padded)
     solve = partial(_jitted(approximate) if batch.is_compiled else approximate, family)
-    fit, extra, used, row_weights = reweighted(
+    rounds = reweighted(
         family, problems, lambda it: solve(it, _TOLERANCE), attrgetter("scores", "variances")
     )
-    mode, mean = (_weights(prior, bases, z)[real] for z in (fit.mode, fit.mean))
-    return Stack(
-        mode.reshape(len(mode), family.n_scores, -1).mT,
-        mean.reshape(len(mean), family.n_scores, -1).mT,
-        None if bases is None else bases[real],
-        np.eye(fit.mode.shape[1]) - fit.covariance[real],
-        (fit.log_evidence + extra)[real],
-        fit.converged[real],
-        np.hstack(row_weights.noise)[real] if row_weights else None,
-        used.inlier[real] if used else None,
-    )
+    posterior = posterior_of(prior, family.n_scores, subspace, rounds.fit)
+    return with_noise(posterior, rounds).take(slice(len(batch.tasks)))
 
 
 def fit_many(
@@ -104,8 +96,8 @@ def fit_many(
     if not isinstance(rows, np.ndarray) and rows.shape[1] > _WIDEST_MADE_DENSE:
         labelled = ((Labelled(rows[own], y[own], weight[own]), offset[own]) for own in members)
         fits = [posterior_under(prior, each, family, offset=fixed) for each, fixed in labelled]
-        weights = np.array([fit.mode.T.ravel() for fit in fits])
-        return weights, np.array([fit.converged for fit in fits])
+        weights = np.array([fit.mode.mT.ravel() for fit in fits])
+        return weights, np.concatenate([fit.converged for fit in fits])
     weights, converged = np.empty((len(members), len(prior.mean))), np.empty(len(members), bool)
     sizes, cells = np.array([*map(len, members)]), len(prior.mean) * family.n_scores
     for batch in batches(sizes, np.concatenate(members).astype(int), cells, is_compiled=True):
@@ -113,19 +105,16 @@ def fit_many(
             stack = stack_under(prior, family, batch, batch.of(problem))
             found, done = stack.mode[..., 0], stack.converged
         else:
-            problems, bases = _whitened(prior, batch.of(problem))
+            problems, subspace = _whitened(prior, batch.of(problem))
             z, _, done, _ = _jitted(mode_of)(family, problems, _TOLERANCE)
-            found = _weights(prior, bases, z)
+            found = weights_at(prior, subspace, z)
         real = slice(len(batch.tasks))
         weights[batch.tasks], converged[batch.tasks] = found[real], done[real]
     return weights, converged
 
 
-def _whitened(prior: Gaussian, padded: Problem) -> tuple[Problem, np.ndarray | None]:
-    """In the smaller of the row and weight dimensions.
-
-    Where that is the rows', the orthonormal bases that lead back to z come too.
-    """
+def _whitened(prior: Gaussian, padded: Problem) -> tuple[Problem, Subspace]:
+    """In the smaller of the row and weight dimensions."""
     rows, width = padded.design, padded.design.shape[-1]
     offset = padded.offset + (rows @ prior.mean.reshape(-1, width).T).reshape(padded.offset.shape)
     rows = rows if len(prior.mean) == width else by_score(rows, len(prior.mean) // width)
@@ -134,12 +123,8 @@ def _whitened(prior: Gaussian, padded: Problem) -> tuple[Problem, np.ndarray | N
     if 2 * designs.shape[1] <= designs.shape[2]:
         bases, triangles = np.linalg.qr(designs.mT)
         designs = triangles.mT
-    return padded._replace(design=designs.reshape(*rows.shape[:-1], -1), offset=offset), bases
-
-
-def _weights(prior: Gaussian, bases: np.ndarray | None, z: np.ndarray) -> np.ndarray:
-    z = z if bases is None else np.einsum("tkm,tm->tk", bases, z)
-    return prior.mean + prior.covariance.colour(z.T).T
+    problem = padded._replace(design=designs.reshape(*rows.shape[:-1], -1), offset=offset)
+    return problem, Subspace(prior.covariance.n_directions, basis=bases)
 
 
 @cache

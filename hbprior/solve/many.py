@@ -9,12 +9,10 @@ from joblib import Parallel, delayed
 from hbprior.model.belief import NO_LABELS, Fixed
 from hbprior.model.family import Family
 from hbprior.model.fitted import Given, Labelled
-from hbprior.model.many import NONE, ManyFitted
+from hbprior.model.many import NONE, Block, ManyFitted
 from hbprior.model.matrices import stacked
-from hbprior.model.posterior import Posterior
 from hbprior.model.prior import Prior
 from hbprior.model.rows import take
-from hbprior.model.stack import Block, merged
 from hbprior.model.task_column import as_keys, plain_ids
 from hbprior.solve.batch import Batch, batches, stack_under
 from hbprior.solve.objective import Problem
@@ -34,8 +32,7 @@ def with_tasks(many: ManyFitted, ids: np.ndarray) -> tuple[ManyFitted, np.ndarra
     added = many.keys.append(keys[is_new]).get_indexer(keys)
     positions = np.append(np.where(known == NONE, added, known), NONE)
     folds = np.append(many.folds, np.full(is_new.sum(), NONE))
-    singles = many.singles + ((),) * int(is_new.sum()) if many.singles else ()
-    return replace(many, names=names, folds=folds, singles=singles), positions[codes]
+    return replace(many, names=names, folds=folds), positions[codes]
 
 
 def with_labels(
@@ -48,17 +45,34 @@ def with_labels(
     rows = [many.prior_of(owner[own[0]]).layout.encode(take(given.X, own)) for own in by_fold]
     labelled = many.labelled + Labelled(stacked(*rows), given.y[kept], given.weight[kept])
     many = replace(many, labelled=labelled, owner=np.append(many.owner, owner[kept]))
-    changed, workers = np.unique(owner[kept]), Parallel(n_jobs, prefer="threads")
-    solve = _in_batches if _can_batch(many.prior, many.family) else _one_by_one
     with few_blas_threads(many.prior.n_weights):
-        return solve(many, changed, workers)
+        return _solved(many, np.unique(owner[kept]), Parallel(n_jobs, prefer="threads"))
 
 
 def fit_encoded(prior: Prior, labelled: Labelled, owner: np.ndarray, n_tasks: int) -> ManyFitted:
     """Of tasks that are named by their positions, under a prior that is the same for all."""
     names, folds = pd.Series(np.arange(n_tasks)), np.full(n_tasks, NONE)
     many = ManyFitted(prior, prior.family, prior.schema, "task", names, folds, labelled, owner)
-    return _in_batches(many, np.unique(owner), Parallel())
+    return _solved(many, np.unique(owner), Parallel())
+
+
+def _solved(many: ManyFitted, changed: np.ndarray, workers: Parallel) -> ManyFitted:
+    is_kept = np.ones(len(many.names), bool)
+    is_kept[changed] = False
+    kept = [it.take(own) for it in many.blocks if (own := is_kept[it.tasks]).any()]
+    if not _can_batch(many.prior, many.family):
+        solved = workers(delayed(_alone)(many, task) for task in changed)
+        return replace(many, blocks=(*kept, *solved))
+    labelled, n_scores = many.labelled, many.family.n_scores
+    no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
+    problem = Problem(labelled.rows, no_offset, labelled.y, labelled.weight)
+    own = np.flatnonzero(~is_kept[many.owner])
+    own = own[np.argsort(many.owner[own], kind="stable")]
+    solved = workers(
+        delayed(_block)(many.prior, problem, batch, changed[batch.tasks])
+        for batch in batches(many.n_labels[changed], own, many.prior.n_weights * n_scores)
+    )
+    return replace(many, blocks=_merged([*kept, *solved]))
 
 
 def _can_batch(prior: Prior, family: Family) -> bool:
@@ -66,18 +80,9 @@ def _can_batch(prior: Prior, family: Family) -> bool:
     return is_same_for_all and prior.n_weights <= _WIDEST_BATCHED
 
 
-def _in_batches(many: ManyFitted, changed: np.ndarray, workers: Parallel) -> ManyFitted:
-    labelled, n_scores = many.labelled, many.family.n_scores
-    no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
-    problem = Problem(labelled.rows, no_offset, labelled.y, labelled.weight)
-    own = np.flatnonzero(np.isin(many.owner, changed))
-    own = own[np.argsort(many.owner[own], kind="stable")]
-    solved = workers(
-        delayed(_block)(many.prior, problem, batch, changed[batch.tasks])
-        for batch in batches(many.n_labels[changed], own, many.prior.n_weights * n_scores)
-    )
-    unchanged = [block.take(~np.isin(block.tasks, changed)) for block in many.blocks]
-    return replace(many, blocks=merged([*unchanged, *solved]))
+def _alone(many: ManyFitted, task: int) -> Block:
+    fitted = fit(many.prior, many.labelled.take(many.rows_of(task)), many.family)
+    return Block(np.array([task]), fitted.posteriors)
 
 
 def _block(prior: Prior, problem: Problem, batch: Batch, tasks: np.ndarray) -> Block:
@@ -85,16 +90,9 @@ def _block(prior: Prior, problem: Problem, batch: Batch, tasks: np.ndarray) -> B
     return Block(tasks, tuple(stack_under(*it, batch, padded, approximation(prior)) for it in each))
 
 
-def _one_by_one(many: ManyFitted, changed: np.ndarray, workers: Parallel) -> ManyFitted:
-    singles = list(many.singles) or [()] * len(many.names)
-    solved = workers(
-        delayed(_posteriors)(many.prior, many.labelled.take(many.rows_of(task)), many.family)
-        for task in changed
-    )
-    for task, posteriors in zip(changed, solved, strict=True):
-        singles[task] = posteriors
-    return replace(many, singles=tuple(singles))
-
-
-def _posteriors(prior: Prior, labelled: Labelled, family: Family) -> tuple[Posterior, ...]:
-    return fit(prior, labelled, family).posteriors
+def _merged(blocks: list[Block]) -> tuple[Block, ...]:
+    """One block for each shape, so that updates do not pile them up."""
+    alike: dict[tuple, list[Block]] = {}
+    for block in blocks:
+        alike.setdefault(tuple(each.shapes for each in block.stacks), []).append(block)
+    return tuple(map(Block.joined, alike.values()))

@@ -1,8 +1,12 @@
-"""One task's fit: under a prior, or under one Gaussian."""
+"""One task's fit: under a prior, or under one Gaussian.
+
+`_by_newton` forms the Hessian, and `_by_conjugate_gradients` does not. `_one_score` and
+`_own_classes` choose between them.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import linalg
@@ -11,16 +15,20 @@ from hbprior.model.distributions import Gaussian
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family, Scores, Values
 from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.matrices import Matrix, as_dense, by_score
+from hbprior.model.matrices import Matrix, as_dense, by_score, squared_lengths
 from hbprior.model.posterior import Posterior, Subspace
 from hbprior.model.prior import Prior
+from hbprior.solve.arrays import solve_positive
 from hbprior.solve.objective import Approximation, Problem, laplace, variational
+from hbprior.solve.posteriors import posterior_of, with_noise
 from hbprior.solve.reweighting import reweighted
 from hbprior.solve.runtime import compiled, is_one_off, pad, padded_size
 
 _LARGEST_HESSIAN = 1024
 _LARGEST_DENSE_DESIGN = 50_000_000
 _SKETCH_RANK = 64
+# Σ/2 on each class's weights gives any two classes' contrast Σ, as in the binary model.
+_HALF_ROOT = np.sqrt(0.5)
 
 Approximate = Callable[..., Approximation]
 _jitted = cache(compiled)
@@ -50,41 +58,56 @@ def posterior_under(
     approximate: Approximate = laplace,
 ) -> Posterior:
     """It is solved in the smaller of the label and weight dimensions."""
-    if len(prior.mean) > labelled.rows.shape[1]:
-        return _fit_shared_classes(prior, family, labelled, offset)
-    design, subspace = _reduce(prior.covariance.whiten(labelled.rows))
-    problem = Problem(design, offset + labelled.rows @ prior.mean, labelled.y, labelled.weight)
-    if family.n_scores > 1:
-        typical, z = _fit_iteratively(prior, family, problem, subspace)
-        is_small = z.size <= largest_joint and len(typical.explained) == len(z)
-        return _by_class(prior, typical, family, labelled, z) if is_small else typical
-
-    def solve(weighted: Problem) -> Posterior:
-        if isinstance(design, np.ndarray) and design.shape[1] <= _LARGEST_HESSIAN:
-            return _fit_directly(prior, family, weighted, subspace, approximate)
-        return _fit_iteratively(prior, family, weighted, subspace)[0]
-
-    def moments(found: Posterior) -> tuple[np.ndarray, np.ndarray]:
-        scores = offset + labelled.rows @ found.mode[:, 0]
-        return scores, found.variances(prior, labelled.rows)[:, 0]
-
-    found, extra, used, row_weights = reweighted(family, problem, solve, moments)
-    if used is None or row_weights is None:
-        return found
-    noise = row_weights.noise.variance.item(), row_weights.noise.degrees_of_freedom.item()
-    return replace(
-        found, log_evidence=found.log_evidence + float(extra), noise=noise, inlier=used.inlier
-    )
-
-
-def _fit_shared_classes(
-    prior: Gaussian, family: Family, labelled: Labelled, offset: Values
-) -> Posterior:
-    rows = by_score(labelled.rows, family.n_scores)
-    design, subspace = _reduce(prior.covariance.whiten(rows.reshape(-1, len(prior.mean))))
-    design = design.reshape(*rows.shape[:2], design.shape[1])
+    is_shared = len(prior.mean) > labelled.rows.shape[1]
+    rows = by_score(labelled.rows, family.n_scores) if is_shared else labelled.rows
+    flat = rows.reshape(-1, len(prior.mean)) if is_shared else rows
+    design, subspace = _reduce(prior.covariance.whiten(flat))
+    design = design.reshape(*rows.shape[:2], design.shape[1]) if is_shared else design
     problem = Problem(design, offset + rows @ prior.mean, labelled.y, labelled.weight)
-    return _fit_directly(prior, family, problem, subspace)
+    if is_shared:
+        return _by_newton(prior, family, problem, subspace, laplace)
+    if family.n_scores > 1:
+        return _own_classes(prior, family, problem, subspace, largest_joint)
+    return _one_score(prior, family, problem, subspace, approximate)
+
+
+def _one_score(
+    prior: Gaussian, family: Family, problem: Problem, subspace: Subspace, approximate: Approximate
+) -> Posterior:
+    design = problem.design
+    if isinstance(design, np.ndarray) and design.shape[1] <= _LARGEST_HESSIAN:
+        return _by_newton(prior, family, problem, subspace, approximate)
+
+    def moments(found: tuple[Posterior, np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        posterior, z, directions = found
+        removed = (design @ directions) ** 2 @ np.diag(posterior.explained[0])
+        return problem.offset + design @ z[:, 0], np.maximum(squared_lengths(design) - removed, 0)
+
+    solve = partial(_by_conjugate_gradients, prior, family, subspace=subspace)
+    rounds = reweighted(family, problem, solve, moments)
+    return with_noise(rounds.fit[0], rounds)
+
+
+def _own_classes(
+    prior: Gaussian, family: Family, problem: Problem, subspace: Subspace, largest_joint: int
+) -> Posterior:
+    """Classes that the old tasks did not have. If they are few, Laplace's method is in full."""
+    typical, z, directions = _by_conjugate_gradients(prior, family, problem, subspace)
+    if z.size > largest_joint or directions.shape[1] < len(z):
+        return typical
+    design, offset, y, weight = problem
+    scores, seen = offset[:, None] + _HALF_ROOT * design @ z, design @ directions
+    hessian_times = family.derivatives(scores, y)[1]
+    curvatures = weight[:, None, None] * hessian_times(np.eye(family.n_scores)) / 2
+    hessian = np.block([[(seen.T * each) @ seen for each in row] for row in curvatures.T])
+    identity = np.eye(len(hessian))
+    covariance, log_det = solve_positive(identity + hessian, identity)
+    objective = weight @ family.loss(scores, y) + (z**2).sum() / 2
+    return replace(
+        typical,
+        log_evidence=np.array([-objective - log_det / 2]),
+        by_class=(identity - covariance).reshape(1, *z.T.shape * 2),
+    )
 
 
 def _reduce(whitened: Matrix) -> tuple[Matrix, Subspace]:
@@ -102,24 +125,24 @@ def _reduce(whitened: Matrix) -> tuple[Matrix, Subspace]:
     return triangle.T, Subspace(width, columns, basis)
 
 
-def _fit_directly(
-    prior: Gaussian,
-    family: Family,
-    problem: Problem,
-    subspace: Subspace,
-    approximate: Approximate = laplace,
+def _by_newton(
+    prior: Gaussian, family: Family, problem: Problem, subspace: Subspace, approximate: Approximate
 ) -> Posterior:
-    size, n_scores = problem.design.shape[-1], family.n_scores
-    if is_one_off.get() and problem.design.size:
-        found = approximate(family, problem._replace(y=problem.y.astype(float)))
-    else:
-        found = _jitted(approximate)(family, _padded(family, problem, subspace))
-    z = np.column_stack([found.mode, found.mean])[:size]
-    weights = prior.mean[:, None] + prior.covariance.colour(subspace.lift(z))
-    mode, mean = weights.reshape(n_scores, -1, 2).T
-    explained = np.eye(size) - found.covariance[:size, :size]
-    evidence, converged = float(found.log_evidence), bool(found.converged)
-    return Posterior(mode, mean, subspace, explained, evidence, converged)
+    height, size = len(problem.y), problem.design.shape[-1]
+
+    def solve(weighted: Problem) -> Approximation:
+        if is_one_off.get() and problem.design.size:
+            return approximate(family, weighted._replace(y=problem.y.astype(float)))
+        return _jitted(approximate)(family, _padded(family, weighted, subspace))
+
+    rounds = reweighted(
+        family, problem, solve, lambda it: (it.scores[:height], it.variances[:height])
+    )
+    mode, mean, covariance, *rest = rounds.fit
+    unpadded = mode[:size], mean[:size], covariance[:size, :size], *rest
+    found = Approximation(*(np.asarray(each)[None] for each in unpadded))
+    stacked = subspace._replace(basis=None if subspace.basis is None else subspace.basis[None])
+    return with_noise(posterior_of(prior, family.n_scores, stacked, found), rounds)
 
 
 def _padded(family: Family, problem: Problem, subspace: Subspace) -> Problem:
@@ -133,14 +156,13 @@ def _padded(family: Family, problem: Problem, subspace: Subspace) -> Problem:
     return Problem(pad(design, rows, *each_score, columns), *labels)
 
 
-def _fit_iteratively(
+def _by_conjugate_gradients(
     prior: Gaussian, family: Family, problem: Problem, subspace: Subspace
-) -> tuple[Posterior, np.ndarray]:
-    """The posterior if all scores had the same curvature, and the mode in z."""
+) -> tuple[Posterior, np.ndarray, np.ndarray]:
+    """The posterior if all scores had one curvature, the mode in z, and the directions kept."""
     from hbprior.solve import matrix_free  # it loads JAX
 
-    # Σ/2 on each class's weights gives any two classes' contrast Σ, as in the binary model.
-    n_scores, root = family.n_scores, 1.0 if family.n_scores == 1 else np.sqrt(0.5)
+    n_scores, root = family.n_scores, 1.0 if family.n_scores == 1 else _HALF_ROOT
     minimum = matrix_free.solve(family, problem._replace(design=problem.design * root))
     z = np.asarray(minimum.point).reshape(-1, n_scores)
     if n_scores > 1:  # no label informs the classes' mean, so all that it holds is rounding error
@@ -152,34 +174,12 @@ def _fit_iteratively(
     curvature = problem.weight * family.information(expected) / n_contrasts
     directions, strengths = _best_informed(problem.design, curvature)
     basis = directions if subspace.basis is None else subspace.basis @ directions
-    posterior = Posterior(
-        mode,
-        mode,
-        replace(subspace, basis=basis),
-        np.diag(strengths / (1 + strengths)),
-        float(-minimum.value - n_contrasts * np.log1p(strengths).sum() / 2),
-        bool(minimum.converged),
+    explained = np.diag(strengths / (1 + strengths))
+    evidence = -minimum.value - n_contrasts * np.log1p(strengths).sum() / 2
+    posterior = Posterior.of_one(
+        mode, mode, explained, evidence, minimum.converged, subspace.columns, basis
     )
-    return posterior, z
-
-
-def _by_class(
-    prior: Gaussian, typical: Posterior, family: Family, labelled: Labelled, z: np.ndarray
-) -> Posterior:
-    """Laplace's method in full, with the Hessian over all classes' weights together."""
-    n_classes, scores = family.n_scores, labelled.rows @ typical.mode
-    seen = as_dense(typical.subspace.project(prior.covariance.whiten(labelled.rows)))
-    hessian_times = family.derivatives(scores, labelled.y)[1]
-    curvatures = labelled.weight[:, None, None] * hessian_times(np.eye(n_classes)) / 2
-    hessian = np.block([[(seen.T * each) @ seen for each in row] for row in curvatures.T])
-    identity = np.eye(len(hessian))
-    factor = linalg.cho_factor(identity + hessian)
-    objective = labelled.weight @ family.loss(scores, labelled.y) + (z**2).sum() / 2
-    return replace(
-        typical,
-        log_evidence=float(-objective - np.log(np.diag(factor[0])).sum()),
-        by_class=(identity - linalg.cho_solve(factor, identity)).reshape((n_classes, len(z)) * 2),
-    )
+    return posterior, z, directions
 
 
 def _best_informed(design: Matrix, curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,10 +23,9 @@ from hbprior.model.families.number import Number
 from hbprior.model.families.yes_no import YesNo
 from hbprior.model.fitted import Fitted, Given, Hints, Labelled
 from hbprior.model.layout import Layout
-from hbprior.model.many import ManyFitted
-from hbprior.model.posterior import Posterior, Subspace
+from hbprior.model.many import Block, ManyFitted
+from hbprior.model.posterior import Posterior
 from hbprior.model.prior import OldTasks, Origin, Prior, Schema
-from hbprior.model.stack import Block, Stack
 from hbprior.store.archive import Record
 from hbprior.store.migrations import RETIRED
 from hbprior.terms.columns import Columns
@@ -146,16 +145,11 @@ KINDS = {
         Fitted, "prior family posteriors labelled schema pool hints has_label documents"
     ),
     "hints": RecordType(Hints, "descriptions described prevalence trust shifts"),
-    "posterior": RecordType(
-        Posterior, "mode mean subspace explained log_evidence converged by_class noise trust=inlier"
-    ),
-    "subspace": RecordType(Subspace, "width columns basis"),
-    "many": RecordType(
-        ManyFitted, "prior family schema column names folds labelled owner blocks singles"
-    ),
+    "many": RecordType(ManyFitted, "prior family schema column names folds labelled owner blocks"),
     "block": RecordType(Block, "tasks stacks"),
     "stack": RecordType(
-        Stack, "mode mean basis explained log_evidence converged noise trust=inlier"
+        Posterior,
+        "mode mean explained log_evidence converged columns basis by_class noise trust=inlier",
     ),
     "labelled": RecordType(Labelled, "rows y weight"),
     "pool": RecordType(Given, "rows=X y weight has_label"),

@@ -13,6 +13,7 @@ from hbprior.model.prior import Prior
 from hbprior.store import archive, records, version_1
 
 Content: TypeAlias = Prior | Fitted | ManyFitted
+_BLOCKS_TRIED = 100  # under a prior for text, each task is a block
 
 
 def save(content: Content, path: str | os.PathLike[str]) -> None:
@@ -36,13 +37,12 @@ def _verify(content: Content) -> None:
     prior.mixture(NO_LABELS).verify(prior.n_weights)
     if isinstance(content, ManyFitted):
         n_tasks, tasks = len(content.names), [block.tasks for block in content.blocks]
-        if (len(content.folds), len(content.n_labels)) != (
-            n_tasks,
-        ) * 2 or not content.keys.is_unique:
+        is_named = len(content.folds) == len(content.n_labels) == n_tasks
+        if not is_named or not content.keys.is_unique:
             raise ValueError("its tasks do not match their names")
-        if not content.singles and sum(map(len, tasks)) != np.count_nonzero(content.n_labels):
+        if sum(map(len, tasks)) != np.count_nonzero(content.n_labels):
             raise ValueError("its posteriors do not match its tasks")
-        for last in (n_tasks - 1, *(each[-1] for each in tasks)):
+        for last in (n_tasks - 1, *(each[-1] for each in tasks[:_BLOCKS_TRIED])):
             _verify(content.task(last))
     elif isinstance(content, Fitted):
         row = np.zeros((1, prior.layout.width))

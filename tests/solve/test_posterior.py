@@ -70,7 +70,7 @@ def test_map_weights_match_an_independent_optimiser(structure, n_rows, separable
     rows, y, weight = problem(n_rows, separable)
     fit = fit_under(Gaussian(mean, covariance), form(rows), y, weight)
     assert fit.converged
-    assert fit.mode[:, 0] == pytest.approx(
+    assert fit.mode[0, :, 0] == pytest.approx(
         by_scipy(mean, root, rows, y, weight), rel=1e-6, abs=1e-6
     )
 
@@ -85,14 +85,14 @@ def test_isotropic_fit_matches_scikit_learn(n_classes):
     peer = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-12).fit(
         rows, y, weight
     )
-    assert pytest.approx(peer.coef_, abs=1e-6) == fit.mode.T
+    assert pytest.approx(peer.coef_, abs=1e-6) == fit.mode[0].T
 
 
 def test_a_softmax_of_two_classes_with_half_the_variance_is_the_binary_model():
     rows, y, weight = problem(20)
     z = matrix_free.solve(Classes(2), Problem(rows * 0.5**0.5, np.zeros(20), y, weight)).point
     binary = fit_under(Gaussian.diagonal(np.ones(WIDTH)), rows, y, weight)
-    assert np.diff(z) * 0.5**0.5 == pytest.approx(binary.mode, abs=1e-6)
+    assert np.diff(z) * 0.5**0.5 == pytest.approx(binary.mode[0], abs=1e-6)
 
 
 def test_large_sparse_data_matches_scikit_learn():
@@ -104,7 +104,7 @@ def test_large_sparse_data_matches_scikit_learn():
     fit = fit_under(Gaussian.diagonal(np.ones(3001)), rows, y, np.ones(1500))
     peer = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-12).fit(rows, y)
     assert fit.converged
-    assert pytest.approx(peer.coef_, abs=1e-6) == fit.mode.T
+    assert pytest.approx(peer.coef_, abs=1e-6) == fit.mode[0].T
 
 
 @pytest.mark.parametrize("structure", ["diagonal", "singular", "low rank"])
@@ -125,7 +125,7 @@ def test_laplace_covariance_is_the_inverse_hessian(structure, n_rows):
     (covariance, root), (rows, y, weight) = STRUCTURES[structure], problem(n_rows)
     prior, others = Gaussian(np.zeros(WIDTH), covariance), problem(7)[0]
     fit = fit_under(prior, rows, y, weight)
-    curvature = weight * stats.logistic.pdf(rows @ fit.mode[:, 0])
+    curvature = weight * stats.logistic.pdf(rows @ fit.mode[0, :, 0])
     expected = (
         others
         @ np.linalg.inv(np.linalg.inv(root @ root.T) + (rows.T * curvature) @ rows)

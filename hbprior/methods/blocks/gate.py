@@ -69,7 +69,7 @@ class Gate(Value):
         base_rate = np.diff(logs) if len(logs) == 2 else logs - logs.mean()
         return (
             np.array([features[name] for name in self.features], dtype=float),
-            seen.fits[-1].mode[layout.slices[INTERCEPT]][0],
+            seen.fits[-1].mode[0, layout.slices[INTERCEPT].start],
             self.base_rate_scale * base_rate / np.sqrt(max(seen.counts.sum(), 1)),
         )
 
@@ -77,7 +77,7 @@ class Gate(Value):
         """A few labels cannot tell the hypotheses apart, but the pool can: a label that follows
         clusters needs a pool that has some.
         """
-        counts, log_evidence = seen.counts, np.array([each.log_evidence for each in seen.fits])
+        counts, log_evidence = seen.counts, np.hstack([each.log_evidence for each in seen.fits])
         n_labels, n_classes = max(counts.sum(), 1), len(counts)
         log_factors = log_evidence[:-1] - log_evidence[-1]
         evidence = np.arcsinh(self.evidence_scale * log_factors / np.sqrt(n_labels))

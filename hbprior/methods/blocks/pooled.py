@@ -34,6 +34,6 @@ def fit_pooled(documents: Documents, y: np.ndarray) -> PooledWords:
     variances = np.repeat([_PHRASE_VARIANCE, _VECTOR_VARIANCE, _INTERCEPT_VARIANCE], widths)
     fit = posterior_under(Gaussian.diagonal(variances), Labelled.of(side_by_side(*parts), y))
     check_convergence(fit.converged, "The pooled fit")
-    on_phrases, on_vectors, [intercept], _ = np.split(fit.mode[:, 0], np.cumsum(widths))
+    on_phrases, on_vectors, [intercept], _ = np.split(fit.mode[0, :, 0], np.cumsum(widths))
     phrases = tuple(bag.words[k] for k in kept)
     return PooledWords(phrases, idf, on_phrases, on_vectors, float(intercept))

@@ -54,7 +54,7 @@ def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family)
 
     def scores(each: Gaussian) -> Scores:
         prior = Posterior.without_labels(each, design.given.shape)
-        return Scores(centre + offset + rows @ prior.mean, prior.variances(each, rows), offset)
+        return Scores(centre + offset + rows @ prior.mean[0], prior.variances(each, rows), offset)
 
     def level(expected: np.ndarray) -> np.ndarray:
         return family.link(expected.mean(axis=0, keepdims=True))[0]
