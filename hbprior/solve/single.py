@@ -13,7 +13,7 @@ from scipy import linalg
 
 from hbprior.model.distributions import Gaussian
 from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.family import Family, Scores, Values
+from hbprior.model.family import Family, Values
 from hbprior.model.fitted import Fitted, Labelled
 from hbprior.model.matrices import Matrix, as_dense, by_score, squared_lengths
 from hbprior.model.posterior import Posterior, Subspace
@@ -169,9 +169,9 @@ def _by_conjugate_gradients(
         z = z - z.mean(axis=1, keepdims=True)
     mode = prior.mean[:, None] + prior.covariance.colour(subspace.lift(root * z))
 
-    expected = family.expected(Scores(problem.offset[:, None] + root * problem.design @ z))
-    n_contrasts = max(n_scores - 1, 1)
-    curvature = problem.weight * family.information(expected) / n_contrasts
+    scores, n_contrasts = problem.offset[:, None] + root * problem.design @ z, max(n_scores - 1, 1)
+    each_score = family.diagonal_derivatives(scores if n_scores > 1 else scores[:, 0], problem.y)[1]
+    curvature = problem.weight * root**2 * each_score.sum(axis=1) / n_contrasts
     directions, strengths = _best_informed(problem.design, curvature)
     basis = directions if subspace.basis is None else subspace.basis @ directions
     explained = np.diag(strengths / (1 + strengths))
