@@ -1,6 +1,6 @@
 """The model behind the labelling loop: it refits as labels come, and picks the next row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from threading import RLock
@@ -27,13 +27,12 @@ from hbprior.solve.runtime import few_blas_threads
 
 _SAMPLE = 400
 _LIKELIEST, _TELLING = 1000, 8  # rows in a plan, at least
-_LABELS_PER_LAG = 25  # a plan may lack one label in this many
-_LABELS_PER_FORECAST = 10
+_LABELS_PER_LAG = 25  # a plan or a fit may lack one label in this many
+_LABELS_PER_FORECAST, _MOST_FORECAST = 10, 300
 
 
 class Reason(NamedTuple):
     feature: str
-    weight: float
     toward: Any
 
 
@@ -41,13 +40,32 @@ class _State(NamedTuple):
     labels: dict[int, Any]
     classes: list[Any]
 
+    @property
+    def lag(self) -> int:
+        """How many changes may pass before a refit. The longer one takes, the less it matters."""
+        return len(self.labels) // _LABELS_PER_LAG
+
+    def is_within(self, lag: int, now: "_State") -> bool:
+        if self.classes != now.classes or {*self.labels.values()} != {*now.labels.values()}:
+            return False
+        return len({row for row, _ in self.labels.items() ^ now.labels.items()}) <= lag
+
 
 class _Plan(NamedTuple):
-    """The rows to ask about, best first, as they were in one `state`."""
+    """The rows to ask about, best first. It is renewed before it is `lag` changes old."""
 
     state: _State
     rows: np.ndarray
     lag: int
+    renewed_after: int
+
+    def serves(self, now: _State, is_left: np.ndarray, lag: int) -> bool:
+        return self.state.is_within(lag, now) and bool(is_left[self.rows].any())
+
+
+class _Solved(NamedTuple):
+    state: _State
+    fit: Fitted
 
 
 class Learner:
@@ -66,9 +84,10 @@ class Learner:
         self._typical = self._sample[1]
         self._given = replace(Fitted.without_labels(prior), hints=Hints(trust=1.0))
         self._told = _State({}, [])
-        self._state: _State | None = None
+        self._state = _State({}, [None])  # unlike any that is told
         self._plan: _Plan | None = None
-        self._is_solved = False
+        self._solved: _Solved | None = None
+        self._known: dict[Any, tuple[_Solved, Any]] = {}
         self._forecast: tuple[int, Progress | None] = 0, None
         self._working = RLock()
 
@@ -80,40 +99,28 @@ class Learner:
 
     def pick(self, is_left: np.ndarray, target: int | None) -> int:
         """From the last plan if that is recent, so that nobody waits for a refit."""
-        if (
-            (plan := self._plan) is None
-            or not self._is_recent(plan)
-            or not is_left[plan.rows].any()
-        ):
+        plan = self._plan
+        if plan is None or not plan.serves(self._told, is_left, plan.lag):
             plan = self.plan(is_left, target)
         return int(plan.rows[is_left[plan.rows]][0])
-
-    def _is_recent(self, plan: _Plan) -> bool:
-        then, now = plan.state, self._told
-        changed = sum(then.labels.get(row) != it for row, it in now.labels.items())
-        changed += len(then.labels.keys() - now.labels.keys())
-        has_new_class = {*then.labels.values()} != {*now.labels.values()}
-        return changed <= plan.lag and then.classes == now.classes and not has_new_class
 
     def plan(self, is_left: np.ndarray, target: int | None, shown: Sequence[int] = ()) -> _Plan:
         """The likeliest to be `target`, once anything is known of it, or else the most telling."""
         with self._working:
-            state = self._caught_up()
-            if (plan := self._plan) and plan.state == state and is_left[plan.rows].any():
+            if (plan := self._plan) and plan.serves(self._told, is_left, plan.renewed_after):
                 return plan
-            lag = len(state.labels) // _LABELS_PER_LAG
+            lag = (state := self._caught_up()).lag
             if target is not None and (self.prior.schema.shared or self._given.counts[target]):
                 scores = np.where(is_left, self._likeliness(target), -np.inf)
-                self._plan = _Plan(state, np.argsort(-scores, kind="stable")[:_LIKELIEST], lag)
+                self._plan = _Plan(state, np.argsort(-scores, kind="stable")[:_LIKELIEST], lag, 0)
             else:  # picks allow for the `shown` rows and each other, whatever their labels will be
-                self._plan = _Plan(
-                    state, self._most_telling(is_left, shown, _TELLING + lag), lag + 1
-                )
+                rows = self._most_telling(is_left, shown, _TELLING + lag)
+                self._plan = _Plan(state, rows, lag + 1, lag // 2)
             return self._plan
 
     def _caught_up(self) -> _State:
         if (state := self._told) == self._state:
-            return state
+            return self._state
         layout, (labels, classes) = self.prior.layout, state
         rows = stacked(self._typical[:0], *self._rows(list(labels)))
         y = np.array([*map(classes.index, labels.values())], dtype=int)
@@ -126,7 +133,7 @@ class Learner:
             hints=replace(hints, trust=self._given.hints.trust),
             documents=take(self._X, np.array([*labels], dtype=int)),
         )
-        self._state, self._is_solved = state, False
+        self._state = state
         return state
 
     def _rows(self, wanted: Sequence[int]) -> list[Matrix]:
@@ -137,7 +144,7 @@ class Learner:
 
     def _fit(self) -> Fitted:
         """Solved only when it is asked for, since a search of documents ranks without it."""
-        if not self._is_solved:
+        if self._solved is None or self._solved.state is not self._state:
             given = self._given
             if len(given.labelled.y) or given.hints.descriptions is not None:
                 with few_blas_threads(len(given.labelled.y)):
@@ -145,7 +152,7 @@ class Learner:
             else:
                 fit = Fitted.without_labels(self.prior, given.family)
             self._given = replace(fit, schema=given.schema, documents=given.documents)
-            self._is_solved = True
+            self._solved = _Solved(self._state, self._given)
         return self._given
 
     @cached_property
@@ -167,50 +174,73 @@ class Learner:
             picks = most_telling(self._fit(), rows, min(n, len(kept)), len(shown))
         return positions[kept[np.array(picks) - len(shown)]]
 
-    def _has_two_classes(self) -> bool:
-        return len({*self._caught_up().labels.values()}) > 1
+    def _recent(self) -> _Solved | None:
+        """A fit to describe, once anything is known of two classes."""
+        with self._working:
+            if (last := self._solved) is None or not last.state.is_within(
+                last.state.lag, self._told
+            ):
+                self._caught_up()
+                if np.count_nonzero(self._given.counts) > 1:
+                    self._fit()
+            return self._solved if np.count_nonzero(self._given.counts) > 1 else None
+
+    def _tested(self) -> _Solved | None:
+        """The same, once there are labels of two classes."""
+        solved = self._recent() if len({*self._told.labels.values()}) > 1 else None
+        return solved if solved and len({*solved.state.labels.values()}) > 1 else None
 
     def accuracy(self) -> pd.Series | None:
-        """Once there are labels of two classes."""
-        with self._working:
-            if not self._has_two_classes() or not self._typical.shape[0]:
-                return None
-            return assess(self._fit(), self._fit().expected(self._typical)).table.loc["accuracy"]
-
-    def gain(self) -> Progress | None:
-        """Whether more labels would help. It takes several refits, so it is seldom renewed."""
-        with self._working:
-            if not self._has_two_classes() or not self._typical.shape[0]:
-                return None
-            count, (then, forecast) = len(self._given.labelled.y), self._forecast
-            if forecast is None or abs(count - then) >= max(_LABELS_PER_FORECAST, then / 5):
-                with few_blas_threads(count):
-                    forecast = likely_gain(self._fit(), self._typical, np.random.default_rng(0))
-                self._forecast = count, forecast
-            return forecast
+        if not (solved := self._tested()) or not self._typical.shape[0]:
+            return None
+        return self._once(solved, _accuracy, self._typical)
 
     def doubted(self) -> list[int]:
         """The rows for which the other labels favour another class, the most doubtful first."""
+        if not (solved := self._tested()):
+            return []
+        then, now = solved.state.labels, self._told.labels
+        return [
+            row for row in self._once(solved, _doubted, list(then)) if now.get(row) == then[row]
+        ]
+
+    def _once(self, solved: _Solved, work: Callable[[Fitted, Any], Any], given: Any) -> Any:
+        if (known := self._known.get(work)) is None or known[0] is not solved:
+            known = self._known[work] = solved, work(solved.fit, given)
+        return known[1]
+
+    def gain(self) -> Progress | None:
+        """Whether more labels would help. It takes several refits, so it is seldom renewed."""
+        if not (solved := self._tested()) or not self._typical.shape[0]:
+            return None
         with self._working:
-            rows = list(self._caught_up().labels)
-            if len(set(self._given.labelled.y)) < 2:
-                return []
-            table = doubts(self._fit(), len(rows))
-        return [rows[k] for k in table["row"][table["its_probability"] > table["probability"]]]
+            count, (then, forecast) = len(solved.state.labels), self._forecast
+            is_due = forecast is None or abs(count - then) >= max(_LABELS_PER_FORECAST, then / 5)
+            if is_due and count <= _MOST_FORECAST:
+                with few_blas_threads(count):
+                    forecast = likely_gain(solved.fit, self._typical, np.random.default_rng(0))
+                self._forecast = count, forecast
+            return forecast
 
     def reasons(self, row: int, n: int) -> list[Reason]:
         """The words or columns that weigh most in the row's score, the heaviest first."""
+        if not (solved := self._recent()):
+            return []
         with self._working:
-            if not self._has_two_classes() and np.count_nonzero(self._given.counts) < 2:
-                return []
-            fit = self._fit()
-            terms = explain(fit, take(self._X, np.array([row])), n)
+            terms = explain(fit := solved.fit, take(self._X, np.array([row])), n)
         terms = terms[~terms["feature"].astype("str").str.fullmatch(r"\(.*\)")]
         other = fit.classes[0] if fit.family.n_scores == 1 else None
         found = (
-            Reason(
-                str(it.feature), abs(it.contribution), it.toward if it.contribution > 0 else other
-            )
+            Reason(str(it.feature), it.toward if it.contribution > 0 else other)
             for it in terms.itertuples()
         )
         return [it for it in found if it.toward is not None]
+
+
+def _accuracy(fit: Fitted, typical: Matrix) -> pd.Series:
+    return assess(fit, fit.expected(typical)).table.loc["accuracy"]
+
+
+def _doubted(fit: Fitted, rows: list[int]) -> list[int]:
+    table = doubts(fit, len(rows))
+    return [rows[k] for k in table["row"][table["its_probability"] > table["probability"]]]

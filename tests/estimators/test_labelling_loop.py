@@ -10,6 +10,7 @@ from scipy import stats
 
 import hbprior
 from hbprior import GaussianPrior, HbpriorWarning, InputError, PriorClassifier, generic_prior
+from hbprior.estimators import learner
 from hbprior.estimators.decisions import Decisions
 from hbprior.estimators.labelling import Labelling
 from hbprior.estimators.progress import recall_reached
@@ -166,3 +167,21 @@ def test_two_people_share_one_loop_and_each_undoes_their_own(prior):
     assert loop.classes == ["no", "new"]
     with pytest.raises(InputError, match="nothing to undo"):
         loop.undo("Ann")
+
+
+def test_the_next_row_needs_no_refit_after_looking_ahead(prior, monkeypatch):
+    store = SimpleNamespace(editing=partial(nullcontext, Decisions()))
+    given, fits = dict(IS_LAW[:30]), []
+    loop = Labelling(
+        prior, X, store, is_open=np.ones(len(X), bool), given=given, classes=[False, True]
+    )
+    solve = learner.fit_with_hints
+    monkeypatch.setattr(
+        learner, "fit_with_hints", lambda *it: fits.append(len(it[1].y)) or solve(*it)
+    )
+    row = loop.next_row("Ann")
+    for count in (30, 31, 32):
+        loop.look_ahead()
+        loop.answer("Ann", row, IS_LAW[row])
+        row = loop.next_row("Ann")
+        assert row not in loop.labels and fits == [*range(30, count + 1)]
