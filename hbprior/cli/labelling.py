@@ -159,14 +159,16 @@ def _for_a_table(rows: list, label: str, form: Any) -> Any:
     from hbprior.files.joining import joined_features, respelt
     from hbprior.files.merging import merged
     from hbprior.files.opening import open_sheet
+    from hbprior.files.references.tables import HEADER_NAMES
     from hbprior.model.belief import Ridge
     from hbprior.model.families.yes_no import YES_NO
     from hbprior.model.prior import Origin, Schema
     from hbprior.terms.table_layout import learn_layout
 
     with silenced():
-        expected = Expected.of([label, "text"], documents=True)
-        if "text" in (first := open_sheet(rows[0], expected, form)).cells:
+        expected = Expected.of([label], documents=True)._replace(together=HEADER_NAMES | {"text"})
+        first = open_sheet(rows[0], expected, form)
+        if "text" in first.cells or any(first.fields.get("abstract", ())):
             return None
         sheets = [first, *(open_sheet(it, expected, form) for it in rows[1:])]
         sheet = respelt(to_learn_from(merged(sheets, "The input"), []), [])

@@ -160,10 +160,13 @@ class AnswerFile:
             raise InputError(f"{self.path} holds no RIS records. Name another file for the labels.")
         if len(self.rows.fields) and not len(saved.fields):
             saved = with_fields(saved)
-        require(saved, [None if saved.records else self.label], "--label")
         if len(saved.fields) and self.text == ["text"]:
             saved = with_text(saved)
-        require(saved, self.text, "--text")
+        if saved.records:  # RIS has no columns to name
+            saved = saved.renamed({"label": self.label})
+        else:
+            require(saved, [self.label], "--label")
+            require(saved, self.text, "--text")
         typed = saved.cells.get(self.label, pd.Series("", saved.cells.index, "str"))
         audits = saved.cells.reindex(columns=list(AUDIT), fill_value="").to_dict("records")
         lines = [
@@ -183,7 +186,7 @@ class AnswerFile:
     def _merged(self, saved: Sheet, lines: list[Line]) -> dict[int, Line]:
         """Take in the file's own rows and columns, and return its lines by row."""
         ours = self.rows._replace(cells=self.rows.cells[self._columns])
-        found = positions_in(ours, saved, self.text)
+        found = positions_in(ours, saved, [name for name in self.text if name in saved.cells])
         new = [line for line in range(len(lines)) if line not in found]
         found |= {line: len(self.rows.cells) + k for k, line in enumerate(new)}
         rows = [found[line] for line in range(len(lines))]

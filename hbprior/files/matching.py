@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.files.references.fields import without_boilerplate
 from hbprior.files.references.ris import with_decision
 from hbprior.files.sheet import Sheet
 from hbprior.messages import counted, logger
@@ -58,15 +59,18 @@ def _keys(source: Sheet, saved: Sheet, text: Sequence[str]) -> Iterator[list[Seq
         lengths = (len(it.split()) for it in _identities(source.cells[list(text)]))
         long = [key if n >= _FEWEST_WORDS else None for key, n in zip(keys, lengths, strict=True)]
         yield [long, _identities(saved.cells[columns])]
-    if len(source.fields) and len(saved.fields):
-        yield [_citations(each.fields) for each in sheets]
+    if text and len(source.fields) and len(saved.fields):
+        yield [_citations(each, text) for each in sheets]
 
 
-def _citations(fields: pd.DataFrame) -> list[str | None]:
-    """These outlast a change in how an abstract is read, or in the columns around it."""
-    is_telling = (fields["title"] != "") & (fields["authors"] != "")
-    keys = _identities(fields[["title", "authors", "year"]])
-    return [key if told else None for key, told in zip(keys, is_telling, strict=True)]
+def _citations(rows: Sheet, text: Sequence[str]) -> list[str | None]:
+    """These outlast a change in how a year or an abstract is read, or in the other columns."""
+    fields, texts = rows.fields, rows.cells[list(text)].map(without_boilerplate)
+    cited, said = _identities(fields[["title", "authors", "year"]]), _identities(texts)
+    return [
+        f"{one} | {other}" if authors or len(other.split()) >= _FEWEST_WORDS else None
+        for one, other, authors in zip(cited, said, fields["authors"], strict=False)
+    ]
 
 
 def _identities(cells: pd.DataFrame) -> list[str]:

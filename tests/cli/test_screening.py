@@ -62,6 +62,20 @@ def test_a_copy_in_a_later_export_gets_the_decision_unasked():
     assert "No row is left" in run(LABEL).stderr and read()["label"].tolist() == ["yes"] * 11
 
 
+@pytest.mark.parametrize("flags", ["--text title --text abstract", "--label verdict"])
+def test_ris_resumes_whatever_the_columns_are_called(flags):
+    SEARCH.assign(verdict="").to_csv("search/scopus.csv", index=False)
+    line = f"label search/scopus.csv -o labels.ris --find yes {flags}"
+    run(line, input="1\n2\n")
+    assert "Found 2 in 3 labels, with 5 unread" in run(line, input="1\n").stderr
+
+
+def test_a_table_with_short_titles_is_still_a_table():
+    films = {"title": ["Up", "Jaws", "Heat"], "year": [2009, 1975, 1995], "author": [*"abc"]}
+    pd.DataFrame(films).to_csv("films.csv", index=False)
+    assert "plain logistic" in run("label films.csv -o labels.csv --classes a1,b1").stderr
+
+
 def test_a_split_lasts_and_the_copy_is_asked():
     SEARCH[:1].to_csv("search/scopus.csv", index=False)
     Path("search/ovid.ris").write_text(f"TY  - JOUR\nTI  - {SEARCH['Title'][0]}\nDO  - 10.1/0\n")

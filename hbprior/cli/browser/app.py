@@ -43,6 +43,8 @@ def create_app(room: Room, secret: str, who: str, is_private: bool) -> Flask:
     @app.after_request
     def protect(response: Response) -> Response:
         response.headers.update(_HEADERS)
+        if request.path.endswith(".js"):  # Windows' registry may call it plain text
+            response.mimetype = "text/javascript"
         return response
 
     @app.errorhandler(InputError)

@@ -28,13 +28,17 @@ def tidy_fields(found: pd.DataFrame) -> pd.DataFrame:
     table = table.map(lambda cell: " ".join(cell.split())).astype("str")
     last = table.pop("last_page")
     return table.assign(
-        abstract=table["abstract"].map(lambda text: _BOILERPLATE.sub("", text).strip()),
+        abstract=table["abstract"].map(without_boilerplate),
         year=table["year"].str.extract(r"\b([12]\d{3})", expand=False).fillna(""),
         pages=table["pages"].mask(
             (table["pages"] != "") & (last != ""), table["pages"] + "-" + last
         ),
         doi=table["doi"].str.replace(_DOI_RESOLVER, "", regex=True),
     ).astype("str")
+
+
+def without_boilerplate(text: str) -> str:
+    return _BOILERPLATE.sub("", text).strip()
 
 
 def text_of(fields: pd.DataFrame) -> pd.Series:

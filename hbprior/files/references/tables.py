@@ -8,15 +8,17 @@ from hbprior.files.references.fields import EARLIER, EXCLUDE, INCLUDE, text_of, 
 from hbprior.files.sheet import Sheet
 from hbprior.spelling import name_key
 
-# As Scopus, Embase, PubMed, Web of Science, Ovid, IEEE, Springer, Zotero and screening tools name
-# each field, the surest first.
+# As Scopus, Embase, PubMed, Web of Science, Ovid, IEEE, Springer, Zotero and screening tools
+# name each field, the surest first.
 _NAMES = {
     "title": "title, article title, document title, item title, primary title, study title, ti, t1",
     "abstract": "abstract, abstract note, notes abstract, brief summary, ab, n2",
-    "authors": "authors, author, author names, author(s), first authors, contributors, au",
-    "year": "year, publication year, published year, pubyear, yr, py, publication date, date",
+    "authors": "authors, author, author names, author(s), author/s, first authors, "
+    "contributors, au",
+    "year": "year, publication year, published year, pubyear, yr, py, publication date, "
+    "publicationdate, date",
     "journal": "journal, source title, publication title, journal/book, journal name, "
-    "secondary title, pubtitle, so, jn, source",
+    "secondary title, pubtitle, jn, so, source",
     "volume": "volume, journal volume, vl",
     "issue": "issue, journal issue, number, is",
     "pages": "pages, page start, start page, first page, pagination, bp, pg",
@@ -41,11 +43,11 @@ def is_export(names: Iterable[str]) -> bool:
 def with_fields(sheet: Sheet) -> Sheet:
     """A column whose name is repeated is numbered, since nobody chose an export's names."""
     names = pd.Series(sheet.cells.columns)
-    repeat = names.groupby(names.map(name_key)).cumcount()
+    repeat = names.groupby(names).cumcount()
     cells = sheet.cells.set_axis(
         names.mask(repeat > 0, names + " " + (repeat + 1).astype("str")), axis=1
     )
-    by_key = {name_key(name): column for name, column in cells.items()}
+    by_key = {name_key(name): column for name, column in reversed([*cells.items()])}
     found = {
         field: by_key[present[0]]
         for field, each in _COLUMNS.items()

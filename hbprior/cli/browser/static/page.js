@@ -16,7 +16,7 @@ const UNSAVED = 507;
 const visitor = { seat: (sessionStorage.seat ??= crypto.getRandomValues(new Uint32Array(2)).join("")), who: sessionStorage.who };
 let desk, isBusy = false, isThinking = false, listing = 0;
 
-const view = () => (location.hash.slice(1) in LISTS ? location.hash.slice(1) : "label");
+const view = () => (Object.hasOwn(LISTS, location.hash.slice(1)) ? location.hash.slice(1) : "label");
 
 function complain(text) {
   Object.assign($("#problem"), { hidden: !text, textContent: text });
