@@ -1,6 +1,6 @@
 """A table's numbers, categories and gaps, each centred and scaled as the old tasks were."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,7 +20,43 @@ from hbprior.terms.ranges import Ranges
 COLUMNS = "columns"
 MOST_CATEGORIES = 100
 _LARGEST_VALUE = 1e100
+_FEW_ROWS = 100
 _NUMERIC = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+class Cells:
+    """A frame's columns by name, with gaps for one that it lacks.
+
+    Each selection in pandas costs as much as thousands of cells, so a few rows are taken out whole.
+    """
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame, self._places = frame, {it: k for k, it in enumerate(frame.columns.tolist())}
+        self._whole = frame.to_numpy(object) if len(frame) <= _FEW_ROWS else None
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            return np.full(len(self._frame), np.nan)
+        whole = self._whole
+        return self._frame[name].array if whole is None else whole[:, self._places[name]]
+
+    def numbers(self, names: Sequence[str], absent: float = np.nan) -> np.ndarray:
+        if self._whole is not None and all(name in self for name in names):
+            own = self._whole[:, [self._places[name] for name in names]]
+            if {*map(type, own.flat)} <= {float, int, bool}:
+                return own.astype(float)
+        frame = self._frame.reindex(columns=names, fill_value=absent)
+        try:
+            return in_days(frame).to_numpy(dtype=float, na_value=np.nan)
+        except (TypeError, ValueError) as error:
+            others = [name for name in frame if not is_numeric(frame[name])]
+            raise InputError(
+                f"The prior expects numbers in {listing(others)} ({error}). Put a number or a gap "
+                "there."
+            ) from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +100,19 @@ class Columns(Term):
         if self.ranges is None:
             return
         if isinstance(X, pd.DataFrame):
-            self._check_categories(X)
-            frame, X = X, _as_numbers(X.reindex(columns=self.numbers))
+            cells = Cells(X)
+            self._check_categories(cells)
+            X = cells.numbers(self.numbers)
             emptied = [self.numbers[column] for column in np.flatnonzero(np.isnan(X).any(axis=0))]
-            if new := [name for name in emptied if name in frame and name not in self.missing]:
+            if new := [name for name in emptied if name in cells and name not in self.missing]:
                 warn(f"Gaps are filled with the old tasks' average in {listing(new)}.")
         self.ranges.check(self._checked(X), self.numbers)
 
-    def _check_categories(self, frame: pd.DataFrame) -> None:
+    def _check_categories(self, cells: Cells) -> None:
         for name, known in self.categories.items():
-            if name not in frame or len(known) >= MOST_CATEGORIES:  # then new ones are routine
+            if name not in cells or len(known) >= MOST_CATEGORIES:  # then new ones are routine
                 continue
-            found = pd.factorize(frame[name].array)[1]
+            found = pd.factorize(cells[name])[1]
             if unseen := [value for value in found if category(value) not in known]:
                 warn(
                     f"Column {name!r} has categories that the old tasks lack, taken to be average: "
@@ -99,15 +136,14 @@ class Columns(Term):
         """The unscaled columns, with NaN for whatever is unknown."""
         if isinstance(X, np.ndarray) and not self.missing:
             return self._checked(X)
-        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=self.numbers)
-        blocks = [self._checked(_as_numbers(frame.reindex(columns=self.numbers, fill_value=0)))]
+        cells = Cells(X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=self.numbers))
+        blocks = [self._checked(cells.numbers(self.numbers, absent=0))]
         for name, levels in self.categories.items():
-            codes = codes_of(frame[name], levels) if name in frame else np.full(len(frame), -1)
+            codes = codes_of(cells[name], levels)
             blocks.append(np.where(codes[:, None] < 0, np.nan, np.eye(len(levels))[codes]))
-        if self.missing:
-            blocks.append(frame.reindex(columns=self.missing).isna().to_numpy(dtype=float))
-        values, present = np.hstack(blocks), set(frame.columns)
-        values[:, [name not in present for name in self.sources]] = np.nan
+        blocks += [np.asarray(pd.isna(cells[name]))[:, None] for name in self.missing]
+        values = np.hstack(blocks)
+        values[:, [name not in cells for name in self.sources]] = np.nan
         return values
 
     def _checked(self, numbers: np.ndarray) -> np.ndarray:
@@ -132,25 +168,15 @@ def is_numeric(column: pd.Series) -> bool:
     return blank or is_timedelta(column) or pd.api.types.infer_dtype(column) in _NUMERIC
 
 
-def _as_numbers(frame: pd.DataFrame) -> np.ndarray:
-    try:
-        return in_days(frame).to_numpy(dtype=float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        names = [name for name in frame if not is_numeric(frame[name])]
-        raise InputError(
-            f"The prior expects numbers in {listing(names)} ({error}). Put a number or a gap there."
-        ) from error
-
-
 def category(value: Any) -> str:
     whole = isinstance(value, float) and value.is_integer()
     return folded(int(value) if whole else value)
 
 
-def codes_of(column: pd.Series, levels: tuple[str, ...]) -> np.ndarray:
+def codes_of(column: Any, levels: tuple[str, ...]) -> np.ndarray:
     return codes_among(column, {level: index for index, level in enumerate(levels)})
 
 
-def codes_among(column: pd.Series, position: Mapping[str, int]) -> np.ndarray:
-    codes, values = pd.factorize(column.array)
+def codes_among(column: Any, position: Mapping[str, int]) -> np.ndarray:
+    codes, values = pd.factorize(getattr(column, "array", column))
     return np.array([position.get(category(value), -1) for value in values] + [-1])[codes]

@@ -4,6 +4,7 @@ A split rules out the leaves on its other side, and a row's leaf is the one left
 (Lucchese et al. 2015). So each column is one table lookup, whatever the number of trees.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -12,10 +13,12 @@ from itertools import accumulate
 import numpy as np
 from scipy import sparse
 
+from hbprior.model.matrices import as_dense
 from hbprior.model.value import Value
 
 MOST_LEAVES = 16
 _CELLS_AT_ONCE = 200_000
+_MOST_DENSE = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,10 @@ class Forest(Value):
 
     @classmethod
     def side_by_side(cls, forests: Sequence["Forest"], n_outputs: int) -> "Forest":
-        """One forest with the outputs of the first, then those of the second, and so on."""
+        """One forest with the outputs of the first, then those of the second, and so on.
+
+        With `n_outputs` 0, they add to the same outputs.
+        """
         firsts = accumulate((len(each.values) for each in forests), initial=0)
         moved = [
             replace(each, tree=each.tree + first, output=each.output + position * n_outputs)
@@ -90,10 +96,11 @@ class Forest(Value):
         moves = left * mean(left) + right * mean(right) - (left + right) * mean(left + right)
         places = (MOST_LEAVES * self.tree[:, None] + bits).ravel(), self.column.repeat(MOST_LEAVES)
         by_leaf = sparse.csr_array((moves.ravel(), places), (self.values.size, rows.shape[1]))
+        by_leaf = as_dense(by_leaf) if math.prod(by_leaf.shape) <= _MOST_DENSE else by_leaf
 
         def summed(leaves: np.ndarray) -> np.ndarray:
             starts = np.arange(len(leaves) + 1) * leaves.shape[1]
             entries = np.ones(leaves.size), leaves.ravel(), starts
-            return (sparse.csr_array(entries, (len(leaves), self.values.size)) @ by_leaf).toarray()
+            return as_dense(sparse.csr_array(entries, (len(leaves), self.values.size)) @ by_leaf)
 
         return np.vstack([*map(summed, self._leaves(rows))])

@@ -1,6 +1,7 @@
 """Curved effects: the score of boosted trees that were fitted to all the old tasks together."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -25,14 +26,17 @@ class Trees(Derived):
     def names(self) -> list[str]:
         return [f"(trees {k + 1})" for k in range(len(self.scale))]
 
+    @cached_property
+    def _together(self) -> Forest:
+        return Forest.side_by_side(self.forests, 0)
+
     def encode(self, rows: Rows) -> np.ndarray:
-        inputs = self.inputs(rows)
-        scores = np.mean([each.scores(inputs, len(self.scale)) for each in self.forests], axis=0)
+        scores = self._together.scores(self.inputs(rows), len(self.scale)) / len(self.forests)
         return (scores - self.centre) / self.scale
 
     def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
-        inputs, on_scores = self.inputs(rows), weights / self.scale
-        amounts = np.mean([each.contributions(inputs, on_scores) for each in self.forests], axis=0)
+        on_scores = weights / self.scale / len(self.forests)
+        amounts = self._together.contributions(self.inputs(rows), on_scores)
         constant = rows.columns[self.name] @ weights - amounts.sum(axis=1)
         return [
             Contributions(amounts, self.input_sources(rows)),
