@@ -2,13 +2,17 @@
 
 import logging
 import re
+import sys
+import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from itertools import islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_SECONDS_A_FRAME = 0.5
 
 logger = logging.getLogger("hbprior")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
@@ -78,6 +82,23 @@ tracker: ContextVar[Tracker | None] = ContextVar("tracker", default=None)
 
 
 def track(steps: Iterable[T], description: str, total: int) -> Iterable[T]:
-    """Pass long work through the caller's progress display, if one is set."""
-    display = tracker.get()
-    return steps if display is None else display(steps, description, total)
+    """Pass long work through the caller's progress display if one is set, or a notebook's."""
+    display = tracker.get() or (_in_a_notebook if "ipykernel" in sys.modules else None)
+    return steps if display is None or total < 2 else display(steps, description, total)
+
+
+def _in_a_notebook(steps: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """A bar that needs no widgets. It appears once the work has taken a moment, and then goes."""
+    from IPython.display import HTML, DisplayHandle
+
+    handle, due, is_shown = DisplayHandle(), time.monotonic() + _SECONDS_A_FRAME, False
+    try:
+        for done, step in enumerate(steps):
+            if time.monotonic() >= due:
+                bar = HTML(f'<progress value="{done}" max="{total}"></progress> {description}')
+                (handle.update if is_shown else handle.display)(bar)
+                due, is_shown = time.monotonic() + _SECONDS_A_FRAME, True
+            yield step
+    finally:
+        if is_shown:
+            handle.update(HTML(""))

@@ -72,6 +72,8 @@ def _check_conflict(chances: np.ndarray, tasks: pd.Series | None = None) -> None
 
 
 def check_spellings(keys: pd.Index) -> None:
+    if all(key.isascii() and key.isdigit() for key in keys):  # which is far quicker to tell
+        return
     if len(alike := keys[keys.map(value_key).duplicated(keep=False)]):
         warn(
             f"Task ids that differ only in case or spacing are kept apart: {listing(alike)}. "

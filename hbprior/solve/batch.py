@@ -23,6 +23,7 @@ _CELLS_IN_A_BATCH = 1_000_000
 _NEGLIGIBLE_ROWS = 256
 _WORTH_COMPILING = 200_000  # rows: for fewer, compiling takes longer than NumPy does
 _WIDEST_MADE_DENSE = 1024
+_TASKS_IN_CACHE = 256  # so few go through all their steps without leaving the processor's cache
 _TOLERANCE = 1e-10
 
 
@@ -131,4 +132,9 @@ def _whitened(prior: Gaussian, padded: Problem) -> tuple[Problem, Subspace]:
 def _jitted(solve: Callable[..., Any]) -> Callable[..., Any]:
     import jax
 
-    return compiled(jax.vmap(solve, in_axes=(None, 0, None)))
+    def each_task(family: Family, problems: Problem, tolerance: float) -> Any:
+        n_tasks = len(problems.y)
+        at_once = n_tasks if n_tasks % _TASKS_IN_CACHE else _TASKS_IN_CACHE
+        return jax.lax.map(lambda it: solve(family, it, tolerance), problems, batch_size=at_once)
+
+    return compiled(each_task)

@@ -1,18 +1,20 @@
 """Adding labels to a fit of many tasks, and solving again only those that changed."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from hbprior.messages import track
 from hbprior.model.belief import NO_LABELS, Fixed
 from hbprior.model.family import Family
 from hbprior.model.fitted import Given, Labelled
 from hbprior.model.many import NONE, Block, ManyFitted
-from hbprior.model.matrices import stacked
+from hbprior.model.matrices import Matrix, stacked
 from hbprior.model.prior import Prior
-from hbprior.model.rows import take
+from hbprior.model.rows import chunks, take
 from hbprior.model.task_column import as_keys, plain_ids
 from hbprior.solve.batch import Batch, batches, stack_under
 from hbprior.solve.objective import Problem
@@ -20,13 +22,15 @@ from hbprior.solve.runtime import few_blas_threads
 from hbprior.solve.single import approximation, fit
 
 _WIDEST_BATCHED = 1024
+_ROWS_ENCODED = 65_536
+_MOST_MERGED = 4096  # tasks: merging larger blocks would only copy them
 
 
 def with_tasks(many: ManyFitted, ids: np.ndarray) -> tuple[ManyFitted, np.ndarray]:
     """With those of `ids` that are new, and each id's position."""
     codes, found = pd.factorize(ids)
     keys = as_keys(found)
-    known = many.positions(keys)
+    known = many.positions(keys) if len(many.names) else np.full(len(keys), NONE)
     is_new = (known == NONE) & ~keys.duplicated() & (keys != "")
     names = pd.Series([*many.names, *plain_ids(found[is_new])], dtype=object)
     added = many.keys.append(keys[is_new]).get_indexer(keys)
@@ -42,37 +46,51 @@ def with_labels(
         return many
     kept = kept[np.argsort(many.folds[owner[kept]], kind="stable")]
     by_fold = np.split(kept, np.flatnonzero(np.diff(many.folds[owner[kept]])) + 1)
-    rows = [many.prior_of(owner[own[0]]).layout.encode(take(given.X, own)) for own in by_fold]
-    labelled = many.labelled + Labelled(stacked(*rows), given.y[kept], given.weight[kept])
+    labelled = many.labelled + Labelled(
+        stacked(*(rows for own in by_fold for rows in _encoded(many, owner[own[0]], given, own))),
+        given.y[kept],
+        given.weight[kept],
+    )
     many = replace(many, labelled=labelled, owner=np.append(many.owner, owner[kept]))
     with few_blas_threads(many.prior.n_weights):
-        return _solved(many, np.unique(owner[kept]), Parallel(n_jobs, prefer="threads"))
+        return _solved(many, np.unique(owner[kept]), n_jobs)
+
+
+def _encoded(many: ManyFitted, task: int, given: Given, rows: np.ndarray) -> list[Matrix]:
+    layout = many.prior_of(task).layout
+    return [layout.encode(take(given.X, part)) for part in chunks(rows, _ROWS_ENCODED)]
 
 
 def fit_encoded(prior: Prior, labelled: Labelled, owner: np.ndarray, n_tasks: int) -> ManyFitted:
     """Of tasks that are named by their positions, under a prior that is the same for all."""
     names, folds = pd.Series(np.arange(n_tasks)), np.full(n_tasks, NONE)
     many = ManyFitted(prior, prior.family, prior.schema, "task", names, folds, labelled, owner)
-    return _solved(many, np.unique(owner), Parallel())
+    return _solved(many, np.unique(owner), None)
 
 
-def _solved(many: ManyFitted, changed: np.ndarray, workers: Parallel) -> ManyFitted:
+def _solved(many: ManyFitted, changed: np.ndarray, n_jobs: int | None) -> ManyFitted:
     is_kept = np.ones(len(many.names), bool)
     is_kept[changed] = False
-    kept = [it.take(own) for it in many.blocks if (own := is_kept[it.tasks]).any()]
+    kept = [
+        it if own.all() else it.take(own) for it in many.blocks if (own := is_kept[it.tasks]).any()
+    ]
+
+    def run(jobs: list) -> list[Block]:
+        workers = Parallel(n_jobs, prefer="threads", return_as="generator")
+        return [*kept, *track(workers(jobs), "Fitting the tasks", len(jobs))]
+
     if not _can_batch(many.prior, many.family):
-        solved = workers(delayed(_alone)(many, task) for task in changed)
-        return replace(many, blocks=(*kept, *solved))
+        return replace(many, blocks=tuple(run([delayed(_alone)(many, task) for task in changed])))
     labelled, n_scores = many.labelled, many.family.n_scores
     no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
     problem = Problem(labelled.rows, no_offset, labelled.y, labelled.weight)
     own = np.flatnonzero(~is_kept[many.owner])
     own = own[np.argsort(many.owner[own], kind="stable")]
-    solved = workers(
+    jobs = [
         delayed(_block)(many.prior, problem, batch, changed[batch.tasks])
         for batch in batches(many.n_labels[changed], own, many.prior.n_weights * n_scores)
-    )
-    return replace(many, blocks=_merged([*kept, *solved]))
+    ]
+    return replace(many, blocks=_merged(run(jobs)))
 
 
 def _can_batch(prior: Prior, family: Family) -> bool:
@@ -91,8 +109,9 @@ def _block(prior: Prior, problem: Problem, batch: Batch, tasks: np.ndarray) -> B
 
 
 def _merged(blocks: list[Block]) -> tuple[Block, ...]:
-    """One block for each shape, so that updates do not pile them up."""
-    alike: dict[tuple, list[Block]] = {}
+    """Small blocks of one shape as one, so that updates do not pile them up."""
+    alike: dict[Any, list[Block]] = {}
     for block in blocks:
-        alike.setdefault(tuple(each.shapes for each in block.stacks), []).append(block)
+        shapes = tuple(each.shapes for each in block.stacks)
+        alike.setdefault(shapes if len(block.tasks) < _MOST_MERGED else block, []).append(block)
     return tuple(map(Block.joined, alike.values()))
