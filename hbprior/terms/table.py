@@ -84,7 +84,9 @@ class Table(Reader):
                 f"columns {listing(self.inputs)}."
             )
         if isinstance(X, pd.DataFrame) and self.by_name:
-            return self.with_dates(self._by_name(X.set_axis(unique_names(X.columns), axis=1)))
+            names = unique_names(given := X.columns.tolist())
+            frame = X if names == tuple(given) else X.set_axis(names, axis=1)
+            return self.with_dates(self._by_name(frame))
         if X.shape[1] != len(self.inputs):
             raise InputError(
                 f"X has {X.shape[1]} features, but the prior expects {len(self.inputs)}. Columns "
@@ -100,7 +102,8 @@ class Table(Reader):
     def _by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
         if (self.positions_stand_in or was_converted(frame)) and self.numbers == self.inputs:
             frame = named_by_position(frame, self.inputs)
-        absent = [name for name in self.columns if name not in frame]
+        given = dict.fromkeys(frame.columns.tolist())
+        absent = [name for name in self.columns if name not in given]
         if absent and len(absent) == len(self.columns):
             raise InputError(
                 f"None of the prior's columns ({listing(absent)}) is among these rows' "
@@ -109,7 +112,7 @@ class Table(Reader):
         if absent := [name for name in absent if name != self.offset]:
             stand_in = "the old tasks' average" if self.fills_missing else "zero"
             warn(f"Missing columns are taken to be {stand_in}: {listing(absent)}.")
-        if new := [name for name in frame.columns if name not in self._known]:
+        if new := [name for name in given if name not in self._known]:
             warn(f"Columns that the prior does not know are ignored: {listing(new)}.")
         return frame
 
