@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 from scipy import special
 
+from hbprior.model.roots import quantile_between
+
 if TYPE_CHECKING:
     from hbprior.model.families.noise import RobustWeights
 
@@ -321,14 +323,4 @@ def normal_quantile(
         return mixed(mixture_weights, special.ndtr((point - centres) / deviations))
 
     # A mixture's quantile lies between those of its components.
-    return bisect(mass_below, level, each.min(axis=0), each.max(axis=0))
-
-
-def bisect(
-    rising: Callable[[np.ndarray], np.ndarray], level: float, low: np.ndarray, high: np.ndarray
-) -> np.ndarray:
-    for _ in range(40 if (high > low).any() else 0):
-        middle = (low + high) / 2
-        below = rising(middle) < level
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return (low + high) / 2
+    return quantile_between(mass_below, level, each.min(axis=0), each.max(axis=0))

@@ -17,10 +17,10 @@ from hbprior.model.family import (
     Scores,
     Start,
     Values,
-    bisect,
     mixed,
     namespace,
 )
+from hbprior.model.roots import quantile_between
 
 CERTAIN = 1e9  # degrees of freedom at which every task has the same noise
 _DEGREES_RANGE = 3.0, 50.0
@@ -140,7 +140,7 @@ class Number(Family):
         def mass_below(point: np.ndarray) -> np.ndarray:
             return mixed(mixture_weights, special.stdtr(freedom, (point - centres) / scales))
 
-        return bisect(mass_below, level, ends.min(axis=0), ends.max(axis=0))
+        return quantile_between(mass_below, level, ends.min(axis=0), ends.max(axis=0))
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         return np.full(len(expected), 1 / self.variance)
