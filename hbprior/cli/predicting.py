@@ -98,9 +98,8 @@ def _predictions(fitted: Any, X: Any, threshold: float | None) -> "pd.DataFrame"
 
 
 def _reasons(fitted: Any, X: Any, found: "pd.DataFrame") -> "pd.DataFrame":
-    from hbprior.model.explain import explain, in_words
+    from hbprior.model.explain import explain, explain_each, in_words
     from hbprior.model.many import ManyFitted
-    from hbprior.model.task_tables import explain_each
 
     terms = (explain_each if isinstance(fitted, ManyFitted) else explain)(fitted, X, _REASONS)
     return in_words(terms, found["prediction"].to_numpy())

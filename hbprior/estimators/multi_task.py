@@ -31,6 +31,7 @@ from hbprior.estimators.task_warnings import check_new_labels, check_spellings
 from hbprior.messages import InputError
 from hbprior.methods.method import Method
 from hbprior.model import task_tables
+from hbprior.model.explain import explain_each
 from hbprior.model.families.catalogue import family_for
 from hbprior.model.families.classes import family_of
 from hbprior.model.families.yes_no import YES_NO
@@ -209,7 +210,7 @@ class MultiTask(Predictor, ABC):
         Returns:
             The table that `PriorClassifier.explain` describes.
         """
-        return task_tables.explain_each(*self._ready(X), top)
+        return explain_each(*self._ready(X), top)
 
     def summary(self) -> Summary:
         """Describe the tasks that stand out, then the prior.

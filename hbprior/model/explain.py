@@ -1,5 +1,6 @@
 """Splitting each prediction's score among the columns or words that drove it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from hbprior.messages import InputError
-from hbprior.model.fitted import Fitted
-from hbprior.model.matrices import Matrix
+from hbprior.model.fitted import Fitted, UnderPosterior
+from hbprior.model.many import ManyFitted
+from hbprior.model.matrices import Matrix, as_dense, side_by_side
+from hbprior.model.predictive import Fit
 from hbprior.model.rows import Features, chunks, take
+from hbprior.model.term import Contributions, Rows
 
 UNCERTAINTY = "(uncertainty)"
 OTHERS = "(all others)"
@@ -17,65 +21,96 @@ _ROUNDING = 1e-12
 
 
 def explain(fit: Fitted, X: Any, top: int | None) -> pd.DataFrame:
+    X = fit.prior.layout.accept(X)
+    groups = ((fit, own) for own in chunks(np.arange(X.shape[0]), _at_once(fit)))
+    return _table(fit, groups, X, top)
+
+
+def explain_each(many: ManyFitted, X: Any, top: int | None) -> pd.DataFrame:
+    X, ids = many.split(X)
+    return _table(many, many.groups(many.positions(ids), _at_once(many)), X, top)
+
+
+def _at_once(fit: Fit) -> int:
+    return min(fit.prior.layout.reader.explained_at_once, fit.prior.rows_at_once)
+
+
+def _table(
+    whole: Fit, groups: Iterable[tuple[UnderPosterior, Any]], X: Features, top: int | None
+) -> pd.DataFrame:
     if top is not None and top < 1:
         raise InputError(f"top is {top}. Ask for at least one term, or leave it out for all.")
-    layout = fit.prior.layout
-    # Where the old tasks alone can predict, their part is shown apart.
-    can_predict = fit.prior.schema.shared and fit.family.n_scores == fit.prior.family.n_scores
-    before = Fitted.without_labels(fit.prior) if can_predict else None
-    parts, start = [], 0
-    at_once = min(layout.reader.explained_at_once, fit.prior.rows_at_once)
-    for chunk in chunks(layout.accept(X), at_once):
-        rows = layout.encode(chunk)
-        chosen = fit.scores(rows).argmax(axis=1)
-        terms = _terms(fit, chunk, rows, chosen)
-        if before is not None:
-            old = _terms(before, chunk, rows, chosen)
-            old = old.rename(columns={"contribution": "from_old_tasks"})
-            terms = terms.merge(old, how="outer", on=["row", "toward", "feature"]).fillna(0)
-            terms["from_new_labels"] = terms["contribution"] - terms["from_old_tasks"]
-        parts.append(_largest_first(terms.assign(row=terms["row"] + start), top))
-        start += chunk.shape[0]
-    terms = pd.concat(parts, ignore_index=True)
-    if not fit.family.has_classes:
-        return terms.drop(columns="toward")
-    return terms.assign(toward=fit.classes[-fit.family.n_scores :][terms["toward"]])
+    parts = (_lines(fit, take(X, own), own, top) for fit, own in groups)
+    lines = pd.concat(parts, ignore_index=True)
+    if not lines["row"].is_monotonic_increasing:
+        lines = lines.sort_values("row", kind="stable", ignore_index=True)
+    if not whole.family.has_classes:
+        return lines.drop(columns="toward")
+    classes = pd.Index(whole.classes[-whole.family.n_scores :])
+    return lines.assign(toward=classes.take(lines["toward"]))
 
 
-def _terms(fit: Fitted, X: Features, rows: Matrix, chosen: np.ndarray) -> pd.DataFrame:
-    """The terms of each row's `chosen` score."""
-    layout, weights = fit.prior.layout, fit.weights
-    # Averaging over the posterior moves a score, and no feature owns that.
-    unowned = fit.scores(rows) - rows @ weights
-    parts = []
+def _lines(fit: UnderPosterior, X: Features, numbers: np.ndarray, top: int | None) -> pd.DataFrame:
+    """The terms of each row's highest score. Where the old tasks alone can predict, their part is
+    shown apart.
+    """
+    prior, layout = fit.prior, fit.prior.layout
+    can_predict = prior.schema.shared and fit.family.n_scores == prior.family.n_scores
+    fits = (fit, Fitted.without_labels(prior)) if can_predict else (fit,)
+    read = layout.through(layout.reader.read(X))
+    rows = side_by_side(*read.columns.values())
+    scores = [each.scores(rows) for each in fits]
+    chosen, parts = scores[0].argmax(axis=1), []
     for column in np.unique(chosen) if len(chosen) else [0]:
         own = np.flatnonzero(chosen == column)
-        amounts, names = layout.split(take(X, own), weights[:, column])
-        found = sparse.hstack(
-            [sparse.coo_array(amounts), sparse.coo_array(unowned[own, column, None])]
-        )
-        found = found.tocoo()
-        found.data[np.abs(found.data) < _ROUNDING * np.abs(found.data).max(initial=0)] = 0
-        found.eliminate_zeros()
-        part = {
-            "row": own[found.row],
-            "toward": column,
-            "feature": np.array([*names, UNCERTAINTY], dtype=object)[found.col],
-            "contribution": found.data,
-        }
-        parts.append(pd.DataFrame(part))
-    return pd.concat(parts, ignore_index=True)
+        if len(own) < len(chosen):
+            read = layout.through(layout.reader.read(take(X, own)))
+        terms = [
+            _terms(each, read, rows[own], own, column, found[own, column])
+            for each, found in zip(fits, scores, strict=True)
+        ]
+        parts.append(_largest_first(terms, numbers[own], column, top))
+    return pd.concat(parts)
 
 
-def _largest_first(terms: pd.DataFrame, top: int | None) -> pd.DataFrame:
-    remainder = terms["feature"].astype("str").str.fullmatch(r"\(.*\)").to_numpy(dtype=bool)
-    order = np.lexsort((-terms["contribution"].abs(), remainder, terms["row"]))
-    terms, remainder = terms.iloc[order], remainder[order]
-    if top is None:
-        return terms
-    small = (terms.groupby("row").cumcount() >= top) & ~remainder
-    terms = terms.assign(feature=terms["feature"].mask(small, OTHERS))
-    return terms.groupby(["row", "toward", "feature"], sort=False, as_index=False).sum()
+def _terms(
+    fit: UnderPosterior, read: Rows, rows: Matrix, own: np.ndarray, column: int, scores: np.ndarray
+) -> Contributions:
+    weights = fit.weights[..., column]
+    weights = weights if weights.ndim == 1 else weights[own]
+    amounts, names = fit.prior.layout.split(read, weights)
+    owned = rows @ weights if weights.ndim == 1 else (as_dense(rows) * weights).sum(axis=1)
+    # Averaging over the posterior moves a score, and no feature owns that.
+    amounts = side_by_side(amounts, (scores - owned)[:, None])
+    values = amounts.data if sparse.issparse(amounts) else amounts
+    values[np.abs(values) < _ROUNDING * np.abs(values).max(initial=0)] = 0
+    return Contributions(amounts, [*names, UNCERTAINTY])
+
+
+def _largest_first(
+    terms: list[Contributions], numbers: np.ndarray, toward: int, top: int | None
+) -> pd.DataFrame:
+    """`terms` holds the fit's, and may hold the old tasks' after it. Remainders come last."""
+    names = pd.Index([*terms[0].names, OTHERS], dtype="str")
+    row, feature = (abs(terms[0].amounts) + abs(terms[-1].amounts)).nonzero()
+    amounts = np.array([as_dense(each.amounts[row, feature]) for each in terms])
+    is_remainder = np.asarray(names.str.fullmatch(r"\(.*\)"))[feature]
+    # Quicker than a lexsort: the second pass is a radix sort, on a few thousand rows.
+    order = np.argsort(-np.abs(amounts[0]))
+    group = (2 * row + is_remainder).astype(np.min_scalar_type(2 * len(numbers)))
+    order = order[np.argsort(group[order], kind="stable")]
+    row, feature, amounts = row[order], feature[order], amounts[:, order]
+    if top is not None and len(row):
+        rank = np.arange(len(row)) - row.searchsorted(row)
+        is_small = (rank >= top) & ~is_remainder[order]
+        starts = np.flatnonzero(~is_small | (rank == top))
+        row, feature = row[starts], np.where(is_small, len(names) - 1, feature)[starts]
+        amounts = np.add.reduceat(amounts, starts, axis=1)
+    lines = {"row": numbers[row], "toward": toward, "feature": names.take(feature)}
+    lines["contribution"] = amounts[0]
+    if len(terms) > 1:
+        lines |= {"from_old_tasks": amounts[1], "from_new_labels": amounts[0] - amounts[1]}
+    return pd.DataFrame(lines)
 
 
 def in_words(terms: pd.DataFrame, predictions: np.ndarray) -> pd.DataFrame:

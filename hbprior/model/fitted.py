@@ -108,6 +108,12 @@ class UnderPosterior(Predictive):
         """For each component, the tasks' weights that predictions centre on."""
         return [it.mean if self.is_averaged else it.mode for it in self.posterior.components]
 
+    @property
+    def weights(self) -> np.ndarray:
+        """With a column for each score: one task's, or with a first axis each row's."""
+        centres = [each[self.places] for each in self.centres]
+        return self.prior.levelled(mixed(self.mixture_weights, centres))
+
     def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
         places, offset = self.places, self.prior.layout.offsets(rows)[:, None]
         rows = as_dense(rows) if (are_many := np.ndim(places)) else rows
@@ -209,11 +215,6 @@ class Fitted(Value, UnderPosterior, Fit):
         weights = np.array(super().centres) * self.blend.calibrations[:, None, None, None]
         weights[:, :, self.prior.layout.slices[INTERCEPT]] += self.blend.shifts[:, None, None]
         return list(weights)
-
-    @property
-    def weights(self) -> np.ndarray:
-        """With a column for each score."""
-        return self.prior.levelled(mixed(self.mixture_weights, self.centres)[0])
 
     @property
     def outliers(self) -> np.ndarray:

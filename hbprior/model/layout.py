@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from hbprior.model.matrices import Matrix, as_dense, selection, side_by_side
 from hbprior.model.rows import Features
@@ -146,13 +145,16 @@ class Layout(Value):
         terms = *sample.terms.values(), *(term.adapt(pool, sample) for term in self.terms[last:])
         return Layout(self.reader, terms, pool.size)
 
-    def split(self, X: Features, weights: np.ndarray) -> Contributions:
-        """Each row's score, split among the user's columns or words. It is linear in `weights`."""
-        rows = self.through(self.reader.read(X))
+    def split(self, rows: Rows, weights: np.ndarray) -> Contributions:
+        """Each row's score, split among the user's columns or words. It is linear in `weights`,
+        which are the same for all the rows, or have a first axis of them.
+        """
         return _added_by_name(
             part
             for term in self.terms
-            for part in term.split(rows, weights[self.slices[term.name]])
+            for part in (term.split if weights.ndim == 1 else term.split_by_row)(
+                rows, weights[..., self.slices[term.name]]
+            )
         )
 
     @cached_property
@@ -187,5 +189,5 @@ class Layout(Value):
 def _added_by_name(parts: Iterable[Contributions]) -> Contributions:
     amounts, names = zip(*parts, strict=True)
     owner, distinct = pd.factorize(np.array([*chain(*names)], dtype=object))
-    together = sparse.csr_array(side_by_side(*amounts))
+    together = side_by_side(*amounts)
     return Contributions(together @ selection(owner, len(distinct)), list(distinct))

@@ -137,19 +137,24 @@ class ManyFitted(Value, Fit):
     def over(
         self, owner: np.ndarray, compute: Callable[[Predictive, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """`compute` takes some positions in `owner`, and the fit that is right for those rows."""
-        groups = [*self._groups(owner)] or [(self.task(NONE), np.empty(0, dtype=int))]
+        """What `compute` says of each of the `groups`, in the order of `owner`."""
+        groups = [*self.groups(owner, self.prior.rows_at_once)]
         found = np.concatenate([compute(*group) for group in groups])
         in_order = np.empty_like(found)
         in_order[np.concatenate([rows for _, rows in groups])] = found
         return in_order
 
-    def _groups(self, owner: np.ndarray) -> Iterator[tuple[Predictive, np.ndarray]]:
+    def groups(
+        self, owner: np.ndarray, at_once: int
+    ) -> Iterator[tuple[UnderPosterior, np.ndarray]]:
+        """Some positions in `owner` at a time, with the fit that is right for those rows."""
+        if not len(owner):
+            yield self.task(NONE), np.arange(0)
         fold, block, place = self._homes
         rank = np.argsort(np.lexsort((place, block, fold))).astype(np.min_scalar_type(len(fold)))
         order = np.argsort(rank[owner], kind="stable")  # a radix sort, for up to 65,535 tasks
         tasks = owner[order]
-        is_first = np.arange(len(tasks)) % self.prior.rows_at_once == 0
+        is_first = np.arange(len(tasks)) % at_once == 0
         is_first[1:] |= (np.diff(fold[tasks]) != 0) | (np.diff(block[tasks]) != 0)
         for rows in np.split(order, np.flatnonzero(is_first))[1:]:
             first = (own := owner[rows])[0]

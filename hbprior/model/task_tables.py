@@ -7,12 +7,10 @@ import pandas as pd
 
 from hbprior.messages import InputError, counted
 from hbprior.model import describe
-from hbprior.model.explain import explain
 from hbprior.model.family import Scores, mixed, normal_quantile
 from hbprior.model.layout import INTERCEPT
 from hbprior.model.many import NONE, ManyFitted
 from hbprior.model.predictive import Predictive, tails
-from hbprior.model.rows import take
 from hbprior.model.summary import Summary
 
 LEVEL = "(level)"
@@ -123,14 +121,3 @@ def summary(many: ManyFitted) -> Summary:
     return Summary(
         f"{kind} of {fitted_on}. {prior.title}", facts | prior.facts, tables | prior.tables
     )
-
-
-def explain_each(many: ManyFitted, X: object, top: int | None) -> pd.DataFrame:
-    X, ids = many.split(X)
-    parts = []
-    for task, rows in (
-        pd.Series(ids).groupby(many.positions(ids)).indices or {NONE: np.arange(0)}
-    ).items():
-        terms = explain(many.task(task), take(X, rows), top)
-        parts.append(terms.assign(row=rows[terms["row"]]))
-    return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from hbprior.model.matrices import Matrix, scale_columns
+from hbprior.model.matrices import Matrix, as_dense, scale_columns
 from hbprior.model.rows import ROWS_AT_ONCE, Features
 from hbprior.model.value import Value
 
@@ -102,6 +102,16 @@ class Term(Value, ABC):
     def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         """The term's part of each row's score, under names that a user knows."""
         return [Contributions(scale_columns(rows.columns[self.name], weights), self.sources)]
+
+    def split_by_row(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
+        """The same where each row has `weights` of its own. A split is linear in them."""
+        if type(self).split is Term.split:
+            return [Contributions(as_dense(rows.columns[self.name]) * weights, self.sources)]
+        return [
+            Contributions(amounts * own[:, None], names)
+            for unit, own in zip(np.eye(weights.shape[1]), weights.T, strict=True)
+            for amounts, names in self.split(rows, unit)
+        ]
 
     @property
     def sources(self) -> Sequence[str]:

@@ -206,6 +206,19 @@ def test_odd_tasks_are_named():
     assert tables["most_unusual_tasks"].set_index("task")["feature"][7] == "price"
 
 
+@pytest.mark.parametrize("top", [None, 1])
+@pytest.mark.parametrize("outcome", OUTCOMES)
+def test_rows_of_many_tasks_are_explained_as_each_task_explains_them(outcome, top):
+    X, y = ragged(outcome)
+    model = model_of(shop_prior(outcome, curved=True)).fit(X, y)
+    lines = model.explain(X, top=top)
+    for task in ("s3", "s5"):
+        own = np.flatnonzero(X["shop"] == task)
+        alone = model[task].explain(X.iloc[own].drop(columns="shop"), top=top)
+        found = lines[lines["row"].isin(own)].reset_index(drop=True)
+        pd.testing.assert_frame_equal(found, alone.assign(row=own[alone["row"]]))
+
+
 def test_explanations_and_suggestions_are_each_tasks_own():
     X, y = ragged("number")
     model = model_of(shop_prior("number", curved=True)).fit(X, y)
