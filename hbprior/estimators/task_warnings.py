@@ -1,5 +1,6 @@
 """What a fit warns of. Each trouble has one wording for a lone task, and one for many."""
 
+import re
 import warnings
 
 import numpy as np
@@ -72,7 +73,7 @@ def _check_conflict(chances: np.ndarray, tasks: pd.Series | None = None) -> None
 
 
 def check_spellings(keys: pd.Index) -> None:
-    if all(key.isascii() and key.isdigit() for key in keys):  # which is far quicker to tell
+    if re.fullmatch("[0-9]*", "".join(keys)):  # whole numbers have one spelling
         return
     if len(alike := keys[keys.map(value_key).duplicated(keep=False)]):
         warn(

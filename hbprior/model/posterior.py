@@ -106,7 +106,7 @@ class Posterior(Value):
     def covariance(self, prior: Gaussian, rows: Matrix) -> np.ndarray:
         """Between the rows' scores, for the first task."""
         whitened = prior.covariance.whiten(rows)
-        seen = as_dense(self.subspace(prior).project(whitened))
+        seen = self._seen(prior, whitened)
         return gram(whitened) - seen @ self.explained[0] @ seen.T
 
     def variances(self, prior: Gaussian, rows: Matrix, places: Any = 0) -> np.ndarray:
