@@ -1,7 +1,8 @@
 """One model of many tasks: its loss on real tables, and its speed on simulated ones."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import lightgbm
 import numpy as np
@@ -12,9 +13,9 @@ from threadpoolctl import threadpool_limits
 
 import hbprior
 from experiments import grouped, grouped_peers
-from experiments.common import TABLES, logistic_regression, peak_gb, publish, run, seconds, table
+from experiments.common import TABLES, logistic_regression, peak_gb, publish, run, table
 from experiments.grouped_peers import ROUNDS, expected_of, loss_of, tree_settings
-from experiments.speed import apart, report
+from experiments.speed import apart, in_turns, report
 
 OUTCOMES = dict.fromkeys(TABLES, "classes") | grouped.OUTCOMES
 
@@ -96,17 +97,14 @@ def _model() -> hbprior.MultiTaskClassifier:
 
 def _fit_and_predict(model: hbprior.MultiTaskClassifier, sizes: np.ndarray) -> float:
     X, y = simulated(sizes)
-    return seconds(lambda: model.fit(X, y).predict_proba(X), 3)
+    return in_turns(3, lambda: model.fit(X, y).predict_proba(X))[0]
 
 
 def _a_million_rows() -> tuple[float, float, float]:
     model = _model().fit(*simulated(np.full(10_000, 10)))
     X = simulated(np.full(10_000, 100))[0].sample(frac=1, random_state=0)
     one, rows = model[0], X.drop(columns="task")
-    mixed, single = (
-        seconds(lambda: model.predict_proba(X), 3),
-        seconds(lambda: one.predict_proba(rows), 3),
-    )
+    mixed, single = in_turns(3, lambda: model.predict_proba(X), lambda: one.predict_proba(rows))
     return mixed, single, peak_gb()
 
 
@@ -114,16 +112,17 @@ def speed() -> None:
     warnings.simplefilter("ignore", hbprior.HbpriorWarning)
     mixed_rows, one_task, peak = apart(_a_million_rows)  # first, since a child inherits the peak
     model, (X, y) = _model(), simulated(np.full(10_000, 10))
-    first = seconds(lambda: model.fit(X, y).predict_proba(X))
+    [first] = in_turns(1, lambda: model.fit(X, y).predict_proba(X))
     each = zip(
         np.split(X.drop(columns="task").to_numpy(), 10_000), np.split(y, 10_000), strict=True
     )
     mixed = [(rows, labels) for rows, labels in each if labels.any() and not labels.all()]
     with threadpool_limits(1):  # which is faster for such small fits
-        loop = seconds(
-            lambda: [logistic_regression(1).fit(*it).predict_proba(it[0]) for it in mixed]
+        [tenth] = in_turns(
+            1, lambda: [logistic_regression(1).fit(*it).predict_proba(it[0]) for it in mixed[::10]]
         )
-    small, large = (_fit_and_predict(model, np.full(n, 10)) for n in (10_000, 100_000))
+    loop = 10 * tenth
+    small = _fit_and_predict(model, np.full(10_000, 10))
     tiny, huge = np.full(5000, 3), np.array([100_000])
     both, *parts = (_fit_and_predict(model, it) for it in (np.append(tiny, huge), tiny, huge))
     lines = [
@@ -134,7 +133,6 @@ def speed() -> None:
             loop,
         ),
         ("the same with compilation, s", first, "scikit-learn loop", loop),
-        ("100,000 such tasks, s", large, "10,000 tasks", small),
         ("a task of 100,000 rows among 5,000 of 3, s", both, "the two apart", sum(parts)),
         ("predict a million rows of 10,000 tasks, s", mixed_rows, "of one task", one_task),
         ("its peak memory, GB", peak, None, None),
@@ -142,5 +140,43 @@ def speed() -> None:
     report("many-tasks", lines)
 
 
+def _a_million_tasks() -> tuple[float, float, float, float]:
+    warnings.simplefilter("ignore", hbprior.HbpriorWarning)
+    prior = _model().prior
+
+    def fitting(n_tasks: int) -> Callable[[], object]:
+        X, y = simulated(np.full(n_tasks, 5))
+        return lambda: hbprior.MultiTaskClassifier(prior).fit(X, y)
+
+    small, medium = in_turns(3, fitting(10_000), fitting(100_000))
+    return small, medium, *in_turns(1, fitting(1_000_000)), peak_gb()
+
+
+def a_million_tasks() -> None:
+    small, medium, large, peak = apart(_a_million_tasks)
+    lines = [
+        ("fit 100,000 tasks × 5 rows × 10 features, s", medium, "10,000 tasks", small),
+        ("a million such tasks, with compilation, s", large, "100,000 tasks", medium),
+        ("its peak memory with the data, GB", peak, None, None),
+    ]
+    report("a-million-tasks", lines)
+
+
+def explaining() -> None:
+    warnings.simplefilter("ignore", hbprior.HbpriorWarning)
+    X, y, task = table("churn")
+    cases = {
+        "10,000 tasks × 10 rows": (_model(), *simulated(np.full(10_000, 10))),
+        "churn, with trees": (hbprior.MultiTaskClassifier(), X.assign(task=task), y),
+    }
+    lines = []
+    for name, (model, X, y) in cases.items():
+        methods = model.fit(X, y).predict_proba, model.predict_interval, model.explain
+        plain, interval, explained = in_turns(5, *(partial(each, X) for each in methods))
+        lines.append((f"predict_interval on {name}, s", interval, "predict_proba", plain))
+        lines.append(("explain on the same, s", explained, "predict_interval", interval))
+    report("explaining", lines)
+
+
 if __name__ == "__main__":
-    run(__doc__, real_tables, speed)
+    run(__doc__, real_tables, speed, a_million_tasks, explaining)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from importlib.resources import files
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import StandardScaler
 
 import hbprior
 from experiments import oracles
@@ -55,6 +57,16 @@ def apart(work: Callable, *arguments: object) -> object:
         return pool.submit(work, *arguments).result()
 
 
+def in_turns(repeats: int, *works: Callable[[], object]) -> np.ndarray:
+    """The median processor time of each. They take turns, so other load falls on all alike."""
+    times = np.empty((repeats, len(works)))
+    for turn, which in np.ndindex(times.shape):
+        started = time.process_time()
+        works[which]()
+        times[turn, which] = time.process_time() - started
+    return np.median(times, axis=0)
+
+
 def core() -> None:
     X, y = np.random.default_rng(0).normal(size=(10, 400)), np.arange(10) % 2
     model = hbprior.PriorClassifier(hbprior.GaussianPrior(np.zeros(400), 1))
@@ -86,21 +98,25 @@ def core() -> None:
 
 
 def one_row() -> None:
-    """What an application waits for, on simulated people, whose table has a category."""
-    rows = hbprior.simulate_meetings()
-    X, y, task = rows.drop(columns=["task", "label"]), rows["label"], rows["task"]
-    prior = hbprior.learn_prior(X[100:], y[100:], task=task[100:])
-    labels = y[:100].groupby(y).head(5)
-    few, row = X.loc[labels.index], X[99:100]
-    array, model = pd.get_dummies(few).to_numpy(float), hbprior.PriorClassifier(prior)
-    peer, codes = logistic_regression(1), pd.factorize(labels)[0]
-    both, theirs = (
-        seconds(lambda: model.fit(few, labels).predict_proba(row), 500),
-        seconds(lambda: peer.fit(array, codes).predict_proba(array[:1]), 500),
+    """What an application waits for: a new state of churn, under a prior with trees."""
+    X, y, task = table("churn")
+    is_new = task == task[0]
+    prior = hbprior.learn_prior(X[~is_new], y[~is_new], task=task[~is_new])
+    assert "trees" in prior.layout
+    labels = y[is_new].groupby(y).head(5)
+    few, row = X.loc[labels.index], X[is_new][-1:]
+    # Standardised beforehand, since on the raw columns scikit-learn takes many times as long.
+    array = StandardScaler().fit_transform(pd.get_dummies(few).to_numpy(float))
+    model, peer = hbprior.PriorClassifier(prior), logistic_regression(1)
+    codes = pd.factorize(labels)[0]
+    both, theirs = in_turns(
+        500,
+        lambda: model.fit(few, labels).predict_proba(row),
+        lambda: peer.fit(array, codes).predict_proba(array[:1]),
     )
     lines = [
-        ("fit 10 rows of a DataFrame and predict one, s", both, "scikit-learn on arrays", theirs),
-        ("predict one, s", seconds(lambda: model.predict_proba(row), 500), None, None),
+        ("fit 10 rows of churn and predict one, s", both, "scikit-learn on arrays", theirs),
+        ("predict one, s", *in_turns(500, lambda: model.predict_proba(row)), None, None),
     ]
     report("one-row", lines)
 
