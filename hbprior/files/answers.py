@@ -7,13 +7,14 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import pandas as pd
 
 from hbprior.estimators.decisions import Decisions, Step, agreed
 from hbprior.estimators.works import Works, members
 from hbprior.files.answer_lines import Line, LineWriter
-from hbprior.files.audit import AUDIT, COPY, audit_of, steps_in
+from hbprior.files.audit import AUDIT, COPY, WHEN, WHO, audit_of, steps_in
 from hbprior.files.cells import identifiers
 from hbprior.files.header import Expected
 from hbprior.files.joining import require, respelt
@@ -116,12 +117,12 @@ class AnswerFile:
         if (data := self.path.read_bytes() if self.path.exists() else b"") != self._bytes:
             lines = self._merged(*self._read(data)) if data else {}
             # No loop did this: the file was deleted, or a spreadsheet saved an older copy over it.
-            if notes.get("labels") != _labels(lines):
+            if not _are_on(notes, lines):
                 lost = {row: it for row, it in self._lines.items() if row not in lines}
                 lines, self._is_behind = lines | lost, self._is_behind or bool(lost)
             self._bytes, self._lines, self._rows_read = data, lines, list(lines)
         rows = list(self._lines)
-        if notes.get("labels") == _labels(self._lines):
+        if _are_on(notes, self._lines):
             history = [Step(rows[line], *rest) for line, *rest in notes["history"]]
         else:
             history = [it for row, line in self._lines.items() for it in _steps(row, line)]
@@ -137,7 +138,6 @@ class AnswerFile:
 
     def _with_each_work_once(self, decisions: Decisions) -> Decisions:
         copies, steps = self._works.copies(decisions), decisions.by_row()
-        # The copy of a label in the input has no line to stand for it.
         hidden = {row for row in decisions.decided() if copies.get(row) in steps}
         labels = {row: it for row, it in decisions.labels.items() if row not in hidden}
         history = [step for step in decisions.history if step.row not in hidden]
@@ -204,7 +204,7 @@ class AnswerFile:
         notes = {
             "classes": decisions.classes,
             "decimal": self._decimal,
-            "labels": _labels(lines),
+            **_outline(lines),
             "history": [[line_of[it.row], *it[1:]] for it in decisions.history],
             "claims": decisions.claims,
             "apart": [name for name, row in self._copy_names.items() if row in apart],
@@ -224,8 +224,14 @@ class AnswerFile:
                 self.path.unlink()
 
 
-def _labels(lines: dict[int, Line]) -> list[Any]:
-    return [line.label for line in lines.values()]
+def _outline(lines: dict[int, Line]) -> dict[str, Any]:
+    """What changes if the lines are sorted or relabelled elsewhere."""
+    signatures = "".join(it.audit.get(name, "") for it in lines.values() for name in (WHO, WHEN))
+    return {"labels": [it.label for it in lines.values()], "signed": crc32(signatures.encode())}
+
+
+def _are_on(notes: dict[str, Any], lines: dict[int, Line]) -> bool:
+    return _outline(lines) == {"labels": notes.get("labels"), "signed": notes.get("signed", 0)}
 
 
 def _steps(row: int, line: Line) -> list[Step]:

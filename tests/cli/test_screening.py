@@ -127,6 +127,15 @@ def test_two_people_answer_blind_and_a_conflict_has_no_label_until_it_is_settled
     assert read()["label"].tolist() == [*"111222", "", "2"]
 
 
+def test_names_stay_with_their_rows_when_the_file_is_sorted():
+    line = "label search/scopus.csv -o labels.csv --find yes --who "
+    for who in ("Ann", "Bo"):
+        run(line + who, input="2\n")
+    (before := read()[::-1]).to_csv("labels.csv", index=False)
+    run(line + "Cy", input="2\n")
+    assert read()[:2].to_numpy().tolist() == before.to_numpy().tolist()
+
+
 def test_only_the_chosen_share_goes_to_a_second_person():
     simulated.documents("space", "law", per_topic=20)[["text"]].assign(label="").to_csv("docs.csv")
     line = "label docs.csv -o labels.csv --find yes "
