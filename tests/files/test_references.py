@@ -102,9 +102,9 @@ def test_every_format_gives_the_same_record(name, encoding, newline):
 
 
 @pytest.mark.parametrize("name", [it for it in EXPORTS if "csv" not in it])
-def test_joined_files_lose_no_record(name):
-    Path(name).write_text(EXPORTS[name].format(**RECORD) * 3, "utf-8")
-    assert read_references(name)["title"].tolist() == [TITLE] * 3
+def test_joined_files_with_trailing_spaces_lose_nothing(name):
+    Path(name).write_text(EXPORTS[name].format(**RECORD).replace("\n", " \n") * 3, "utf-8")
+    assert read_references(name)[list(RECORD)].to_dict("records") == [RECORD] * 3
 
 
 def test_a_workbook():

@@ -28,7 +28,8 @@ def reader_for(sample: str) -> Callable[[str, str], Sheet] | None:
 
 
 def _read(entries: Callable[[str, str], Entries], name: str, text: str) -> Sheet:
-    if not (found := [*entries(name, re.sub(r"\r\n?", "\n", text.replace("\ufeff", "")))]):
+    lines = re.split(r"\r\n?|\n", text.replace("\ufeff", ""))
+    if not (found := [*entries(name, "\n".join(map(str.rstrip, lines)))]):
         raise InputError(f"{name} holds no record. Export the search again.")
     return sheet_of(name, [entry for _, entry in found], [line for line, _ in found])
 
