@@ -28,6 +28,7 @@ from hbprior.solve.runtime import few_blas_threads
 _SAMPLE = 400
 _LIKELIEST, _TELLING = 1000, 8  # rows in a plan, at least
 _LABELS_PER_LAG = 25  # a plan or a fit may lack one label in this many
+_FAINT = 0.25  # of the heaviest word's weight
 _LABELS_PER_FORECAST, _MOST_FORECAST = 10, 300
 
 
@@ -229,6 +230,8 @@ class Learner:
         with self._working:
             terms = explain(fit := solved.fit, take(self._X, np.array([row])), n)
         terms = terms[~terms["feature"].astype("str").str.fullmatch(r"\(.*\)")]
+        sizes = terms["contribution"].abs()
+        terms = terms[sizes >= _FAINT * sizes.max()]
         other = fit.classes[0] if fit.family.n_scores == 1 else None
         found = (
             Reason(str(it.feature), it.toward if it.contribution > 0 else other)
