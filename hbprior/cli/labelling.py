@@ -148,7 +148,7 @@ def _prior(
         return plain
     prior = open_prior(name or "generic", encoder)
     if not prior.family.has_classes:
-        raise InputError(f"The prior's label is a {prior.family.outcome}. Use `hbprior suggest`.")
+        raise InputError(f"The prior's label is {prior.family.noun}. Use `hbprior suggest`.")
     return prior
 
 

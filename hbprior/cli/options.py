@@ -34,19 +34,6 @@ Category = Annotated[
     list[str] | None,
     Option(metavar="COL", help="A column of numbers that are categories. Repeatable."),
 ]
-TextFeature = Annotated[
-    list[str] | None, Option(metavar="COL", help="A column of free text beside others. Repeatable.")
-]
-Outcome = Annotated[
-    str,
-    Option(
-        help="What a label is: classes, number or count. [default: by the labels]",
-        show_default=False,
-    ),
-]
-Offset = Annotated[
-    str | None, Option(metavar="COL", help="A column to add to the score, such as a log exposure.")
-]
 Encoder = Annotated[
     str | None, Option(help="For the generic prior: a sentence encoder's name or folder.")
 ]

@@ -83,7 +83,7 @@ def target_of(fit: Fitted, goal: str, target: Any) -> int | None:
     if goal == LEARN:
         return None
     if not fit.family.has_classes:
-        raise InputError(f"The label is a {fit.family.outcome}, so there is no class to find.")
+        raise InputError(f"The label is {fit.family.noun}, so there is no class to find.")
     classes = fit.classes.tolist()
     if fit.schema.classes and target is not None and target not in classes:
         raise InputError(f"There is no class {target!r} to find. Name one of {listing(classes)}.")
