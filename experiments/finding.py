@@ -1,10 +1,7 @@
 """Finding the relevant records of systematic reviews, against ASReview's default model."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -19,20 +16,16 @@ from experiments.common import (
     minilm,
     publish,
     run,
-    seconds,
     sentence_vectors,
 )
 from hbprior import generic_prior
-from hbprior.estimators.decisions import Decisions
 from hbprior.estimators.finder import Finder
-from hbprior.estimators.labelling import Labelling
 from hbprior.estimators.progress import recall_reached
 from hbprior.methods.blocks.belief import block_layout
 from hbprior.methods.blocks.pooled import fit_pooled
 from hbprior.model.belief import Ridge
 from hbprior.model.fitted import Fitted, Labelled
 from hbprior.model.prior import Prior
-from hbprior.solve.runtime import one_off
 from hbprior.terms.text.reader import Text
 
 REVIEWS = (
@@ -46,7 +39,6 @@ REVIEWS = (
 FURTHER = ["Antihistamines", "UrinaryIncontinence"]
 PEER, ALONE, OLD, ENCODER = "ASReview", "no old reviews", "old reviews", "and MiniLM"
 STARTS, BATCH, BUDGET, RECALL = 5, 10, 200, 0.95
-WHO = "reviewer"
 # From the rows read so far and their labels, a score for every row.
 Ranker = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -173,48 +165,5 @@ def looks() -> None:
     publish("finding-looks", pd.DataFrame([_stops_short(*case) for case in cases]))
 
 
-def speed() -> None:
-    """The wait from an answer to the next row, at 100 labels, on 50,000 documents."""
-    rows = pd.concat(corpus(name) for name in ("newsgroups", "screening", "reviews"))
-    rows = rows.drop_duplicates("text").sample(50_000, random_state=0).reset_index()
-    texts, y, states = rows["text"], (rows["label"] == "sci.med").to_numpy(int), {}
-    read = np.append(np.flatnonzero(y)[:20], np.flatnonzero(1 - y)[:80])
-    labels = dict(zip(read.tolist(), y[read].tolist(), strict=True))
-
-    def start(find: int | None, prior: Prior) -> Prior:
-        store = SimpleNamespace(editing=partial(nullcontext, Decisions(dict(labels))))
-        is_open = np.ones(len(y), bool)
-        states[find] = Labelling(
-            prior, texts, store, is_open=is_open, given={}, classes=[0, 1], find=find
-        )
-        states[find].next_row(WHO)
-        return prior
-
-    def wait(state: Labelling) -> float:
-        row = state.next_row(WHO)
-        state.accuracy()  # the status line, which follows the row
-        return seconds(lambda: (state.answer(WHO, row, int(y[row])), state.next_row(WHO)))
-
-    adapted = []
-    first = seconds(lambda: adapted.append(start(1, generic_prior().adapt(texts))))
-    start(None, adapted[0])
-    peer = seconds(partial(lambda ranker: np.argsort(ranker(read, y[read])), asreview(texts)), 9)
-    with one_off():  # as the command does
-        waits = {
-            goal: np.median([wait(states[it]) for _ in range(9)])
-            for goal, it in {"find": 1, "learn": None}.items()
-        }
-    table = pd.DataFrame({"goal": [*waits], "seconds": [*waits.values()]})
-    publish(
-        "speed-labelling",
-        table.assign(
-            **{
-                "to ASReview": table["seconds"] / peer,
-                "to the first encoding": table["seconds"] / first,
-            }
-        ),
-    )
-
-
 if __name__ == "__main__":
-    run(__doc__, finding, stopping, looks, speed)
+    run(__doc__, finding, stopping, looks)
