@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 from difflib import SequenceMatcher
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from rapidfuzz import fuzz
@@ -12,10 +13,10 @@ _MARKUP = re.compile(r"</?[a-z]+>")
 # As in "Title. [Review] [58 refs]", "Title.[Erratum appears in …]" and "Title (vol 142, pg 310)".
 _NOTES = re.compile(r"(?<=.)(\[erratum.*|\(vol \d.*|(\[[^\[\]]*\][.\s]*)+$)")
 _LITTLE_WORDS = frozenset(["a", "an", "and", "for", "in", "of", "on", "the", "to", "with"])
-_REPLY = re.compile(r"repl(y|ies)|respon(se|ds?)|comment(s|ary)?")
+_SEQUEL = re.compile(r"part|repl(y|ies)|respon(se|ds?)|comment(s|ary)?")
 # Words that make a title another work's: a reply to it, its correction, or its next part.
 _TELLING = re.compile(
-    rf"{_REPLY.pattern}|errat(um|a)|corrigendum|correction|retract(ed|ion)|protocol|update|"
+    rf"{_SEQUEL.pattern}|errat(um|a)|corrigendum|correction|retract(ed|ion)|protocol|update|"
     r"\d+|[ivx]{1,4}|[b-e]"
 )
 _LONGEST_TITLE = 1000  # characters that are compared
@@ -80,8 +81,10 @@ def are_one_work(one: Citation, other: Citation) -> bool:
     """A title is never enough: a talk and its paper share one, and so do all "Editorial"s."""
     if contradict(one, other) or not one.title or not other.title:
         return False
-    authors, journal = _same_authors(one, other), _same_journal(one.journal, other.journal)
     year, volume, issue, page, last_page, doi = map(_agree, one[3:9], other[3:9])
+    if volume is False and not doi:
+        return False
+    authors, journal = _same_authors(one, other), _same_journal(one.journal, other.journal)
     same_place = page and (volume or (year and journal))
     is_distinctive = all(len("".join(it.title).encode()) >= _DISTINCTIVE for it in (one, other))
     if not _same_title(one.title, other.title):
@@ -93,7 +96,7 @@ def are_one_work(one: Citation, other: Citation) -> bool:
         return True
     if authors and journal and volume and issue and is_distinctive:  # whatever the pages say
         return True
-    if False in (volume, page, issue) or (journal is False and not volume):
+    if False in (page, issue) or (journal is False and not volume):
         return False
     if year is False and abs(int(one.year) - int(other.year)) > 1:
         return False
@@ -106,8 +109,9 @@ def are_one_work(one: Citation, other: Citation) -> bool:
 def _holds_the_other(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
     """As when a database adds a section's name, or the citation that a letter is about."""
     short, long = sorted((one, other), key=lambda words: len("".join(words)))
-    is_within = any("".join(long[k:]).startswith("".join(short)) for k in range(len(long)))
-    return is_within and len("".join(short)) >= _DISTINCTIVE and _replies(one) == _replies(other)
+    letters, ends = "".join(short), {0, *accumulate(map(len, long))}
+    is_within = {start := "".join(long).find(letters), start + len(letters)} <= ends
+    return is_within and len(letters) >= _DISTINCTIVE and _sequels(one) == _sequels(other)
 
 
 def _is_paper(one: Citation, other: Citation) -> bool:
@@ -125,12 +129,12 @@ def _differ(one: str, other: str) -> bool:
     return _agree(one, other) is False
 
 
-def _replies(words: tuple[str, ...]) -> bool:
-    return any(map(_REPLY.fullmatch, words))
+def _sequels(words: tuple[str, ...]) -> set[str]:
+    return {*filter(_SEQUEL.fullmatch, words)}
 
 
-def _telling(words: tuple[str, ...]) -> set[str]:
-    return {*filter(_TELLING.fullmatch, words)}
+def _telling(words: tuple[str, ...]) -> list[str]:
+    return sorted(filter(_TELLING.fullmatch, words))
 
 
 def _same_title(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
