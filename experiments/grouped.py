@@ -19,6 +19,7 @@ from experiments import grouped_peers
 from experiments.common import CACHE, publish, run, table
 from experiments.grouped_peers import SIZES, Episode, loss_of
 from hbprior.model.fitted import Labelled
+from hbprior.solve.joint import with_effects
 from hbprior.solve.many import fit_encoded
 
 YES_NO = "flights", "churn", "swings", "crashes", "train", "lectures"
@@ -67,9 +68,12 @@ def ours(name: str, fold: int) -> Iterator[dict]:
     for size in SIZES:
         first, owner = train[:, :size].ravel(), np.arange(len(episodes)).repeat(size)
         many = fit_encoded(prior, Labelled.of(rows[first], y[first]), owner, len(episodes))
-        expected = many.over(episode, lambda fit, own: fit.expected(rows[test[own]]))
+        asked = with_effects(rows[test], episode, prior, many.effects)
+        expected = many.over(episode, lambda fit, own, asked=asked: fit.expected(asked[own]))
         if outcome != "classes":
-            low, high = many.over(episode, lambda fit, own: fit.interval(rows[test[own]], 0.9)).T
+            low, high = many.over(
+                episode, lambda fit, own, asked=asked: fit.interval(asked[own], 0.9)
+            ).T
         for own in pd.Series(test).groupby(episode).indices.values():
             line = {"table": name, "labels": size, "seconds": taken}
             line["loss"] = loss_of(outcome, expected[own], truth := y[test[own]])

@@ -172,7 +172,7 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
 
     @classmethod
     def restored(cls, fitted: Any) -> Self:
-        model = cls(fitted.prior, classes=list(fitted.schema.classes), **as_stated(fitted))
+        model = cls(fitted.given_prior, classes=list(fitted.schema.classes), **as_stated(fitted))
         model._take(fitted)
         return model
 

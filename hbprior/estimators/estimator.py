@@ -76,6 +76,7 @@ class PriorEstimator(Predictor, ABC):
     ) -> Self:
         pool = given if prior.awaits_pool else None
         prior = prior.adapt(given.X) if pool else prior
+        prior = prior.with_terms(term.knowing(given.X) for term in prior.layout.effects)
         kept = {"schema": schema, "pool": pool, "has_label": given.has_label}
         if not isinstance(prior.layout.reader, Table):
             kept["documents"] = as_kept(take(given.X, given.has_label))
@@ -84,7 +85,11 @@ class PriorEstimator(Predictor, ABC):
     def _extend(self, given: Given) -> Self:
         fitted, prior = self._fitted, self.prior_
         if (pool := fitted.pool) is None:
-            labelled = fitted.labelled + given.labelled(prior)
+            prior, now = (
+                it.with_terms(term.knowing(given.X) for term in it.layout.effects)
+                for it in (prior, fitted.prior)
+            )
+            labelled = fitted.labelled + given.labelled(now)
         else:
             prior = prior.adapt((pool := pool + given).X)
             labelled = pool.labelled(prior)

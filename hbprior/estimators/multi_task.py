@@ -42,6 +42,7 @@ from hbprior.model.prior import Schema
 from hbprior.model.rows import Features
 from hbprior.model.summary import Summary
 from hbprior.model.task_column import as_keys, split_off
+from hbprior.terms.effects import Groups, SharedLevel
 from hbprior.terms.inputs import as_pandas
 from hbprior.terms.text_column import PrincipalComponents
 
@@ -170,6 +171,9 @@ class MultiTask(Predictor, ABC):
         layout = many.prior.layout
         texts = tuple(it.column for it in layout.terms if isinstance(it, PrincipalComponents))
         model.set_params(offset=getattr(layout.reader, "offset", None), text_features=texts)
+        time = next((it.column for it in layout.effects if isinstance(it, SharedLevel)), None)
+        groups = tuple(it.column for it in layout.effects if isinstance(it, Groups))
+        model.set_params(time=time, groups=groups)
         if not is_classifier(model):
             model.set_params(outcome=many.family.outcome, **many.prior.label_parts)
         model._take(many)

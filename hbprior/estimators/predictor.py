@@ -18,7 +18,7 @@ class Predictor(BaseEstimator):
     _n_task_columns = 0
 
     def _take(self, fitted: Any) -> None:
-        self._fitted, self.prior_ = fitted, fitted.prior
+        self._fitted, self.prior_ = fitted, fitted.given_prior
         for stale in ("feature_names_in_", "n_features_in_"):
             self.__dict__.pop(stale, None)
         columns, reader = fitted.schema.columns, fitted.prior.layout.reader

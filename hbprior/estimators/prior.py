@@ -88,17 +88,22 @@ class Prior(parts.Prior, Summarised):
         """
         return Fitted.from_old_tasks_alone(self).intervals(X, level)
 
-    def effects(self) -> pd.DataFrame:
+    def effects(self, *, level: float = 0.9) -> pd.DataFrame:
         """Each feature's effect on the score, in its own units, and how it varies over tasks.
 
         With trees this is the best linear summary.
 
+        Args:
+            level: How often each interval should hold the truth.
+
         Returns:
             A line for each `feature`, those that move predictions most first, and with many classes
             `toward` each. It has the effect's `mean`, its `spread` over tasks, the share of tasks
-            expected to have the `same_sign` as the mean, and that `pattern` in words.
+            expected to have the `same_sign` as the mean, and whether the `pattern` is that it
+            "varies" or is "shared". The default method for tables also gives intervals, from
+            `mean_low` to `mean_high` and from `spread_low` to `spread_high`; others give NaN.
         """
-        return describe.effects(self)
+        return describe.effects(self, level)
 
     def covariance(self, *, n_labels: int = 10) -> pd.DataFrame:
         """Σ, the covariance of a task's weights, in the columns' own units.

@@ -111,7 +111,7 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
 
     @classmethod
     def restored(cls, fitted: Any) -> Self:
-        model = cls(fitted.prior)
+        model = cls(fitted.given_prior)
         model._take(fitted)
         return model
 

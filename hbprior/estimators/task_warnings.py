@@ -11,9 +11,8 @@ from hbprior.estimators.repeats import check_update
 from hbprior.messages import counted, listing, warn
 from hbprior.model.fitted import Fitted
 from hbprior.model.many import ManyFitted
+from hbprior.model.task_tables import is_alarming
 from hbprior.spelling import value_key
-
-_TASKS_A_FALSE_ALARM = 20
 
 
 def check_fit(fitted: Fitted) -> None:
@@ -31,8 +30,7 @@ def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
     _check_convergence(many.of_each_task(lambda it, _: it.converged), are_many=True)
     is_changed = np.bincount(many.owner[n_earlier:], minlength=len(many.names)) > 0
     chances = many.of_each_task(lambda it, _: it.conflict)
-    odds = max(is_changed.sum() / _TASKS_A_FALSE_ALARM, 1)  # of thousands, some look odd by chance
-    is_odd = is_changed & (chances >= odds / (1 + odds))
+    is_odd = is_changed & is_alarming(chances, is_changed.sum())
     _check_conflict(chances[is_odd], many.names[is_odd])
     aside = is_changed * many.of_each_task(lambda it, n_labels: it.outliers(n_labels).sum(axis=1))
     if aside.any():

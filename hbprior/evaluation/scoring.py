@@ -15,7 +15,7 @@ from hbprior.methods.method import Method, map_tasks
 from hbprior.model.fitted import Labelled
 from hbprior.model.prior import Prior
 from hbprior.model.rows import take
-from hbprior.solve.single import fit
+from hbprior.solve.joint import fit_one, with_effects
 
 _BINS = 10
 
@@ -85,7 +85,9 @@ def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int])
     for episode, (train, test) in enumerate(zip(trial.train, trial.test, strict=True)):
         test_rows = rows[test]
         for column, size in enumerate(sizes):
-            fitted = fit(prior, Labelled(*(part[train[:size]] for part in (rows, y, weight))))
+            fitted = fit_one(prior, Labelled(*(part[train[:size]] for part in (rows, y, weight))))
+            if moved := fitted.prior.layout.effects:
+                test_rows = with_effects(test_rows, np.zeros(len(test), int), prior, moved)
             logits[episode, column] = fitted.scores(test_rows)
     return logits if n_scores > 1 else logits[..., 0]
 

@@ -10,24 +10,28 @@ from scipy import sparse
 from hbprior.data.screening import screen
 from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError
+from hbprior.methods.latent import latent_for
 from hbprior.model.belief import Fixed
 from hbprior.model.covariance import Dense, Diagonal
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.family import Family, Start
-from hbprior.model.layout import INTERCEPT, OFFSET, Layout
+from hbprior.model.layout import INTERCEPT, NOISE_SCALE, OFFSET, Layout
+from hbprior.model.markov import Process
 from hbprior.model.matrices import Matrix, as_dense
 from hbprior.model.prior import Origin, Prior
-from hbprior.model.term import Term
+from hbprior.model.term import KnownTerm, Term
 from hbprior.solve.objective import Problem
+from hbprior.solve.sweeps import Latent
 from hbprior.terms.columns import COLUMNS
 from hbprior.terms.derived import Derived
+from hbprior.terms.effects import Drift
 from hbprior.terms.extrapolation import Extrapolation
 from hbprior.terms.offset import Offset
+from hbprior.terms.season import Season
 from hbprior.terms.table_layout import learn_layout, leave_out, plan_for
 
 _ROWS_IMITATED = 50_000
 _MOST_VARYING = 12  # weights of one category, unless the tasks show that they differ in more
-_DOUBT_IN_A_TREND = 0.5  # the deviation of the weight with which it is carried on
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +43,8 @@ class Design:
     shape, has the scope of a task, and the others are shared. Each large category's indicators
     are one of the `blocks`, counted from 1.
 
-    The `fixed` terms follow the layout's in a prior. Their weights are 1, and are not learned.
+    The `fixed` terms follow the layout's in a prior. Their weights are known, and they `shift` the
+    scores or scale each row's `noise`. The `latent` ones are random effects, still to be learned.
     """
 
     tasks: Tasks
@@ -50,7 +55,10 @@ class Design:
     varies: np.ndarray
     blocks: np.ndarray
     wide: tuple[str, ...] = ()
-    fixed: tuple[Term, ...] = ()
+    fixed: tuple[KnownTerm, ...] = ()
+    latent: Latent = Latent()  # noqa: RUF009
+    shift: Any = 0.0
+    noise: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -62,7 +70,14 @@ class Design:
         if isinstance(tasks.X, sparse.csr_array):
             layout, read = learn_layout(tasks.X), tasks.X
         else:
-            plan = plan_for(tasks.X, tasks.offset, tasks.texts, tasks.roles.label_parts)
+            plan = plan_for(
+                tasks.X,
+                tasks.offset,
+                tasks.texts,
+                tasks.roles.label_parts,
+                tasks.time,
+                tasks.groups,
+            )
             plan = plan.within(most) if pools_levels else plan
             _check_width(plan.width, method, most, n_scores)
             layout, wide, read = plan.layout(), plan.wide, plan.frame
@@ -73,7 +88,10 @@ class Design:
         is_shared = (blocks > 0) | (_task_level(tasks, layout, rows) & pools_levels)
         varies = np.outer(~is_shared, [True] * n_scores)
         fixed = (Offset(tasks.offset),) if tasks.offset else ()
-        return cls(tasks, layout, rows, start, 0.0 * varies, varies, blocks, wide, fixed)
+        latent = (
+            latent_for(tasks, read, rows, start.unit) if tasks.time or tasks.groups else Latent()
+        )
+        return cls(tasks, layout, rows, start, 0.0 * varies, varies, blocks, wide, fixed, latent)
 
     @property
     def family(self) -> Family:
@@ -84,15 +102,25 @@ class Design:
         return np.tile(self.layout.is_slope, self.family.n_scores)
 
     @property
+    def processes(self) -> tuple[Process, ...]:
+        return tuple(term.process for term in self.latent.terms)
+
+    @property
+    def drifts(self) -> bool:
+        return any(isinstance(term, Drift) for term in self.latent.terms)
+
+    @property
     def is_task_level(self) -> np.ndarray:
         return _task_level(self.tasks, self.layout, self.rows)
 
     @cached_property
     def problem(self) -> Problem:
         tasks, (_, centre, unit) = self.tasks, self.start
-        offset = (tasks.offsets + centre)[:, None] + self.rows @ self.given
-        rows = self.rows if unit == 1 else self.rows * unit
-        return Problem(rows, offset if offset.shape[1] > 1 else offset[:, 0], tasks.y, tasks.weight)
+        offset = (tasks.offsets + centre)[:, None] + self.rows @ self.given + self.shift
+        rows, y = self.rows if unit == 1 else self.rows * unit, tasks.y
+        if self.noise is not None:
+            rows, offset, y = (np.transpose(each.T / self.noise) for each in (rows, offset, y))
+        return Problem(rows, offset if offset.shape[1] > 1 else offset[:, 0], y, tasks.weight)
 
     def with_scores(self, term: Term, columns: np.ndarray, given: np.ndarray) -> "Design":
         """Each row of `columns` comes from a model that did not see that row's task."""
@@ -139,12 +167,16 @@ class Design:
         found[:, : self.layout.width] = as_dense(self.rows[rows])
         if OFFSET in prior.layout:
             found[:, prior.layout.slices[OFFSET]] = self.tasks.offsets[rows, None]
+        if self.noise is not None:
+            found[:, prior.layout.slices[NOISE_SCALE]] = np.log(self.noise[rows, None])
+        for term, keys in zip(self.latent.terms, self.latent.keys.T, strict=True):
+            found[:, prior.layout.slices[term.name].stop - 1] = keys[rows]
         return found
 
     def in_full(self, weights: np.ndarray) -> np.ndarray:
         """Whole weights, along the last axis, as the prior's own and in the label's units."""
         weights = self.start.unit * weights + self.start.centre * ~self.is_slope
-        return self._widened(weights) + self._fixed_weights().sum(axis=0)
+        return self._widened(weights) + self._fixed_weights()[0]
 
     def _widened(self, values: np.ndarray) -> np.ndarray:
         """With zeros for the fixed terms, along the last axis."""
@@ -153,14 +185,17 @@ class Design:
         widened = np.pad(by_score, [(0, 0)] * values.ndim + [(0, n_fixed)])
         return widened.reshape(*values.shape[:-1], -1)
 
-    def _fixed_weights(self) -> np.ndarray:
-        """A row for each fixed term, which has a column for each score."""
-        n_scores, each = self.family.n_scores, np.eye(len(self.fixed))
-        own = np.einsum("tu,sk->tsuk", each, np.eye(n_scores)).reshape(
-            len(each), n_scores, len(each) * n_scores
-        )
-        own = np.pad(own, [(0, 0), (0, 0), (self.layout.width, 0)])
-        return own.reshape(len(each), n_scores * own.shape[2])
+    def _fixed_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their mean over all of a prior's weights, and a row for each direction of doubt."""
+        n_scores, start = self.family.n_scores, self.layout.width
+        mean = np.zeros((n_scores, start + sum(len(term.names) for term in self.fixed)))
+        doubts = [np.empty((0, mean.size))]
+        for term in self.fixed:
+            own = slice(start, start := start + len(term.names))
+            mean[:, own], unsure = term.weights(n_scores)
+            padded = np.pad(unsure, [(0, 0), (0, 0), (own.start, mean.shape[1] - own.stop)])
+            doubts.append(padded.reshape(len(unsure), mean.size))
+        return mean.ravel(), np.vstack(doubts)
 
     def prior(self, mixture: Mixture, family: Family, origin: Origin, averaged: bool) -> Prior:
         """`mixture` is over whole weights."""
@@ -172,8 +207,7 @@ class Design:
                 leave_out(name)
             elif name not in reader.others:
                 reader = replace(reader, others=(*reader.others, name))
-        is_unsure = [isinstance(term, Extrapolation) for term in self.fixed]
-        doubts = _DOUBT_IN_A_TREND * self._fixed_weights()[is_unsure]
+        doubts = self._fixed_weights()[1]
 
         def restated(each: Gaussian) -> Gaussian:
             if isinstance(each.covariance, Diagonal):
@@ -197,11 +231,13 @@ def _task_level(tasks: Tasks, layout: Layout, rows: Matrix) -> np.ndarray:
 
 
 def _large_categories(layout: Layout, n_scores: int) -> np.ndarray:
-    """For each column, which of the categories with many weights it belongs to, or 0."""
+    """For each column, which category with many weights it is of, or 0. A season is one."""
     columns, blocks = layout[COLUMNS], np.zeros(layout.width, dtype=int)
     large = [name for name, it in columns.categories.items() if len(it) * n_scores > _MOST_VARYING]
     for block, name in enumerate(large, 1):
         blocks[layout.slices[COLUMNS]][np.array(columns.sources) == name] = block
+    for season in (term for term in layout.terms if isinstance(term, Season)):
+        blocks[layout.slices[season.name]] = len(large) + 1
     return blocks
 
 

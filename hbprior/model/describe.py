@@ -12,10 +12,14 @@ from hbprior.messages import counted
 from hbprior.model.belief import NO_LABELS
 from hbprior.model.distributions import Mixture
 from hbprior.model.fitted import Fitted
+from hbprior.model.layout import TASK_MEANS
 from hbprior.model.matrices import by_score
+from hbprior.model.predictive import tails
 from hbprior.model.prior import OldTasks, Prior
 from hbprior.model.summary import Summary
 from hbprior.model.term import Details
+
+_IN_UNITS = ["mean", "spread", "mean_low", "mean_high", "spread_low", "spread_high"]
 
 
 def title(prior: Prior) -> str:
@@ -49,6 +53,12 @@ def prior_summary(prior: Prior) -> Summary:
 
 def _effect_tables(prior: Prior) -> Details:
     tables = {"effects": effects(prior), "_standard_effects": standard_effects(prior)}
+    if not prior.origin.estimates:
+        tables["effects"] = tables["effects"].drop(columns=_IN_UNITS[2:])
+    else:
+        tables["variance"] = _variance(prior, prior.origin.estimates.task_variance)
+    if TASK_MEANS in prior.layout:
+        tables["within_and_between"] = _between(prior, prior.layout[TASK_MEANS])
     if prior.origin.facts.get("clusters", 1) > 1:
         tables["cluster_effects"] = _cluster_effects(prior)
     if prior.origin.tasks is not None:
@@ -83,24 +93,49 @@ def weight_scales(prior: Prior) -> np.ndarray:
     return np.tile(prior.layout.scales, prior.family.n_scores)
 
 
-def effects(prior: Prior) -> pd.DataFrame:
-    table = standard_effects(prior)
-    table[["mean", "spread"]] /= weight_scales(prior)[table.index, None]
+def effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
+    table = standard_effects(prior, level)
+    table[_IN_UNITS] /= weight_scales(prior)[table.index, None]
     return table.reset_index(drop=True)
 
 
-def standard_effects(prior: Prior) -> pd.DataFrame:
+def standard_effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
     """Per encoded unit, and indexed by each feature's position."""
-    mixture, is_feature = _over_features(prior, NO_LABELS)
-    mean, spread = mixture.mean[is_feature], np.sqrt(mixture.variances[is_feature])
+    tails(level)
+    if found := prior.origin.estimates:
+        mean, spread, intervals = found.means, found.spreads, found.intervals(level)
+    else:
+        mixture, is_feature = _over_features(prior, NO_LABELS)
+        mean, spread = mixture.mean[is_feature], np.sqrt(mixture.variances[is_feature])
+        intervals = pd.DataFrame(np.nan, range(len(mean)), _IN_UNITS[2:])
     same_sign = special.ndtr(np.abs(mean) / np.maximum(spread, 1e-300))
     table = weight_names(prior, prior.layout.feature_names).assign(
         mean=mean,
         spread=spread,
         same_sign=same_sign,
-        pattern=np.where(same_sign >= 0.95, "shared", "varies"),
+        pattern=np.where(found.varies if found else same_sign < 0.95, "varies", "shared"),
     )
-    return table.iloc[np.argsort(-np.hypot(mean, spread), kind="stable")]
+    return table.join(intervals).iloc[np.argsort(-np.hypot(mean, spread), kind="stable")]
+
+
+def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
+    """Of a row's score about the mean's, and for a number of its label."""
+    parts = {"tasks": among_tasks} | {
+        name: it for term in prior.layout.effects for name, it in term.variances.items()
+    }
+    parts |= {"noise": prior.family.facts["noise"] ** 2} if "noise" in prior.family.facts else {}
+    table = pd.DataFrame({"source": [*parts], "variance": [*parts.values()]})
+    return table.assign(share=table["variance"] / table["variance"].sum())
+
+
+def _between(prior: Prior, term: Any) -> pd.DataFrame:
+    """The effect of a row's own value, and that of a task whose mean differs by as much."""
+    n_features, table = len(prior.layout.feature_names), standard_effects(prior).sort_index()
+    own = (n_features * np.arange(term.n_scores)[:, None] + term.inputs).ravel()
+    within, scales = table["mean"].to_numpy()[own], weight_scales(prior)[own]
+    between = within + prior.levelled(term.slopes).T.ravel()
+    table = table.iloc[own].filter(["toward", "feature"])
+    return table.assign(within_tasks=within / scales, between_tasks=between / scales)
 
 
 def slope_covariance(prior: Prior, n_labels: int) -> pd.DataFrame:

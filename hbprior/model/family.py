@@ -41,7 +41,8 @@ class Scores(NamedTuple):
 
     `variance` is a column, or for many classes (rows, classes, classes): that of each difference
     between two scores. It is None where only the centre counts. `offset` is the part of the centre
-    that the user fixed. `noise` and `peak` are those of each row's task.
+    that the user fixed. `noise` and `peak` are those of each row's task, and a `noise_scale` is
+    the row's own.
     """
 
     centre: np.ndarray
@@ -49,6 +50,7 @@ class Scores(NamedTuple):
     offset: Values = 0.0
     noise: Noise | None = None
     peak: Values = -np.inf
+    noise_scale: Values = None
 
 
 class Residuals(NamedTuple):

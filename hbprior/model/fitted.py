@@ -43,6 +43,12 @@ class Labelled(Value):
         each = family.peaks(self.y, prior.layout.offsets(self.rows)) if len(self.y) else 0
         return np.where(self.weight > 0, each, -np.inf)
 
+    def evened(self, prior: Prior) -> "Labelled":
+        """Divided through by each row's own noise, after which all of a task's rows are alike."""
+        if (scales := prior.layout.noise_scales(self.rows)) is None:
+            return self
+        return Labelled(self.rows / scales, self.y / scales[:, 0], self.weight)
+
     def take(self, rows: np.ndarray) -> "Labelled":
         return Labelled(self.rows[rows], self.y[rows], self.weight[rows])
 
@@ -124,6 +130,7 @@ class UnderPosterior(Predictive):
                 offset,
                 None if each.noise is None else Noise(*each.noise[places].T[..., None]),
                 self.peaks[..., None],
+                self.prior.layout.noise_scales(rows),
             )
             for (prior, each), centre in zip(self.posterior, self.centres, strict=True)
         ]
@@ -135,7 +142,8 @@ class Fitted(Value, UnderPosterior, Fit):
 
     `pool` holds the rows that the fit adapted its own prior to, so that it can adapt again.
     `has_label` says which of all the rows that it was given are the `labelled` ones. For
-    text and embeddings, `documents` holds those rows' words or numbers.
+    text and embeddings, `documents` holds those rows' words or numbers. Where the prior has terms
+    that move, it holds them as the labels left them, and `before` as they were given.
     """
 
     prior: Prior
@@ -147,6 +155,11 @@ class Fitted(Value, UnderPosterior, Fit):
     hints: Hints = NO_HINTS
     has_label: np.ndarray | None = None
     documents: Features | None = None
+    before: tuple[Any, ...] = ()
+
+    @property
+    def given_prior(self) -> Prior:
+        return self.prior.with_terms(self.before)
 
     @classmethod
     def without_labels(cls, prior: Prior, family: Family | None = None) -> "Fitted":

@@ -11,10 +11,10 @@ import pandas as pd
 
 from hbprior.model.matrices import Matrix, as_dense, selection, side_by_side
 from hbprior.model.rows import Features
-from hbprior.model.term import Contributions, Pool, Reader, Rows, Term
+from hbprior.model.term import Contributions, MovingTerm, Pool, Reader, Rows, Term
 from hbprior.model.value import Value
 
-INTERCEPT, OFFSET = "intercept", "offset"
+INTERCEPT, OFFSET, NOISE_SCALE, TASK_MEANS = "intercept", "offset", "noise scale", "task means"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +84,15 @@ class Layout(Value):
         if OFFSET not in self:
             return np.zeros(rows.shape[0])
         return as_dense(rows[:, self.slices[OFFSET]])[:, 0]
+
+    def noise_scales(self, rows: Matrix) -> np.ndarray | None:
+        """Each encoded row's noise over its task's usual one, as a column, if they differ."""
+        return np.exp(rows[:, self.slices[NOISE_SCALE]]) if NOISE_SCALE in self else None
+
+    @cached_property
+    def effects(self) -> tuple[MovingTerm, ...]:
+        """The terms that hold what labelled rows said, and so move in a fit."""
+        return tuple(term for term in self.terms if isinstance(term, MovingTerm))
 
     def held_out(self, fold: int) -> "Layout":
         return replace(self, terms=tuple(term.held_out(fold) for term in self.terms))

@@ -16,6 +16,7 @@ from hbprior.model.predictive import Compute, Fit, Predictive
 from hbprior.model.prior import Prior, Schema
 from hbprior.model.rows import Features, take
 from hbprior.model.task_column import KnownTasks, as_keys, split_off
+from hbprior.model.term import TASK_POSITION
 from hbprior.model.value import Value
 
 NONE = -1  # a task that is unknown, in no block, or in no fold
@@ -46,6 +47,7 @@ class ManyFitted(Value, Fit):
 
     Where the prior was learned from these tasks, each one's pooled terms are those without its
     fold. Each task with labels is in one block: alone, if the prior cannot be batched.
+    `effects` are the prior's terms that move, as these tasks' labels left them.
     """
 
     prior: Prior
@@ -57,6 +59,7 @@ class ManyFitted(Value, Fit):
     labelled: Labelled
     owner: np.ndarray
     blocks: tuple[Block, ...] = ()
+    effects: tuple[Any, ...] = ()
 
     @cached_property
     def keys(self) -> pd.Index:
@@ -91,7 +94,8 @@ class ManyFitted(Value, Fit):
 
     @cached_property
     def _priors(self) -> dict[int, Prior]:
-        return {int(fold): self.prior.held_out(fold) for fold in np.unique(self._homes[0])}
+        prior = self.prior.with_terms(self.effects)
+        return {int(fold): prior.held_out(fold) for fold in np.unique(self._homes[0])}
 
     def prior_of(self, task: int) -> Prior:
         return self._priors[self._homes[0][task]]
@@ -115,12 +119,20 @@ class ManyFitted(Value, Fit):
         return found
 
     def task(self, task: int) -> Fitted:
-        prior, (_, block, place) = self.prior_of(task), self._homes
+        own_effects = (term.of_task(task) for term in self.effects)
+        prior, (_, block, place) = self.prior_of(task).with_terms(own_effects), self._homes
         if block[task] == NONE:
             return replace(Fitted.without_labels(prior, self.family), schema=self.schema)
         own = self.blocks[block[task]].take(slice(place[task], place[task] + 1))
         labelled = self.labelled.take(self.rows_of(task))
         return Fitted(prior, self.family, own.stacks, labelled, self.schema)
+
+    def placed(self, X: Features, owner: np.ndarray) -> Features:
+        """Accepted rows, with their tasks' positions if a term needs those."""
+        if not self.effects:
+            return X
+        names = None if isinstance(X, pd.DataFrame) else self.prior.layout.reader.inputs  # type: ignore[attr-defined]
+        return pd.DataFrame(X, columns=names).assign(**{TASK_POSITION: owner})
 
     def split(self, X: Any) -> tuple[Features, np.ndarray]:
         """A user's rows as the prior accepts them, and each one's task id."""
@@ -129,8 +141,9 @@ class ManyFitted(Value, Fit):
 
     def apply(self, compute: Compute, X: Any) -> np.ndarray:
         X, ids = self.split(X)
+        X = self.placed(X, owner := self.positions(ids))
         return self.over(
-            self.positions(ids),
+            owner,
             lambda fit, rows: compute(fit, fit.prior.layout.encode(take(X, rows))),
         )
 

@@ -62,6 +62,11 @@ class Fit(ABC):
     @abstractmethod
     def apply(self, compute: Compute, X: Any) -> np.ndarray: ...
 
+    @property
+    def given_prior(self) -> Prior:
+        """Before any of its terms moved."""
+        return self.prior
+
     def as_fitted(self) -> Any:
         return self
 

@@ -1,15 +1,19 @@
 """The prior: all that a new task needs from the old ones, as one immutable value."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
 from hbprior.model.belief import Belief, Rule
 from hbprior.model.distributions import Mixture
+from hbprior.model.estimates import Estimates
 from hbprior.model.family import Family
 from hbprior.model.layout import Layout
 from hbprior.model.rows import ROWS_AT_ONCE
+from hbprior.model.term import Term
 from hbprior.model.value import Value
 
 
@@ -56,6 +60,7 @@ class Origin(Value):
     n_rows: int = 0
     facts: dict[str, Any] = field(default_factory=dict)
     tasks: OldTasks | None = None
+    estimates: Estimates | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +106,11 @@ class Prior(Value):
         """Shared classes' scores or weights about their mean, which no probability depends on."""
         is_many = self.family.n_scores > 1
         return by_score - by_score.mean(axis=-1, keepdims=True) if is_many else by_score
+
+    def with_terms(self, terms: Iterable[Term]) -> Self:
+        """With each in place of the term of its name."""
+        layout = reduce(Layout.with_term, terms, self.layout)
+        return self if layout is self.layout else replace(self, layout=layout)
 
     def held_out(self, fold: int) -> Self:
         """With the pooled terms that never saw that fold of the old tasks; all of them for -1."""

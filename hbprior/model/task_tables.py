@@ -75,16 +75,16 @@ def _about_their_mean(scores: Scores) -> np.ndarray:
     return np.tile(variance * ((1 - 1 / n_scores) / 2 or 1), n_scores)
 
 
+def is_alarming(chances: np.ndarray, n_tasks: int) -> np.ndarray:
+    """Among many tasks some look odd by luck, so the odds of a conflict must be as many to one."""
+    return chances >= max(n_tasks, 1) / (1 + max(n_tasks, 1))
+
+
 def conflicts(many: ManyFitted) -> pd.DataFrame:
     """For each task, the chance that it is unlike the others, and whether that is alarming."""
-    return pd.DataFrame(
-        {
-            "task": many.names,
-            "n_labels": many.n_labels,
-            "conflict": many.of_each_task(lambda it, _: it.conflict),
-            "is_alarming": many.of_each_task(lambda it, _: it.contradicts_prior),
-        }
-    ).infer_objects()
+    chances = many.of_each_task(lambda it, _: it.conflict)
+    table = pd.DataFrame({"task": many.names, "n_labels": many.n_labels, "conflict": chances})
+    return table.assign(is_alarming=is_alarming(chances, len(chances))).infer_objects()
 
 
 def departures(many: ManyFitted) -> pd.DataFrame:
@@ -103,7 +103,11 @@ def departures(many: ManyFitted) -> pd.DataFrame:
 
 
 def summary(many: ManyFitted) -> Summary:
-    prior, found, alarms = describe.prior_summary(many.prior), departures(many), conflicts(many)
+    prior, found, alarms = (
+        describe.prior_summary(many.prior_of(NONE)),
+        departures(many),
+        conflicts(many),
+    )
     sizes = found["spreads"].abs().to_numpy().reshape(len(many.names), -1)
     farthest = found.iloc[np.arange(len(sizes)) * sizes.shape[1] + sizes.argmax(axis=1)]
     unusual = farthest[farthest["n_labels"] > 0].sort_values("spreads", key=abs, ascending=False)

@@ -9,6 +9,7 @@ from hbprior.model.family import Family
 from hbprior.model.fitted import Fitted, Hints, Labelled
 from hbprior.model.matrices import Matrix
 from hbprior.model.prior import Prior
+from hbprior.solve.joint import fit_one
 from hbprior.solve.single import fit
 from hbprior.terms.geometry import encoded_anchors
 
@@ -19,7 +20,8 @@ _MOST_STEPS, _CLOSE = 200, 1e-4
 
 def fit_with_hints(prior: Prior, labelled: Labelled, family: Family, hints: Hints) -> Fitted:
     if hints.descriptions is None:
-        fitted = replace(fit(prior, labelled, family), hints=replace(hints, shifts=0.0))
+        fitted = fit_one(prior, labelled, family)
+        fitted = replace(fitted, hints=replace(hints, shifts=0.0))
     else:
         fitted = _described(prior, labelled, family, hints)
     if hints.prevalence is None:

@@ -17,6 +17,7 @@ from hbprior.model.prior import Prior
 from hbprior.model.rows import chunks, take
 from hbprior.model.task_column import as_keys, plain_ids
 from hbprior.solve.batch import Batch, batches, stack_under
+from hbprior.solve.joint import fit_jointly
 from hbprior.solve.objective import Problem
 from hbprior.solve.runtime import few_blas_threads
 from hbprior.solve.single import approximation, fit
@@ -44,6 +45,10 @@ def with_labels(
 ) -> ManyFitted:
     if not len(kept := np.flatnonzero(given.has_label)):
         return many
+    known = (
+        term.knowing(take(given.X, kept)) for term in many.effects or many.prior.layout.effects
+    )
+    many = replace(many, effects=tuple(known))
     kept = kept[np.argsort(many.folds[owner[kept]], kind="stable")]
     by_fold = np.split(kept, np.flatnonzero(np.diff(many.folds[owner[kept]])) + 1)
     labelled = many.labelled + Labelled(
@@ -69,6 +74,15 @@ def fit_encoded(prior: Prior, labelled: Labelled, owner: np.ndarray, n_tasks: in
 
 
 def _solved(many: ManyFitted, changed: np.ndarray, n_jobs: int | None) -> ManyFitted:
+    if terms := many.prior.layout.effects:
+        # A prior that was learned from these same rows already holds what they say.
+        terms = tuple(it.forgotten() if (many.folds != NONE).any() else it for it in terms)
+        pairs = zip(terms, many.effects or terms, strict=True)
+        terms = tuple(it.with_keys_of(now) for it, now in pairs)
+        blocks, effects, labelled = fit_jointly(many.prior, terms, many.labelled, many.owner)
+        many = replace(many, effects=effects, labelled=labelled)
+        if blocks:
+            return replace(many, blocks=_merged(blocks))
     is_kept = np.ones(len(many.names), bool)
     is_kept[changed] = False
     kept = [
@@ -81,7 +95,7 @@ def _solved(many: ManyFitted, changed: np.ndarray, n_jobs: int | None) -> ManyFi
 
     if not _can_batch(many.prior, many.family):
         return replace(many, blocks=tuple(run([delayed(_alone)(many, task) for task in changed])))
-    labelled, n_scores = many.labelled, many.family.n_scores
+    labelled, n_scores = many.labelled.evened(many.prior), many.family.n_scores
     no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
     problem = Problem(labelled.rows, no_offset, labelled.y, labelled.weight)
     own = np.flatnonzero(~is_kept[many.owner])

@@ -39,7 +39,9 @@ def fit(prior: Prior, labelled: Labelled, family: Family | None = None) -> Fitte
     family = family or prior.family
     mixture = prior.mixture(family.counts(labelled.y, labelled.weight))
     components = tuple(
-        posterior_under(each, labelled, own, prior.largest_joint, 0.0, approximation(prior))
+        posterior_under(
+            each, labelled.evened(prior), own, prior.largest_joint, 0.0, approximation(prior)
+        )
         for each, own in mixture.with_families(family)
     )
     return Fitted(prior, family, components, labelled, prior.schema)

@@ -17,6 +17,7 @@ from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
 from hbprior.model.belief import Fixed, Ridge
 from hbprior.model.covariance import Dense, Diagonal, LowRank
 from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.model.estimates import Estimates
 from hbprior.model.families.classes import Classes
 from hbprior.model.families.count import Count
 from hbprior.model.families.number import Number
@@ -24,24 +25,29 @@ from hbprior.model.families.yes_no import YesNo
 from hbprior.model.fitted import Fitted, Given, Hints, Labelled
 from hbprior.model.layout import Layout
 from hbprior.model.many import Block, ManyFitted
+from hbprior.model.markov import Process
 from hbprior.model.posterior import Posterior
 from hbprior.model.prior import OldTasks, Origin, Prior, Schema
 from hbprior.store.archive import Record
 from hbprior.store.migrations import RETIRED
 from hbprior.terms.columns import Columns
 from hbprior.terms.dates import Dates
+from hbprior.terms.effects import Drift, Groups, SharedLevel
 from hbprior.terms.embeddings import Embedding, Embeddings
 from hbprior.terms.extrapolation import Extrapolation
 from hbprior.terms.forest import Forest
 from hbprior.terms.geometry import Filter, Geometry
 from hbprior.terms.intercept import Intercept
 from hbprior.terms.levels import Levels
+from hbprior.terms.noise_scale import NoiseScale
 from hbprior.terms.offset import Offset
 from hbprior.terms.pooled_words import PooledWords
 from hbprior.terms.ranges import Ranges
+from hbprior.terms.season import Season
 from hbprior.terms.spectra import Graph
 from hbprior.terms.splines import LinearSpline
 from hbprior.terms.table import Table
+from hbprior.terms.task_means import TaskMeans
 from hbprior.terms.text.reader import Encoders, Text
 from hbprior.terms.text.vocabulary import Lexicon, Vocabulary
 from hbprior.terms.text_column import ColumnWords, PrincipalComponents
@@ -63,6 +69,7 @@ class RecordType(NamedTuple):
 
 
 _LOG_LINK = "lowest highest headroom largest_variance on_nodes"
+_EFFECTS = "column process owner times precision pull"
 KINDS = {
     "prior": RecordType(
         Prior, "layout family belief schema origin largest_joint is_variational is_stated"
@@ -70,14 +77,17 @@ KINDS = {
     "schema": RecordType(
         Schema, "shared classes grades task_column label_column text_column columns"
     ),
-    "origin": RecordType(Origin, "method n_tasks n_rows facts tasks"),
+    "origin": RecordType(Origin, "method n_tasks n_rows facts tasks estimates"),
+    "estimates": RecordType(
+        Estimates, "means errors degrees_of_freedom spreads grid log_likelihood task_variance"
+    ),
     "old-tasks": RecordType(OldTasks, "names membership weights"),
     # Readers and terms
     "layout": RecordType(Layout, "reader terms pool_size"),
     "table": RecordType(
         Table,
         "inputs by_name numbers others fills_gaps=fills_missing "
-        "positions_stand_in dates offset last_years zones label_parts",
+        "positions_stand_in dates offset last_years zones label_parts keys",
     ),
     "text": RecordType(Text, "lexicon encoders with_phrases most_anchors"),
     "lexicon": RecordType(Lexicon, "stop_words longest_word rules"),
@@ -90,6 +100,13 @@ KINDS = {
     "trees": RecordType(Trees, "over forests centre scale linear"),
     "bends": RecordType(LinearSpline, "over linear column knots centre"),
     "extrapolation": RecordType(Extrapolation, "over linear ends slopes"),
+    "task-means": RecordType(TaskMeans, "inputs between within slopes counts sums"),
+    "noise-scale": RecordType(NoiseScale, "over linear slopes ends"),
+    "season": RecordType(Season, "column highest"),
+    "process": RecordType(Process, "deviations timescales orders columns"),
+    "groups": RecordType(Groups, f"{_EFFECTS} levels"),
+    "shared-level": RecordType(SharedLevel, f"{_EFFECTS} resolution is_dated"),
+    "drift": RecordType(Drift, f"{_EFFECTS} resolution is_dated level_variance drifting"),
     "forest": RecordType(Forest, "tree column threshold left right values sizes output"),
     "meanings": RecordType(PrincipalComponents, "column reader centre axes"),
     "column-words": RecordType(ColumnWords, "column reader phrases idf by_fold scale"),
@@ -142,10 +159,12 @@ KINDS = {
     "low-rank": RecordType(LowRank, "factor diagonal"),
     # Fits
     "fitted": RecordType(
-        Fitted, "prior family posteriors labelled schema pool hints has_label documents"
+        Fitted, "prior family posteriors labelled schema pool hints has_label documents before"
     ),
     "hints": RecordType(Hints, "descriptions described prevalence trust shifts"),
-    "many": RecordType(ManyFitted, "prior family schema column names folds labelled owner blocks"),
+    "many": RecordType(
+        ManyFitted, "prior family schema column names folds labelled owner blocks effects"
+    ),
     "block": RecordType(Block, "tasks stacks"),
     "stack": RecordType(
         Posterior,

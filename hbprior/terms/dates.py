@@ -9,7 +9,7 @@ import pandas as pd
 from hbprior.model.term import Rows, Term
 
 _WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
-_THURSDAY, _YEAR = 3, 365.2425  # of 1 January 1970, and in days
+_THURSDAY, YEAR = 3, 365.2425  # of 1 January 1970, and in days
 _PARTS = (
     "days",
     "season (sine)",
@@ -34,14 +34,15 @@ class Dates(Term):
     reach: np.ndarray
 
     @classmethod
-    def of(cls, column: str, dates: pd.Series) -> "Dates":
-        days = _days(dates.dropna())
+    def of(cls, column: str, dates: pd.Series, has_trend: bool = True) -> "Dates":
+        days = days_of(dates.dropna())
         first, last = np.quantile(days, [0.02, 0.98], method="nearest")
         reach = np.array([2 * first - last - 1, 2 * last - first + 1]).round()
         values = _parts(days, reach)
         varies = np.ptp(values, axis=0) > 1e-9
         # Over less than half a year, a season is only the trend again.
-        varies[1:3] &= last - first > _YEAR / 2
+        varies[1:3] &= last - first > YEAR / 2
+        varies[0] &= has_trend
         whole = cls(
             column, np.flatnonzero(varies), values.mean(axis=0), np.ones(len(_PARTS)), reach
         )
@@ -62,7 +63,7 @@ class Dates(Term):
     def encode(self, rows: Rows) -> np.ndarray:
         if self.column not in rows.read:
             return np.zeros((len(rows.read), len(self.kept)))
-        days = _days(rows.read[self.column])
+        days = days_of(rows.read[self.column])
         encoded = (_parts(days, self.reach)[:, self.kept] - self.centre) / self.scale
         return np.where(np.isnan(days)[:, None], 0, encoded)
 
@@ -71,12 +72,12 @@ class Dates(Term):
         return [self.column] * len(self.kept)
 
 
-def _days(dates: pd.Series) -> np.ndarray:
+def days_of(dates: pd.Series) -> np.ndarray:
     return (dates.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
 def _parts(days: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    season, hour = 2 * np.pi * days / _YEAR, 2 * np.pi * (days % 1)
+    season, hour = 2 * np.pi * days / YEAR, 2 * np.pi * (days % 1)
     weekday = (np.floor(days)[:, None] + _THURSDAY) % 7 == np.arange(7)
     circles = [np.sin(season), np.cos(season)], [np.sin(hour), np.cos(hour)]
     return np.column_stack([days.clip(*reach), *circles[0], weekday, *circles[1]])

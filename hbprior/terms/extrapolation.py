@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hbprior.model.term import Contributions, Rows
+from hbprior.model.term import Contributions, KnownTerm, Rows
 from hbprior.terms.derived import Derived
+
+_DOUBT = 0.5  # the deviation of the weight with which a trend is carried on
 
 
 @dataclass(frozen=True, eq=False)
-class Extrapolation(Derived):
+class Extrapolation(KnownTerm, Derived):
     """Σⱼ `slopes`ⱼ · how far input j lies outside its `ends`, with a column for each score.
 
     The slopes are the curved terms' best linear summary, so a trend goes on at that rate.
@@ -23,6 +25,9 @@ class Extrapolation(Derived):
     @property
     def names(self) -> list[str]:
         return [f"({self.name} {k + 1})" for k in range(self.slopes.shape[1])]
+
+    def weights(self, n_scores: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.eye(n_scores), _DOUBT * np.eye(n_scores)[None]
 
     def _beyond(self, rows: Rows) -> np.ndarray:
         return (inputs := self.inputs(rows)) - inputs.clip(*self.ends)

@@ -8,16 +8,15 @@ import pandas as pd
 from hbprior.messages import InputError
 from hbprior.model.layout import OFFSET
 from hbprior.model.rows import Features
-from hbprior.model.term import Rows, Term
+from hbprior.model.term import KnownTerm, Rows
 from hbprior.terms.inputs import in_days
 
 
 @dataclass(frozen=True, eq=False)
-class Offset(Term):
+class Offset(KnownTerm):
     """A belief holds its weight at 1."""
 
     name = OFFSET
-    listed = False
     column: str
 
     @property

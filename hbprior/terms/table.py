@@ -48,6 +48,7 @@ class Table(Reader):
     last_years: dict[str, int] = field(default_factory=dict)
     zones: dict[str, tuple[str, ...]] = field(default_factory=dict)
     label_parts: dict[str, str] = field(default_factory=dict)
+    keys: tuple[str, ...] = ()  # the columns of times and of groups
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -94,9 +95,9 @@ class Table(Reader):
             )
         if isinstance(X, pd.DataFrame):
             return X.set_axis(self.inputs, axis=1)
-        if len(self.numbers) + len(self.label_parts) < len(self.inputs):
+        if len({*self.numbers, *self.keys}) + len(self.label_parts) < len(self.inputs):
             raise InputError("This prior has columns that are not numbers. Give X as a DataFrame.")
-        is_named = self.offset or self.label_parts
+        is_named = self.offset or self.label_parts or self.keys
         return pd.DataFrame(as_dense(X), columns=self.inputs) if is_named else X
 
     def _by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -169,7 +170,7 @@ class Table(Reader):
         return frozenset(self.inputs)
 
     def specimen(self) -> Features:
-        if self.numbers == self.inputs and not self.offset:
+        if self.numbers == self.inputs and not (self.offset or self.keys):
             return sparse.csr_array((1, len(self.inputs)))
         return pd.DataFrame(np.zeros((1, len(self.numbers))), columns=self.numbers)
 

@@ -23,6 +23,7 @@ from hbprior.terms.dates import Dates
 from hbprior.terms.inputs import was_converted
 from hbprior.terms.intercept import Intercept
 from hbprior.terms.ranges import Ranges
+from hbprior.terms.season import Season
 from hbprior.terms.table import Table, positional_names, unique_names
 from hbprior.terms.text_column import PrincipalComponents
 
@@ -46,7 +47,7 @@ class Plan(NamedTuple):
 
     reader: Table
     columns: Columns
-    further: tuple[Dates | PrincipalComponents, ...]
+    further: tuple[Dates | Season | PrincipalComponents, ...]
     wide: tuple[str, ...]
     frame: pd.DataFrame
 
@@ -68,6 +69,7 @@ class Plan(NamedTuple):
             *(term.column for term in self.further if isinstance(term, PrincipalComponents)),
         )
         others += tuple(self.reader.dates)
+        others += tuple(it for it in self.reader.keys if it not in (*others, *self.reader.numbers))
         scaled = _scaled(self.columns, self.columns.values(self.frame))
         return Layout(replace(self.reader, others=others), (scaled, *self.further, Intercept()))
 
@@ -95,14 +97,20 @@ def plan_for(
     offset: str | None = None,
     texts: Sequence[str] = (),
     label_parts: dict[str, str] | None = None,
+    time: str | None = None,
+    groups: Sequence[str] = (),
 ) -> Plan:
     label_parts = label_parts or {}
     inputs = unique_names(getattr(X, "columns", positional_names(X.shape[1])))
     frame = pd.DataFrame(X, copy=False).set_axis(inputs, axis=1)
-    unknown = [name for name in inputs if name not in (offset, *texts, *label_parts.values())]
+    keys = (*filter(None, [time]), *groups)
+    is_dated = time is not None and holds_dates(frame[time])
+    taken = offset, *texts, *label_parts.values(), *keys
+    unknown = [name for name in inputs if name not in taken]
     numbers = tuple(name for name in unknown if is_numeric(frame[name]))
     others = [name for name in unknown if name not in numbers]
     orders = {name: _date_order(frame[name]) for name in others if holds_dates(frame[name])}
+    orders |= {time: _date_order(frame[time])} if time and is_dated else {}
     counts = {name: _counts(frame[name]) for name in others if name not in orders}
     categories = {name: found for name, it in counts.items() if (found := _levels(frame[name], it))}
     wide = tuple(name for name, each in counts.items() if _is_wide(each))
@@ -110,16 +118,18 @@ def plan_for(
     reader = Table(
         inputs,
         isinstance(X, pd.DataFrame),
-        (*numbers, *filter(None, [offset])),
+        (*numbers, *filter(None, [offset, None if is_dated else time])),
         positions_stand_in=was_converted(X),
         dates=readable,
         offset=offset,
         last_years={name: last_year_of(frame[name], order) for name, order in readable.items()},
         zones={name: zones_of(frame[name]) for name in readable},
         label_parts=label_parts,
+        keys=keys,
     )
     frame = pd.DataFrame(reader.read(frame))
-    dates = tuple(Dates.of(name, frame[name]) for name in reader.dates if frame[name].count())
+    dates = [Dates.of(it, frame[it], it != time) for it in reader.dates if frame[it].count()]
+    seasons = Season.of(time, frame[time]) if time and time in readable else []
     if unknown and not (numbers or categories or dates or wide or offset or texts):
         raise InputError(
             "No column can be used as a feature. If a column holds documents, give that "
@@ -129,7 +139,7 @@ def plan_for(
     missing = tuple(name for name, share in empty_share.items() if 0 < share < 1)
     columns = Columns(numbers, categories, missing, np.empty(0), np.empty(0), _UNCHECKED)
     meanings = (PrincipalComponents.of(frame, name) for name in texts)
-    return Plan(reader, columns, (*dates, *meanings), wide, frame)
+    return Plan(reader, columns, (*dates, *seasons, *meanings), wide, frame)
 
 
 def leave_out(name: object) -> None:

@@ -17,6 +17,7 @@ from hbprior.model.fitted import Labelled
 from hbprior.model.matrices import as_dense, by_score
 from hbprior.model.predictive import Compute, Predictive
 from hbprior.model.prior import Prior
+from hbprior.solve.joint import with_effects
 from hbprior.solve.many import fit_encoded
 from hbprior.solve.objective import Problem, mode_of
 
@@ -126,11 +127,14 @@ def _predicted(
     tasks, owner = design.tasks, design.tasks.index
     prior = relearn(np.split(seen, np.flatnonzero(np.diff(owner[seen])) + 1))
     labelled = Labelled(design.in_prior_layout(seen, prior), tasks.y[seen], tasks.weight[seen])
+    prior = prior.with_terms(term.forgotten() for term in prior.layout.effects)
     many = fit_encoded(prior, labelled, owner[seen], len(tasks))
     seen, unseen = seen[is_inlier[seen]], rng.permutation(unseen[is_inlier[unseen]])
 
     def apply(compute: Compute, rows: np.ndarray) -> np.ndarray:
-        encoded = design.in_prior_layout(rows, prior)
+        encoded = with_effects(
+            design.in_prior_layout(rows, prior), owner[rows], prior, many.effects
+        )
         return many.over(owner[rows], lambda fit, own: compute(fit, encoded[own]))
 
     inside, some = np.full(len(unseen), np.nan), unseen[:_ROWS_WITH_INTERVALS]

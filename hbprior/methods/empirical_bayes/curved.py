@@ -8,6 +8,7 @@ from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.search import Estimate
 from hbprior.model.fitted import Fitted
 from hbprior.model.prior import Prior
+from hbprior.solve.joint import with_effects
 
 _ROWS_COMPARED = 20_000
 _STANDARD_ERRORS = 3
@@ -40,6 +41,7 @@ def is_clearly_better(prior: Prior, other: Prior, design: Design) -> bool:
     """At predicting the old tasks without their labels, in a paired test over those tasks."""
     tasks, some = design.tasks, slice(None, None, 1 + len(design.tasks.y) // _ROWS_COMPARED)
     rows = design.in_prior_layout(np.arange(len(tasks.y))[some], prior)
+    rows = with_effects(rows, np.full(len(rows), -1), prior, prior.layout.effects)
 
     def losses(each: Prior) -> np.ndarray:
         fitted = Fitted.without_labels(each)

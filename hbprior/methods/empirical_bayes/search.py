@@ -12,8 +12,11 @@ from hbprior.messages import track
 from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.evidence import Evidence, Population, Statistics
 from hbprior.methods.empirical_bayes.means import Means
+from hbprior.methods.empirical_bayes.processes import likeliest_drift, refitted
 from hbprior.methods.empirical_bayes.structure import Factored, Gradient, Shrunk
 from hbprior.model.family import Family
+from hbprior.model.markov import Process
+from hbprior.solve.shared import Solved
 from hbprior.terms.trees import TREES
 
 MOST_CLUSTERS = 6
@@ -36,6 +39,7 @@ class Estimate(Generic[Form]):
     form: Form
     statistics: Statistics
     gradient: Gradient
+    processes: tuple[Process, ...] = ()
 
     @property
     def family(self) -> Family:
@@ -43,7 +47,9 @@ class Estimate(Generic[Form]):
 
     @property
     def population(self) -> Population:
-        return Population(self.mixture_weights, self.means.values, self.form.matrix, self.family)
+        return Population(
+            self.mixture_weights, self.means.values, self.form.matrix, self.family, self.processes
+        )
 
     @cached_property
     def net_evidence(self) -> float:
@@ -53,7 +59,9 @@ class Estimate(Generic[Form]):
         return self.statistics.log_evidence - penalties
 
     def stepped(self, evidence: Evidence, keeps_family: bool = False) -> "Estimate[Form]":
-        found = _step(evidence, self.mixture_weights, self.means, self.form, self.family)
+        found = _step(
+            evidence, self.mixture_weights, self.means, self.form, self.family, self.processes
+        )
         family = self.family if keeps_family else found.family
         return replace(found, statistics=found.statistics._replace(family=family))
 
@@ -61,14 +69,19 @@ class Estimate(Generic[Form]):
 def first_estimate(evidence: Evidence, design: Design) -> Estimate[Factored]:
     """Of one cluster."""
     means, form = Means.at_zero(design), Factored.guess(design.is_slope[evidence.varies])
-    return _with_factors(evidence, _step(evidence, np.ones(1), means, form, design.family))
+    start = _step(evidence, np.ones(1), means, form, design.family, design.processes)
+    start = (
+        with_likeliest_drift(evidence, climb(evidence, start), design) if design.drifts else start
+    )
+    return _with_factors(evidence, start)
 
 
 def reml_estimate(evidence: Evidence, design: Design) -> Estimate[Shrunk]:
     """A plain mixed model: one cluster, with no prior on μ or on Σ."""
     means = replace(Means.at_zero(design), is_flat=True)
     form = Shrunk.unstructured(Factored.guess(design.is_slope[evidence.varies]))
-    return climb(evidence, _step(evidence, np.ones(1), means, form, design.family))
+    start = _step(evidence, np.ones(1), means, form, design.family, design.processes)
+    return with_likeliest_drift(evidence, climb(evidence, start), design)
 
 
 def resumed(
@@ -80,11 +93,22 @@ def resumed(
     varied = np.zeros_like(is_old)
     varied[is_old] = smaller.varies.T.ravel()
     form.diagonal[varied[evidence.varies]] = np.diag(earlier.form.matrix)
+    pairs = zip(design.processes, earlier.processes, strict=False)
+    processes = tuple(new.starting_from(old) for new, old in pairs)
     if TREES not in design.layout or TREES in smaller.layout:  # trees take the columns' place
         means.values[:, is_old] = earlier.means.values
     return _with_factors(
-        evidence, _step(evidence, np.ones(1), means, form, earlier.family), to_beat
+        evidence, _step(evidence, np.ones(1), means, form, earlier.family, processes), to_beat
     )
+
+
+def with_likeliest_drift(
+    evidence: Evidence, estimate: Estimate[Form], design: Design
+) -> Estimate[Form]:
+    if not design.drifts:
+        return estimate
+    drift = likeliest_drift(evidence, estimate.population, estimate.statistics, design)
+    return climb(evidence, replace(estimate, processes=(*estimate.processes[:-1], drift)))
 
 
 def best_estimate(
@@ -92,7 +116,7 @@ def best_estimate(
 ) -> Estimate[Shrunk]:
     """Clusters are added for as long as each pays."""
     factored, best = single, _in_full(evidence, single)
-    marginals, least = evidence.marginals, _LEAST_GAIN * evidence.n_tasks
+    marginals, least = evidence.sweeper.marginals, _LEAST_GAIN * evidence.n_tasks
     sizes = range(2, min(most_clusters, evidence.n_tasks // (_SMALLEST_CLUSTER + 1)) + 1)
     for n_clusters in track(sizes, "Looking for clusters of tasks", len(sizes)):
         if evidence.is_spent:
@@ -105,8 +129,8 @@ def best_estimate(
         found = _in_full(evidence, factored, best.net_evidence + least)
         if found.net_evidence <= best.net_evidence + least:
             break
-        best, marginals = found, evidence.marginals
-    evidence.marginals = marginals
+        best, marginals = found, evidence.sweeper.marginals
+    evidence.sweeper.marginals = marginals
     return best
 
 
@@ -148,7 +172,14 @@ def _in_full(
     evidence: Evidence, estimate: Estimate[Factored], to_beat: float = -np.inf
 ) -> Estimate[Shrunk]:
     form = Shrunk.around(estimate.form)
-    start = _step(evidence, estimate.mixture_weights, estimate.means, form, estimate.family)
+    start = _step(
+        evidence,
+        estimate.mixture_weights,
+        estimate.means,
+        form,
+        estimate.family,
+        estimate.processes,
+    )
     return climb(evidence, start, to_beat)
 
 
@@ -170,12 +201,25 @@ def _split(
 
 
 def _step(
-    evidence: Evidence, mixture_weights: np.ndarray, means: Means, form: Form, family: Family
+    evidence: Evidence,
+    mixture_weights: np.ndarray,
+    means: Means,
+    form: Form,
+    family: Family,
+    processes: tuple[Process, ...] = (),
 ) -> Estimate[Form]:
     """One pass over the tasks, and one step for each of π, μ and Σ."""
-    statistics = evidence(Population(mixture_weights, means.values, form.matrix, family))
+    population = Population(mixture_weights, means.values, form.matrix, family, processes)
+    precision = 1 / means.prior_variances if means.learned else None
+    statistics = evidence(population._replace(mean_precision=precision))
+    shared: Solved | None = statistics.shared
+    if shared:
+        means = replace(means, values=shared.mean[None])
+        processes = (*map(refitted, shared.fitted), *processes[len(shared.fitted) :])
     moved, varying = means.step(statistics), np.ix_(evidence.varies, evidence.varies)
     sums = moved.scatter_about(means, statistics), statistics.information.sum(axis=0)
     gradient = Gradient(sums[0][varying], sums[1][varying], evidence.n_tasks)
     counts = statistics.membership.sum(axis=0) + 1
-    return Estimate(counts / counts.sum(), moved, form.step(gradient), statistics, gradient)
+    return Estimate(
+        counts / counts.sum(), moved, form.step(gradient), statistics, gradient, processes
+    )

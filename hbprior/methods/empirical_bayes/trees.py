@@ -15,20 +15,20 @@ def with_trees(
     design: Design,
     plain: Design,
     residuals: WorkingResiduals,
-    levels: np.ndarray,
+    starts: tuple[np.ndarray, np.ndarray],
     rng: np.random.Generator,
 ) -> Design | None:
     """With two scores on the `plain` design's columns, each worth half to begin with.
 
     One is boosted across the tasks, and also learns what tells them apart. The other is boosted
-    from the `levels` of the rows' tasks, and so learns the shape that holds within them.
+    from each task's own level, and so learns the shape that holds within them.
     """
     inputs, shape = np.asarray(plain.rows)[:, plain.layout.is_slope], residuals.scores.shape
     if not could_gain(inputs, residuals, rng):
         return None
     grown, shapes = list[list[Forest]](), SHAPES
-    for start in (levels, 0):
-        fixed = replace(residuals, scores=design.problem.offset.reshape(shape) + start).centred()
+    for start in reversed(starts):
+        fixed = replace(residuals, scores=start).centred()
         found, best = boost(inputs, fixed, rng, shapes)
         grown, shapes = [found] * bool(found) + grown, (best,)
     if not grown:

@@ -35,6 +35,10 @@ class RobustWeights(NamedTuple):
     share: float
     spread: float
 
+    @property
+    def differs_by_task(self) -> bool:
+        return bool(self.usual.degrees_of_freedom < 1e6)
+
     def opening(self, errors: np.ndarray, variances: np.ndarray, weight: np.ndarray) -> RowWeights:
         """From the prior's own predictions."""
         return self.step(RowWeights(0 * weight, self.usual), errors, variances, weight)[0]

@@ -132,6 +132,7 @@ class Number(Family):
             variance, degrees_of_freedom = part.noise or Noise(
                 self.variance, self.degrees_of_freedom
             )
+            variance = variance * (1 if part.noise_scale is None else part.noise_scale**2)
             total = part.variance + variance
             each.append((part.centre, np.sqrt(total), degrees_of_freedom * (total / variance) ** 2))
         centres, scales, freedom = np.swapaxes(each, 0, 1)[..., 0]

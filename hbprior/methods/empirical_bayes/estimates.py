@@ -1,0 +1,97 @@
+"""Intervals for the effects that a user is shown, from the evidence near its maximum."""
+
+import numpy as np
+
+from hbprior.methods.design import Design
+from hbprior.methods.empirical_bayes.evidence import Evidence
+from hbprior.methods.empirical_bayes.search import Estimate
+from hbprior.model.estimates import Estimates
+from hbprior.solve.passes import scores_of
+from hbprior.solve.sweeps import Swept
+from hbprior.terms.columns import COLUMNS
+
+_GRID = np.r_[0, np.geomspace(1e-3, 30, 80)]  # in standard errors of a typical task's own effect
+
+
+def estimates_of(design: Design, evidence: Evidence, estimate: Estimate) -> Estimates:
+    """Clusters count as one population, whose spread includes the gaps between them.
+
+    An effect is r · w. Its variance is moved along u = Σr / rᵀΣr, which leaves what is independent
+    of it alone, and changes the evidence by a closed form in each task's uᵀg and uᵀJu.
+    """
+    shares, values, varies = estimate.mixture_weights, estimate.means.values, evidence.varies
+    readouts, mean = _readouts(design), shares @ values
+    apart = (values - mean)[:, varies]
+    covariance = estimate.form.matrix + (apart.T * shares) @ apart
+    root = evidence.root(estimate.population._replace(covariance=covariance))
+    variances = ((readouts @ root) ** 2).sum(axis=1)
+    directions = root @ (readouts @ root).T / variances.clip(1e-300)
+
+    def along(position: int, swept: Swept) -> tuple:
+        rows, elimination = evidence.sweeper.problems[position].design, swept.elimination
+        moved, real = (
+            scores_of(rows, np.c_[directions, root]),
+            evidence.sweeper.batches[position].real,
+        )
+        moved, own = moved[..., : len(readouts)], moved[..., len(readouts) :]
+        curved = elimination.parabolas.curved(elimination.left_of(moved))
+        return (
+            -(moved * swept.solution.gradient).sum(axis=1),
+            (moved * curved).sum(axis=1).clip(0),
+            elimination.information(rows, np.ones((len(rows), 1))),
+            (own**2).reshape(*real.shape, -1)[real].sum(axis=1),
+        )
+
+    arguments = estimate.family, root, mean[None], np.ones(1), estimate.processes
+    parts = zip(*evidence.sweeper(*arguments, keep=along)[0], strict=True)
+    score, information, about_mean, by_row = map(np.concatenate, parts)
+    uncertainty = np.linalg.inv(about_mean.sum(0) + np.diag(1 / estimate.means.prior_variances))
+    if (shared := estimate.statistics.shared) and shared.mean_covariance is not None:
+        uncertainty = shared.mean_covariance
+    is_told = information.sum(axis=0) > 1e-12
+    typical = np.divide(len(score), information.sum(axis=0), where=is_told, out=0 * variances)
+    grid = np.sqrt(typical)[:, None] * _GRID
+    found = [_likelihood(it**2 - variances, score, information) for it in grid.T]
+    log_likelihood = np.transpose(found) * is_told[:, None]
+    spreads = np.sqrt(variances) if estimate.means.is_flat else _median(grid, log_likelihood)
+
+    # The mean is as sure as that spread allows, rather than as Σ does, which errs on the wide side.
+    told = (information / _growth(spreads**2 - variances, information)).sum(axis=0)
+    errors = np.einsum("md,de,me->m", readouts, uncertainty, readouts)
+    errors = np.maximum(errors + is_told / told.clip(1e-12) - typical / len(score), errors / 9)
+    unit, n_tasks = design.start.unit, len(score)
+    effects = unit * readouts @ design.whole(mean), unit * np.sqrt(errors), max(n_tasks - 1.0, 1.0)
+    task_variance = float(by_row.mean() / design.family.n_scores)
+    return Estimates(*effects, unit * spreads, unit * grid, log_likelihood, task_variance)
+
+
+def _readouts(design: Design) -> np.ndarray:
+    """A row for each feature and class. Only contrasts among levels, or classes, are identified."""
+    layout, n_scores = design.layout, design.family.n_scores
+    found, columns = layout.summarised(np.eye(layout.width)), layout[COLUMNS]
+    start = len(columns.numbers)
+    for levels in columns.categories.values():
+        own = found[start : (start := start + len(levels))]
+        own -= own.mean(axis=0) * (len(levels) > 1)
+    return np.kron(np.eye(n_scores) - (n_scores > 1) / n_scores, found[layout.is_feature])
+
+
+def _growth(change: np.ndarray, information: np.ndarray) -> np.ndarray:
+    return np.maximum(1 + change * information, 1e-9)
+
+
+def _likelihood(change: np.ndarray, score: np.ndarray, information: np.ndarray) -> np.ndarray:
+    """Of a `change` to each variance, with the mean integrated out."""
+    growth = _growth(change, information)
+    told = (information / growth).sum(axis=0).clip(1e-300)
+    by_task = (change * score**2 / growth - np.log(growth)).sum(axis=0)
+    return (by_task + (score / growth).sum(axis=0) ** 2 / told - np.log(told)) / 2
+
+
+def _median(grid: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
+    """Under a prior that is flat in the spread's root, so that one without support is near zero."""
+    density = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
+    masses = ((density[:, 1:] + density[:, :-1]) * np.diff(np.sqrt(_GRID))).cumsum(axis=1)
+    return np.array(
+        [np.interp(it[-1] / 2, it, own[1:]) for it, own in zip(masses, grid, strict=True)]
+    )
