@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import fields
 from functools import cache, wraps
 from typing import Any
 
@@ -57,8 +58,18 @@ def _register(family: type) -> None:
     """As a tree, a family's numbers can change without compiling again."""
     import jax
 
+    # JAX's own `register_dataclass` takes two classes with as many fields for the same tree.
+    static = [it.name for it in fields(family) if it.metadata.get("static")]
+    traced = [it.name for it in fields(family) if it.name not in static]
+
+    def flatten(each: Family) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(each, it) for it in traced], (family, *(getattr(each, it) for it in static))
+
+    def unflatten(kept: tuple[Any, ...], leaves: Any) -> Family:
+        return family(**dict(zip([*static, *traced], [*kept[1:], *leaves], strict=True)))
+
     with suppress(ValueError):  # another thread was first
-        jax.tree_util.register_dataclass(family)
+        jax.tree_util.register_pytree_node(family, flatten, unflatten)
 
 
 def _refuse_a_fork() -> None:
