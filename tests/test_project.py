@@ -16,6 +16,7 @@ from scipy import stats
 from sklearn.metrics import log_loss
 
 import hbprior
+from hbprior.model.families.catalogue import FAMILIES
 from tests.fixtures import make
 
 ROOT = Path(__file__).parents[1]
@@ -77,7 +78,32 @@ def test_private_members_stay_in_their_folder(layer):
     used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     used |= {node.name for node in nodes if isinstance(node, ast.alias)}
     private = {name for name in used - own if re.fullmatch(r"_[A-Za-z]\w*", name)}
-    assert private <= {"_replace", "_asdict", "_fields"}  # public, on a NamedTuple
+    assert private <= {"_replace", "_asdict", "_fields", "_make"}  # public, on a NamedTuple
+
+
+def test_nothing_but_a_family_asks_which_outcome_it_has():
+    names = {type(each).__name__ for each in FAMILIES} | {"Classes"}
+    outcomes = {each.outcome for each in FAMILIES}
+
+    def asks(node):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "isinstance":
+            return any(getattr(it, "id", None) in names for it in ast.walk(node.args[1]))
+        inside = ast.walk(node.slice if isinstance(node, ast.Subscript) else node)
+        return isinstance(node, ast.Compare | ast.Subscript | ast.Match) and any(
+            (getattr(it, "attr", None) == "outcome" and "family" in ast.unparse(it))
+            or (
+                isinstance(node, ast.Compare)
+                and getattr(it, "value", None) in outcomes - {"classes"}
+            )
+            for it in inside
+        )
+
+    assert asks(ast.parse("fit.family.outcome == other").body[0].value)
+    outside = (path for path in SOURCES if path.parent.name != "families")
+    found = [
+        f"{it.name}:{node.lineno}" for it in outside for node in ast.walk(parsed(it)) if asks(node)
+    ]
+    assert found == []
 
 
 def modules_loaded_by(command, folder):
