@@ -29,6 +29,7 @@ class Means:
     gap: float = _GAP
     penalty: float = 0.0
     is_flat: bool = False
+    is_restricted: bool = True
 
     @classmethod
     def at_zero(cls, design: Design) -> "Means":
@@ -96,6 +97,6 @@ class Means:
         information, score = statistics.information, statistics.score
         left = score - np.einsum("kde,ke->kd", information, self.values - earlier.values)
         added = left[:, :, None] * left[:, None] - score[:, :, None] * score[:, None]
-        added += information @ self.uncertainty @ information
+        added += information @ self.uncertainty @ information * self.is_restricted
         counts = statistics.membership.sum(axis=0) + 1e-9
         return (statistics.scatter + added / counts[:, None, None]).sum(axis=0)

@@ -77,8 +77,11 @@ def first_estimate(evidence: Evidence, design: Design) -> Estimate[Factored]:
 
 
 def reml_estimate(evidence: Evidence, design: Design) -> Estimate[Shrunk]:
-    """A plain mixed model: one cluster, with no prior on μ or on Σ."""
-    means = replace(Means.at_zero(design), is_flat=True)
+    """A plain mixed model: one cluster, with no prior on μ or on Σ.
+
+    As in lme4, only normal noise gets REML, and other outcomes plain maximum likelihood.
+    """
+    means = replace(Means.at_zero(design), is_flat=True, is_restricted=not design.family.is_curved)
     form = Shrunk.unstructured(Factored.guess(design.is_slope[evidence.varies]))
     start = _step(evidence, np.ones(1), means, form, design.family, design.processes)
     return with_likeliest_drift(evidence, climb(evidence, start), design)
