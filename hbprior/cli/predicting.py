@@ -33,6 +33,12 @@ def predict(
     threshold: Annotated[
         float | None, Option(help="Predict the second of two classes from this probability up.")
     ] = None,
+    at: Annotated[
+        list[float] | None,
+        Option(
+            metavar="TIME", help="For a duration: add the chance of no event by then. Repeatable."
+        ),
+    ] = None,
     text: Text = None,
     label: Label = None,
     file_format: Any,
@@ -61,6 +67,7 @@ def predict(
                 kept = cells[start : start + _ROWS_AT_ONCE]
                 own = X.loc[start : kept.index[-1]]
                 added = _predictions(fitted, own, threshold)
+                added = added.join(_survival(fitted, own, at)) if at else added
                 added = added.join(_reasons(fitted, own, added)) if explain else added
                 earlier = {name: f"input_{name}" for name in added}
                 yield pd.concat([kept.rename(columns=earlier), added.set_axis(own.index)], axis=1)
@@ -88,13 +95,24 @@ def _predictions(fitted: Any, X: Any, threshold: float | None) -> "pd.DataFrame"
     import pandas as pd
 
     if not fitted.family.has_classes:
-        both = fitted.apply(lambda fit, rows: np.c_[fit.expected(rows), fit.interval(rows, 0.9)], X)
+        both = fitted.apply(
+            lambda fit, rows: np.c_[fit.predicted(rows), fit.interval(rows, 0.9)], X
+        )
+        fitted.family.check_intervals(both[:, 1:])
         return pd.DataFrame(both, columns=["prediction", "low", "high"])
     p, classes = fitted.apply(lambda fit, rows: fit.expected(rows), X), fitted.classes
     table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
     chosen = p.argmax(axis=1) if threshold is None else (p[:, 1] >= threshold).astype(int)
     table.insert(0, "prediction", classes[chosen].astype(object))  # so that it can have gaps
     return table
+
+
+def _survival(fitted: Any, X: Any, times: list[float]) -> "pd.DataFrame":
+    import pandas as pd
+
+    times = [*dict.fromkeys(times)]
+    names = [f"survival_at_{time:.12g}" for time in times]
+    return pd.DataFrame(fitted.survival_curves(X, times), columns=names)
 
 
 def _reasons(fitted: Any, X: Any, found: "pd.DataFrame") -> "pd.DataFrame":

@@ -17,7 +17,8 @@ def column_roles(
     outcome: Annotated[
         str,
         Option(
-            help="What a label is: classes, number or count. [default: by the labels]",
+            help="What a label is: classes, number, count, amount, successes or duration. "
+            "[default: by the labels]",
             show_default=False,
         ),
     ] = "auto",

@@ -72,12 +72,12 @@ def gather_tasks(
         label_column=_name_of(y, "label"),
         text_column=kind_of(X).column(X),
     )
-    _say_how_labels_relate(schema, found.family, len(found.groups))
     ungrouped = Tasks(X, found.y, weight, [], [], schema, found.family, roles, labels == "auto")
     if order is not None:
         ungrouped = replace(ungrouped, when=ranks_in_time(order, X, pd.notna(column)))
     tasks = ungrouped.regrouped(list(found.groups.values()), list(found.groups))
     _ = tasks.offsets  # so that a bad one is refused before any work
+    _say_how_labels_relate(tasks)
     return tasks
 
 
@@ -168,7 +168,8 @@ def _name_of(column: Any, default: str) -> str:
     return default if name is None else str(name)
 
 
-def _say_how_labels_relate(schema: Schema, family: Family, n_tasks: int) -> None:
+def _say_how_labels_relate(tasks: Tasks) -> None:
+    schema, family = tasks.schema, tasks.family
     if not family.has_classes:
         relation = f"have {family.noun} as their label, so effects and their spread transfer"
     elif schema.shared:
@@ -177,4 +178,4 @@ def _say_how_labels_relate(schema: Schema, family: Family, n_tasks: int) -> None
         )
     else:
         relation = "each have their own labels, so only the size and pattern of effects transfer"
-    logger.info("The %s %s.", counted(n_tasks, "old task"), relation)
+    logger.info("The %s %s.%s", counted(len(tasks), "old task"), relation, family.advice(tasks.y))

@@ -140,7 +140,7 @@ class PriorEstimator(Predictor, ABC):
 
         Returns:
             A line for each `row` and `feature` or word, largest first. A row's `contribution`s add
-            up to the log odds of `toward`, to the predicted number, or to the log of the count.
+            up to the log odds of `toward`, or to the score of any other outcome.
             Remainders have names in brackets. For shared labels each contribution splits into
             `from_old_tasks` and `from_new_labels`.
         """

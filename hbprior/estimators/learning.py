@@ -43,8 +43,9 @@ def learn_prior(
             their dataclasses with settings.
         labels: "shared" if the labels mean the same in every task, "own" if not, or "auto".
         positive: The values of a graded label that count as "yes". The others count as "no".
-        outcome: "classes", "number" or "count". "auto" takes strings as classes and fractions as
-            numbers, and refuses more than two whole numbers that the tasks share.
+        outcome: "classes", "number", "count", "amount", "successes" or "duration". "auto" goes by
+            `event`, `trials` or `standard_error`. Without those it takes strings as classes and
+            fractions as numbers, and refuses more than two whole numbers that the tasks share.
         offset: A column that is added to the score as it is, such as the log of an exposure.
         sample_weight: How many rows each row counts as.
         text_features: Columns of a table that hold free text.

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
 from hbprior.data.label_checks import places, row_names
@@ -24,7 +24,7 @@ from hbprior.estimators.classifier import (
 )
 from hbprior.estimators.estimator import check_prior, column_names, with_column_names
 from hbprior.estimators.learning import learn_in_folds
-from hbprior.estimators.predictor import ClassPredictor, Predictor
+from hbprior.estimators.predictor import ClassPredictor, NumberPredictor, Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.regressor import PriorRegressor, given_numbers
 from hbprior.estimators.task_warnings import check_new_labels, check_spellings
@@ -327,8 +327,8 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         return Given(X, codes, weight, codes >= 0)
 
 
-class MultiTaskRegressor(RegressorMixin, MultiTask):
-    """One model of numbers or counts for a table of many tasks, with partial pooling.
+class MultiTaskRegressor(NumberPredictor, MultiTask):
+    """One model of any outcome but classes for a table of many tasks, with partial pooling.
 
     A task with no labels, or one never seen, gets the prior's prediction.
 

@@ -4,12 +4,12 @@ import os
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hbprior.model.predictive import Predictive
 from hbprior.store import saving
-from hbprior.terms.inputs import as_pandas
+from hbprior.terms.inputs import as_pandas, in_days
 from hbprior.terms.table import Table
 
 
@@ -40,13 +40,16 @@ class Predictor(BaseEstimator):
             X: Rows like those given to `fit`.
 
         Returns:
-            For each row, the likeliest class, or the mean of a number or a count.
+            For each row, the likeliest class; the mean of a number, a count or an amount; the share
+            of successes; or the median of a duration.
         """
         fitted, X = self._ready(X)
         return fitted.predictions(X)
 
     def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
         """A central interval for each row's label, or for its probability of `classes_[1]`.
+
+        For successes it is of the row's true rate, and for an estimate of its true value.
 
         Args:
             X: Rows like those given to `fit`.
@@ -73,6 +76,21 @@ class Predictor(BaseEstimator):
         """The fit as a plain value, for the rest of hbprior."""
         check_is_fitted(self)
         return self._fitted
+
+
+class NumberPredictor(RegressorMixin, Predictor):
+    def predict_survival(self, X: Any, times: Any) -> np.ndarray:
+        """For a duration, each row's chance of no event by each time.
+
+        Args:
+            X: Rows like those given to `fit`.
+            times: Numbers in the label's units, or timedeltas.
+
+        Returns:
+            An array of shape (rows, times).
+        """
+        fit, X = self._ready(X)
+        return fit.survival_curves(X, in_days(times))
 
 
 class ClassPredictor(ClassifierMixin, Predictor):

@@ -15,6 +15,7 @@ from hbprior.model.fitted import Fitted
 from hbprior.model.predictive import Predictive
 from hbprior.model.summary import Summarised, Summary
 from hbprior.store import saving
+from hbprior.terms.inputs import in_days
 
 _WIDEST_COVARIANCE = 10_000
 
@@ -72,7 +73,8 @@ class Prior(parts.Prior, Summarised):
             X: The new task's rows.
 
         Returns:
-            For each row, the likeliest class, or the mean of a number or a count.
+            For each row, the likeliest class; the mean of a number, a count or an amount; the share
+            of successes; or the median of a duration.
         """
         return Fitted.from_old_tasks_alone(self).predictions(X)
 
@@ -87,6 +89,18 @@ class Prior(parts.Prior, Summarised):
             The two ends, of shape (rows, 2), or (rows, classes, 2) with more than two classes.
         """
         return Fitted.from_old_tasks_alone(self).intervals(X, level)
+
+    def predict_survival(self, X: Any, times: Any) -> np.ndarray:
+        """For a duration, each row's chance of no event by each time, before any label.
+
+        Args:
+            X: The new task's rows.
+            times: Numbers in the label's units, or timedeltas.
+
+        Returns:
+            An array of shape (rows, times).
+        """
+        return Fitted.from_old_tasks_alone(self).survival_curves(X, in_days(times))
 
     def effects(self, *, level: float = 0.9) -> pd.DataFrame:
         """Each feature's effect on the score, in its own units, and how it varies over tasks.

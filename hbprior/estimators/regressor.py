@@ -1,14 +1,14 @@
-"""The scikit-learn regressor that fits a new task's numbers or counts under a Prior."""
+"""The scikit-learn regressor that fits a new task's numeric labels under a Prior."""
 
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from hbprior.data.label_checks import places, row_names
 from hbprior.data.outcomes import as_numbers
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
+from hbprior.estimators.predictor import NumberPredictor
 from hbprior.estimators.prior import Prior
 from hbprior.messages import warn
 from hbprior.model import prior as parts
@@ -23,14 +23,15 @@ from hbprior.terms.table_layout import plain_layout
 _FREE = 1e10  # an intercept's variance, in units of the noise
 
 
-class PriorRegressor(RegressorMixin, PriorEstimator):
-    """Linear or count regression under a learned prior, for a task with few labels.
+class PriorRegressor(NumberPredictor, PriorEstimator):
+    """Regression under a learned prior, for a task with few labels.
 
     Args:
-        prior: A `Prior` for a number or a count. Without one, this is ridge regression with α = 1.
+        prior: A `Prior` for any outcome but classes. Without one, this is ridge regression (α = 1).
 
     Attributes:
-        coef_, intercept_: The weights in the columns' own units. For a count they are on its log.
+        coef_, intercept_: The weights in the columns' own units, on the score: the log of a count,
+            an amount or a hazard, or the log odds of a success.
         feature_names_, feature_names_in_, n_features_in_: As in `PriorClassifier`.
         prior_, converged_, log_evidence_, conflict_: As in `PriorClassifier`.
 
@@ -49,8 +50,8 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
         """Fit on the rows that have a label.
 
         Args:
-            X: A table with the prior's columns.
-            y: Each row's number or count, or None or NaN. A timedelta is counted in days.
+            X: A table with the prior's columns, and any that are part of its label.
+            y: Each row's label, or None or NaN. A timedelta is counted in days.
             sample_weight: How many rows each row counts as.
 
         Returns:
@@ -68,7 +69,7 @@ class PriorRegressor(RegressorMixin, PriorEstimator):
 
         Args:
             X: The new rows only.
-            y: Each one's number or count, or None or NaN.
+            y: Each one's label, or None or NaN.
             sample_weight: How many rows each row counts as.
 
         Returns:

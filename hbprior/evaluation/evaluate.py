@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from hbprior.report.survival import Curves
+
 _PLOTS = ("calibration", "tasks", "prior")
 
 
@@ -60,6 +62,7 @@ class Evaluation(Summarised):
     _tasks: Tasks
     _method: Method
     _random_state: int | None
+    _survival: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -80,22 +83,25 @@ class Evaluation(Summarised):
         """Draw one of the report's figures.
 
         Args:
-            kind: A metric, for its learning curves; or "calibration", "tasks" or "prior". By
-                default it is the loss.
+            kind: A metric, for its learning curves; or "calibration", "tasks" or "prior"; or for
+                a duration "survival". By default it is the loss.
             ax: Matplotlib axes to draw on, rather than a new figure.
 
         Returns:
             The figure.
         """
         from hbprior.report import figures
+        from hbprior.report.survival import survival_figure
 
-        kinds = *metrics_in(self.curves), *_PLOTS
+        kinds = *metrics_in(self.curves), *_PLOTS, *["survival"] * bool(self._survival)
         if (kind := kind or kinds[0]) not in kinds:
             raise InputError(f"There is no plot {kind!r}. Choose from {listing(kinds)}.")
         if kind == "calibration":
             return figures.calibration(
                 self.calibration, has_classes=self._tasks.family.has_classes, ax=ax
             )
+        if kind == "survival":
+            return survival_figure(self._survival_curves(), ax=ax)
         if kind == "tasks":
             return figures.task_changes(self.scores, kinds[0], ax=ax)
         if kind == "prior":
@@ -134,6 +140,21 @@ class Evaluation(Summarised):
         names = "curves", "comparisons", "calibration", "scores"
         facts = {"verdict": self.verdict, **self.summary().facts}
         return Summary("Evaluation", facts, {name: getattr(self, name) for name in names}).to_dict()
+
+    def _survival_curves(self) -> "Curves":
+        from hbprior.report.survival import Curves
+
+        tasks, (predicted, rows) = (
+            self._tasks,
+            map(np.concatenate, zip(*self._survival, strict=True)),
+        )
+        return Curves(
+            tasks.family,
+            tasks.family.horizons(tasks.y),
+            predicted,
+            tasks.y[rows],
+            tasks.weight[rows],
+        )
 
     def _side_by_side(self, metric: str) -> pd.DataFrame:
         table = self.curves.pivot(index="n_labels", columns="model", values=metric)
@@ -225,4 +246,5 @@ def evaluate(
         tasks,
         method,
         random_state,
+        scores.survival,
     )

@@ -10,6 +10,7 @@ from hbprior.messages import counted
 from hbprior.model.summary import heading
 from hbprior.report import figures
 from hbprior.report.html import Section, write_page
+from hbprior.report.survival import survival_section
 
 if TYPE_CHECKING:
     from hbprior.evaluation.evaluate import Evaluation
@@ -38,6 +39,11 @@ def _curves(evaluation: "Evaluation") -> Section:
 
 
 def _calibration(evaluation: "Evaluation") -> Section:
+    if evaluation._survival:
+        most = counted(evaluation.curves["n_labels"].max(), "label")
+        return survival_section(
+            evaluation._survival_curves(), f"Held-out rows, predicted from {most} of their task,"
+        )
     gaps = calibration_error(evaluation.calibration)
     if not evaluation._tasks.family.has_classes:
         return Section(

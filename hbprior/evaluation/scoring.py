@@ -21,10 +21,14 @@ _BINS = 10
 
 
 class Results(NamedTuple):
-    """`tasks` has a line for each model, label count and task; `bins` holds calibration sums."""
+    """`tasks` has a line for each model, label count and task; `bins` holds calibration sums.
+
+    For durations, `survival` holds some test rows' predicted curves, and those rows' positions.
+    """
 
     tasks: pd.DataFrame
     bins: pd.DataFrame
+    survival: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
 
 def score_folds(
@@ -40,12 +44,17 @@ def score_folds(
     def score(fold: int, rng: np.random.Generator) -> Results:
         old, trials = folds[fold]
         priors = {name: each.learn(tasks.subset(old), rng, None) for name, each in methods.items()}
-        return score_priors(tasks, old, trials, priors, sizes)
+        found = score_priors(tasks, old, trials, priors, sizes)
+        if not len(times := tasks.family.horizons(tasks.y)):
+            return found
+        first = next(iter(priors.values()))
+        return found._replace(survival=tuple(_survival(first, tasks, it, times) for it in trials))
 
     parts = map_tasks(score, range(len(folds)), rng, n_jobs, "Testing on held-out tasks")
     bins = pd.concat([part.bins for part in parts])
     bins = bins.groupby(["model", "n_labels", "bin"], as_index=False, sort=True).sum()
-    return Results(best_settings(pd.concat([part.tasks for part in parts])), bins)
+    survival = tuple(each for part in parts for each in part.survival)
+    return Results(best_settings(pd.concat([part.tasks for part in parts])), bins, survival)
 
 
 def best_settings(scores: pd.DataFrame) -> pd.DataFrame:
@@ -90,6 +99,18 @@ def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int])
                 test_rows = with_effects(test_rows, np.zeros(len(test), int), prior, moved)
             logits[episode, column] = fitted.scores(test_rows)
     return logits if n_scores > 1 else logits[..., 0]
+
+
+def _survival(
+    prior: Prior, tasks: Tasks, trial: Trial, times: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """In the first episode, with all of its labels."""
+    train, test = (tasks.members[trial.task][each[0]] for each in (trial.train, trial.test))
+    seen, unseen = (prior.layout.encode(take(tasks.X, each)) for each in (train, test))
+    fitted = fit_one(prior, Labelled(seen, tasks.y[train], tasks.weight[train]))
+    if moved := fitted.prior.layout.effects:
+        unseen = with_effects(unseen, np.zeros(len(test), int), prior, moved)
+    return fitted.survival(unseen, times), test
 
 
 def measure(

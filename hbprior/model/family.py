@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 from scipy import special
 
+from hbprior.messages import InputError
 from hbprior.model.roots import quantile_between
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ HessianVectorProduct: TypeAlias = Callable[[Values], Values]
 
 NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
 NODE_SHARES = _MASSES / _MASSES.sum()
+CHECKED_LEVEL = 0.9  # of the intervals that labels are checked against
 
 
 def namespace(values: Values) -> Any:
@@ -129,6 +131,14 @@ class Family(ABC):
         """Each thing that a label must be besides finite, and the rows where it is not."""
         return {}
 
+    def advice(self, y: np.ndarray) -> str:
+        """A sentence, if these labels look as though another outcome would suit them better."""
+        return ""
+
+    def check_intervals(self, ends: np.ndarray) -> None:
+        """Warn of those that hold values which no label could have."""
+        return
+
     def observed(self, y: np.ndarray) -> np.ndarray:
         """One number for each label, on the scale of the predictions."""
         return y[..., 0] if self.parts else y
@@ -196,6 +206,10 @@ class Family(ABC):
         """One step toward the likeliest values of its own fields."""
         return self
 
+    def finished(self, residuals: Residuals) -> "Family":
+        """With the fields that shape only its intervals, which are learned once, at the end."""
+        return self
+
     def peaks(self, y: np.ndarray, offset: np.ndarray) -> np.ndarray:
         """How high each label shows that a score, less its offset, may go."""
         return np.full(len(y), -np.inf)
@@ -217,7 +231,7 @@ class Family(ABC):
 
     @abstractmethod
     def expected(self, scores: Scores) -> np.ndarray:
-        """The prediction for each row: for classes, the probability of each."""
+        """A mean for each row, which mixtures may average: for classes, each one's probability."""
 
     @abstractmethod
     def link(self, expected: np.ndarray) -> np.ndarray:
@@ -240,6 +254,29 @@ class Family(ABC):
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """All that a belief may know of the labels: how many there are of each class."""
         return weight.sum(keepdims=True)
+
+    def predicted(self, parts: Sequence[Scores], mixture_weights: np.ndarray) -> np.ndarray:
+        """What `predict` gives, under a mixture of `parts`."""
+        return mixed(mixture_weights, [*map(self.expected, parts)])
+
+    # For a label that is a time to an event.
+
+    def survival(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, times: np.ndarray
+    ) -> np.ndarray:
+        """Each row's chance of no event by each time."""
+        raise InputError(
+            f"The label is {self.noun}, and only a duration has a survival curve. Learn with "
+            "outcome='duration' (--outcome duration)."
+        )
+
+    def horizons(self, y: np.ndarray) -> np.ndarray:
+        """The times at which a report draws survival curves, if it does."""
+        return np.empty(0)
+
+    def survivors(self, y: np.ndarray, weight: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The share of these labels with no event by each time."""
+        raise NotImplementedError
 
     # What the sampler asks. With these defaults it needs only `loss`, and `draw` for its checks.
 
@@ -295,6 +332,11 @@ def auc(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
     wins = (stats.rankdata(scores, axis=-1) * y).sum(axis=-1) - n_yes * (n_yes + 1) / 2
     ranked = np.count_nonzero(n_yes * n_no) or np.nan  # a test set of one class has no AUC
     return (wins / np.maximum(n_yes * n_no, 1)).sum(axis=(0, 1)) / ranked
+
+
+def rounded(values: Values, digits: int = 2) -> np.ndarray:
+    """To so many significant digits, so that a saved field gives away no row's label."""
+    return np.vectorize(lambda value: float(f"{value:.{digits}g}"))(values)
 
 
 def special_functions(values: Values) -> Any:

@@ -35,6 +35,13 @@ class Predictive(ABC):
         parts = self.parts(rows, self.is_averaged and self.family.is_curved)
         return mixed(self.mixture_weights, [*map(self.family.expected, parts)])
 
+    def predicted(self, rows: Matrix) -> np.ndarray:
+        parts = self.parts(rows, self.is_averaged and self.family.is_curved)
+        return self.family.predicted(parts, self.mixture_weights)
+
+    def survival(self, rows: Matrix, times: np.ndarray) -> np.ndarray:
+        return self.family.survival(self.parts(rows, self.is_averaged), self.mixture_weights, times)
+
     def scores(self, rows: Matrix) -> np.ndarray:
         """The scores that would give `expected` if they were certain."""
         if self.is_averaged or len(self.mixture_weights) > 1 or not self.family.has_classes:
@@ -75,12 +82,26 @@ class Fit(ABC):
         return np.array(self.schema.classes or (0, 1))
 
     def predictions(self, X: Any) -> np.ndarray:
-        """The likeliest class, or the expected number."""
-        expected = self.apply(Predictive.expected, X)
-        return expected if expected.ndim == 1 else self.classes[expected.argmax(axis=1)]
+        """The likeliest class, or the number that the family predicts."""
+        found = self.apply(Predictive.predicted, X)
+        return found if found.ndim == 1 else self.classes[found.argmax(axis=1)]
 
     def intervals(self, X: Any, level: float) -> np.ndarray:
-        return self.apply(lambda fit, rows: fit.interval(rows, level), X)
+        self.family.check_intervals(
+            ends := self.apply(lambda fit, rows: fit.interval(rows, level), X)
+        )
+        return ends
+
+    def survival_curves(self, X: Any, times: Any) -> np.ndarray:
+        try:
+            at = np.array(times, dtype=float, ndmin=1)
+        except (TypeError, ValueError):
+            at = np.empty(0)
+        if at.ndim != 1 or not len(at) or not (np.isfinite(at) & (at >= 0)).all():
+            raise InputError(
+                "The times must be a list of numbers of zero or more, in the label's units."
+            )
+        return self.apply(lambda fit, rows: fit.survival(rows, at), X)
 
 
 def tails(level: float) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from hbprior.model.many import ManyFitted
 from hbprior.model.summary import heading
 from hbprior.report.html import Section, write_page
 from hbprior.report.style import BLUE, GREY, literal, name_rows, panels
+from hbprior.report.survival import Curves, survival_section
 
 _EFFECTS_DRAWN, _TASKS_NAMED, _TASKS_DRAWN = 6, 30, 200
 
@@ -43,6 +44,11 @@ def write_report(many: ManyFitted, path: str | os.PathLike[str]) -> None:
         ),
         Section("What the tasks share", "Effects are in each column's own units.", tables=tables),
     ]
+    if len(times := many.family.horizons(many.labelled.y)):
+        rows, y, weight = many.labelled.rows, many.labelled.y, many.labelled.weight
+        predicted = many.over(many.owner, lambda fit, own: fit.survival(rows[own], times))
+        curves = Curves(many.family, times, predicted, y, weight)
+        sections.append(survival_section(curves, "The rows that were fitted"))
     in_conflict = counted(summary.facts["tasks_in_conflict"], "task")
     verdict = [f"{summary.title}.", f"The labels of {in_conflict} conflict with the prior."]
     write_page(path, "How the tasks differ", verdict, sections)

@@ -18,9 +18,13 @@ from hbprior.model.belief import Fixed, Ridge
 from hbprior.model.covariance import Dense, Diagonal, LowRank
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.estimates import Estimates
+from hbprior.model.families.amount import Amount
 from hbprior.model.families.classes import Classes
 from hbprior.model.families.count import Count
+from hbprior.model.families.duration import Duration
+from hbprior.model.families.estimate import Estimate
 from hbprior.model.families.number import Number
+from hbprior.model.families.successes import Successes
 from hbprior.model.families.yes_no import YesNo
 from hbprior.model.fitted import Fitted, Given, Hints, Labelled
 from hbprior.model.layout import Layout
@@ -129,9 +133,13 @@ KINDS = {
     "number": RecordType(
         Number,
         "variance worth=degrees_of_freedom tail far_degrees far_variances "
-        "outlier_deviations outlier_share outlier_spread",
+        "outlier_deviations outlier_share outlier_spread lowest highest",
     ),
-    "count": RecordType(Count, f"shape {_LOG_LINK}"),
+    "count": RecordType(Count, f"shape extra_zeros shape_of_the_rest {_LOG_LINK}"),
+    "amount": RecordType(Amount, f"variation power typical {_LOG_LINK}"),
+    "successes": RecordType(Successes, "overdispersion most typical_trials on_nodes"),
+    "estimate": RecordType(Estimate, "noise typical_error learns_noise"),
+    "duration": RecordType(Duration, "knots log_hazards resolution largest_variance"),
     # Beliefs
     "fixed": RecordType(Fixed, "mixture=gaussians averaged"),
     "ridge": RecordType(Ridge, "variance intercept_variance"),

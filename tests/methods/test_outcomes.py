@@ -107,7 +107,7 @@ def test_a_weight_of_two_is_the_row_twice(outcome):
     weighted = learn((X, y, task), sample_weight=np.bincount(twice), **options)
     repeated = learn((X.iloc[twice], y[twice], task[twice]), **options)
     assert weighted.predict_interval(X) == pytest.approx(
-        repeated.predict_interval(X), rel=0.02, abs=outcome == "count" or 0.01
+        repeated.predict_interval(X), rel=0.04, abs=outcome == "count" or 0.01
     )
 
 

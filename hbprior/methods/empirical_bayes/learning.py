@@ -77,6 +77,8 @@ class Learning:
         was_cut_short = evidence.is_spent
         if evidence.n_tasks < len(tasks):
             estimate = climb(evidence := self.evidence_of(design, tasks.members), estimate)
+        family = estimate.family.finished(estimate.statistics.residuals)
+        estimate = replace(estimate, statistics=estimate.statistics._replace(family=family))
         is_inlier = estimate.statistics.residuals.inlier[np.argsort(evidence.positions)] > 0.5
         if n_outliers := int(np.sum(~is_inlier)):
             logger.info("Set aside %s far from all the others.", counted(n_outliers, "label"))
@@ -112,4 +114,7 @@ class Learning:
     ) -> Prior:
         settings, tasks = self.settings, design.tasks
         origin = Origin(settings.name, len(tasks), len(tasks.y), facts or {})
-        return assembled(design, estimate, settings.guard, origin, settings.keep_tasks)
+        prior = assembled(design, estimate, settings.guard, origin, settings.keep_tasks)
+        # A plain mixed model predicts from its conditional modes.
+        belief: Any = prior.belief
+        return replace(prior, belief=replace(belief, averaged=not settings.is_plain))

@@ -3,14 +3,18 @@
 from collections.abc import Collection
 
 from hbprior.messages import InputError, listing
+from hbprior.model.families.amount import Amount
 from hbprior.model.families.count import Count
+from hbprior.model.families.duration import Duration
+from hbprior.model.families.estimate import Estimate
 from hbprior.model.families.number import Number
+from hbprior.model.families.successes import Successes
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.family import Family
 
 AUTO = "auto"
 # Families of one outcome differ in their label's parts. Classes are counted once they are read.
-FAMILIES: list[Family] = [YES_NO, Number(), Count()]
+FAMILIES: list[Family] = [YES_NO, Number(), Count(), Amount(), Successes(), Estimate(), Duration()]
 
 
 def families_of(outcome: str) -> list[Family]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hbprior.messages import warn
 from hbprior.model.families.noise import RobustWeights, log_ratio
 from hbprior.model.family import (
     Family,
@@ -28,6 +29,8 @@ _ORDINARY = 0.98  # the share of old labels that are surely no outliers
 _QUIETEST = 0.1  # of a typical variance: tasks with next to no noise must not set the usual one
 UNITS_IN_A_DEVIATION = 3
 _FAR_DEGREES = 0.1
+_SKEWED = 2.5  # how much longer the labels' upper tail must be, for them to look like amounts
+_ENOUGH_FOR_A_SCALE, _LONGEST_RATING, _PILE = 50, 10, 0.03
 _LOPSIDED = 1.4  # how much longer one tail of the ordinary errors must be, for them to be skewed
 # In steps between neighbouring errors' logs: the gap that parts outliers from the rest, and the
 # room that is left above the largest of the rest.
@@ -41,6 +44,7 @@ class Number(Family):
     Errors up to a few times `tail` are ordinary. With no `tail`, none is an outlier. For a
     task in other units, `far_degrees` stands in for `degrees_of_freedom`, or if all tasks share one
     noise, the variance is `far_variances` times that. The outliers' fields are `RobustWeights`'s.
+    If the old labels kept to a scale, `lowest` and `highest` are its ends, for a warning.
     """
 
     outcome = "number"
@@ -57,6 +61,29 @@ class Number(Family):
     outlier_deviations: float = 5.0
     outlier_share: float = 1e-3
     outlier_spread: float = 10.0
+    lowest: float | None = None
+    highest: float | None = None
+
+    def advice(self, y: np.ndarray) -> str:
+        if y.min() < 0 or not np.ptp(y):
+            return ""
+        skewness = np.mean(((y - y.mean()) / y.std()) ** 3)
+        below, middle, above = np.quantile(y, [0.05, 0.5, 0.95])
+        if skewness < 1 or above - middle <= _SKEWED * (middle - below):
+            return ""
+        return " They are skewed and never negative, so the outcome 'amount' may fit better."
+
+    def check_intervals(self, ends: np.ndarray) -> None:
+        if self.lowest is not None and (ends < self.lowest).any():
+            side = f"below {self.lowest:g}"
+        elif self.highest is not None and (ends > self.highest).any():
+            side = f"above {self.highest:g}"
+        else:
+            return
+        warn(
+            f"Some intervals reach {side}, where no old label was. To keep to the scale, learn "
+            "with the outcome 'classes' for ratings, or 'amount' or 'count' for sizes."
+        )
 
     @property
     def robust(self) -> RobustWeights | None:
@@ -85,7 +112,7 @@ class Number(Family):
         return self.variance
 
     def plain(self) -> "Number":
-        return Number(self.variance, CERTAIN, 0.0)
+        return Number(self.variance, CERTAIN, 0.0, lowest=self.lowest, highest=self.highest)
 
     def simpler(self) -> "Number | None":
         """With skewed labels the noisy tasks are the high ones, and must not count for less."""
@@ -161,7 +188,7 @@ class Number(Family):
         family = replace(
             self, variance=spread**2 / 2, tail=spread * has_outliers, far_degrees=_FAR_DEGREES
         )
-        return Start(family, centre, spread / UNITS_IN_A_DEVIATION)
+        return Start(replace(family, **_scale_of(y)), centre, spread / UNITS_IN_A_DEVIATION)
 
     def refitted(self, residuals: Residuals) -> "Number":
         """By each task's squared errors, over the degrees of freedom that its fit left them."""
@@ -187,6 +214,18 @@ class Number(Family):
             degrees_of_freedom=float(usual.degrees_of_freedom),
             tail=tail,
         )
+
+
+def _scale_of(y: np.ndarray) -> dict[str, Any]:
+    """An end at which labels pile up is the scale's. So are both ends of a rating."""
+    is_rating = len(y) >= _ENOUGH_FOR_A_SCALE and np.ptp(y) <= _LONGEST_RATING and not (y % 1).any()
+    pile = max(_PILE * len(y), _ENOUGH_FOR_A_SCALE / 5)
+    ends = {"lowest": float(y.min()), "highest": float(y.max())}
+    return {
+        name: end
+        for name, end in ends.items()
+        if np.ptp(y) and (is_rating or np.sum(y == end) >= pile)
+    }
 
 
 def _spread(values: np.ndarray, weight: np.ndarray) -> float:
