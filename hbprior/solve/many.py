@@ -74,7 +74,7 @@ def fit_encoded(prior: Prior, labelled: Labelled, owner: np.ndarray, n_tasks: in
 
 
 def _solved(many: ManyFitted, changed: np.ndarray, n_jobs: int | None) -> ManyFitted:
-    if terms := many.prior.layout.effects:
+    if (terms := many.prior.layout.effects) and len(changed):
         # A prior that was learned from these same rows already holds what they say.
         terms = tuple(it.forgotten() if (many.folds != NONE).any() else it for it in terms)
         pairs = zip(terms, many.effects or terms, strict=True)

@@ -35,7 +35,7 @@ from hbprior.terms.trees import TREES
 
 EvidenceOf = Callable[[Design, list[np.ndarray]], Evidence]
 _DOUBT_A_ROW, _MOST_DOUBT = 0.01, 100.0  # nats
-_LEAST_FOR_MEANS = 3.0
+_LEAST_FOR_MEANS = 5.0
 _CELLS_TESTED = 5_000_000
 
 

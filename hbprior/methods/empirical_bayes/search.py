@@ -16,7 +16,6 @@ from hbprior.methods.empirical_bayes.processes import likeliest_drift, refitted
 from hbprior.methods.empirical_bayes.structure import Factored, Gradient, Shrunk
 from hbprior.model.family import Family
 from hbprior.model.markov import Process
-from hbprior.solve.shared import Solved
 from hbprior.terms.trees import TREES
 
 MOST_CLUSTERS = 6
@@ -215,10 +214,10 @@ def _step(
     population = Population(mixture_weights, means.values, form.matrix, family, processes)
     precision = 1 / means.prior_variances if means.learned else None
     statistics = evidence(population._replace(mean_precision=precision))
-    shared: Solved | None = statistics.shared
-    if shared:
-        means = replace(means, values=shared.mean[None])
-        processes = (*map(refitted, shared.fitted), *processes[len(shared.fitted) :])
+    if statistics.shared is not None:
+        means = replace(means, values=statistics.shared.mean[None])
+        stepped: list[Process] = [refitted(each) for each in statistics.shared.fitted]
+        processes = (*stepped, *processes[len(stepped) :])
     moved, varying = means.step(statistics), np.ix_(evidence.varies, evidence.varies)
     sums = moved.scatter_about(means, statistics), statistics.information.sum(axis=0)
     gradient = Gradient(sums[0][varying], sums[1][varying], evidence.n_tasks)
