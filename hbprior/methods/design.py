@@ -156,7 +156,13 @@ class Design:
             self.layout.slices,
         )
         over = np.r_[tuple(slices[name] for name in curved[0].over)]
-        slopes, rows = (self.layout.summarised(weights) - weights)[over], self.rows[:, over]
+        rows, linear = self.rows[:, over], self.layout.summarised(weights)
+        is_straight = np.ones(self.layout.width)
+        is_straight[np.r_[tuple(slices[term.name] for term in curved)]] = 0
+        bent = self.rows @ weights - self.rows @ (linear * is_straight[:, None])
+        middle = np.median(rows, axis=0)
+        sides = [_slopes(rows, bent, half) for half in (rows <= middle, rows >= middle)]
+        slopes = np.array(sides) + (linear - weights)[over]
         # Rounded outward, so that they give away no row's value.
         ends = np.array([np.floor(rows.min(axis=0) * 20), np.ceil(rows.max(axis=0) * 20)]) / 20
         return replace(self, fixed=(Extrapolation(curved[0].over, {}, ends, slopes), *self.fixed))
@@ -221,6 +227,12 @@ class Design:
         )
         layout = Layout(reader, (*layout.terms, *self.fixed))
         return Prior(layout, family, belief, self.tasks.schema, origin)
+
+
+def _slopes(inputs: np.ndarray, outputs: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    """Of the outputs on each input by itself, over the rows that are used for that input."""
+    centred = is_used * (inputs - inputs.mean(axis=0, where=is_used))
+    return centred.T @ outputs / (1e-6 + (centred**2).sum(axis=0))[:, None]
 
 
 def _task_level(tasks: Tasks, layout: Layout, rows: Matrix) -> np.ndarray:

@@ -14,7 +14,8 @@ _DOUBT = 0.5  # the deviation of the weight with which a trend is carried on
 class Extrapolation(KnownTerm, Derived):
     """Σⱼ `slopes`ⱼ · how far input j lies outside its `ends`, with a column for each score.
 
-    The slopes are the curved terms' best linear summary, so a trend goes on at that rate.
+    `slopes` is (2, inputs, scores): the curved terms' slope over each input's lower half, and over
+    its upper half. So a trend goes on at the rate at which it ended.
     """
 
     name = "extrapolation"
@@ -24,18 +25,18 @@ class Extrapolation(KnownTerm, Derived):
 
     @property
     def names(self) -> list[str]:
-        return [f"({self.name} {k + 1})" for k in range(self.slopes.shape[1])]
+        return [f"({self.name} {k + 1})" for k in range(self.slopes.shape[2])]
 
     def weights(self, n_scores: int) -> tuple[np.ndarray, np.ndarray]:
         return np.eye(n_scores), _DOUBT * np.eye(n_scores)[None]
 
-    def _beyond(self, rows: Rows) -> np.ndarray:
-        return (inputs := self.inputs(rows)) - inputs.clip(*self.ends)
+    def _by_input(self, rows: Rows) -> np.ndarray:
+        beyond = ((inputs := self.inputs(rows)) - inputs.clip(*self.ends))[..., None]
+        return beyond * np.where(beyond < 0, *self.slopes)
 
     def encode(self, rows: Rows) -> np.ndarray:
-        return self._beyond(rows) @ self.slopes
+        return self._by_input(rows).sum(axis=1)
 
     def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
-        return [
-            Contributions(self._beyond(rows) * (self.slopes @ weights), self.input_sources(rows))
-        ]
+        amounts = (self._by_input(rows) * np.atleast_2d(weights)[:, None]).sum(axis=2)
+        return [Contributions(amounts, self.input_sources(rows))]

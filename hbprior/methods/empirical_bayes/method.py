@@ -115,8 +115,7 @@ class EmpiricalBayes(Method):
         return replace(found.prior, origin=origin), fold_of
 
     def learn_on(self, design: Design, rng: np.random.Generator) -> Prior:
-        """With the design's own columns, all of which vary by task, and no pooled terms."""
-        design = replace(design, varies=np.ones_like(design.varies), blocks=0 * design.blocks)
+        """With the design's own columns, and no pooled terms."""
         learning = Learning(self, np.zeros(len(design.tasks), int), rng, None)
         evidence = learning.evidence_of(design, design.tasks.members)
         with few_blas_threads(design.varies.sum()):
