@@ -105,7 +105,7 @@ class Prior(parts.Prior, Summarised):
     def effects(self, *, level: float = 0.9) -> pd.DataFrame:
         """Each feature's effect on the score, in its own units, and how it varies over tasks.
 
-        With trees this is the best linear summary.
+        With trees this is the best linear summary. With no feature, it is the tasks' level.
 
         Args:
             level: How often each interval should hold the truth.

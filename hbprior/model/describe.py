@@ -95,7 +95,8 @@ def weight_scales(prior: Prior) -> np.ndarray:
 
 def effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
     table = standard_effects(prior, level)
-    table[_IN_UNITS] /= weight_scales(prior)[table.index, None]
+    if prior.layout.feature_names:
+        table[_IN_UNITS] /= weight_scales(prior)[table.index, None]
     return table.reset_index(drop=True)
 
 
@@ -105,11 +106,12 @@ def standard_effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
     if found := prior.origin.estimates:
         mean, spread, intervals = found.means, found.spreads, found.intervals(level)
     else:
-        mixture, is_feature = _over_features(prior, NO_LABELS)
-        mean, spread = mixture.mean[is_feature], np.sqrt(mixture.variances[is_feature])
+        mixture = _over_features(prior, NO_LABELS)[0]
+        shown = np.tile(prior.layout.is_reported, prior.family.n_scores)
+        mean, spread = mixture.mean[shown], np.sqrt(mixture.variances[shown])
         intervals = pd.DataFrame(np.nan, range(len(mean)), _IN_UNITS[2:])
     same_sign = special.ndtr(np.abs(mean) / np.maximum(spread, 1e-300))
-    table = weight_names(prior, prior.layout.feature_names).assign(
+    table = weight_names(prior, prior.layout.names[prior.layout.is_reported].tolist()).assign(
         mean=mean,
         spread=spread,
         same_sign=same_sign,

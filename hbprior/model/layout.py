@@ -79,6 +79,11 @@ class Layout(Value):
     def feature_names(self) -> list[str]:
         return self.names[self.is_feature].tolist()
 
+    @property
+    def is_reported(self) -> np.ndarray:
+        """The weights whose effects a user is shown: the features', or with none the intercept."""
+        return self.is_feature if self.is_feature.any() else ~self.is_slope
+
     def offsets(self, rows: Matrix) -> np.ndarray:
         """The part of each encoded row's score that the user fixed."""
         if OFFSET not in self:

@@ -11,6 +11,9 @@ PLAIN = hbprior.EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guar
 
 
 def agrees(model, X, mean, error, spread, effects, errors, link=lambda it: it):
+    assert model.prior_.effects()[["mean", "spread"]].to_numpy()[0] == pytest.approx(
+        [mean, spread], abs=error / 10
+    )
     low, high = link(model.prior_.predict_interval(X[:1].drop(columns="task"))[0])
     assert (low + high) / 2 == pytest.approx(mean, abs=error / 10)
     assert (high - low) / 2 / special.ndtri(0.95) == pytest.approx(

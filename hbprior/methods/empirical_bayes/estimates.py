@@ -60,7 +60,8 @@ def estimates_of(design: Design, evidence: Evidence, estimate: Estimate) -> Esti
     errors = np.einsum("md,de,me->m", readouts, uncertainty, readouts)
     errors = np.maximum(errors + is_told / told.clip(1e-12) - typical / len(score), errors / 9)
     unit, n_tasks = design.start.unit, len(score)
-    effects = unit * readouts @ design.whole(mean), unit * np.sqrt(errors), max(n_tasks - 1.0, 1.0)
+    whole = unit * design.whole(mean) + design.start.centre * ~design.is_slope
+    effects = readouts @ whole, unit * np.sqrt(errors), max(n_tasks - 1.0, 1.0)
     task_variance = float(by_row.mean() / design.family.n_scores)
     return Estimates(*effects, unit * spreads, unit * grid, log_likelihood, task_variance)
 
@@ -73,7 +74,7 @@ def _readouts(design: Design) -> np.ndarray:
     for levels in columns.categories.values():
         own = found[start : (start := start + len(levels))]
         own -= own.mean(axis=0) * (len(levels) > 1)
-    return np.kron(np.eye(n_scores) - (n_scores > 1) / n_scores, found[layout.is_feature])
+    return np.kron(np.eye(n_scores) - (n_scores > 1) / n_scores, found[layout.is_reported])
 
 
 def _growth(change: np.ndarray, information: np.ndarray) -> np.ndarray:
