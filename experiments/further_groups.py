@@ -35,9 +35,9 @@ suppressMessages(library(lme4)); rows <- read.csv("{path}"); known <- rows[rows$
 taken <- sapply(1:{repeats}, function(k) system.time(fit <<- {call})[["elapsed"]])
 spread <- subset(as.data.frame(VarCorr(fit)), is.na(var2))
 later <- rows[rows$known == 0, ]
-loss <- if (nrow(later)) mean((predict(fit, later, allow.new.levels = TRUE) - later$label)^2) else NA
+errors <- if (nrow(later)) predict(fit, later, allow.new.levels = TRUE) - later$label else NA
 write.csv(data.frame(name = c("cold", "warm", "loss", spread$grp),
-                     value = c(taken[1], min(taken), loss, spread$vcov)), row.names = FALSE)
+                     value = c(taken[1], min(taken), mean(errors^2), spread$vcov)), row.names = FALSE)
 """
 
 

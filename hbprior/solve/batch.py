@@ -21,7 +21,7 @@ from hbprior.solve.single import posterior_under
 
 _CELLS_IN_A_BATCH = 1_000_000
 _NEGLIGIBLE_ROWS = 256
-_WORTH_COMPILING = 200_000  # rows: for fewer, compiling takes longer than NumPy does
+_WORTH_COMPILING = 80_000  # rows: for fewer, compiling takes longer than NumPy does
 _WIDEST_MADE_DENSE = 1024
 _TASKS_IN_CACHE = 256  # so few go through all their steps without leaving the processor's cache
 _TOLERANCE = 1e-10
