@@ -15,6 +15,7 @@ from hbprior.terms.forest import MOST_LEAVES, Forest
 
 _BINS = 128
 _RATE = 0.1
+_WORTH_THREADS = 100_000  # rows: with fewer, threads mostly wait for one another
 _LONGEST_PATH, _PATIENCE, _RECENT, _HORIZON = 30, 1.0, 0.5, 5  # in rounds times the learning rate
 _TRIAL_FOLDS, _TRIAL_GAIN = 3, 0.25  # the latter as a share of the least gain that counts
 _FEWEST_ROWS, _MOST_ROWS = 50, 300_000
@@ -148,7 +149,7 @@ def _boosters(
     settings = _SETTINGS | {
         "learning_rate": rate,
         "num_class": residuals.scores.shape[1],
-        "num_threads": int(is_small),
+        "num_threads": int(len(inputs) < _WORTH_THREADS),
         "seed": int(rng.integers(2**31)),
         "lambda_l2": _SHRINKAGE,
         "max_delta_step": 3,
