@@ -36,8 +36,8 @@ taken <- sapply(1:{repeats}, function(k) system.time(fit <<- {call})[["elapsed"]
 spread <- subset(as.data.frame(VarCorr(fit)), is.na(var2))
 later <- rows[rows$known == 0, ]
 errors <- if (nrow(later)) predict(fit, later, allow.new.levels = TRUE) - later$label else NA
-write.csv(data.frame(name = c("cold", "warm", "loss", spread$grp),
-                     value = c(taken[1], min(taken), mean(errors^2), spread$vcov)), row.names = FALSE)
+value <- c(taken[1], min(taken), mean(errors^2), spread$vcov)
+write.csv(data.frame(name = c("cold", "warm", "loss", spread$grp), value), row.names = FALSE)
 """
 
 

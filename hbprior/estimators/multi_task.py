@@ -172,7 +172,7 @@ class MultiTask(Predictor, ABC):
         texts = tuple(it.column for it in layout.terms if isinstance(it, PrincipalComponents))
         model.set_params(offset=getattr(layout.reader, "offset", None), text_features=texts)
         time = next((it.column for it in layout.effects if isinstance(it, SharedLevel)), None)
-        groups = tuple(it.column for it in layout.effects if isinstance(it, Groups))
+        groups = tuple(it.column for it in layout.effects if type(it) is Groups)
         model.set_params(time=time, groups=groups)
         if not is_classifier(model):
             model.set_params(outcome=many.family.outcome, **many.prior.label_parts)

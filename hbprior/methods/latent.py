@@ -38,7 +38,10 @@ def latent_for(tasks: Tasks, frame: pd.DataFrame, rows: np.ndarray, unit: float)
     if not terms:
         return Latent()
     return Latent(
-        tuple(terms), np.column_stack([it.keys(frame) for it in terms]).astype(float), rows
+        tuple(terms),
+        np.column_stack([it.keys(frame) for it in terms]).astype(float),
+        rows,
+        tasks.index,
     )
 
 

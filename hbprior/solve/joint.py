@@ -81,7 +81,7 @@ def _with_random_effects(
         rows[:, slices[term.name]] = 0
     tasks, sizes = np.unique(owner, return_counts=True)
     problem = Problem(rows, np.zeros((len(rows), family.n_scores)), labelled.y, labelled.weight)
-    order, latent = np.argsort(owner, kind="stable"), Latent(terms, keys, rows)
+    order, latent = np.argsort(owner, kind="stable"), Latent(terms, keys, rows, owner)
     sweeper, usual = (
         Sweeper(problem, sizes, order, family.n_scores, latent),
         prior.mixture(NO_LABELS),

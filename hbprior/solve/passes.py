@@ -181,10 +181,11 @@ class Elimination:
         return np.array(found)
 
 
-def opening(family: Family, problem: Problem, centre: np.ndarray, design: np.ndarray) -> Marginals:
+def opening(
+    family: Family, problem: Problem, centre: np.ndarray, variances: np.ndarray
+) -> Marginals:
     """Before any pass: the prior's own scores."""
     centre, robust = centre.reshape(problem.offset.shape), family.robust
-    variances = (design**2).sum(axis=2)
     weights = robust and robust.opening(problem.y - centre[..., 0], variances, problem.weight)
     return Marginals(centre, np.zeros((*centre.shape, centre.shape[2])), weights)
 

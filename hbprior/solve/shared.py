@@ -24,9 +24,11 @@ _DRAWS = 12
 class Factor:
     """A shared term on some batches' rows: a grouping factor, or the periods."""
 
-    def __init__(self, term: Effects, keys: Sequence[np.ndarray]) -> None:
-        flat = np.concatenate([each.ravel() for each in keys])
-        owner, times = term.nodes(flat, flat)
+    def __init__(
+        self, term: Effects, keys: Sequence[np.ndarray], tasks: Sequence[np.ndarray]
+    ) -> None:
+        flat, task = (np.concatenate([each.ravel() for each in it]) for it in (keys, tasks))
+        owner, times = term.nodes(flat, task.astype(int))
         self.term, n_old, n_scores = term, len(term.owner), term.n_scores
         self.owner, self.times, node = nodes_of(
             np.append(term.owner, owner), np.append(term.times, times)

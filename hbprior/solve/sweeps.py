@@ -28,13 +28,14 @@ _CELLS_IN_A_ROW = 64  # the same for every design, so that one can resume from a
 
 
 class Latent(NamedTuple):
-    """Terms of random effects, with any `Drift` last; a column of the rows' `keys` for each; and
-    the encoded `rows`, for effects that drift.
+    """Terms of random effects, with any `Drift` last; a column of the rows' `keys` for each; the
+    encoded `rows`, for effects that drift; and each row's `task`.
     """
 
     terms: tuple[Effects, ...] = ()
     keys: np.ndarray = np.empty((0, 0))
     rows: np.ndarray = np.empty((0, 0))
+    task: np.ndarray = np.empty(0)
 
 
 class Swept(NamedTuple):
@@ -75,7 +76,12 @@ class Sweeper:
                 self._drift = term
                 self.in_time = [(it.take(latent.rows), it.take(keys)) for it in self.batches]
             else:
-                self.factors.append(Factor(term, [batch.take(keys) for batch in self.batches]))
+                self.factors.append(
+                    Factor(
+                        term,
+                        *([it.take(each) for it in self.batches] for each in (keys, latent.task)),
+                    )
+                )
 
     def __call__(
         self,
@@ -93,8 +99,10 @@ class Sweeper:
 
         def eliminated(k: int) -> tuple[Marginals, Elimination]:
             problem, design = self.problems[k], scores_of(self.problems[k].design, root)
-            centre = self.usual(k, (mixture_weights @ means)[None])
-            before = self.marginals[k] or opening(family, problem, centre, design)
+            if (before := self.marginals[k]) is None:
+                variances = (design**2).sum(axis=2) + sum(it.spread**2 for it in processes)
+                centre = self.usual(k, (mixture_weights @ means)[None])
+                before = opening(family, problem, centre, variances)
             parabolas = Parabolas.of(family, problem, before)
             paths = (
                 Paths(processes[-1], *self.in_time[k], parabolas.hessian) if self._drift else None

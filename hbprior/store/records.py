@@ -36,7 +36,7 @@ from hbprior.store.archive import Record
 from hbprior.store.migrations import RETIRED
 from hbprior.terms.columns import Columns
 from hbprior.terms.dates import Dates
-from hbprior.terms.effects import Drift, Groups, SharedLevel
+from hbprior.terms.effects import Drift, Groups, Interactions, SharedLevel
 from hbprior.terms.embeddings import Embedding, Embeddings
 from hbprior.terms.extrapolation import Extrapolation
 from hbprior.terms.forest import Forest
@@ -109,6 +109,7 @@ KINDS = {
     "season": RecordType(Season, "column highest"),
     "process": RecordType(Process, "deviations timescales orders columns"),
     "groups": RecordType(Groups, f"{_EFFECTS} levels"),
+    "interactions": RecordType(Interactions, f"{_EFFECTS} levels"),
     "shared-level": RecordType(SharedLevel, f"{_EFFECTS} resolution is_dated"),
     "drift": RecordType(Drift, f"{_EFFECTS} resolution is_dated level_variance drifting"),
     "forest": RecordType(Forest, "tree column threshold left right values sizes output"),

@@ -19,6 +19,7 @@ from hbprior.terms.columns import category, codes_among
 from hbprior.terms.dates import days_of
 
 NO_LEVEL = "(missing)"
+_MOST_LEVELS = 2**26  # more than a saved file can hold
 _DAYS = {"days": 1, "weeks": 7, "months": 30.44, "years": 365.25}
 
 
@@ -58,8 +59,11 @@ class Effects(MovingTerm):
         return {self.name.removeprefix("groups in "): self.process.spread**2}
 
     def forgotten(self) -> Self:
-        sites = {name: getattr(self, name)[:0] for name in ("owner", "times", "precision", "pull")}
-        return replace(self, **sites)
+        return self._only(slice(0), self.owner)
+
+    def _only(self, nodes: Any, owner: np.ndarray) -> Self:
+        sites = {name: getattr(self, name)[nodes] for name in ("times", "precision", "pull")}
+        return replace(self, owner=owner[nodes], **sites)
 
     @abstractmethod
     def nodes(self, keys: np.ndarray, task: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -151,6 +155,27 @@ class Groups(Effects):
 
 
 @dataclass(frozen=True, eq=False)
+class Interactions(Groups):
+    """An effect for each task at each level, such as a variety's in one trial."""
+
+    scope = Scope.TASK
+
+    @property
+    def name(self) -> str:
+        return f"tasks by {self.column}"
+
+    def nodes(self, keys: np.ndarray, task: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return task * _MOST_LEVELS + keys.astype(int) + 1, np.zeros(len(keys))
+
+    def of_task(self, task: int) -> Self:
+        return self._only(self.owner // _MOST_LEVELS == task, self.owner % _MOST_LEVELS)
+
+    @property
+    def details(self) -> Details:
+        return Details({f"spread_of_tasks_by_{self.column}": self.process.spread}, {})
+
+
+@dataclass(frozen=True, eq=False)
 class SharedLevel(Effects):
     """The level that all tasks share, along a column of numbers, or of dates counted in days.
 
@@ -217,9 +242,7 @@ class Drift(SharedLevel):
         return task, keys
 
     def of_task(self, task: int) -> Self:
-        own = self.owner == task
-        sites = {name: getattr(self, name)[own] for name in ("times", "precision", "pull")}
-        return replace(self, owner=np.zeros(own.sum(), int), **sites)
+        return self._only(self.owner == task, 0 * self.owner)
 
     def _more_variance(self, *posterior: Any) -> Any:
         """A task's posterior takes its path as known. This is what doubt in both together adds."""

@@ -104,3 +104,15 @@ def test_classes_gain_from_groups(n_classes):
         for groups in (["item"], [])
     ]
     assert scores[0] > scores[1] + 0.05
+
+
+def test_tasks_that_interact_with_a_group_get_an_effect_at_each_level(tmp_path):
+    rng, (task, trial, plot) = np.random.default_rng(0), np.indices((30, 12, 3)).reshape(3, -1)
+    X, cells = pd.DataFrame({"task": task, "trial": trial}), rng.normal(size=(30, 12))
+    y = rng.normal(size=12)[trial] + cells[task, trial] + rng.normal(0, 0.3, len(X))
+    model = MultiTaskRegressor(groups=["trial"]).fit(X[plot > 0], y[plot > 0])
+    model.save(tmp_path / "model")
+    assert model.summary().facts["spread_of_tasks_by_trial"] == pytest.approx(1, abs=0.15)
+    assert np.std(hbprior.load(tmp_path / "model").predict(X[plot == 0]) - y[plot == 0]) < 0.42
+    assert model[1].predict(X[["trial"]][36:72]) == pytest.approx(model.predict(X[36:72]))
+    assert not len(model.prior_.layout["tasks by trial"].owner)

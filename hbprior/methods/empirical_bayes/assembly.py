@@ -11,6 +11,7 @@ from hbprior.methods.empirical_bayes.search import Estimate
 from hbprior.model.covariance import Dense
 from hbprior.model.distributions import Gaussian, Mixture
 from hbprior.model.prior import OldTasks, Origin, Prior
+from hbprior.model.term import Scope
 
 
 def assembled(
@@ -31,6 +32,7 @@ def assembled(
     }
     origin, statistics = replace(origin, facts=facts | origin.facts), estimate.statistics
     effects = [each.term for each in statistics.shared.fitted] if statistics.shared else []
+    effects = [it.forgotten() if it.scope == Scope.TASK else it for it in effects]
     if design.drifts:
         drift: Any = design.latent.terms[-1]
         level = design.start.unit**2 * mixture.variances[~design.is_slope][0]

@@ -12,7 +12,7 @@ from hbprior.messages import track
 from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.evidence import Evidence
 from hbprior.methods.empirical_bayes.noise_scale import with_noise_scale
-from hbprior.methods.empirical_bayes.processes import with_drifting_effects
+from hbprior.methods.empirical_bayes.processes import with_drifting_effects, with_interactions
 from hbprior.methods.empirical_bayes.residuals import WorkingResiduals, least_gain
 from hbprior.methods.empirical_bayes.ridge import with_shared_effects
 from hbprior.methods.empirical_bayes.search import (
@@ -147,10 +147,16 @@ def best_model(
     def splines(it: Model) -> Design | None:
         return with_splines(it.design, plain, it.residuals) if TREES in it.design.layout else None
 
+    def interactions(it: Model) -> Design | None:
+        return with_interactions(it.design, it.residuals) if plain.tasks.groups else None
+
     def drifting_effects(it: Model) -> Design | None:
         return with_drifting_effects(it.design, it.residuals) if plain.drifts else None
 
-    gains, candidates = {}, (shared_effects, _varying_categories, drifting_effects, trees, splines)
+    gains, candidates = (
+        {},
+        (interactions, shared_effects, _varying_categories, drifting_effects, trees, splines),
+    )
     for candidate in track(candidates, "Choosing terms", len(candidates)):
         model, before = model.or_better(candidate(model)), model.estimate.net_evidence
         gains[candidate] = (model.estimate.net_evidence - before) / len(model.evidence.positions)

@@ -64,7 +64,7 @@ class Learning:
         return Model.of(design, self.evidence_of, sample, self.fold_of)
 
     def drift_pays(self, model: Model) -> bool:
-        terms, keys, rows = (design := model.design).latent
+        terms, keys, rows, _ = (design := model.design).latent
         if not design.drifts:
             return False
         still = replace(design, latent=design.latent._replace(terms=terms[:-2], keys=keys[:, :-2]))

@@ -11,11 +11,12 @@ from hbprior.messages import logger
 from hbprior.methods.design import Design
 from hbprior.methods.empirical_bayes.evidence import Evidence, Population, Statistics
 from hbprior.methods.empirical_bayes.residuals import WorkingResiduals
-from hbprior.model.markov import Process
+from hbprior.model.markov import Process, nodes_of
+from hbprior.model.matrices import selection
 from hbprior.solve.passes import Elimination, Parabolas, Paths, scores_of
 from hbprior.solve.shared import Fitted
 from hbprior.terms.dates import Dates
-from hbprior.terms.effects import Effects, Groups, SharedLevel
+from hbprior.terms.effects import Effects, Groups, Interactions, SharedLevel
 
 _ROWS_FOR_DRIFT = 6000
 _SMALLEST, _LARGEST = 1e-3, 30  # a deviation, as a multiple of its first guess
@@ -85,7 +86,7 @@ def likeliest_drift(
 
 def with_drifting_effects(design: Design, residuals: WorkingResiduals) -> Design | None:
     """Of the columns along which a task's next row errs as its last one did."""
-    terms, keys, rows = design.latent
+    terms, keys, rows, _ = design.latent
     if design.family.n_scores > 1:
         return None
     scores = _persistence(residuals, keys[:, -1], rows)
@@ -105,6 +106,28 @@ def with_drifting_effects(design: Design, residuals: WorkingResiduals) -> Design
         drifting=tuple(design.layout.names[chosen]),
     )
     return replace(design, latent=design.latent._replace(terms=(*terms[:-1], drift)))
+
+
+def with_interactions(design: Design, residuals: WorkingResiduals) -> Design | None:
+    """Of the tasks with the group within whose levels a task's rows err most alike."""
+    terms, keys, *_ = design.latent
+    gradients = residuals.derivatives(0)[0]
+    gradients = gradients.clip(*np.quantile(gradients, [0.01, 0.99]))
+
+    def agreement(position: int) -> float:
+        cell = nodes_of(residuals.task, keys[:, position])[2]
+        sums, squares, fourths = (
+            selection(cell, cell.max() + 1).T @ gradients**k for k in (1, 2, 4)
+        )
+        return (sums**2 - squares).sum() / np.sqrt(2 * max((squares**2 - fourths).sum(), 1e-9))
+
+    best = max(range(len(design.tasks.groups)), key=agreement)
+    if agreement(best) < _STANDARD_ERRORS:
+        return None
+    group: Any = terms[best]
+    term = Interactions.unseen(group.column, group.process, group.n_scores, levels=group.levels)
+    more = design.latent._replace(terms=(term, *terms), keys=np.c_[keys[:, best], keys])
+    return replace(design, latent=more)
 
 
 def point_out_drift(design: Design, residuals: Callable[[], WorkingResiduals]) -> None:

@@ -95,8 +95,10 @@ def resumed(
     varied = np.zeros_like(is_old)
     varied[is_old] = smaller.varies.T.ravel()
     form.diagonal[varied[evidence.varies]] = np.diag(earlier.form.matrix)
-    pairs = zip(design.processes, earlier.processes, strict=False)
-    processes = tuple(new.starting_from(old) for new, old in pairs)
+    learned = dict(zip((it.name for it in smaller.latent.terms), earlier.processes, strict=True))
+    processes = tuple(
+        it.process.starting_from(learned.get(it.name, it.process)) for it in design.latent.terms
+    )
     if TREES not in design.layout or TREES in smaller.layout:  # trees take the columns' place
         means.values[:, is_old] = earlier.means.values
     return _with_factors(
