@@ -95,7 +95,9 @@ KINDS = {
     ),
     "text": RecordType(Text, "lexicon encoders with_phrases most_anchors"),
     "lexicon": RecordType(Lexicon, "stop_words longest_word rules"),
-    "encoders": RecordType(Encoders, "word_vectors sentence_encoder probe follows_settings"),
+    "encoders": RecordType(
+        Encoders, "word_vectors sentence_encoder probe follows_settings whole_documents boilerplate"
+    ),
     "vocabulary": RecordType(Vocabulary, "stems words"),
     "intercept": RecordType(Intercept),
     "columns": RecordType(Columns, "numbers categories gaps=missing centre scale ranges"),

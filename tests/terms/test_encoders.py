@@ -89,3 +89,15 @@ def test_a_model_with_no_onnx_file_names_the_extra(tmp_path, monkeypatch):
     (tmp_path / "modules.json").write_text(json.dumps(modules("Transformer")))
     with pytest.raises(MissingExtraError, match=r"\[sentence-transformers\]"):
         SentenceEncoder(str(tmp_path))
+
+
+def test_a_long_document_is_the_mean_of_its_passages_except_in_released_files(folder):
+    now = Encoders.named(folder({"tokenizer_config.json": {"model_max_length": 6}}))
+    passages = ["The rocket reached orbit ", "and we ate"]
+    first, second = SentenceEncoder(now.sentence_encoder).encode(passages)
+    found = Text(encoders=now).read(["".join(passages), passages[1], ""]).vectors[1]
+    expected = unit(np.array([25 * first + 10 * second, second, 0 * first]))
+    assert found == pytest.approx(expected, abs=1e-5)
+    released = Encoders(now.word_vectors, now.sentence_encoder, now.probe, follows_settings=True)
+    [start] = Text(encoders=released).read(["".join(passages)]).vectors[1]
+    assert start == pytest.approx(first, abs=1e-5)

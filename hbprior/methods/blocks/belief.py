@@ -124,6 +124,11 @@ class BlockVariances(Belief):
         is_array = isinstance(X := as_features(X), np.ndarray)
         return embedding_layout(X.shape[1]) if is_array else layout
 
+    def adapt(self, layout: Layout, X: Any) -> tuple[Layout, Belief]:
+        if isinstance(layout.reader, Text):
+            layout = replace(layout, reader=layout.reader.adapt(X))
+        return super().adapt(layout, X)
+
     def details(self, layout: Layout, classes: tuple[Any, ...]) -> Details:
         """A table of ψ, and the words that the first hypothesis ties together."""
         # Until there is a pool, show ψ as it will be for a large one.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from hbprior.model.term import Pool, Reader
 from hbprior.model.value import Value
 from hbprior.terms.inputs import as_documents, as_features, as_pandas
 from hbprior.terms.kinds import TEXT, kind_of
+from hbprior.terms.text.boilerplate import shared_runs, without_runs
 from hbprior.terms.text.language import check_english
 from hbprior.terms.text.sentence_encoder import SentenceEncoder, sentence_encoder
 from hbprior.terms.text.vocabulary import ENGLISH, Bag, Lexicon
@@ -43,19 +44,26 @@ class Encoders(Value):
     """The fingerprints of the word vectors and, if there is one, of the sentence encoder.
 
     Priors from version 1 files followed only a few of the encoder's settings, and still do.
+    With `whole_documents`, the encoder reads all of a document but the pool's `boilerplate`.
+    Under priors saved without it, it reads only the start.
     """
 
     word_vectors: str
     sentence_encoder: str | None = None
     probe: np.ndarray | None = None
     follows_settings: bool = False
+    whole_documents: bool = False
+    boilerplate: tuple[str, ...] = ()
 
     @classmethod
     def named(cls, name: str | None) -> "Encoders":
         if name is None:
             return cls(word_vectors().fingerprint)
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        return cls(word_vectors().fingerprint, name, sentence_encoder(name).fingerprint, True)
+        probe = sentence_encoder(name).fingerprint
+        return cls(
+            word_vectors().fingerprint, name, probe, follows_settings=True, whole_documents=True
+        )
 
     @property
     def sizes(self) -> list[int]:
@@ -67,8 +75,12 @@ class Encoders(Value):
         static = sums * inverse_lengths(squared_lengths(sums))
         if self.sentence_encoder is None:
             return (static,)
+        if runs := frozenset(self.boilerplate):
+            texts = [without_runs(text, runs) for text in texts]
         filled = np.array([bool(text.strip()) for text in texts], dtype=bool)
-        return static, self._open().encode(texts) * filled[:, None]
+        encoder = self._open()
+        encode = encoder.encode_whole if self.whole_documents else encoder.encode
+        return static, encode(texts) * filled[:, None]
 
     def _open(self) -> SentenceEncoder:
         assert self.probe is not None
@@ -108,6 +120,11 @@ class Text(Reader):
         vectors = self.encoders.vectors(texts, bag) if self.encoders else ()
         phrases = Bag.of(texts if self.with_phrases else [""] * len(texts), self.lexicon.phrases_in)
         return Documents(bag, vectors, phrases)
+
+    def adapt(self, X: Iterable[str]) -> "Text":
+        if not (self.encoders and self.encoders.whole_documents):
+            return self
+        return replace(self, encoders=replace(self.encoders, boilerplate=shared_runs(X)))
 
     def pool(self, X: Iterable[str]) -> Pool:
         distinct = sorted({text for text in X if text.strip()})  # so row order cannot matter

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from hbprior.messages import InputError, MissingExtraError, listing, track, warn
 from hbprior.terms.text.encoder_files import find, find_network
-from hbprior.terms.text.encoder_settings import Settings, first_release_settings, own_settings
+from hbprior.terms.text.encoder_settings import Settings, first_release_settings, own_settings, unit
+from hbprior.terms.text.passages import passages_of
 from hbprior.terms.text.tokenizer import open_tokenizer
 
 _PROBE = "A rocket carried the crew to the moon, and the bank declined my card."
@@ -18,7 +20,17 @@ _BATCH = 16
 _REMEMBERED = 100_000
 _CHARACTERS_PER_TOKEN = 16  # generous: text past this cannot survive truncation
 
-Network = Callable[[list[str]], np.ndarray]
+
+class Network(NamedTuple):
+    """`run` reads `max_tokens` of each text, and `count` is how many it would need for one."""
+
+    run: Callable[[list[str]], np.ndarray]
+    count: Callable[[str], int]
+    max_tokens: int
+
+    def passages(self, text: str) -> list[str]:
+        longest = self.max_tokens * _CHARACTERS_PER_TOKEN
+        return passages_of(text, lambda part: self.count(part) <= self.max_tokens, longest)
 
 
 class SentenceEncoder:
@@ -39,7 +51,16 @@ class SentenceEncoder:
             ) from error
         self.remembered: dict[str, np.ndarray] = {}
 
+    def encode_whole(self, documents: Sequence[str]) -> np.ndarray:
+        """The direction of the mean of each document's passages, weighted by their length."""
+        cut = [self._network.passages(text) for text in documents]
+        passages = [each for parts in cut for each in parts]
+        lengths = np.array([max(len(each), 1) for each in passages])
+        firsts = np.cumsum([0, *map(len, cut)])[:-1]
+        return unit(np.add.reduceat(self.encode(passages) * lengths[:, None], firsts))
+
     def encode(self, documents: Sequence[str]) -> np.ndarray:
+        """As the encoder's makers do: what lies past its length is dropped."""
         if len(self.remembered) > _REMEMBERED:
             self.remembered = {}
         known = self.remembered
@@ -52,7 +73,7 @@ class SentenceEncoder:
         return vectors.reshape(len(documents), len(self.fingerprint))
 
     def _run(self, documents: list[str]) -> np.ndarray:
-        return self._network(documents).astype(np.float32)
+        return self._network.run(documents).astype(np.float32)
 
 
 def sentence_encoder(name: str, follows_settings: bool = True) -> SentenceEncoder:
@@ -88,13 +109,18 @@ def _in_onnx(tokenizer_file: Path, network: Path, settings: Settings) -> Network
     import onnxruntime
 
     tokenizer = open_tokenizer(tokenizer_file, settings.max_tokens)
+    uncut = open_tokenizer(tokenizer_file)
     session = onnxruntime.InferenceSession(str(network))
 
+    def prepared(text: str) -> str:
+        text = settings.prompt + text[: settings.max_tokens * _CHARACTERS_PER_TOKEN]
+        return text.lower() if settings.lower_case else text
+
     def tokens_of(documents: list[str]) -> list[list[int]]:
-        longest = settings.max_tokens * _CHARACTERS_PER_TOKEN
-        texts = [settings.prompt + text[:longest] for text in documents]
-        texts = [text.lower() for text in texts] if settings.lower_case else texts
-        return [each.ids for each in tokenizer.encode_batch(texts)]
+        return [each.ids for each in tokenizer.encode_batch([*map(prepared, documents)])]
+
+    def count(text: str) -> int:
+        return len(uncut.encode_batch([prepared(text)])[0].ids)
 
     # The prompt alone ends in a closing token, which is not part of it.
     skipped = 0 if settings.pools_prompt or not settings.prompt else len(tokens_of([""])[0]) - 1
@@ -109,7 +135,7 @@ def _in_onnx(tokenizer_file: Path, network: Path, settings: Settings) -> Network
         tokens = session.run(None, {it.name: given[it.name] for it in session.get_inputs()})[0]
         return settings.pooled(tokens, mask * (np.arange(mask.shape[1]) >= skipped))
 
-    return run
+    return Network(run, count, settings.max_tokens)
 
 
 def _in_sentence_transformers(name: str) -> Network:
@@ -120,4 +146,9 @@ def _in_sentence_transformers(name: str) -> Network:
         raise MissingExtraError.of("sentence-transformers", what) from error
 
     model = SentenceTransformer(name, device="cpu")
-    return lambda texts: model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+    prompt = model.prompts.get(model.default_prompt_name, "")
+    return Network(
+        lambda texts: model.encode(texts, normalize_embeddings=True, show_progress_bar=False),
+        lambda text: len(model.tokenizer.encode(prompt + text, verbose=False)),
+        model.max_seq_length,
+    )
