@@ -1,0 +1,85 @@
+"""Simulation-based calibration of the correlated model, for amounts and labels of two parts.
+
+Weights and the family's parameters are drawn from their priors, and labels from those. If the
+sampler is right, each true value's rank among the posterior's draws is uniform.
+"""
+
+import jax
+import numpy as np
+import pandas as pd
+from jax.random import key
+from numpyro.infer import Predictive
+from scipy import stats
+
+from experiments.common import publish, run
+from experiments.mcmc import THINNING, first_of_each
+from hbprior.hierarchical.blocks import in_blocks
+from hbprior.hierarchical.models import correlated_model, scale_of
+from hbprior.hierarchical.nuts import Sampler, run_nuts
+from hbprior.model.families.amount import Amount
+from hbprior.model.families.duration import Duration
+from hbprior.model.families.estimate import Estimate
+from hbprior.model.families.successes import Successes
+from hbprior.model.family import Family
+
+SIMULATIONS, RANKS, UNIT = 100, 5, 0.3
+TASK = np.repeat(np.arange(6), 5)
+GIVEN = np.resize(np.arange(1.0, 8), len(TASK))
+# Each with labels whose given parts the simulated ones keep: trials, errors or censoring times.
+CASES = {
+    "estimate": (Estimate(), np.c_[0 * GIVEN, GIVEN / 5]),
+    "duration": (Duration(np.array([0, 0.4, 1]), np.zeros(3)), np.c_[GIVEN / 2, 0 * GIVEN]),
+    "amount": (Amount(), 0 * GIVEN),
+    "successes": (Successes(), np.c_[0 * GIVEN, 3 * GIVEN]),
+}
+
+
+def ranks_of_truth(family: Family, given: np.ndarray) -> pd.DataFrame:
+    X = np.c_[np.random.default_rng(0).normal(size=len(TASK)), np.ones(len(TASK))]
+    rows = {"X": X, "task": TASK, "n_tasks": 6, "family": family, "unit": np.array(UNIT)}
+    sites = ["weights", "mu", "signed", "root", *family.parameters]
+    with jax.enable_x64(True):
+        truths = Predictive(correlated_model, num_samples=SIMULATIONS, return_sites=sites)(
+            key(0), **rows
+        )
+    sampler, ranks = Sampler(1, 120, THINNING * (3 * RANKS - 1), 0.8), []
+
+    def compared(values: dict) -> dict[str, np.ndarray]:
+        own = {
+            name: values[name].reshape(len(values["mu"]), -1)[:, 0] for name in family.parameters
+        }
+        return first_of_each(values) | own
+
+    for seed in range(SIMULATIONS):
+        truth, rng = (
+            {name: np.asarray(it, float)[seed] for name, it in truths.items()},
+            np.random.default_rng(seed),
+        )
+        drawn = {
+            name: scale_of(each, UNIT) * truth[name] for name, each in family.parameters.items()
+        }
+        y = family.with_parameters(drawn).replicate(
+            UNIT * (X * truth["weights"][TASK]).sum(axis=1), given, rng
+        )
+        labelled = in_blocks(rows | {"y": y.astype(float), "weight": np.ones(len(TASK))})
+        draws = compared(run_nuts(correlated_model, labelled, sampler, rng).together)
+        true = compared({name: each[None] for name, each in truth.items()})
+        ranks.append({name: (it[::THINNING] < true[name]).sum() for name, it in draws.items()})
+    return pd.DataFrame(ranks) // 3
+
+
+def calibration() -> None:
+    """Published after each family, since the last ones take minutes."""
+    lines = []
+    for outcome, case in CASES.items():
+        for name, ranks in ranks_of_truth(*case).items():
+            lines.append(
+                (outcome, name, stats.chisquare(np.bincount(ranks, minlength=RANKS)).pvalue)
+            )
+        publish(
+            "label-calibration", pd.DataFrame(lines, columns=["family", "name", "chi_square_p"])
+        )
+
+
+if __name__ == "__main__":
+    run(__doc__, calibration)
