@@ -1,6 +1,6 @@
 """What a fit of many tasks says of each one, as tables that a person can read."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,9 @@ import pandas as pd
 from hbprior.messages import InputError, counted
 from hbprior.model import describe
 from hbprior.model.family import Scores, mixed, normal_quantile
-from hbprior.model.layout import INTERCEPT
+from hbprior.model.layout import INTERCEPT, Layout
 from hbprior.model.many import NONE, ManyFitted
+from hbprior.model.paths import recent_changes
 from hbprior.model.predictive import Predictive, tails
 from hbprior.model.summary import Summary
 
@@ -33,14 +34,25 @@ def in_own_units(many: ManyFitted) -> Readouts:
     return Readouts([*layout.feature_names, f"({INTERCEPT})"], matrix)
 
 
-def standardised(many: ManyFitted) -> Readouts:
-    """The score of an average row, and for a table the effect of each encoded unit."""
+def as_summarised(many: ManyFitted) -> Readouts:
+    """The score of an average row, and for a table each effect as the prior's summary states it."""
     layout = many.prior.layout
     if layout.width > _MOST_FEATURES or many.schema.text_column:
         return Readouts([LEVEL], 1.0 * ~layout.is_slope[None])
     summary = layout.summarised(np.eye(layout.width))
-    matrix = np.vstack([summary[~layout.is_slope], summary[layout.is_feature]])
-    return Readouts([LEVEL, *layout.feature_names], matrix)
+    if many.prior.origin.estimates:
+        _centre_categories(summary, layout)
+    slopes = summary[layout.is_feature] / layout.scales[:, None]
+    return Readouts([LEVEL, *layout.feature_names], np.vstack([summary[~layout.is_slope], slopes]))
+
+
+def _centre_categories(matrix: np.ndarray, layout: Layout) -> None:
+    """Each level against the mean of its column's levels."""
+    columns: Any = layout.terms[0]
+    start = len(columns.numbers)
+    for levels in columns.categories.values():
+        own = matrix[start : (start := start + len(levels))]
+        own -= own.mean(axis=0) * (len(levels) > 1)
 
 
 def effects(many: ManyFitted, readouts: Readouts, level: float | None) -> pd.DataFrame:
@@ -88,8 +100,8 @@ def conflicts(many: ManyFitted) -> pd.DataFrame:
 
 
 def departures(many: ManyFitted) -> pd.DataFrame:
-    """Each standardised effect, and how many of the prior's spreads it lies from the `usual`."""
-    readouts, unknown = standardised(many), many.task(NONE)
+    """Each effect, and how many of the prior's spreads it lies from the `usual`."""
+    readouts, unknown = as_summarised(many), many.task(NONE)
     mixture_weights = unknown.posterior.prior.without_guard().mixture_weights
     parts = unknown.parts(readouts.matrix, True)[: len(mixture_weights)]
     centres = np.array([many.prior.levelled(each.centre) for each in parts])
@@ -99,7 +111,16 @@ def departures(many: ManyFitted) -> pd.DataFrame:
     )
     table = effects(many, readouts, None)
     usual, spread = (np.resize(each, len(table)) for each in (usual, spread))
-    return table.assign(usual=usual, spreads=(table["effect"] - usual) / spread.clip(1e-12))
+    spreads = (table["effect"] - usual) / spread.clip(1e-12)
+    # A column that is constant within tasks has no effect of a task's own.
+    is_own = np.resize(np.repeat(_is_own(many, readouts), many.family.n_scores), len(table))
+    return table.assign(usual=usual, spreads=spreads * is_own)
+
+
+def _is_own(many: ManyFitted, readouts: Readouts) -> np.ndarray:
+    if not (found := many.prior.origin.estimates) or len(readouts.names) == 1:
+        return np.ones(len(readouts.names), bool)
+    return np.append(True, found.spreads.reshape(many.family.n_scores, -1).any(axis=0))
 
 
 def summary(many: ManyFitted) -> Summary:
@@ -120,6 +141,8 @@ def summary(many: ManyFitted) -> Summary:
     }
     tables = {"most_unusual_tasks": unusual.head(_LISTED)}
     tables |= {"conflicting_tasks": alarms} if len(alarms) else {}
+    if len(changes := recent_changes(many)):
+        tables["most_changed_tasks"] = changes.head(_LISTED)
     kind = "Classifier" if many.family.has_classes else "Regressor"
     fitted_on = f"{counted(len(many.names), 'task')}, fitted on {counted(len(many.owner), 'label')}"
     return Summary(
