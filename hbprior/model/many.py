@@ -11,6 +11,7 @@ import pandas as pd
 from hbprior.model.belief import NO_LABELS
 from hbprior.model.family import Family
 from hbprior.model.fitted import Fitted, Labelled, UnderPosterior
+from hbprior.model.matrices import as_dense
 from hbprior.model.posterior import MixturePosterior, Posterior
 from hbprior.model.predictive import Compute, Fit, Predictive
 from hbprior.model.prior import Prior, Schema
@@ -131,8 +132,10 @@ class ManyFitted(Value, Fit):
         """Accepted rows, with their tasks' positions if a term needs those."""
         if not self.effects:
             return X
-        names = None if isinstance(X, pd.DataFrame) else self.prior.layout.reader.inputs  # type: ignore[attr-defined]
-        return pd.DataFrame(X, columns=names).assign(**{TASK_POSITION: owner})
+        if not isinstance(X, pd.DataFrame):
+            reader: Any = self.prior.layout.reader
+            X = pd.DataFrame(as_dense(X), columns=reader.inputs)
+        return X.assign(**{TASK_POSITION: owner})
 
     def split(self, X: Any) -> tuple[Features, np.ndarray]:
         """A user's rows as the prior accepts them, and each one's task id."""
