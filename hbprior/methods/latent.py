@@ -26,7 +26,9 @@ def latent_for(tasks: Tasks, frame: pd.DataFrame, rows: np.ndarray, unit: float)
     ]
     times = np.unique(times_in(frame, tasks.time)) if tasks.time else ()
     if tasks.time and len(times) > 1:
-        span, step = np.ptp(times), np.median(np.diff(times))
+        # A stray time, such as 9999, does not stretch the clock.
+        gaps, bulk = np.diff(times), np.ptp(np.quantile(times, [0.2, 0.8], method="nearest"))
+        span, step = gaps.clip(max=bulk).sum(), np.median(gaps)
         # A power of two, so that whole numbers stay as they are.
         resolution = float(2 ** np.ceil(np.log2(span / _MOST_PERIODS)))
         clock = {"resolution": resolution, "is_dated": frame[tasks.time].dtype.kind == "M"}

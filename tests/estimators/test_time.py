@@ -197,3 +197,10 @@ def test_a_row_with_no_time_is_refused():
     X, _, _, model = numbers()
     with pytest.raises(InputError, match="'week' is not a number or a date in 1 row"):
         model.predict(X[:3].assign(week=[1, None, 2]))
+
+
+def test_a_stray_time_does_not_hide_the_drift():
+    X, y, past, model = numbers()
+    stray = X[past].assign(week=np.r_[1e6, X["week"][past][1:]])
+    found, soon = MultiTaskRegressor(time="week", method=LINEAR).fit(stray, y[past]), X[~past][::10]
+    assert found.predict(soon) == pytest.approx(model.predict(soon), abs=0.1)
