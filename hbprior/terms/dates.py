@@ -43,6 +43,10 @@ class Dates(Term):
         # Over less than half a year, a season is only the trend again.
         varies[1:3] &= last - first > YEAR / 2
         varies[0] &= has_trend
+        # Monthly dates fall on any weekday, which would only tell one month from another.
+        steps = np.diff(np.unique(days))
+        if len(steps) and np.median(steps) >= 28:
+            varies &= ~np.isin(_PARTS, _WEEKDAYS)
         whole = cls(
             column, np.flatnonzero(varies), values.mean(axis=0), np.ones(len(_PARTS)), reach
         )

@@ -6,6 +6,7 @@ import pytest
 
 import hbprior
 from hbprior import HbpriorWarning
+from hbprior.terms.dates import Dates
 from tests.simulated import learn
 
 DAYS = pd.Series(pd.date_range("2021-01-01", periods=900))
@@ -99,3 +100,8 @@ def test_summer_time_is_not_another_zone():
     winter = pd.Series(pd.date_range("2021-01-01", periods=900, freq="h", tz="Europe/Berlin"))
     prior, X = learned(winter)
     prior.predict(X.assign(when=winter + pd.Timedelta(days=170)))
+
+
+def test_monthly_dates_have_no_weekday():
+    names = Dates.of("month", pd.Series(pd.date_range("2020", periods=30, freq="MS"))).names
+    assert names == ["month: days", "month: season (sine)", "month: season (cosine)"]
