@@ -224,15 +224,16 @@ class MultiTask(Predictor, ABC):
         """
         return task_tables.summary(self.as_fitted())
 
-    def report(self, path: str | os.PathLike[str]) -> None:
+    def report(self, path: str | os.PathLike[str], *, tasks: Sequence[Any] = ()) -> None:
         """Write one self-contained HTML page of how the tasks differ.
 
         Args:
             path: The file to write.
+            tasks: Tasks to draw by name, beside those that stand out.
         """
         from hbprior.report.tasks import write_report
 
-        write_report(self.as_fitted(), path)
+        write_report(self.as_fitted(), path, tasks)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
