@@ -55,7 +55,6 @@ def against_earlier() -> None:
         now, then = (_fit(it, name, outcome) for it in (_HERE, os.environ["HBPRIOR_EARLIER"]))
         ratios = then["seconds"] / now["seconds"], now["loss"] / then["loss"]
         lines.append((name, now["seconds"], then["seconds"], *ratios))
-        print(lines[-1], flush=True)
     found = pd.DataFrame(
         lines, columns=["table", "seconds", "earlier", "times as fast", "loss ratio"]
     )
