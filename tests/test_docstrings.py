@@ -13,7 +13,6 @@ from hbprior import hierarchical
 PUBLIC = {name: getattr(home, name) for home in (hbprior, hierarchical) for name in home.__all__}
 REFERENCE = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
 LISTED = set(re.findall(r"`(\w+)", REFERENCE))
-UNWRITTEN = {"EmpiricalBayes"}  # it has no example yet
 
 
 def members(public):
@@ -41,7 +40,7 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     assert not runner.failures
 
 
-@pytest.mark.parametrize("name", [it for it in PUBLIC if it not in UNWRITTEN])
+@pytest.mark.parametrize("name", PUBLIC)
 def test_help_gives_arguments_results_and_an_example(name):
     public, own = PUBLIC[name], [*members(PUBLIC[name])]
     assert doctest.DocTestParser().get_examples(public.__doc__ or "")
