@@ -72,7 +72,7 @@ def score_fold(tasks: Tasks, old: np.ndarray, trials: list[Trial]) -> Results:
         for number, (gaussian, averaged) in enumerate(product(mixed, (True, False)))
     }
     priors = {OURS: EmpiricalBayes().learn(known, rng, None), "ensemble": ensemble, **settings}
-    scores, bins, _ = score_priors(tasks, old, trials, priors, SIZES)
+    scores, bins, *_ = score_priors(tasks, old, trials, priors, SIZES)
     for number, name in enumerate(settings):
         scores.loc[scores["model"] == name, ["model", "setting"]] = "GPBoost", number
     return Results(scores, bins[bins["model"] == OURS])

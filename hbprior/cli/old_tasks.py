@@ -92,11 +92,15 @@ def evaluate(
     folds: Annotated[int, Option(help="How many groups the tasks are held out in.")] = 5,
     episodes: Annotated[int, Option(help="The least number of draws of labels.")] = 200,
     order: Annotated[
-        str | None, Option(metavar="COL", help="Fit on each task's first rows by this column.")
+        str | None,
+        Option(
+            metavar="COL",
+            help="Fit on each task's first rows by this column. To forecast, use --time.",
+        ),
     ] = None,
     jobs: Jobs = None,
 ) -> None:
-    """Test on held-out tasks whether a prior helps."""
+    """Test on held-out tasks whether a prior helps. With --time, backtest its forecasts."""
     check_output(report, [*source.sources, choice.background])
     given = source.read(order)
     design: dict[str, Any] = {

@@ -1,5 +1,7 @@
 """From each task's scores to learning curves, paired tests and calibration."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -46,6 +48,12 @@ def calibration(bins: pd.DataFrame) -> pd.DataFrame:
     """For each of ten bins of predictions, their mean and that of what happened."""
     shares = bins[["predicted", "observed"]].div(bins["count"], axis=0)
     return bins.drop(columns="bin").assign(**shares)
+
+
+def coverage(intervals: Iterable[tuple[int, float, float]]) -> pd.DataFrame:
+    """For each label count, the share of the test labels that their 90% interval held."""
+    sums = pd.DataFrame(intervals, columns=["n_labels", "all", "inside"]).groupby("n_labels").sum()
+    return (sums["inside"] / sums["all"]).reset_index(name="coverage")
 
 
 def calibration_error(table: pd.DataFrame) -> pd.Series:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hbprior.data.tasks import Tasks
+from hbprior.evaluation.calendar import Calendar
 from hbprior.messages import InputError
 
 FEWEST_TEST_ROWS = 6
@@ -38,13 +39,18 @@ def choose_sizes(tasks: Tasks, sizes: Sequence[int] | None) -> list[int]:
     if sizes is None:
         typical = np.median(spare[spare >= 2]) if (spare >= 2).any() else 2
         sizes = [size for size in _SIZES if size <= typical]
-    if not len(sizes) or min(sizes) < 0 or max(sizes) < 1:
-        raise InputError(f"sizes is {list(sizes)}. Give label counts, such as 2, 8 and 32.")
+    sizes = _checked(sizes, tasks)
     if (spare >= max(sizes)).sum() < 2:
         raise InputError(
             f"Fewer than two tasks can spare {max(sizes)} labels and still leave "
             f"{FEWEST_TEST_ROWS} test rows. Ask for fewer labels (sizes=, --size), or add rows."
         )
+    return sizes
+
+
+def _checked(sizes: Sequence[int], tasks: Tasks) -> list[int]:
+    if not len(sizes) or min(sizes) < 0 or max(sizes) < 1:
+        raise InputError(f"sizes is {list(sizes)}. Give label counts, such as 2, 8 and 32.")
     return sorted({*map(int, sizes), *([0] if tasks.schema.shared else [])})
 
 
@@ -94,3 +100,53 @@ def draw_trial(
         np.tile(rows[len(pool) :], (len(orders), 1)) if tasks.kind.has_pool else orders[:, largest:]
     )
     return Trial(task, pool, orders[:, :largest], test[:, :_MOST_TEST_ROWS])
+
+
+def latest_first_folds(
+    tasks: Tasks,
+    calendar: Calendar,
+    sizes: Sequence[int] | None,
+    n_folds: int,
+    n_episodes: int,
+    rng: np.random.Generator,
+) -> tuple[list[int], list[tuple[int, list[Trial]]]]:
+    """The label counts, and for each fold its origin and its trials.
+
+    A trial's labels are its task's latest up to the origin, and its test rows follow the origin.
+    Each is one episode, so past `n_episodes` no more tasks are held out.
+    """
+    origins = np.resize(calendar.origins, n_folds)
+    before, after = (
+        np.array([np.bincount(tasks.index[rows], minlength=len(tasks)) for rows in each])
+        for each in ((calendar.period <= it for it in origins), map(calendar.after, origins))
+    )
+    spare = before * (after > 0)
+    if sizes is None:
+        typical = np.median(spare[spare > 0]) if spare.any() else 1
+        sizes = [size for size in _SIZES if size <= typical] or [1]
+    sizes = _checked(sizes, tasks)
+    is_usable, folds = spare >= max(sizes), [(int(it), list[Trial]()) for it in origins]
+    # Two tasks must be left to learn from.
+    room = ((before > 0).sum(axis=1) - 2).clip(max=-(-n_episodes // n_folds))
+    for task in rng.permutation(len(tasks)):
+        taken = np.array([len(trials) for _, trials in folds])
+        if len(free := np.flatnonzero(is_usable[:, task] & (taken < room))):
+            origin, trials = folds[free[taken[free].argmin()]]
+            trials.append(_latest_first(tasks, calendar, task, origin, max(sizes), rng))
+    if sum(len(trials) for _, trials in folds) < 2:
+        raise InputError(
+            f"Fewer than two tasks have {max(sizes)} labels before an origin of the backtest, and "
+            "rows after it. Ask for fewer labels (sizes=, --size), or leave the time out."
+        )
+    return sizes, [fold for fold in folds if fold[1]]
+
+
+def _latest_first(
+    tasks: Tasks, calendar: Calendar, task: int, origin: int, largest: int, rng: np.random.Generator
+) -> Trial:
+    own, order = calendar.take(tasks.members[task]), rng.permutation(len(tasks.members[task]))
+    order = order[np.argsort(-own.times[order], kind="stable")]
+    train = order[own.period[order] <= origin][:largest]
+    return Trial(
+        task, train, train[None], rng.permutation(own.after(origin))[None, :_MOST_TEST_ROWS]
+    )

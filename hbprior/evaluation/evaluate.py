@@ -13,12 +13,14 @@ from hbprior.data.gathering import gather_tasks
 from hbprior.data.roles import ColumnRoles
 from hbprior.data.tasks import Tasks
 from hbprior.estimators.prior import Prior
-from hbprior.evaluation.curves import calibration, learning_curves, paired_tests
+from hbprior.evaluation import verdict
+from hbprior.evaluation.backtest import backtest
+from hbprior.evaluation.curves import calibration, coverage, learning_curves, paired_tests
 from hbprior.evaluation.episodes import choose_sizes, draw_folds
+from hbprior.evaluation.horizons import KNOWN, NEW, PRIOR, Backtest
 from hbprior.evaluation.metrics import metrics_in
 from hbprior.evaluation.scoring import score_folds
-from hbprior.evaluation.verdict import PRIOR, verdict
-from hbprior.messages import InputError, listing
+from hbprior.messages import InputError, listing, warn
 from hbprior.methods.catalogue import choose_method
 from hbprior.methods.method import Method, require
 from hbprior.model.summary import Summarised, Summary
@@ -40,11 +42,16 @@ class Evaluation(Summarised):
     intercept". The metrics are log loss, error and AUC for classes. Otherwise they are squared
     error or the outcome's deviance, and absolute error.
 
+    With `time` the models are "prior", "alone", "pooled", "last value", "moving average" and
+    "trees on lags". Every table but `horizons` is then of new tasks' later rows.
+
     Attributes:
         curves: The metrics with 95% intervals, for each model and label count.
         scores: The same metrics for each held-out task.
         comparisons: The prior minus each baseline, paired over tasks, with one-tailed p values.
         calibration: The prior's predictions in ten bins, against what happened.
+        coverage: For each label count, the share of labels in their 90% interval. It is empty for
+            classes, which have `calibration` instead.
 
     Example:
         >>> import hbprior
@@ -59,15 +66,38 @@ class Evaluation(Summarised):
     scores: pd.DataFrame
     comparisons: pd.DataFrame
     calibration: pd.DataFrame
+    coverage: pd.DataFrame
     _tasks: Tasks
     _method: Method
     _random_state: int | None
     _survival: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
+    _backtest: Backtest | None = None
+
+    @property
+    def horizons(self) -> pd.DataFrame:
+        """With `time`: each `model`'s metrics and the prior's `coverage`, at each `horizon`.
+
+        Those are means over rows, for `tasks` that are "known", and "new" ones with `n_labels`.
+        """
+        return self._backtest.horizons if self._backtest else pd.DataFrame()
 
     @property
     def verdict(self) -> str:
         """Whether the prior helps, in a few plain sentences."""
-        return " ".join(verdict(self.curves, self.comparisons, len(self._tasks)))
+        return " ".join(self._sentences)
+
+    @property
+    def _sentences(self) -> list[str]:
+        headline, *rest = verdict.on_new_tasks(self.curves, self.comparisons)
+        whose = "new tasks' labels" if self._backtest else "the test labels"
+        rest += verdict.on_coverage(self.coverage["coverage"], whose)
+        if (scored := self.curves["n_tasks"].max()) < len(self._tasks):
+            why = "" if self._backtest else ": the others are too small to test"
+            rest.append(f"This rests on {scored:,} of the {len(self._tasks):,} tasks{why}.")
+        if self._backtest:
+            new = f"For a new task, {headline[0].lower()}{headline[1:]}"
+            return [*verdict.on_known_tasks(self._backtest), new, *rest]
+        return [headline, *[verdict.SEES_THE_FUTURE] * (self._tasks.when is not None), *rest]
 
     @cached_property
     def prior(self) -> Prior:
@@ -84,22 +114,26 @@ class Evaluation(Summarised):
 
         Args:
             kind: A metric, for its learning curves; or "calibration", "tasks" or "prior"; or for
-                a duration "survival". By default it is the loss.
+                a duration "survival"; or with `time` "horizons". By default it is the loss.
             ax: Matplotlib axes to draw on, rather than a new figure.
 
         Returns:
             The figure.
         """
-        from hbprior.report import figures
+        from hbprior.report import figures, horizons
         from hbprior.report.survival import survival_figure
 
         kinds = *metrics_in(self.curves), *_PLOTS, *["survival"] * bool(self._survival)
+        kinds += ("horizons",) * bool(self._backtest)
         if (kind := kind or kinds[0]) not in kinds:
             raise InputError(f"There is no plot {kind!r}. Choose from {listing(kinds)}.")
         if kind == "calibration":
             return figures.calibration(
                 self.calibration, has_classes=self._tasks.family.has_classes, ax=ax
             )
+        if kind == "horizons" and (found := self._backtest):
+            period = found.facts["one_period"]
+            return horizons.losses(found.side_by_side(KNOWN), found.loss, period, ax=ax)
         if kind == "survival":
             return survival_figure(self._survival_curves(), ax=ax)
         if kind == "tasks":
@@ -126,9 +160,18 @@ class Evaluation(Summarised):
         Returns:
             A summary to print, with `.facts`, `.tables` and `.to_dict()`.
         """
-        facts = {"method": self._method.name, "held_out_tasks": int(self.curves["n_tasks"].max())}
-        facts["tasks_too_small_to_score"] = len(self._tasks) - self.curves["n_tasks"].max().item()
+        facts: dict[str, Any] = {
+            "method": self._method.name,
+            "held_out_tasks": int(self.curves["n_tasks"].max()),
+        }
+        if not self._backtest:
+            facts["tasks_too_small_to_score"] = len(self._tasks) - facts["held_out_tasks"]
         tables = {metric: self._side_by_side(metric) for metric in metrics_in(self.curves)}
+        if len(self.coverage):
+            tables["coverage"] = self.coverage.rename(columns={"n_labels": "labels"})
+        if found := self._backtest:
+            by_horizon = {f"{it}_tasks_by_horizon": found.side_by_side(it) for it in (KNOWN, NEW)}
+            facts, tables = facts | found.facts, by_horizon | tables
         return Summary(self.verdict, facts, tables)
 
     def to_dict(self) -> dict[str, Any]:
@@ -137,7 +180,7 @@ class Evaluation(Summarised):
         Returns:
             A dict of types that JSON can hold.
         """
-        names = "curves", "comparisons", "calibration", "scores"
+        names = "curves", "comparisons", "calibration", "scores", "coverage", "horizons"
         facts = {"verdict": self.verdict, **self.summary().facts}
         return Summary("Evaluation", facts, {name: getattr(self, name) for name in names}).to_dict()
 
@@ -195,15 +238,21 @@ def evaluate(
     with the weights shrunk toward theirs, and with an intercept for the task, linear or as trees.
     Their strength is tuned on the test rows, which favours them.
 
+    With `time` it is a backtest. All tasks are cut at the same few origins, and nothing later than
+    an origin reaches a prior or a fit. Known tasks are forecast from all their past, and held-out
+    ones from their latest few labels, beside the last value, a moving average and trees on lags.
+
     Args:
         X, y, task, labels, positive, outcome, offset, sample_weight, text_features, time, groups:
             The old tasks, as `learn_prior` takes them.
         event, trials, standard_error, method, random_state, n_jobs: As in `learn_prior`.
         sizes: The label counts. By default, those of 2, 4, 8, 16 and 32 that most tasks can spare.
         folds: How many groups the tasks are held out in.
-        episodes: The least number of random draws of labels, over all tasks together.
+        episodes: The least number of random draws of labels, over all tasks together. A backtest
+            has one for each held-out task, and holds out about this many at most.
         order: A column's name, or a number or date for each row. Each task is then fitted on its
-            first rows and tested on its later ones, rather than at random.
+            first rows and tested on its later ones, rather than at random. The prior still sees the
+            other tasks' later rows, so for a forecast use `time`.
 
     Returns:
         The `Evaluation`, with its verdict, tables, figures and page.
@@ -219,6 +268,9 @@ def evaluate(
     """
     require(folds >= 2, "folds", folds, "2 or more")
     require(episodes >= 1, "episodes", episodes, "1 or more")
+    if time is not None and order is not None:
+        order = None
+        warn("The time already orders the rows, so the order is ignored. Leave it out.")
     tasks = gather_tasks(
         X,
         y,
@@ -231,20 +283,23 @@ def evaluate(
         order=order,
         random_state=random_state,
     )
-    method, sizes = (
-        choose_method(method, tasks.X, tasks.family.n_scores),
-        choose_sizes(tasks, sizes),
-    )
-    rng = np.random.default_rng(random_state)
-    drawn = draw_folds(tasks, max(sizes), folds, episodes, rng)
-    scores = score_folds(tasks, drawn, {PRIOR: method}, sizes, rng, n_jobs)
+    method = choose_method(method, tasks.X, tasks.family.n_scores)
+    rng, in_time = np.random.default_rng(random_state), None
+    if tasks.time:
+        scores, in_time = backtest(tasks, method, sizes, folds, episodes, rng, n_jobs)
+    else:
+        sizes = choose_sizes(tasks, sizes)
+        drawn = draw_folds(tasks, max(sizes), folds, episodes, rng)
+        scores = score_folds(tasks, drawn, {PRIOR: method}, sizes, rng, n_jobs)
     return Evaluation(
         learning_curves(scores.tasks),
         scores.tasks,
         paired_tests(scores.tasks, PRIOR),
         calibration(scores.bins).drop(columns="model"),
+        coverage(scores.intervals),
         tasks,
         method,
         random_state,
         scores.survival,
+        in_time,
     )

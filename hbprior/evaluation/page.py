@@ -1,14 +1,17 @@
 """What the evaluation's page says, for a reader who knows neither paper."""
 
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from hbprior.evaluation.curves import calibration_error
+from hbprior.evaluation.horizons import KNOWN, NEW, Backtest
 from hbprior.evaluation.metrics import metrics_in
-from hbprior.evaluation.verdict import verdict
 from hbprior.messages import counted
 from hbprior.model.summary import heading
-from hbprior.report import figures
+from hbprior.report import figures, horizons
 from hbprior.report.html import Section, write_page
 from hbprior.report.survival import survival_section
 
@@ -19,23 +22,82 @@ _LISTED_TASKS = 5
 
 
 def write_report(evaluation: "Evaluation", path: str | os.PathLike[str]) -> None:
-    sections = [part(evaluation) for part in (_curves, _calibration, _tasks, _learned)]
-    sentences = verdict(evaluation.curves, evaluation.comparisons, len(evaluation._tasks))
-    write_page(path, "Do the old tasks help a new one?", sentences, sections)
+    title, sections = "Do the old tasks help a new one?", []
+    if found := evaluation._backtest:
+        title, sections = "How good would the forecasts have been?", _by_horizon(found)
+    sections += [_curves(evaluation), *_coverage(evaluation)]
+    sections += [part(evaluation) for part in (_calibration, _tasks, _learned)]
+    write_page(path, title, evaluation._sentences, sections)
+
+
+def _by_horizon(backtest: Backtest) -> list[Section]:
+    known, new = (backtest.side_by_side(each) for each in (KNOWN, NEW))
+    loss, period, origins = backtest.loss, backtest.facts["one_period"], backtest.facts["origins"]
+    labels = counted(new["n_labels"].iloc[0], "label")
+    overall = backtest.known.drop(columns="n_rows").dropna(axis=1, how="all").reset_index()
+    sections = [
+        Section(
+            "Forecasts for known tasks",
+            f"All tasks were cut after {', '.join(origins)} in turn, and their next rows were "
+            "forecast from those rows' columns. Nothing later than a cut reached a prior or a fit. "
+            "The simple rules were tuned in hindsight, which favours them. A p below 0.05 means "
+            "that the prior's lead over tasks is unlikely to be chance. Tasks share their shocks, "
+            "so the lead counts only if it also won at most of the origins.",
+            {"Known tasks' loss by horizon": horizons.losses(known, loss, period)},
+            {f"{heading(loss)} by horizon": known, "Over all horizons": overall},
+        ),
+        Section(
+            "Forecasts for new tasks",
+            "Each of these tasks was left out of the prior, and given only its latest "
+            f"{labels} before a cut.",
+            {"New tasks' loss by horizon": horizons.losses(new, loss, period)},
+            {f"{heading(loss)} by horizon": new.drop(columns="n_labels")},
+        ),
+    ]
+    if "coverage" in known:
+        tables = {"Known tasks": known, f"New tasks, with {labels}": new}
+        tables = {name: table for name, table in tables.items() if "coverage" in table}
+        sections.append(
+            Section(
+                "Whether the intervals hold as forecasts reach further",
+                "A line below the dotted one means intervals that are too narrow. One shock can "
+                "move all tasks at once, so a few origins show this only roughly.",
+                {"Coverage by horizon": horizons.coverage(tables, period)},
+            )
+        )
+    return sections
 
 
 def _curves(evaluation: "Evaluation") -> Section:
     summary, (loss, second, *_) = evaluation.summary(), metrics_in(evaluation.curves)
+    how = "a prior was learned without it, a few of its labels were drawn, and its other rows"
+    if evaluation._backtest:
+        how = "a prior was learned on the others' past, it got its latest labels, and its next rows"
+    elif evaluation._tasks.when is not None:
+        how = (
+            "a prior was learned on all the other tasks' rows, later ones too, it was fitted on "
+            "its first labels, and its later rows"
+        )
     return Section(
-        "How good the predictions are",
-        f"Each of {counted(summary.facts['held_out_tasks'], 'task')} played the new task: a prior "
-        "was learned without it, a few of its labels were drawn, and its other rows were "
-        f"predicted. {evaluation._tasks.family.loss_meaning} "
+        "What a new task's labels add" if evaluation._backtest else "How good the predictions are",
+        f"Each of {counted(summary.facts['held_out_tasks'], 'task')} played the new task: {how} "
+        f"were predicted. {evaluation._tasks.family.loss_meaning} "
         "Bands are 95% intervals over tasks. The other methods were tuned in hindsight, which "
         "favours them. A p below 0.05 means that the prior's lead is unlikely to be chance.",
         {f"Learning curves of {each}": evaluation.plot(each) for each in (loss, second)},
         {heading(loss): summary.tables[loss]},
     )
+
+
+def _coverage(evaluation: "Evaluation") -> Iterator[Section]:
+    if len(table := evaluation.coverage):
+        shares = table["coverage"].map("{:.0%}".format)
+        yield Section(
+            "Whether the intervals can be trusted",
+            "A 90% interval should hold about 90% of a new task's test labels. For counts it "
+            "holds more, since its ends are whole numbers.",
+            tables={"Coverage": pd.DataFrame({"labels": table["n_labels"], "held": shares})},
+        )
 
 
 def _calibration(evaluation: "Evaluation") -> Section:

@@ -1,7 +1,8 @@
 """Running priors and baselines on the same episodes, and scoring them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,23 +13,29 @@ from hbprior.evaluation.baselines import baseline_logits
 from hbprior.evaluation.episodes import Trial
 from hbprior.evaluation.metrics import metrics, metrics_in
 from hbprior.methods.method import Method, map_tasks
-from hbprior.model.fitted import Labelled
+from hbprior.model.family import CHECKED_LEVEL
+from hbprior.model.fitted import Fitted, Labelled
+from hbprior.model.matrices import Matrix
+from hbprior.model.predictive import Predictive
 from hbprior.model.prior import Prior
 from hbprior.model.rows import take
 from hbprior.solve.joint import fit_one, with_effects
 
 _BINS = 10
+_TRIALS_WITH_INTERVALS, _ROWS_WITH_INTERVALS = 50, 100
 
 
 class Results(NamedTuple):
     """`tasks` has a line for each model, label count and task; `bins` holds calibration sums.
 
     For durations, `survival` holds some test rows' predicted curves, and those rows' positions.
+    Each of `intervals` is a label count, the weight of some rows, and that of those in their own.
     """
 
     tasks: pd.DataFrame
     bins: pd.DataFrame
     survival: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
+    intervals: tuple[tuple[int, float, float], ...] = ()
 
 
 def score_folds(
@@ -44,17 +51,15 @@ def score_folds(
     def score(fold: int, rng: np.random.Generator) -> Results:
         old, trials = folds[fold]
         priors = {name: each.learn(tasks.subset(old), rng, None) for name, each in methods.items()}
-        found = score_priors(tasks, old, trials, priors, sizes)
-        if not len(times := tasks.family.horizons(tasks.y)):
-            return found
-        first = next(iter(priors.values()))
-        return found._replace(survival=tuple(_survival(first, tasks, it, times) for it in trials))
+        return score_priors(tasks, old, trials, priors, sizes)
 
-    parts = map_tasks(score, range(len(folds)), rng, n_jobs, "Testing on held-out tasks")
-    bins = pd.concat([part.bins for part in parts])
-    bins = bins.groupby(["model", "n_labels", "bin"], as_index=False, sort=True).sum()
-    survival = tuple(each for part in parts for each in part.survival)
-    return Results(best_settings(pd.concat([part.tasks for part in parts])), bins, survival)
+    return joined(map_tasks(score, range(len(folds)), rng, n_jobs, "Testing on held-out tasks"))
+
+
+def joined(parts: Sequence[Results]) -> Results:
+    scores, bins, survival, intervals = zip(*parts, strict=True)
+    sums = pd.concat(bins).groupby(["model", "n_labels", "bin"], as_index=False, sort=True).sum()
+    return Results(best_settings(pd.concat(scores)), sums, sum(survival, ()), sum(intervals, ()))
 
 
 def best_settings(scores: pd.DataFrame) -> pd.DataFrame:
@@ -72,45 +77,80 @@ def score_priors(
     priors: Mapping[str, Prior],
     sizes: Sequence[int],
 ) -> Results:
-    """Score priors that were learned on the tasks `old`, and the baselines at every setting."""
-    scores, bins = [], []
+    """Score priors that were learned on the tasks `old`, and the baselines at every setting.
+
+    The survival curves and the intervals are the first prior's.
+    """
+    found = []
     for name, prior in priors.items():
         tasks = replace(tasks, family=prior.family)  # whose learned fields give scores a meaning
-        logits = [prior_logits(prior, tasks, trial, sizes) for trial in trials]
-        scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=0))
-        bins.append(_calibration_sums(tasks, trials, sizes, logits).assign(model=name))
+        found.append(score_prior(tasks, trials, name, prior, sizes)[0])
+    scores = [each.tasks for each in found]
     for name, setting, logits in baseline_logits(tasks, prior, old, trials, sizes):
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=setting))
-    return Results(pd.concat(scores), pd.concat(bins))
+    return found[0]._replace(tasks=pd.concat(scores), bins=pd.concat([it.bins for it in found]))
+
+
+def score_prior(
+    tasks: Tasks, trials: Sequence[Trial], name: str, prior: Prior, sizes: Sequence[int]
+) -> tuple[Results, list[np.ndarray], list[np.ndarray]]:
+    """With each trial's `prior_logits`, and its first episode's `held_by_intervals` at each size.
+
+    Intervals are slow, so only some rows of some trials have one.
+    """
+    logits, inside, survival, intervals = [], [], [], []
+    times = tasks.family.horizons(tasks.y)
+    for number, trial in enumerate(trials):
+        fits, rows = _fits(prior, tasks, trial, sizes), tasks.members[trial.task][trial.test[0]]
+        first = [*islice(fits, len(sizes))]
+        logits.append(_scores(chain(first, fits), trial))
+        inside.append(np.full((len(sizes), len(rows)), np.nan))
+        if not (tasks.family.has_classes or number % -(-len(trials) // _TRIALS_WITH_INTERVALS)):
+            some = slice(None, None, -(-len(rows) // _ROWS_WITH_INTERVALS))
+            y, weight = tasks.y[rows[some]], tasks.weight[rows[some]]
+            for size, own, (fitted, tested) in zip(sizes, inside[-1], first, strict=True):
+                own[some] = held_by_intervals(fitted, tested[some], y)
+                intervals.append((size, weight.sum(), weight @ own[some]))
+        if len(times):
+            fitted, tested = first[-1]
+            survival.append((fitted.survival(tested, times), rows))
+    scores = measure(tasks, trials, sizes, logits).assign(model=name, setting=0)
+    bins = _calibration_sums(tasks, trials, sizes, logits).assign(model=name)
+    return Results(scores, bins, tuple(survival), tuple(intervals)), logits, inside
+
+
+def held_by_intervals(fit: Predictive, rows: Matrix, y: np.ndarray) -> np.ndarray:
+    """Whether each label is in its 90% interval. A class has no interval, and gets NaN."""
+    if fit.family.has_classes:
+        return np.full(len(y), np.nan)
+    return 1.0 * fit.family.is_inside(fit.interval(rows, CHECKED_LEVEL), y)
 
 
 def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]) -> np.ndarray:
     """Test scores as (episodes, sizes, rows), with a last axis of classes if there are many."""
+    return _scores(_fits(prior, tasks, trial, sizes), trial)
+
+
+def _scores(fits: Iterable[tuple[Fitted, Matrix]], trial: Trial) -> np.ndarray:
+    scores = np.array([fitted.scores(rows) for fitted, rows in fits])
+    scores = scores.reshape(len(trial.train), -1, *scores.shape[1:])
+    return scores if scores.shape[-1] > 1 else scores[..., 0]
+
+
+def _fits(
+    prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]
+) -> Iterator[tuple[Fitted, Matrix]]:
+    """For each episode and then each size, the fit and the test rows as it encodes them."""
     X, y = tasks.task(trial.task)
     prior = prior.adapt(take(X, trial.pool))
-    rows = prior.layout.encode(X)
-    weight, n_scores = tasks.weight[tasks.members[trial.task]], tasks.family.n_scores
-    logits = np.empty((len(trial.train), len(sizes), trial.test.shape[1], n_scores))
-    for episode, (train, test) in enumerate(zip(trial.train, trial.test, strict=True)):
+    rows, weight = prior.layout.encode(X), tasks.weight[tasks.members[trial.task]]
+    for train, test in zip(trial.train, trial.test, strict=True):
         test_rows = rows[test]
-        for column, size in enumerate(sizes):
+        for size in sizes:
             fitted = fit_one(prior, Labelled(*(part[train[:size]] for part in (rows, y, weight))))
             if moved := fitted.prior.layout.effects:
                 test_rows = with_effects(test_rows, np.zeros(len(test), int), prior, moved)
-            logits[episode, column] = fitted.scores(test_rows)
-    return logits if n_scores > 1 else logits[..., 0]
-
-
-def _survival(
-    prior: Prior, tasks: Tasks, trial: Trial, times: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """In the first episode, with all of its labels."""
-    train, test = (tasks.members[trial.task][each[0]] for each in (trial.train, trial.test))
-    seen, unseen = (prior.layout.encode(take(tasks.X, each)) for each in (train, test))
-    fitted = fit_one(prior, Labelled(seen, tasks.y[train], tasks.weight[train]))
-    if moved := fitted.prior.layout.effects:
-        unseen = with_effects(unseen, np.zeros(len(test), int), prior, moved)
-    return fitted.survival(unseen, times), test
+            yield fitted, test_rows
 
 
 def measure(

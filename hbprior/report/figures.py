@@ -18,6 +18,9 @@ MODEL_NAMES = {
     "shrunk": "Shrunk to the pooled fit",
     "pooled + intercept": "Pooled, with a task intercept",
     "trees + intercept": "Pooled trees, with a task intercept",
+    "last value": "Last value",
+    "moving average": "Moving average",
+    "trees on lags": "Trees on lags",
     "full Bayes": "Full Bayes",
     "point estimate": "Point estimate",
 }
@@ -107,8 +110,8 @@ def prior_picture(
     effects = tables["_standard_effects"].head(_MOST_NAMED)
     figure, ax = canvas(ax, 6.4, 1.4 + 0.24 * len(effects))
     for pattern, colour, label in (
-        ("shared", BLUE, "Tasks agree"),
-        ("varies", GREY, "Sign varies"),
+        ("shared", BLUE, "Shared"),
+        ("varies", GREY, "Varies by task"),
     ):
         if len(rows := np.flatnonzero(effects["pattern"] == pattern)):
             mean, spread = effects["mean"].iloc[rows], effects["spread"].iloc[rows]

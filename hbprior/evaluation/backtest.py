@@ -1,0 +1,186 @@
+"""A backtest: all tasks are cut at the same origins, and nothing later reaches what is fitted.
+
+Known tasks are forecast as a model of many tasks would be in use. New ones are held out in folds,
+each at an origin of its own, and are given only their latest few labels.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hbprior.data.tasks import Tasks
+from hbprior.evaluation.baselines import ALONE, POOLED, baseline_logits
+from hbprior.evaluation.calendar import Calendar, among, on_a_calendar
+from hbprior.evaluation.episodes import latest_first_folds
+from hbprior.evaluation.horizons import KNOWN, NEW, PRIOR, Backtest, tally
+from hbprior.evaluation.lags import Rules, flat
+from hbprior.evaluation.scoring import Results, held_by_intervals, joined, measure, score_prior
+from hbprior.messages import InputError
+from hbprior.methods.empirical_bayes.method import EmpiricalBayes
+from hbprior.methods.method import Method, map_tasks
+from hbprior.model.fitted import Given, Labelled
+from hbprior.model.many import NONE, ManyFitted
+from hbprior.model.matrices import as_dense
+from hbprior.model.prior import Prior
+from hbprior.model.rows import take
+from hbprior.solve.many import with_labels
+
+_MOST_INTERVALS = 3000  # at an origin
+_ORIGINS_A_PRIOR = 2
+
+
+class _Setting(NamedTuple):
+    tasks: Tasks
+    calendar: Calendar
+    method: Method
+
+
+def backtest(
+    tasks: Tasks,
+    method: Method,
+    sizes: Sequence[int] | None,
+    n_folds: int,
+    n_episodes: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[Results, Backtest]:
+    """The new tasks' results as `score_folds` gives them, and everyone's by horizon."""
+    tasks, calendar = on_a_calendar(tasks)
+    if len(np.unique(tasks.index[calendar.period <= calendar.origins[0]])) < 3:
+        raise InputError(
+            f"Fewer than three tasks have rows up to {calendar.facts['origins'][0]}, where the "
+            "backtest starts. Add earlier rows, or leave the time out."
+        )
+    setting = _Setting(tasks, calendar, method)
+    sizes, folds = latest_first_folds(tasks, calendar, sizes, n_folds, n_episodes, rng)
+    runs = [
+        calendar.origins[start : start + _ORIGINS_A_PRIOR]
+        for start in range(0, len(calendar.origins), _ORIGINS_A_PRIOR)
+    ]
+
+    def work(job: int, rng: np.random.Generator) -> tuple[Any, pd.DataFrame]:
+        if job < len(runs):
+            return None, pd.concat(_known_tasks(setting, runs[job], rng))
+        return _new_tasks(setting, *folds[job - len(runs)], sizes, rng)
+
+    parts = map_tasks(work, range(len(runs) + len(folds)), rng, n_jobs, "Forecasting from the past")
+    results, tallies = zip(*parts, strict=True)
+    found = Backtest.of(pd.concat(tallies), tasks.family, calendar.facts)
+    return joined(results[len(runs) :]), found
+
+
+def _known_tasks(
+    setting: _Setting, origins: range, rng: np.random.Generator
+) -> Iterator[pd.DataFrame]:
+    """The prior is learned at the first origin, and at the others the tasks are only updated."""
+    tasks, calendar, method = setting
+    is_fitted, past = np.zeros(len(tasks.y), bool), np.flatnonzero(calendar.period <= origins[0])
+    if isinstance(method, EmpiricalBayes):
+        prior, own_folds = method.learn_in_folds(among(tasks, past), rng, None, finely=True)
+    else:
+        prior, own_folds = method.learn(among(tasks, past), rng), np.zeros(1, int)
+    folds, none = np.full(len(tasks), NONE), np.empty(0, int)
+    folds[np.unique(tasks.index[past])] = own_folds
+    names, nothing = pd.Series(np.arange(len(tasks))), Labelled.none(prior.layout.width)
+    many = ManyFitted(prior, prior.family, prior.schema, "task", names, folds, nothing, none)
+    tasks = replace(tasks, family=prior.family)
+    rules = Rules(_plain(tasks), calendar, _features(tasks, prior), ~is_fitted)
+    for origin in origins:
+        rows = np.flatnonzero((calendar.period <= origin) & ~is_fitted)
+        given = Given(take(tasks.X, rows), tasks.y[rows], tasks.weight[rows], rows >= 0)
+        many, is_fitted[rows] = with_labels(many, given, tasks.index[rows], None), True
+        rows = calendar.after(origin)
+        is_known = many.n_labels[tasks.index[rows]] > 0
+        lines = pd.DataFrame(
+            {
+                "tasks": np.where(is_known, KNOWN, NEW),
+                "n_labels": np.where(is_known, NONE, 0),
+                "origin": origin,
+                "horizon": calendar.period[rows] - origin,
+            }
+        )
+        scores, inside = _forecast(many, tasks, rows, rng)
+        yield tally(tasks, rows, lines.assign(model=PRIOR, setting=0), scores, inside)
+        for name, choice, scores in rules.forecasts(origin, rows, rules.trees(origin, rng)):
+            yield tally(tasks, rows, lines.assign(model=name, setting=choice), flat(scores))
+
+
+def _forecast(
+    many: ManyFitted, tasks: Tasks, rows: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' scores, and for some whether the label is in its interval."""
+    owner, y = tasks.index[rows], tasks.y[rows]
+    X = many.placed(take(tasks.X, rows), owner)
+    scores = many.over(owner, lambda fit, own: fit.scores(fit.prior.layout.encode(take(X, own))))
+    inside, some = np.full(len(rows), np.nan), rng.permutation(len(rows))[:_MOST_INTERVALS]
+    inside[some] = many.over(
+        owner[some],
+        lambda fit, own: held_by_intervals(
+            fit, fit.prior.layout.encode(take(X, some[own])), y[some[own]]
+        ),
+    )
+    return flat(scores), inside
+
+
+def _new_tasks(
+    setting: _Setting, origin: int, trials: list, sizes: Sequence[int], rng: np.random.Generator
+) -> tuple[Results, pd.DataFrame]:
+    whole, calendar, method = setting
+    is_held_out = np.isin(whole.index, [trial.task for trial in trials])
+    kept = np.flatnonzero(is_held_out | (calendar.period <= origin))
+    tasks, calendar, is_old = among(whole, kept), calendar.take(kept), ~is_held_out[kept]
+    places = np.unique(whole.index[kept]).searchsorted([trial.task for trial in trials])
+    trials = [trial._replace(task=it) for trial, it in zip(trials, places, strict=True)]
+    old = np.unique(tasks.index[is_old])
+    prior = method.learn(tasks.subset(old), rng, None)
+    tasks = replace(tasks, family=prior.family)
+    results, logits, inside = score_prior(tasks, trials, PRIOR, prior, sizes)
+    usual = baseline_logits(tasks, prior, old, trials, sizes)
+    scores = [
+        measure(tasks, trials, sizes, found).assign(model=name, setting=choice)
+        for name, choice, found in takewhile(lambda it: it[0] in (ALONE, POOLED), usual)
+    ]
+
+    tested = [tasks.members[trial.task][trial.test[0]] for trial in trials]
+    rows, ends = np.concatenate(tested), np.cumsum([*map(len, tested)])[:-1]
+    forecasts = {(PRIOR, 0): np.concatenate([each[0] for each in logits], axis=1)}
+    rules = Rules(_plain(tasks), calendar, _features(tasks, prior), is_old, counts_rows=False)
+    trees, by_rule = rules.trees(origin, rng), dict[tuple[str, int], list]()
+    for size in sizes:
+        is_known = is_old.copy()
+        for trial in trials:
+            is_known[tasks.members[trial.task][trial.train[0, :size]]] = True
+        for name, choice, found in replace(rules, is_known=is_known).forecasts(origin, rows, trees):
+            by_rule.setdefault((name, choice), []).append(flat(found))
+    for (name, choice), by_size in by_rule.items():
+        forecasts[name, choice] = np.array(by_size)
+        by_trial = np.split(forecasts[name, choice][None], ends, axis=2)
+        scores.append(measure(tasks, trials, sizes, by_trial).assign(model=name, setting=choice))
+
+    lines = pd.DataFrame(
+        {"tasks": NEW, "origin": origin, "horizon": calendar.period[rows] - origin}
+    )
+    tallies = [
+        tally(
+            tasks,
+            rows,
+            lines.assign(n_labels=size, model=name, setting=choice),
+            found[column],
+            np.hstack(inside)[column] if name == PRIOR else np.nan,
+        )
+        for (name, choice), found in forecasts.items()
+        for column, size in enumerate(sizes)
+    ]
+    return results._replace(tasks=pd.concat([results.tasks, *scores])), pd.concat(tallies)
+
+
+def _plain(tasks: Tasks) -> Tasks:
+    return replace(tasks, family=tasks.family.without_robust_weights())
+
+
+def _features(tasks: Tasks, prior: Prior) -> np.ndarray:
+    return as_dense(tasks.kind.usual_features(tasks.X, tasks.X, prior.layout))

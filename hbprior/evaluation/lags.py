@@ -1,0 +1,170 @@
+"""What a forecaster could do by hand: the last value, a moving average, and trees on lags.
+
+An average of labels is the one score that fits them best, so these serve every outcome, and an
+offset. For plain numbers that score is their weighted mean.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hbprior.data.tasks import Tasks
+from hbprior.evaluation.calendar import Calendar
+from hbprior.methods.empirical_bayes.boosting import SHAPES, boost, could_gain
+from hbprior.methods.empirical_bayes.residuals import WorkingResiduals
+from hbprior.model.matrices import selection
+
+LAST, AVERAGE, LAG_TREES = "last value", "moving average", "trees on lags"
+RULES = LAST, AVERAGE, LAG_TREES
+
+_HALF_LIVES = 0, 0.5, 2, 8, np.inf  # in periods; at 0 only a task's last time counts
+_SHRINKAGE = 0.03, 1.0  # in rows: a count of 0 or a lone class must not predict a certainty
+_NEWTON_STEPS, _SETTLED = 30, 1e-3
+_ORIGINS_TRAINED, _MOST_TRAINED, _FOLDS = 24, 30_000, 3
+
+
+class History(NamedTuple):
+    """Each task at an origin. `averages` is (half-lives, shrinkages, tasks, scores)."""
+
+    averages: np.ndarray
+    everyone: np.ndarray
+    n_rows: np.ndarray
+    last_seen: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """Only the rows that are `is_known`, up to an origin, shape a forecast from that origin.
+
+    A task's count of rows also tells trees the time, so it would mislead them about a new task.
+    """
+
+    tasks: Tasks
+    calendar: Calendar
+    features: np.ndarray
+    is_known: np.ndarray
+    counts_rows: bool = True
+    _histories: dict[int, History] = field(default_factory=dict, init=False)
+
+    def forecasts(
+        self, origin: int, rows: np.ndarray, trees: "LagTrees"
+    ) -> Iterator[tuple[str, int, np.ndarray]]:
+        """Each rule at each setting, with its scores as (rows, scores)."""
+        averages = self.history(origin).averages[:, :, self.tasks.index[rows]]
+        for setting, (life, shrinkage) in enumerate(np.ndindex(averages.shape[:2])):
+            scores = averages[life, shrinkage] + self.tasks.offsets[rows, None]
+            yield AVERAGE if life else LAST, setting, scores
+        inputs, starts = self._inputs(origin, rows)
+        yield LAG_TREES, 0, trees.scores(inputs, starts)
+
+    def trees(self, origin: int, rng: np.random.Generator) -> "LagTrees":
+        """Learned on forecasts from earlier origins, of rows that are known by this one."""
+        tasks, period, parts = self.tasks, self.calendar.period, []
+        earlier = range(max(origin - _ORIGINS_TRAINED, period[self.is_known].min()), origin)
+        for each in earlier:
+            rows = self.calendar.after(each)
+            rows = rows[self.is_known[rows] & (period[rows] <= origin)]
+            rows = rng.permutation(rows)[: _MOST_TRAINED // len(earlier)]
+            parts.append((rows, *self._inputs(each, rows)))
+        if not any(len(part[0]) for part in parts):
+            return LagTrees(-1, [])
+        rows, inputs, starts = map(np.concatenate, zip(*parts, strict=True))
+        # Rows of one period share its shocks, so whole periods are held out to stop the boosting.
+        blocks = period[rows] if len(earlier) >= _FOLDS else tasks.index[rows]
+        folds = pd.factorize(blocks, sort=True)[0] % _FOLDS
+        labels = tasks.family, tasks.y[rows], tasks.weight[rows]
+        from_each = [WorkingResiduals(*labels, it, folds, folds) for it in starts.swapaxes(0, 1)]
+        best = int(np.argmin([it.loss(0) for it in from_each]))
+        gains = folds.any() and could_gain(inputs, from_each[best], rng)
+        return LagTrees(best, boost(inputs, from_each[best], rng, SHAPES[:1])[0] if gains else [])
+
+    def _inputs(self, origin: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What trees split on, and as (rows, averages, scores) what they may start from."""
+        own, history = self.tasks.index[rows], self.history(origin)
+        averages = history.averages[:, :, own]
+        starts = averages.reshape(np.prod(averages.shape[:2]), *averages.shape[2:]).swapaxes(0, 1)
+        period, lags = self.calendar.period[rows], averages[:, -1]
+        columns = (
+            self.features[rows],
+            *lags,
+            *np.diff(lags, axis=0),
+            lags[0] - history.everyone,
+            history.n_rows[own] * self.counts_rows,
+            period - history.last_seen[own],
+            period - origin,
+        )
+        return np.column_stack(columns), starts + self.tasks.offsets[rows, None, None]
+
+    def history(self, origin: int) -> History:
+        if origin not in self._histories:
+            self._histories[origin] = self._history(origin)
+        return self._histories[origin]
+
+    def _history(self, origin: int) -> History:
+        """A task with no rows yet gets everyone's average in the latest period."""
+        tasks, calendar, n_tasks = self.tasks, self.calendar, len(self.tasks)
+        rows = np.flatnonzero(self.is_known & (calendar.period <= origin))
+        own, period, times = (it[rows] for it in (tasks.index, calendar.period, calendar.times))
+        last_seen, last_time = np.full((2, n_tasks), [[-1.0], [-np.inf]])
+        np.maximum.at(last_seen, own, period)
+        np.maximum.at(last_time, own, times)
+        latest = rows[period == period.max()]
+        centre = tasks.family.start(tasks.y[rows], tasks.offsets[rows], tasks.weight[rows]).centre
+        start = np.full(tasks.family.n_scores, centre)
+        [everyone] = self._best_scores(latest, 1.0, 0 * latest, start, _SHRINKAGE[0], 1)
+        shrinkages = _SHRINKAGE if tasks.family.is_curved else (1e-12,)
+        averages = []
+        for life in _HALF_LIVES:
+            decay = 0.5 ** ((last_seen[own] - period) / life) if life else times == last_time[own]
+            kept = decay > _SETTLED
+            counted = rows[kept], decay[kept], own[kept]
+            averages.append(
+                [self._best_scores(*counted, everyone, it, n_tasks) for it in shrinkages]
+            )
+        return History(np.array(averages), everyone, np.bincount(own, minlength=n_tasks), last_seen)
+
+    def _best_scores(
+        self,
+        rows: np.ndarray,
+        decay: np.ndarray | float,
+        owner: np.ndarray,
+        centre: np.ndarray,
+        shrinkage: float,
+        n_owners: int,
+    ) -> np.ndarray:
+        """By Newton's method, with a ridge about `centre` that is worth `shrinkage` rows."""
+        tasks, family = self.tasks, self.tasks.family
+        y, offset, scores = tasks.y[rows], tasks.offsets[rows, None], np.tile(centre, (n_owners, 1))
+        weight = (decay * tasks.weight[rows] / tasks.weight[rows].mean())[:, None]
+        by_owner, ridge = selection(owner, n_owners).T, None
+        for _ in range(_NEWTON_STEPS if family.is_curved else 1):
+            gradient, curvature = family.diagonal_derivatives(flat(offset + scores[owner]), y)
+            ridge = shrinkage * min(np.median(curvature), 1) + 1e-300 if ridge is None else ridge
+            step = by_owner @ (weight * gradient) + ridge * (scores - centre)
+            step /= by_owner @ (weight * curvature) + ridge
+            if family.is_curved:
+                # Classes' scores move together, which doubles a step on the diagonal alone.
+                step = step.clip(-1, 1) / min(family.n_scores, 2)
+            scores = scores - step
+            if np.abs(step).max() < _SETTLED:
+                break
+        return scores
+
+
+class LagTrees(NamedTuple):
+    """`forests` add to the average at `start`."""
+
+    start: int
+    forests: list
+
+    def scores(self, inputs: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        each = (it.scores(inputs, starts.shape[2]) / len(self.forests) for it in self.forests)
+        return starts[:, self.start] + sum(each)
+
+
+def flat(scores: np.ndarray) -> np.ndarray:
+    """As a family takes them: with a last axis only if a row has several."""
+    return scores if scores.shape[-1] > 1 else scores[..., 0]

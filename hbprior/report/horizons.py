@@ -1,0 +1,44 @@
+"""Loss and coverage as forecasts reach further."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from hbprior.model.summary import heading
+from hbprior.report.figures import MODEL_NAMES
+from hbprior.report.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, canvas, legend_above, literal
+
+_LOOKS = {"prior": (BLUE, "o"), "last value": (PINK, "D"), "moving average": (RED, "v")}
+
+
+def losses(table: pd.DataFrame, loss: str, period: str, *, ax: Axes | None = None) -> Figure:
+    """`table` has a column for each model."""
+    figure, ax = canvas(ax)
+    for number, model in enumerate(it for it in table if it in MODEL_NAMES):
+        colour, marker = _LOOKS.get(model, (GREY, "P"))
+        look = {"color": colour, "marker": marker, "ms": 4, "zorder": 9 - number}
+        ax.plot(table["horizon"], table[model], label=MODEL_NAMES[model], **look)  # type: ignore[arg-type]
+    ax.set(xlabel=_ahead(period), ylabel=f"{heading(loss)} (lower is better)", ylim=(0, None))
+    ax.set_xticks(table["horizon"])
+    legend_above(ax)
+    return figure
+
+
+def coverage(tables: Mapping[str, pd.DataFrame], period: str, *, ax: Axes | None = None) -> Figure:
+    figure, ax = canvas(ax)
+    ax.axhline(0.9, color=GREY, lw=1, ls=":")
+    for (name, table), colour in zip(tables.items(), (GREEN, ORANGE), strict=False):
+        ax.plot(table["horizon"], table["coverage"], "o-", ms=4, color=colour, label=name)
+        ax.set_xticks(table["horizon"])
+    lowest = min(0.55, *(it["coverage"].min() for it in tables.values()))
+    ax.set(xlabel=_ahead(period), ylabel="Labels in their 90% interval", ylim=(lowest - 0.05, 1.01))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    legend_above(ax)
+    return figure
+
+
+def _ahead(period: str) -> str:
+    return f"Periods ahead, each of {literal(period)}"
