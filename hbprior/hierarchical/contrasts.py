@@ -8,7 +8,6 @@ import pandas as pd
 from hbprior.hierarchical.problems import Problem, Values
 from hbprior.messages import InputError, listing
 from hbprior.model.describe import weight_names
-from hbprior.model.layout import OFFSET
 from hbprior.model.predictive import tails
 
 
@@ -25,8 +24,8 @@ def contrasts(
         draws = problem.stated({**values, "weights": problem.new_task(values, rng)})["weights"]
     prior, layout = problem.point, problem.point.layout
     by_score = prior.levelled(draws.reshape(len(draws), prior.family.n_scores, -1).mT).T
-    # The offset's weight is the last, and is fixed.
-    padded = np.pad(by_score, ((0, 0), (0, int(OFFSET in layout)), (0, 0)))
+    # The last weights, those of an offset and of groups, are fixed.
+    padded = np.pad(by_score, ((0, 0), (0, layout.width - by_score.shape[1]), (0, 0)))
     effects = np.vstack([np.vstack(layout.in_own_units(each)) for each in padded])
     low, high = np.quantile(effects, tails(level), axis=1)
     return weight_names(prior, layout.names[layout.is_feature | ~layout.is_slope]).assign(

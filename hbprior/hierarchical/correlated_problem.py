@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hbprior.hierarchical.groups import SampledGroups
 from hbprior.hierarchical.marginal import grams_of
 from hbprior.hierarchical.models import correlated_model, scale_of
 from hbprior.hierarchical.nuts import Plan
@@ -18,16 +19,22 @@ from hbprior.model.covariance import correlations
 from hbprior.model.distributions import Mixture
 from hbprior.model.matrices import as_dense
 from hbprior.model.prior import Prior
+from hbprior.terms.effects import Groups
 from hbprior.terms.kinds import TABLE
 
 MOST_CORRELATED = 60
+_COORDINATES = "root", "signed", "group_signed", "group_z"
 
 
 class CorrelatedProblem(Problem):
-    """The sampler's weights are about the average score, and in the family's `score_unit`."""
+    """The sampler's weights are about the average score, and in the family's `score_unit`.
+
+    A column that is constant within tasks has a mean weight alone.
+    """
 
     name = "correlated"
     reads = (TABLE,)
+    takes_groups = True
     model = staticmethod(correlated_model)
 
     def _learn_point(self, rng: np.random.Generator) -> Prior:
@@ -37,6 +44,9 @@ class CorrelatedProblem(Problem):
         width, setting = len(design.is_slope), "The number of weights (--features)"
         require(2 <= width <= MOST_CORRELATED, setting, width, f"2 to {MOST_CORRELATED}")
         self._check_size(width)
+        is_own = ~(design.is_task_level & tasks.schema.shared)
+        design = replace(design, varies=design.varies & is_own[:, None])
+        self._varies, self._groups = design.varies.T.ravel(), SampledGroups(design.latent)
         self._unit = design.family.score_unit(design.start)
         self._design = replace(design, start=design.start._replace(unit=self._unit))
         self.X = as_dense(design.rows)
@@ -52,20 +62,25 @@ class CorrelatedProblem(Problem):
         tasks, X, offset = self.tasks, self.X, self.tasks.offsets + self._design.start.centre
         found = super().arguments | {"family": self.point.family, "unit": np.array(self._unit)}
         found |= {"offset": offset, "weight": tasks.weight, "places": self._places}
+        found |= {"varying": self._varying, **self._groups.arguments}
         if self._is_normal:
             columns = np.c_[self._unit * X, tasks.y - offset]
             return found | {"grams": grams_of(columns, tasks.weight, tasks.members)}
         grams = grams_of(X, tasks.weight, tasks.members)
         return found | {"influence": grams @ np.linalg.inv(grams.sum(axis=0) + np.eye(X.shape[1]))}
 
+    @property
+    def _varying(self) -> np.ndarray:
+        return np.eye(len(self._varies))[:, self._varies]
+
     @cached_property
     def _places(self) -> np.ndarray:
-        """Each weight's row in the root. Those that move the scores most between tasks lead.
+        """Each varying weight's row in the root. Those that move the scores most lead.
 
         A leading weight has a standard normal to itself, so its labels tie down few others.
         """
         squares = np.tile((self.X**2).mean(axis=0), self.tasks.family.n_scores)
-        return np.argsort(np.argsort(-(self._point_values()["sigma"] ** 2) * squares))
+        return np.argsort(np.argsort(-(self._point_values()["sigma"] ** 2 * squares)[self._varies]))
 
     @property
     def names(self) -> dict[str, Any]:
@@ -73,15 +88,17 @@ class CorrelatedProblem(Problem):
         if (n_scores := self.tasks.family.n_scores) > 1:
             scores = self.tasks.schema.classes or range(n_scores)
             features = [f"{name} → {score}" for score in scores for name in features]
-        return super().names | {"feature": features, "other_feature": features}
+        return super().names | {"feature": features, "other_feature": features} | self._groups.names
 
     def stated(self, sampled: Values) -> dict[str, np.ndarray]:
-        found = {name: each for name, each in sampled.items() if name not in ("root", "signed")}
+        found = {name: each for name, each in sampled.items() if name not in _COORDINATES}
+        found |= self._groups.stated(sampled, self._unit)
         if "root" in sampled:
             root = np.sign(sampled["signed"])[..., None] * sampled["root"][..., self._places, :]
+            root = self._varying @ root
             found |= {
-                "sigma": self._unit * np.abs(sampled["signed"]),
-                "correlation": root @ root.mT,
+                "sigma": self._unit * np.abs(sampled["signed"]) @ self._varying.T,
+                "correlation": root @ root.mT + np.diag(~self._varies),
             }
         origin = self._design.start.centre * ~self._design.is_slope
         found |= {name: origin + self._unit * found[name] for name in {"mu", "weights"} & {*found}}
@@ -89,22 +106,37 @@ class CorrelatedProblem(Problem):
             found[name] = scale_of(each, self._unit) * sampled[name]
         return found
 
+    def scores(self, stated: Values, task: np.ndarray) -> np.ndarray:
+        return super().scores(stated, task) + self._groups.scores(stated)
+
+    def _entries(self, variables: Values, leading: int) -> dict[str, np.ndarray]:
+        """Without the spreads and correlations that the model fixes at zero."""
+        varies = {"sigma": self._varies, "correlation": np.outer(self._varies, self._varies)}
+        is_free, found = super()._entries(varies, 0), super()._entries(variables, leading)
+        return {name: each for name, each in found.items() if is_free.get(name, True)}
+
     def _point_values(self) -> dict[str, Any]:
-        width = len(self._design.is_slope)  # which leaves out the offset's fixed weight, the last
-        covariance = self.point.mixture(NO_LABELS).covariance_matrix()[:width, :width]
-        found = {name: each[:width] for name, each in super()._point_values().items()}
-        found |= {name: each.value for name, each in self.point.family.parameters.items()}
+        layout, family = self.point.layout, self.point.family
+        # The last weights, those of an offset and of groups, are fixed.
+        own = np.tile(np.arange(layout.width) < self._design.layout.width, family.n_scores)
+        covariance = self.point.mixture(NO_LABELS).covariance_matrix()[np.ix_(own, own)]
+        found = {name: each[own] for name, each in super()._point_values().items()}
+        found |= {name: each.value for name, each in family.parameters.items()}
+        if groups := [term.process.spread for term in layout.effects if isinstance(term, Groups)]:
+            found["group_sigma"] = np.array(groups)
         return found | {"correlation": correlations(covariance)}
 
     def _spread(self, values: Values) -> np.ndarray:
         return (values["signed"] ** 2).sum(axis=1)
 
     def _between_tasks(self, values: Values) -> np.ndarray:
-        roots = values["signed"][..., None] * values["root"][:, self._places]
+        roots = self._varying @ (values["signed"][..., None] * values["root"][:, self._places])
         return (roots @ roots.mT).mean(axis=0)
 
     def _prior(self, mixture: Mixture, values: Values) -> Prior:
         family = self.point.family
         means = self.stated({name: values[name].mean(axis=0) for name in family.parameters})
         family = family.with_parameters(means)
-        return self._design.prior(mixture, family, self._provenance, averaged=True)
+        groups = self._groups.terms(self._groups.stated(values, self._unit))
+        design = replace(self._design, fixed=(*groups, *self._design.fixed))
+        return design.prior(mixture, family, self._provenance, averaged=True)

@@ -15,7 +15,7 @@ import numpyro
 from jax import Array
 from numpyro import distributions as dist
 
-from hbprior.hierarchical.marginal import integrated
+from hbprior.hierarchical.marginal import integrated, with_labels
 from hbprior.hierarchical.projection import soft_root
 from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
 from hbprior.model.families.yes_no import YES_NO
@@ -133,11 +133,18 @@ def correlated_model(
     mu_scale: float = 1.0,
     sigma_scale: float = 1.0,
     concentration: float = 2.0,
+    varying: Any = None,
+    levels: Any = None,
+    group_of: Any = None,
     influence: Any = None,
     places: Any = None,
     grams: Any = None,
 ) -> None:
     """θₜ ~ N(μ, diag σ · R · diag σ), R ~ LKJ(`concentration`), y ~ family(offset + unit · θₜ · x).
+
+    Each column of `varying` marks a weight that differs by task; the others equal their mean. For
+    further groups, `levels` has a column for each kind, with each row's level among all kinds'.
+    Level l adds unit · bₗ to the score, where bₗ ~ N(0, τ²) with the τ of its kind, `group_of`[l].
 
     The weights are non-centred, and with no y nothing is observed. The last three arguments leave
     the model as it is, and give the sampler easier coordinates:
@@ -149,18 +156,26 @@ def correlated_model(
       is integrated out.
     """
     scales, family = hyperprior_scales(X.shape[-1], family.n_scores), _drawn(family, unit)
+    varying = np.eye(len(scales)) if varying is None else varying
     # σ is the size of `signed`. Its log, the usual coordinate, has a long tail to get lost in.
-    signed = jnp.asarray(numpyro.sample("signed", dist.Normal(0, sigma_scale * scales).to_event(1)))
-    root = jnp.asarray(numpyro.sample("root", dist.LKJCholesky(len(scales), concentration)))
-    root = signed[:, None] * (root if places is None else root[places])
-    z = _standard_normals(task, n_tasks, len(scales))
+    signed = _normals("signed", sigma_scale * scales @ varying)
+    root = _correlation_root(len(signed), concentration)
+    root = varying @ (signed[:, None] * (root if places is None else root[places]))
+    z = _standard_normals(task, n_tasks, len(signed))
+    effects: Any = 0.0
+    if levels is not None:
+        spreads = _normals("group_signed", sigma_scale * np.ones(levels.shape[1]))[group_of, None]
+        by_level = unit * spreads * _normals("group_z", np.ones((len(group_of), family.n_scores)))
+        effects = 0.0 if y is None else by_level[levels].sum(axis=1).T
     departures, influence = z @ root.T, None if y is None else influence
     mu = _mean(mu_scale * scales, departures, influence) if shared else 0 * scales
     if grams is None or y is None:
-        scores = unit * _scores(mu + departures, X, task)
+        scores = unit * _scores(mu + departures, X, task) + effects
         _observe(family, scores, y, offset, weight)
     else:
         variance: Any = family.normal_variance
+        if levels is not None:
+            grams = with_labels(grams, unit * X, task, y - offset - effects[0], weight)
         likelihood, weights = integrated(grams / variance, mu, root, z)
         numpyro.factor("y", likelihood - jnp.sum(weight) * jnp.log(variance) / 2)
         numpyro.deterministic("weights", weights)
@@ -196,6 +211,16 @@ def _drawn(family: Family, unit: Any) -> Family:
         standard = dist.TruncatedNormal(low=low, high=high).expand(jnp.shape(each.value))
         values[name] = scale * numpyro.sample(name, standard.to_event())
     return family.with_parameters(values)
+
+
+def _normals(name: str, scales: Any) -> Array:
+    return jnp.asarray(numpyro.sample(name, dist.Normal(0, scales).to_event()))
+
+
+def _correlation_root(width: int, concentration: float) -> Array:
+    if width == 1:
+        return jnp.asarray(numpyro.deterministic("root", jnp.ones((1, 1))))
+    return jnp.asarray(numpyro.sample("root", dist.LKJCholesky(width, concentration)))
 
 
 def _mean(scales: np.ndarray, departures: Array, influence: Any) -> Any:

@@ -38,6 +38,7 @@ _FORESTS = {
     "mu": "μ: the mean effect, on standardised columns",
     "sigma": "σ: its spread between tasks",
     "correlation": "The correlation of two effects over tasks",
+    "group_sigma": "τ: the spread among a further group's levels",
     "psi": "ψ, in posterior interval widths",
     "q": "q × the mean variance",
 }

@@ -34,6 +34,8 @@ AXES = {
     "mu": ["feature"],
     "sigma": ["feature"],
     "correlation": ["feature", "other_feature"],
+    "group_sigma": ["group"],
+    "group_effects": ["level"],
     "psi": ["pair_feature"],
     "weights": ["task", "feature"],
 }
@@ -50,11 +52,17 @@ class Problem(ABC):
     name: ClassVar[str]
     reads: ClassVar[tuple[Kind, ...]]
     model: Callable[..., None]
+    takes_groups: ClassVar[bool] = False
     usual_draws = 2500
     plan = Plan()
 
     def __init__(self, tasks: Tasks, request: Request, rng: np.random.Generator) -> None:
         require_kind(tasks, self.reads, f"The {self.name} model", "use the model 'covariance'")
+        if tasks.groups and not self.takes_groups:
+            raise InputError(
+                f"The {self.name} model takes no groups. Leave those out, or use the model "
+                "'correlated'."
+            )
         self.tasks, self.request = request.some_rows(request.some_tasks(tasks, rng), rng), request
         started = time.perf_counter()
         self.point = self._learn_point(rng)
@@ -94,6 +102,7 @@ class Problem(ABC):
         """Each hyperparameter's draws by its name, with the leading axes as they were."""
         stated = self.stated(sampled)
         leading = stated.pop("weights").ndim - 2
+        stated.pop("group_effects", None)
         return self._entries(stated, leading)
 
     def point_estimates(self) -> dict[str, np.ndarray]:

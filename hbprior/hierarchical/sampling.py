@@ -65,8 +65,9 @@ def sample(
     them. It warns if the chains have not converged.
 
     Args:
-        X, y, task, labels, positive, outcome, offset, sample_weight, text_features, time, groups:
-            The old tasks, as `learn_prior` takes them.
+        X, y, task, labels, positive, outcome, offset, sample_weight, text_features, groups:
+            The old tasks, as `learn_prior` takes them. Only the correlated model takes groups.
+        time: It is refused, since no sampled model has drift.
         event, trials, standard_error, random_state: As in `learn_prior`.
         model: "ensemble" for (μ, σ), "covariance" for (ψ, q), or "correlated" for the default
             method's μ, σ and correlations. "auto" picks the first that can take the tasks.
@@ -95,6 +96,11 @@ def sample(
         >>> posterior.idata.posterior["mu"].shape  # chains, draws, weights
         (1, 50, 3)
     """
+    if time is not None:
+        raise InputError(
+            "No sampled model has drift. Leave out the time (time=, --time), and its column is an "
+            "ordinary feature. To test a model that drifts, use evaluate with the time."
+        )
     sampler = Sampler(chains, warmup, Sampler.draws if draws is None else draws, target_accept)
     hyperpriors = {"mu_scale": mu_scale, "sigma_scale": sigma_scale, "concentration": concentration}
     pool = () if pool is None else list(accept_documents(pool))
@@ -169,7 +175,7 @@ def model_arguments(
 
 
 def _chosen(tasks: Tasks, model: str) -> type[Problem]:
-    if model == "auto" and not tasks.is_plain_yes_no and not tasks.kind.has_pool:
+    if model == "auto" and (tasks.groups or not (tasks.is_plain_yes_no or tasks.kind.has_pool)):
         return CorrelatedProblem
     if model == "auto":
         return next(problem for problem in PROBLEMS.values() if tasks.kind in problem.reads)
