@@ -65,9 +65,9 @@ def learn() -> None:
 
 
 @cache
-def gates_without() -> dict[str, Gate]:
+def gates_without(inputs: tuple[str, ...] = INPUTS) -> dict[str, Gate]:
     """For each corpus, a gate that was learned without it."""
-    given = rehearsals()
+    given = rehearsals(inputs)
     gates = [
         _remembered(learn_gate)([it for it in given if it.corpus not in fold]) for fold in FOLDS
     ]

@@ -141,10 +141,10 @@ def _rehearse(number: int, given: str) -> list[Rehearsal]:
     return found
 
 
-def rehearsals() -> list[Rehearsal]:
-    for task in all_tasks():
+def rehearsals(inputs: Sequence[str] = INPUTS) -> list[Rehearsal]:
+    for task in all_tasks() if {*inputs} - {OFFLINE} else ():
         sentence_vectors([*task.text, *task.names])  # once, before the workers want them
-    jobs = (delayed(_rehearse)(k, given) for k in range(len(all_tasks())) for given in INPUTS)
+    jobs = (delayed(_rehearse)(k, given) for k in range(len(all_tasks())) for given in inputs)
     return [each for part in Parallel(-1)(jobs) for each in part]
 
 
@@ -172,7 +172,7 @@ def learn_gate(given: Sequence[Rehearsal]) -> Gate:
         for _, part in table.groupby("width")
     ]
     # The penalty treats the features alike once they are standardised.
-    standardise = np.diag(1 / np.append(1, found[:, 1:].std(axis=0)))
+    standardise = np.diag(1 / np.where((spread := found.std(axis=0)) > 0, spread, 1))
     standardise[0, 1:] = -found[:, 1:].mean(axis=0) * np.diag(standardise)[1:]
     cell, shape = pd.factorize(table["cell"])[0], (len(FEATURES), 3, len(given[0].scores))
 
