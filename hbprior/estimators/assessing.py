@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
-from hbprior.model.fitted import Fitted
+from hbprior.model.fitted import Fitted, Labelled
 from hbprior.model.left_out import left_out
 from hbprior.model.predictive import tails
-from hbprior.solve.newton import minimise
+from hbprior.solve.recalibration import recalibrated, recalibration
 
 LEVEL = 0.9
 _DRAWS, _MOST_CELLS = 400, 4000
@@ -43,10 +43,7 @@ def assess(fit: Fitted, p: np.ndarray) -> Assessment:
     if not (labels_are_typical := not len(held_out) or _are_alike(held_out, p)):
         corrections[:, 0] += rng.uniform(*_SHARPER, _DRAWS)
     corrections[:, 0] -= np.linspace(0, 1.5, _DRAWS) * np.exp(-len(held_out) / _UNTESTED)
-    # Evenly spaced in class and confidence, so that a few rows stand for them all.
-    order = np.lexsort((p.max(axis=1), p.argmax(axis=1)))
-    size = min(len(p), max(_MOST_CELLS // p.shape[1], 200))
-    sample = p[order[((np.arange(size) + 0.5) * len(p) / size).astype(int)]]
+    size = len(sample := p[_representatives(p)])
     truth = _corrected(sample, corrections)
     right = truth[:, np.arange(size), sample.argmax(axis=1), None]
     chances = np.concatenate([right, truth], axis=2)
@@ -57,7 +54,34 @@ def assess(fit: Fitted, p: np.ndarray) -> Assessment:
         ["accuracy", *(f"share_{name}" for name in fit.classes)],
         ["estimate", "low", "high"],
     )
+    if guesses := fit.hints.guesses:
+        table.loc["guess_accuracy"] = _accuracy_of(guesses.of_labels(len(held_out)), labelled)
     return Assessment(table, labels_are_typical)
+
+
+def _accuracy_of(guesses: np.ndarray, labelled: Labelled) -> list[float]:
+    """Jeffreys' estimate and interval, from the rows that have both a label and a guess."""
+    right, both = labelled.weight @ (guesses == labelled.y), labelled.weight @ (guesses >= 0)
+    accuracy = stats.beta(right + 0.5, both - right + 0.5)
+    return [accuracy.mean(), *accuracy.ppf(tails(LEVEL))]
+
+
+def chances_of_being_right(
+    held_out: np.ndarray, y: np.ndarray, weight: np.ndarray, p: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For a sample of `p`, surest first: the model's own chance, and draws of the true one."""
+    corrections = _corrections(held_out, y, weight, np.random.default_rng(0))
+    sample = p[_representatives(p)]
+    sample = sample[np.argsort(-sample.max(axis=1), kind="stable")]
+    truth = _corrected(sample, corrections)
+    return sample.max(axis=1), truth[:, np.arange(len(sample)), sample.argmax(axis=1)]
+
+
+def _representatives(p: np.ndarray) -> np.ndarray:
+    """Rows evenly spaced in class and confidence, so that a few stand for them all."""
+    order = np.lexsort((p.max(axis=1), p.argmax(axis=1)))
+    size = min(len(p), max(_MOST_CELLS // p.shape[1], 200))
+    return order[((np.arange(size) + 0.5) * len(p) / size).astype(int)]
 
 
 def _effects(p: np.ndarray) -> np.ndarray:
@@ -66,39 +90,15 @@ def _effects(p: np.ndarray) -> np.ndarray:
 
 
 def _corrected(p: np.ndarray, corrections: np.ndarray) -> np.ndarray:
-    effects, (on_effects, on_classes) = _effects(p), np.hsplit(corrections, [2])
-    scores = effects[0] + np.tensordot(on_effects, effects, 1) + on_classes[:, None]
-    return special.softmax(scores, axis=2)
+    return recalibrated((effects := _effects(p))[0], effects, corrections)
 
 
 def _corrections(
     p: np.ndarray, y: np.ndarray, weight: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Draws from the Laplace posterior of a softmax regression of the labels on `p`."""
-    n_classes, effects = p.shape[1], _effects(p)
-    deviations = np.array([_SCALE, _LIKELIEST, *[_CLASS] * n_classes])
-
-    def objective(point: np.ndarray) -> np.ndarray:
-        [q] = _corrected(p, point[None])
-        return np.sum((point / deviations) ** 2) / 2 - weight @ np.log(q[np.arange(len(y)), y])
-
-    def derivatives(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        [q] = _corrected(p, point[None])
-        weighted, residual = weight[:, None] * q, weight[:, None] * (q - np.eye(n_classes)[y])
-        gradient = np.append((effects * residual).sum(axis=(1, 2)), residual.sum(axis=0))
-        means = np.hstack([(effects * q).sum(axis=2).T, q])
-        across = (effects * weighted).sum(axis=1)
-        own = np.einsum("ank,bnk->ab", effects * weighted, effects)
-        squares = np.block([[own, across], [across.T, np.diag(weighted.sum(axis=0))]])
-        hessian = squares - (means.T * weight) @ means + np.diag(deviations**-2)
-        return gradient + point / deviations**2, hessian
-
-    def newton_step(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gradient, hessian = derivatives(point)
-        return gradient, -np.linalg.solve(hessian, gradient)
-
-    mode = minimise(objective, newton_step, np.zeros(len(deviations)), tolerance=1e-8).point
-    covariance = np.linalg.inv(derivatives(mode)[1])
+    effects, deviations = _effects(p), np.array([_SCALE, _LIKELIEST, *[_CLASS] * p.shape[1]])
+    mode, covariance, _ = recalibration(effects[0], effects, y, weight, deviations)
     return rng.multivariate_normal(mode, covariance, _DRAWS, method="cholesky")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from hbprior.messages import InputError
 from hbprior.model.belief import Blend, Rule, Seen
 from hbprior.model.family import Family, Noise, Scores, mixed
+from hbprior.model.guesses import Guesses, Lean
 from hbprior.model.layout import INTERCEPT
 from hbprior.model.matrices import Matrix, as_dense, stacked
 from hbprior.model.posterior import MixturePosterior, Posterior
@@ -19,6 +20,7 @@ from hbprior.model.rows import Features, chunks, joined, take
 from hbprior.model.value import Value
 
 _ENOUGH_TO_TELL = 8  # labels outside the commonest class
+_LEAST_VARIANCE_KEPT = 0.1  # under guesses, whose own model is not certain either
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,8 @@ class Hints(Value):
     """What the user said of the classes besides labels.
 
     The `descriptions` of the `described` classes are fitted as labels of weight `trust`. The
-    `shifts`, on each component's intercepts, bring predictions to the stated `prevalence`.
+    `shifts`, on each component's intercepts, bring predictions to the stated `prevalence`. The
+    `lean` is how far the labels let another model's `guesses` move the weights.
     """
 
     descriptions: Features | None = None
@@ -93,6 +96,8 @@ class Hints(Value):
     prevalence: np.ndarray | None = None
     trust: float = 0.0
     shifts: Any = 0.0
+    guesses: Guesses | None = None
+    lean: Lean | None = None
 
     @property
     def counts(self) -> Any:
@@ -206,6 +211,10 @@ class Fitted(Value, UnderPosterior, Fit):
         by_evidence = self.posterior.mixture_weights[:, 0]
         usual = Blend(by_evidence, self.rule.calibration * each, 0 * each[:, None])
         blend = self.prior.belief.blend(self.prior.layout, self.seen) or usual
+        if lean := self.hints.lean:
+            blend = blend._replace(
+                calibrations=lean.kept * blend.calibrations, shifts=lean.kept * blend.shifts
+            )
         return blend._replace(shifts=blend.shifts + self.hints.shifts)
 
     @property
@@ -217,7 +226,12 @@ class Fitted(Value, UnderPosterior, Fit):
         """Whether enough labels are likeliest if the rows say nothing about them."""
         evidence = [each.log_evidence for each in self.posteriors]
         can_tell = self.blend.names and np.sort(self.counts)[:-1].sum() >= _ENOUGH_TO_TELL
-        return bool(can_tell and np.argmax(evidence) == len(evidence) - 1)
+        is_last = np.argmax(evidence) == len(evidence) - 1
+        return bool(can_tell and is_last and not self.follows_guesses)
+
+    @property
+    def follows_guesses(self) -> bool:
+        return self.hints.lean is not None and self.hints.lean.trust > 0.5
 
     @property
     def is_averaged(self) -> bool:
@@ -227,7 +241,15 @@ class Fitted(Value, UnderPosterior, Fit):
     def centres(self) -> Sequence[np.ndarray]:
         weights = np.array(super().centres) * self.blend.calibrations[:, None, None, None]
         weights[:, :, self.prior.layout.slices[INTERCEPT]] += self.blend.shifts[:, None, None]
-        return list(weights)
+        return list(weights + self.hints.lean.weights if self.hints.lean else weights)
+
+    def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
+        parts = super().parts(rows, with_variance)
+        if not (with_variance and (lean := self.hints.lean)):
+            return parts
+        # As when two estimates are averaged by their precisions.
+        kept = max(lean.kept, _LEAST_VARIANCE_KEPT)
+        return [it._replace(variance=kept * np.asarray(it.variance)) for it in parts]
 
     @property
     def outliers(self) -> np.ndarray:

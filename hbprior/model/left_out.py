@@ -32,7 +32,7 @@ def left_out(fit: Fitted) -> np.ndarray:
             )
             # Each of many classes has half the variance of a difference.
             step = gradient[:, 1:] * variance if family.n_scores == 1 else gradient * variance / 2
-        centre = part.centre + calibration * step
+        centre = part.centre + calibration * step + (fit.hints.lean.unseen if fit.hints.lean else 0)
         found.append(family.expected(Scores(centre, variance if fit.is_averaged else None)))
     return mixed(fit.mixture_weights, found)
 

@@ -1,4 +1,4 @@
-"""Fitting with what the user said of the classes: their descriptions, and their prevalence."""
+"""Fitting with what the user said of the classes: descriptions, guesses and prevalence."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from hbprior.model.family import Family
 from hbprior.model.fitted import Fitted, Hints, Labelled
 from hbprior.model.matrices import Matrix
 from hbprior.model.prior import Prior
+from hbprior.solve.guessed import lean_on
 from hbprior.solve.joint import fit_one
 from hbprior.solve.single import fit
 from hbprior.terms.geometry import encoded_anchors
@@ -19,11 +20,14 @@ _MOST_STEPS, _CLOSE = 200, 1e-4
 
 
 def fit_with_hints(prior: Prior, labelled: Labelled, family: Family, hints: Hints) -> Fitted:
+    hints = replace(hints, lean=None)
     if hints.descriptions is None:
         fitted = fit_one(prior, labelled, family)
         fitted = replace(fitted, hints=replace(hints, shifts=0.0))
     else:
         fitted = _described(prior, labelled, family, hints)
+    if hints.guesses is not None:
+        fitted = replace(fitted, hints=replace(fitted.hints, lean=lean_on(hints.guesses, fitted)))
     if hints.prevalence is None:
         return fitted
     return replace(fitted, hints=replace(fitted.hints, shifts=_shifts(fitted, hints.prevalence)))
