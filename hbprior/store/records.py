@@ -27,11 +27,13 @@ from hbprior.model.families.number import Number
 from hbprior.model.families.successes import Successes
 from hbprior.model.families.yes_no import YesNo
 from hbprior.model.fitted import Fitted, Given, Hints, Labelled
+from hbprior.model.guesses import Guesses, Lean
 from hbprior.model.layout import Layout
 from hbprior.model.many import Block, ManyFitted
 from hbprior.model.markov import Process
 from hbprior.model.posterior import Posterior
 from hbprior.model.prior import OldTasks, Origin, Prior, Schema
+from hbprior.model.tagged import Tagged
 from hbprior.store.archive import Record
 from hbprior.store.migrations import RETIRED
 from hbprior.terms.columns import Columns
@@ -172,7 +174,10 @@ KINDS = {
     "fitted": RecordType(
         Fitted, "prior family posteriors labelled schema pool hints has_label documents before"
     ),
-    "hints": RecordType(Hints, "descriptions described prevalence trust shifts"),
+    "hints": RecordType(Hints, "descriptions described prevalence trust shifts guesses lean"),
+    "guesses": RecordType(Guesses, "codes first weights sample left_out gain labelled"),
+    "lean": RecordType(Lean, "kept weights trust unseen confusion"),
+    "tagged": RecordType(Tagged, "prior posteriors hints labelled schema pool has_label documents"),
     "many": RecordType(
         ManyFitted, "prior family schema column names folds labelled owner blocks effects"
     ),

@@ -10,9 +10,10 @@ from hbprior.model.belief import NO_LABELS
 from hbprior.model.fitted import Fitted
 from hbprior.model.many import ManyFitted
 from hbprior.model.prior import Prior
+from hbprior.model.tagged import Tagged
 from hbprior.store import archive, records, version_1
 
-Content: TypeAlias = Prior | Fitted | ManyFitted
+Content: TypeAlias = Prior | Fitted | ManyFitted | Tagged
 _BLOCKS_TRIED = 100  # under a prior for text, each task is a block
 
 
@@ -44,6 +45,9 @@ def _verify(content: Content) -> None:
             raise ValueError("its posteriors do not match its tasks")
         for last in (n_tasks - 1, *(each[-1] for each in tasks[:_BLOCKS_TRIED])):
             _verify(content.task(last))
+    elif isinstance(content, Tagged):
+        for each in content.fits.values():
+            _verify(each)
     elif isinstance(content, Fitted):
         row = np.zeros((1, prior.layout.width))
         content.interval(row, 0.5)
