@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.data.tags import check_joined
 from hbprior.messages import listing, warn
 from hbprior.model.rows import Features
 from hbprior.spelling import folded
@@ -57,6 +58,7 @@ def check_classes(
                 f"The rare label {value!r}, at {places(rows[codes == code])}, is one typo away "
                 f"from {meant!r}, but is taken as a class of its own. Correct it if it is a slip."
             )
+    check_joined(value for value in values if value not in declared)
     for lost in (each for each in declared if means_nothing(each) and each not in values):
         if (codes < 0).any():
             warn(

@@ -10,8 +10,11 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from hbprior.data.classes import MOST_CLASSES
 from hbprior.data.label_checks import check_classes, check_repeats, row_names
-from hbprior.data.labels import Coded, distinct
+from hbprior.data.labels import Coded, as_column, distinct
+from hbprior.data.tags import are_tags
+from hbprior.estimators import tagging
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
+from hbprior.estimators.guessing import as_guesses, check_enough, checked_codes, guessed_classes
 from hbprior.estimators.hints import as_stated, hints_for, named_classes
 from hbprior.estimators.predictor import ClassPredictor
 from hbprior.estimators.prior import Prior
@@ -24,6 +27,8 @@ from hbprior.model.fitted import Fitted, Given
 from hbprior.model.left_out import doubts
 from hbprior.model.prior import Origin, Schema
 from hbprior.model.rows import Features
+from hbprior.model.summary import Summary
+from hbprior.model.tagged import Tagged
 from hbprior.terms.table_layout import plain_layout
 
 
@@ -40,7 +45,7 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
             the labels: a dict, or for two classes the share of `classes_[1]`.
 
     Attributes:
-        classes_: The labels, sorted. A positive weight favours `classes_[1]`.
+        classes_: The labels or the tags, sorted. A positive weight favours `classes_[1]`.
         coef_, intercept_: The weights in the columns' own units, one row for two classes.
         feature_names_: The encoded columns that `coef_` refers to.
         feature_names_in_, n_features_in_: The columns that `fit` was given.
@@ -71,18 +76,21 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         self.descriptions = descriptions
         self.prevalence = prevalence
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, guesses: Any = None) -> Self:
         """Fit on the rows that have a label.
 
         Args:
             X: Rows of the kind that the prior was learned on: a table, documents or embeddings.
             y: Each row's class, or None or NaN. A prior for text learns from unlabelled rows too.
+                For several tags, give each row a set of them, which may be empty.
             sample_weight: How many rows each row counts as.
+            guesses: Each row's class according to another model, or None. The labels teach how far
+                to trust them, and new rows need none.
 
         Returns:
             This estimator, fitted.
         """
-        return self._fit(X, y, sample_weight, self.classes)
+        return self._fit(X, y, sample_weight, self.classes, guesses)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add labels. The result is that of one `fit` on all the rows given so far.
@@ -100,10 +108,91 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
             return self._fit(X, y, sample_weight, self.classes if classes is None else classes)
         check_same_classes(classes, self.classes_)
         accepted, labels, weight = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)
+        if tagged := self._tagged:
+            rows = tagging.tagged_rows(accepted, labels, weight, tagged.schema.classes)
+            self._take(tagging.extend_tags(tagged, rows))
+            return self
+        if are_tags(labels):
+            raise InputError("This model has one class a row. To give it sets of tags, call fit.")
         coded = distinct(labels, "y")
         check_labels(self.prior_, self.classes_, accepted, coded, row_names(y, len(labels)))
         codes = class_codes(self.prior_, self.classes_.tolist(), coded)
         return self._extend(Given(accepted, codes, weight, codes >= 0))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, or of each tag.
+
+        Args:
+            X: Rows like those given to `fit`.
+
+        Returns:
+            An array with a row for each of X's, and a column for each of `classes_`.
+        """
+        p = super().predict_proba(X)
+        return p[..., 1] if self._tagged else p
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log odds of `classes_[1]`; with more classes or with tags, a score for each.
+
+        Args:
+            X: Rows like those given to `fit`.
+
+        Returns:
+            An array of shape (rows,), or else with a column for each of `classes_`.
+        """
+        scores = super().decision_function(X)
+        return scores.reshape(-1, len(self.classes_)) if self._tagged else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class, or whose whole set of tags, is predicted.
+
+        Args:
+            X: Rows like those given to `fit`.
+            y: Their labels.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            The accuracy.
+        """
+        if not self._tagged:
+            return super().score(X, y, sample_weight)
+        found = self.predict(X)
+        return float(np.average(found == as_column(y, "y", len(found)), weights=sample_weight))
+
+    def route(self, X: Any, *, precision: float = 0.9) -> np.ndarray:
+        """Give a class only to the rows that the model is sure enough of.
+
+        Args:
+            X: Rows like those given to `fit`.
+            precision: The share of the routed rows that must be right. If the labels cannot
+                support it, no row is routed, and a warning says how many more are needed.
+
+        Returns:
+            Each row's class, or None if it is doubtful or unlike the rows given to `fit`.
+        """
+        from hbprior.estimators.routing import Router
+
+        fitted, X = self._ready(X)
+        classes = (router := Router(fitted, precision)).route(X)
+        router.announce()
+        return classes
+
+    def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
+        if tagged := self._tagged:
+            return tagged.explained(self._ready(X)[1], top)
+        return super().explain(X, top=top)
+
+    def summary(self) -> Summary:
+        return tagged.summary() if (tagged := self._tagged) else super().summary()
+
+    explain.__doc__, summary.__doc__ = (
+        PriorEstimator.explain.__doc__,
+        PriorEstimator.summary.__doc__,
+    )
+
+    @property
+    def _tagged(self) -> Tagged | None:
+        return fitted if isinstance(fitted := self.as_fitted(), Tagged) else None
 
     def assess(self, X: Any) -> pd.DataFrame:
         """The accuracy and each class's share on the unlabelled rows X, with 90% intervals.
@@ -114,13 +203,20 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
             X: The unlabelled rows.
 
         Returns:
-            The columns `estimate`, `low` and `high`, for `accuracy` and each `share_<class>`.
+            The columns `estimate`, `low` and `high`, for `accuracy` and each `share_<class>`; after
+            a fit with guesses, for `guess_accuracy` too. With tags, each `tag` has its own lines.
         """
         from hbprior.estimators.assessing import assess
 
         if not len(p := self.predict_proba(X)):
             raise InputError("X has no rows. Give the unlabelled rows to be assessed.")
-        table, labels_are_typical = assess(self._fitted, p)
+        if tagged := self._tagged:
+            each = zip(tagged.fits.items(), p.T, strict=True)
+            found = {tag: assess(fit, np.c_[1 - own, own]) for (tag, fit), own in each}
+            table = tagging.by_tag({tag: it.table for tag, it in found.items()})
+            labels_are_typical = all(it.labels_are_typical for it in found.values())
+        else:
+            table, labels_are_typical = assess(self._fitted, p)
         if not labels_are_typical:
             warn(
                 "The labelled rows are unlike most of X, as suggested ones are, so these intervals "
@@ -137,16 +233,29 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         Returns:
             A line for each. `row` is its position among all the rows given to `fit` and
             `partial_fit`. The `probability` of its `label`, and `its_probability` for the best
-            `alternative`, leave that row out.
+            `alternative`, leave that row out. With tags, a line is about one `tag`.
         """
+        if tagged := self._tagged:
+            table = tagging.by_tag({tag: doubts(fit, n) for tag, fit in tagged.fits.items()})
+            return table.sort_values("probability", kind="stable")[:n]
         return doubts(self.as_fitted(), n)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, guesses: Any = None) -> Self:
+        if are_tags(y):
+            if guesses is not None:
+                raise InputError("guesses are for one class a row, not tags. Leave them out.")
+            return self._fit_tags(X, y, sample_weight, classes)
         prior, accepted, labels, weight = self._prior_and_rows(X, y, sample_weight)
         named = named_classes(self.descriptions, self.prevalence)
         known, coded = named if classes is None else classes, distinct(labels, "y")
         check_labels(prior, known, accepted, coded, row_names(y, len(labels)))
-        if self.descriptions and classes is None and not prior.schema.classes:
+        if guesses is not None:
+            guesses = as_guesses(
+                guesses, len(labels), [*prior.schema.class_of, *known, *coded.values]
+            )
+        if guesses is not None and classes is None and not prior.schema.classes:
+            classes = [*named, *coded.values, *guessed_classes(guesses)]
+        elif self.descriptions and classes is None and not prior.schema.classes:
             classes = [*self.descriptions, *coded.values]
         elif classes is None and not prior.schema.classes and len(coded.values) < 2:
             classes = [*named, *coded.values]
@@ -154,10 +263,23 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         hints = hints_for(prior.layout, classes, self.descriptions, self.prevalence)
         codes = class_codes(prior, classes, coded)
         schema = with_column_names(replace(prior.schema, classes=tuple(classes)), X, y)
+        if guesses is not None:
+            check_enough(guesses := checked_codes(guesses, classes, prior.schema.class_of))
         if hints.prevalence is not None and hints.descriptions is None and (codes < 0).all():
             raise InputError("prevalence needs a label or a description to go with it. Give one.")
         given = Given(accepted, codes, weight, codes >= 0)
-        return self._start(prior, family_of(len(classes)), schema, given, hints)
+        return self._start(prior, family_of(len(classes)), schema, given, hints, guesses)
+
+    def _fit_tags(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        prior, accepted, _, weight = self._prior_and_rows(X, np.zeros(len(y)), sample_weight)
+        tagging.check_takes_tags(prior)
+        labels, said = as_column(y, "y", len(weight)), (self.descriptions, self.prevalence)
+        tags = tagging.choose_tags(labels, classes, *said)
+        hints = tuple(tagging.hints_for_tag(prior.layout, tag, *said) for tag in tags)
+        schema = with_column_names(replace(prior.schema, classes=tuple(tags)), X, y)
+        given = tagging.tagged_rows(accepted, labels, weight, tags)
+        self._take(tagging.fit_tags(prior, schema, given, hints))
+        return self
 
     def _default_prior(self, X: Any, y: np.ndarray) -> Prior:
         layout = plain_layout(X.shape[1], getattr(self, "feature_names_in_", None))
@@ -166,13 +288,23 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
     def _check_targets(self, y: np.ndarray) -> None:
         check_classification_targets(y)
 
-    def _take(self, fitted: Fitted) -> None:
-        super()._take(fitted)
+    def _take(self, fitted: Fitted | Tagged) -> None:
+        if isinstance(fitted, Tagged):
+            each = [self.restored(it) for it in fitted.fits.values()]
+            ClassPredictor._take(self, fitted)
+            self.coef_ = np.vstack([it.coef_ for it in each])
+            self.intercept_ = np.hstack([it.intercept_ for it in each])
+            self.converged_ = all(it.converged_ for it in each)
+            self.conflict_ = max(it.conflict_ for it in each)
+            self.log_evidence_ = sum(it.log_evidence_ for it in each)
+        else:
+            super()._take(fitted)
         self.classes_ = fitted.classes
 
     @classmethod
     def restored(cls, fitted: Any) -> Self:
-        model = cls(fitted.given_prior, classes=list(fitted.schema.classes), **as_stated(fitted))
+        stated = tagging.stated_of_tags(fitted) if isinstance(fitted, Tagged) else as_stated(fitted)
+        model = cls(fitted.given_prior, classes=list(fitted.schema.classes), **stated)
         model._take(fitted)
         return model
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from hbprior.data.labels import as_column, as_weights
 from hbprior.estimators.finder import as_kept
+from hbprior.estimators.guessing import with_guesses
 from hbprior.estimators.predictor import Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.repeats import check_update
@@ -72,7 +73,13 @@ class PriorEstimator(Predictor, ABC):
         return X, as_column(y, "y", n_rows), as_weights(sample_weight, n_rows)
 
     def _start(
-        self, prior: Prior, family: Family, schema: Schema, given: Given, hints: Hints = NO_HINTS
+        self,
+        prior: Prior,
+        family: Family,
+        schema: Schema,
+        given: Given,
+        hints: Hints = NO_HINTS,
+        guesses: np.ndarray | None = None,
     ) -> Self:
         pool = given if prior.awaits_pool else None
         prior = prior.adapt(given.X) if pool else prior
@@ -80,10 +87,12 @@ class PriorEstimator(Predictor, ABC):
         kept = {"schema": schema, "pool": pool, "has_label": given.has_label}
         if not isinstance(prior.layout.reader, Table):
             kept["documents"] = as_kept(take(given.X, given.has_label))
+        if guesses is not None:
+            hints = with_guesses(hints, prior, given, guesses, len(schema.classes))
         return self._solve(prior, family, given.labelled(prior), hints, **kept)
 
     def _extend(self, given: Given) -> Self:
-        fitted, prior = self._fitted, self.prior_
+        fitted, prior, hints = self._fitted, self.prior_, self._fitted.hints
         if (pool := fitted.pool) is None:
             prior, now = (
                 it.with_terms(term.knowing(given.X) for term in it.layout.effects)
@@ -93,12 +102,15 @@ class PriorEstimator(Predictor, ABC):
         else:
             prior = prior.adapt((pool := pool + given).X)
             labelled = pool.labelled(prior)
+            if hints.guesses:  # their model was in the columns of the earlier pool
+                codes = np.append(hints.guesses.codes, np.full(len(given.y), -1))
+                hints = with_guesses(hints, prior, pool, codes, len(fitted.classes))
         has_label = np.append(fitted.given_labels, given.has_label)
         kept = {"schema": fitted.schema, "pool": pool, "has_label": has_label}
         if fitted.documents is not None:
             kept["documents"] = joined(fitted.documents, as_kept(take(given.X, given.has_label)))
         check_update(labelled, len(fitted.labelled.y))
-        return self._solve(prior, fitted.family, labelled, fitted.hints, **kept)
+        return self._solve(prior, fitted.family, labelled, hints, **kept)
 
     def _solve(
         self, prior: Prior, family: Family, labelled: Labelled, hints: Hints, **kept: Any

@@ -89,6 +89,8 @@ def progress(
         'Found 17 in 60 labels, with 40 unread. Go on: that may not be 95% of them.'
     """
     fit, X = current_fit(model, X)
+    if not isinstance(fit, Fitted):
+        raise InputError("progress is for one class a row. For tags, watch assess narrow.")
     if not fit.family.has_classes:
         raise InputError("progress is for classes. For a number, watch predict_interval narrow.")
     position, X = target_of(fit, goal, target), fit.prior.layout.accept(X)

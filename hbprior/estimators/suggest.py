@@ -12,6 +12,7 @@ from hbprior.model.matrices import Matrix, by_score, gram, squared_lengths, stac
 from hbprior.model.predictive import Predictive
 from hbprior.model.prior import Prior
 from hbprior.model.rows import Features, take
+from hbprior.model.tagged import Tagged
 from hbprior.terms.inputs import as_pandas
 from hbprior.terms.kinds import kind_of
 
@@ -55,7 +56,10 @@ def suggest(
     if n < 1 or (n > MOST_SUGGESTED and goal == LEARN):
         raise InputError(f"n is {n}. Ask for 1 to {MOST_SUGGESTED:,} rows.")
     fit, X = current_fit(model, X)
-    position, X = target_of(fit, goal, target), fit.prior.layout.accept(X)
+    if isinstance(fit, Tagged) and goal == FIND:
+        fit, target = _fit_of_tag(fit, target), True
+    fits = [*fit.fits.values()] if isinstance(fit, Tagged) else [fit]
+    position, X = target_of(fit := fits[0], goal, target), fit.prior.layout.accept(X)
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give the unlabelled rows to choose from.")
     if X.shape[0] < n:
@@ -65,7 +69,24 @@ def suggest(
     order = _useful_first(X, np.random.default_rng(random_state).permutation(X.shape[0]), n)
     candidates = np.sort(order[: max(_CANDIDATES, 2 * n)])
     rows = fit.prior.layout.encode(take(X, candidates))
-    return candidates[most_telling(fit, rows, min(n, len(candidates)))]
+    return candidates[_in_turns(fits, rows, min(n, len(candidates)))]
+
+
+def _fit_of_tag(tagged: Tagged, tag: Any) -> Fitted:
+    if tag not in tagged.fits:
+        raise InputError(f"There is no tag {tag!r} to find. Name one of {listing(tagged.fits)}.")
+    return tagged.fits[tag]
+
+
+def _in_turns(fits: list[Fitted], rows: Matrix, n: int) -> np.ndarray:
+    """Each tag picks its share, given the picks before it. The rarest go first."""
+    order, done = np.arange(rows.shape[0]), 0
+    fits = sorted(fits, key=lambda it: it.labelled.y.sum())[:n]
+    for fit, share in zip(fits, map(len, np.array_split(order[:n], len(fits))), strict=True):
+        picks = most_telling(fit, rows[order], share, pending=done)
+        rest = np.delete(order, [*range(done), *picks])
+        order, done = np.concatenate([order[:done], order[picks], rest]), done + share
+    return order[:n]
 
 
 def _useful_first(X: Features, order: np.ndarray, n: int) -> np.ndarray:
@@ -88,7 +109,7 @@ def target_of(fit: Fitted, goal: str, target: Any) -> int | None:
     if fit.schema.classes and target is not None and target not in classes:
         raise InputError(f"There is no class {target!r} to find. Name one of {listing(classes)}.")
     position = classes.index(target) if target in classes else 1
-    if not (fit.prior.schema.shared or fit.counts[position]):
+    if not (fit.prior.schema.shared or fit.counts[position] or fit.follows_guesses):
         raise InputError(
             "This model does not know what to find. First fit it on a row of that class, or on a "
             "description of it (descriptions=, --describe)."
@@ -108,19 +129,19 @@ def is_labelled(fit: Fitted, X: Features) -> np.ndarray:
 
 
 def _ranked(fit: Fitted, X: Features, target: int) -> np.ndarray:
-    if isinstance(fit.documents, pd.Series):
+    if isinstance(fit.documents, pd.Series) and not fit.follows_guesses:
         scores = Finder(fit.prior.layout, X, fit.documents).scores(fit, target)
     else:
         scores = fit.apply(Predictive.expected, X)[:, target]
     return np.lexsort((-scores, is_labelled(fit, X)))
 
 
-def current_fit(model: Any, X: Any) -> tuple[Fitted, Any]:
+def current_fit(model: Any, X: Any) -> tuple[Fitted | Tagged, Any]:
     if isinstance(model, Prior):
         return Fitted.without_labels(model.adapt(X) if model.awaits_pool else model), X
     if not hasattr(model, "as_fitted"):
         raise InputError(f"model is a {type(model).__name__}. Give a Prior or a fitted model.")
-    if isinstance(fitted := model.as_fitted(), Fitted):
+    if isinstance(fitted := model.as_fitted(), Fitted | Tagged):
         return fitted, X
     X, ids = fitted.split(as_pandas(X))
     if len(tasks := np.unique(fitted.positions(ids))) != 1:
@@ -128,13 +149,19 @@ def current_fit(model: Any, X: Any) -> tuple[Fitted, Any]:
     return fitted.task(tasks[0]), X
 
 
-def most_telling(fit: Fitted, rows: Matrix, n: int, pending: int = 0) -> list[int]:
+def most_telling(
+    fit: Fitted, rows: Matrix, n: int, pending: int = 0, guesses: np.ndarray | None = None
+) -> list[int]:
     """A label at row i is about a Gaussian observation of its score.
 
-    The first `pending` rows are being labelled already, so the picks allow for them.
+    The first `pending` rows are being labelled already, so the picks allow for them. A row's own
+    guess makes it the more doubtful if the model disagrees.
     """
     covariance = _score_covariance(fit, rows)
-    precision = np.maximum(fit.family.information(fit.expected(rows)), 1e-12)
+    expected, lean = fit.expected(rows), fit.hints.lean
+    if lean and guesses is not None:
+        expected = lean.given(expected, guesses)
+    precision = np.maximum(fit.family.information(expected), 1e-12)
     twins = _near_duplicates(stacked(rows, fit.labelled.rows[-_CANDIDATES:]))[: len(precision)]
     repeats = twins[:, len(precision) :].any(axis=1)
     picks: list[int] = []
