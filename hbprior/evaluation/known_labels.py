@@ -7,10 +7,14 @@ import pandas as pd
 
 from hbprior.data.labels import as_weights
 from hbprior.data.outcomes import as_numbers
+from hbprior.evaluation.by_class import class_tables
+from hbprior.evaluation.known_tags import against_tags
 from hbprior.evaluation.metrics import metrics
-from hbprior.messages import InputError, counted, listing
+from hbprior.messages import InputError, counted, listing, warn
+from hbprior.model.family import Scores
 from hbprior.model.predictive import Fit, Predictive
 from hbprior.model.summary import Summary
+from hbprior.model.tagged import Tagged
 
 
 def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weight: Any) -> Summary:
@@ -19,6 +23,8 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
     weight = as_weights(None if weight is None else weight.where(known, 0), len(y))
     if not (known := known & (weight > 0)).any():
         raise InputError(f"No row has a label in a column {y.name!r}. Name it with --label.")
+    if isinstance(fit, Tagged):
+        return against_tags(fit, fit.probabilities(X[known]), y[known], weight[known])
     family, X, labels, weight = (
         fit.family,
         X[known],
@@ -27,12 +33,21 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
     )
     scores = fit.apply(Predictive.scores, X)
     scores = scores if family.n_scores > 1 else scores[:, 0]
-    if not family.has_classes:
+    if family.has_classes:
+        p = family.expected(Scores(scores.reshape(len(labels), -1)))
+        is_scored = labels < p.shape[1]
+    else:
+        is_scored = np.ones(len(labels), dtype=bool)
         inside = family.is_inside(fit.intervals(X, 0.9), labels)
 
     def measured(rows: np.ndarray) -> dict[str, Any]:
-        values = metrics(scores[None, rows], labels[None, rows], family, weight[None, rows])
-        found = dict(zip(family.metric_names, values.tolist(), strict=True))
+        found = dict.fromkeys(family.metric_names, np.nan)
+        if len(own := rows[is_scored[rows]]):
+            values = metrics(scores[None, own], labels[None, own], family, weight[None, own])
+            found = dict(zip(family.metric_names, values.tolist(), strict=True))
+        if len(own) < len(rows):
+            right = (1 - found["error"]) * weight[own].sum() if len(own) else 0
+            found["error"] = float(1 - right / weight[rows].sum())
         if not family.has_classes:
             found["inside_90%_interval"] = float(np.average(inside[rows], weights=weight[rows]))
         return {"rows": len(rows)} | {k: None if np.isnan(it) else it for k, it in found.items()}
@@ -44,18 +59,24 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
     ]
     table = pd.DataFrame(lines).sort_values(family.metric_names[0], ascending=False)
     title = f"Scored on {counted(len(labels), 'labelled row')} of {counted(len(table), 'task')}."
-    return Summary(title, measured(np.arange(len(labels))), {"by_task": table})
+    tables = {"by_task": table}
+    if family.has_classes:
+        tables |= class_tables([*fit.classes.tolist(), *_unknown(fit, y[known])], labels, p, weight)
+    return Summary(title, measured(np.arange(len(labels))), tables)
 
 
 def _encoded(fit: Fit, X: Any, y: pd.Series) -> np.ndarray:
     if not fit.family.has_classes:
         return as_numbers(fit.family, y.to_numpy(), y.index, X, fit.prior.label_parts)[0]
-    codes = pd.Index(fit.classes.tolist()).get_indexer(
-        y.map(lambda it: fit.schema.class_of.get(it, it))
-    )
-    if (codes < 0).any():
-        raise InputError(
-            f"The labels {listing(y[codes < 0].unique())} are not among the model's: "
-            f"{listing(fit.classes)}. Correct them, or leave those rows unlabelled."
+    if unknown := _unknown(fit, y):
+        warn(
+            f"The labels {listing(unknown)} are not among the model's: {listing(fit.classes)}. "
+            "Those rows count as errors, and are left out of the log loss and the AUC."
         )
-    return codes
+    classes = pd.Index([*fit.classes.tolist(), *unknown], dtype=object)
+    return classes.get_indexer(y.map(lambda it: fit.schema.class_of.get(it, it)))
+
+
+def _unknown(fit: Fit, y: pd.Series) -> list[Any]:
+    known = {*fit.schema.class_of, *fit.classes.tolist()}
+    return [it for it in dict.fromkeys(y) if it not in known]

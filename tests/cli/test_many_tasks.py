@@ -118,7 +118,6 @@ def test_a_large_file_is_streamed_with_the_same_result(name, rows, monkeypatch):
         ("fit rows.csv --prior prior.hbp --outcome count -o new.hbp", "--outcome is for learning"),
         ("predict model.hbp rows.csv --threshold 80", "from 0 to 1"),
         ("inspect prior.hbp --report new.html", "fit --task"),
-        ("score model.hbp rows.csv --label day", "not among the model's"),
     ],
 )
 def test_mistakes_name_their_remedy(line, remedy):
