@@ -75,12 +75,15 @@ def inspect(
     from hbprior.model import describe, task_tables
     from hbprior.model.fitted import Fitted
     from hbprior.model.many import ManyFitted
+    from hbprior.model.tagged import Tagged
 
     check_output(report, [file])
     if isinstance(loaded := open_value(file), ManyFitted):
         summary = task_tables.summary(loaded)
     elif report:
         raise InputError("--report is for a model from `fit --task`. See also `evaluate --report`.")
+    elif isinstance(loaded, Tagged):
+        summary = loaded.summary()
     else:
         is_fitted = isinstance(loaded, Fitted)
         summary = describe.fitted_summary(loaded) if is_fitted else describe.prior_summary(loaded)

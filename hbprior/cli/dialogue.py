@@ -3,11 +3,11 @@
 import shutil
 import textwrap
 import uuid
-from collections import Counter
 
-from hbprior.cli.keyboard import BACK, MORE, Keys, Pipe
+from hbprior.cli.keyboard import BACK, DONE, MORE, Keys, Pipe
 from hbprior.cli.session import ADD, COMMANDS, DOUBTS, QUIT, SKIP, UNDO, Session, citation
 from hbprior.cli.terminal import say
+from hbprior.data.tags import NO_TAG, SEPARATOR, join_tags, split_tags
 from hbprior.estimators.agreement import agreement
 from hbprior.messages import InputError, counted, printable
 
@@ -22,6 +22,7 @@ class Dialogue:
         self._loop.sit(self._seat, who)
         self._is_shared = session.file.rows.cells.duplicated(session.file.text or None, keep=False)
         self._page = 0
+        self._chosen: tuple[int | None, list[str]] = None, []
 
     def run(self) -> None:
         loop, goes_on = self._loop, True
@@ -39,20 +40,20 @@ class Dialogue:
         say(self._status())
 
     def _obey(self, row: int | None) -> bool:
-        """False to stop. From a pipe, a class's name will do for its key."""
+        """False to stop."""
         loop, seat = self._loop, self._seat
-        meanings = {} if row is None else self._session.keys() | {it: it for it in loop.classes}
-        while (key := self._keyboard.key()) not in (*meanings, *COMMANDS, MORE, BACK, _SPLIT, None):
-            say("No row is left." if row is None else f"{key!r} is neither a class nor a command.")
+        key, names = self._next_key(row)
         self._page = self._page + (1 if key == MORE else -1) if key in (MORE, BACK) else 0
-        if row is not None and key in meanings:
-            loop.answer(seat, row, meanings[key])
+        if row is not None and names is not None:
+            self._choose(row, names)
+        elif row is not None and key == DONE:
+            self._save_tags(row, self._tags(row))
         elif row is not None and key == SKIP:
             loop.skip(seat, row)
         elif row is not None and key == ADD:
-            say("The new class's name:")
+            say(f"The new {'tag' if loop.tags else 'class'}'s name:")
             if name := " ".join(self._keyboard.line().split()):
-                loop.answer(seat, row, name)
+                self._choose(row, loop.classes_in(name))
         elif row is not None and key == _SPLIT:
             for copy in loop.copies_of(row):
                 loop.split(copy)
@@ -65,13 +66,49 @@ class Dialogue:
             return key not in (QUIT, None)
         return True
 
+    def _next_key(self, row: int | None) -> tuple[str | None, list[str] | None]:
+        """With the classes that it names, if it does. From a pipe, a name will do for its key."""
+        loop = self._loop
+        names = loop.classes if isinstance(self._keyboard, Pipe) else []
+        meanings = {} if row is None else self._session.keys() | {it: it for it in names}
+        while (key := self._keyboard.key()) is not None:
+            parts = split_tags(key) if loop.tags and row is not None else [key]
+            if all(it in meanings for it in parts):
+                return key, [meanings[it] for it in parts]
+            if key in (*COMMANDS, MORE, BACK, _SPLIT) or (key == DONE and loop.tags):
+                break
+            if key != DONE:
+                unknown = f"{key!r} is neither a class nor a command."
+                say("No row is left." if row is None else unknown)
+        return key, None
+
+    def _choose(self, row: int, names: list[str]) -> None:
+        """A key turns a tag on or off. A line from a pipe is the whole answer."""
+        if not self._loop.tags:
+            self._loop.answer(self._seat, row, names[0])
+        elif isinstance(self._keyboard, Pipe):
+            self._save_tags(row, names)
+        else:
+            self._chosen = row, sorted({*self._tags(row)} ^ {*names})
+
+    def _save_tags(self, row: int, tags: list[str]) -> None:
+        self._loop.answer(self._seat, row, join_tags(tags))
+        self._chosen = None, []
+
+    def _tags(self, row: int) -> list[str]:
+        """Those turned on so far. A row that comes back starts with the ones that it has."""
+        if self._chosen[0] == row:
+            return self._chosen[1]
+        steps = [] if row in self._loop.hidden_from(self._seat) else self._loop.standing(row)
+        return self._loop.classes_in(steps[-1].label) if steps else []
+
     def _to_review(self) -> list[int]:
         loop, hidden = self._loop, self._loop.hidden_from(self._seat)
         return [row for row in (*loop.conflicts(), *loop.doubted()) if row not in hidden]
 
     def _status(self) -> str:
         loop = self._loop
-        counts = Counter(loop.labels.values())
+        counts = loop.counts()
         parts = [", ".join(f"{name} {counts[name]:,}" for name in loop.classes) or "No class yet"]
         if (accuracy := loop.learner.accuracy()) is not None:
             parts.append("accuracy about {:.0%} ({:.0%} to {:.0%})".format(*accuracy))
@@ -90,10 +127,19 @@ class Dialogue:
         if row is not None:
             self._show_answers(row, row in doubted)
             choices = [f"[{key}] {name}" for key, name in self._session.keys().items()]
-            choices += ["[a]dd a class", "[s]kip"]
+            if loop.tags:
+                say(self._how_to_save(row))
+            choices += [f"[a]dd a {'tag' if loop.tags else 'class'}", "[s]kip"]
             choices += [f"[{_SPLIT}] not duplicates"] * bool(loop.copies_of(row))
         doubts = f"[d]oubts ({len(doubted)})" if doubted else "[d]oubts"
         say("  ".join([*choices, "[u]ndo", doubts, "[q]uit"]))
+
+    def _how_to_save(self, row: int) -> str:
+        if isinstance(self._keyboard, Pipe):
+            return f"Give the tags on one line, as in 1{SEPARATOR}2, or {NO_TAG}."
+        return (
+            f"Tags: {', '.join(self._tags(row)) or 'none'}. A key turns one on or off; Enter saves."
+        )
 
     def _show_answers(self, row: int, is_doubted: bool) -> None:
         loop = self._loop

@@ -34,13 +34,17 @@ class _Rows(NamedTuple):
     text: str | None
     weight: str | None
     file_format: Any
+    guesses: str | None
+    tags: bool
 
     def reader(self, model: Any, classes: Any = (), task: str | None = None) -> Any:
         from hbprior.files.new_rows import RowReader
 
-        return RowReader(model, self.file_format, self.label, self.text, classes, task)
+        columns = self.label, self.text, classes, task, self.guesses
+        return RowReader(model, self.file_format, *columns, tags=self.tags)
 
-    def read(self, reader: Any, needs_label: bool = True) -> tuple[Any, Any, Any]:
+    def read(self, reader: Any, needs_label: bool = True) -> tuple[Any, Any, Any, Any]:
+        """X, the labels, the weights and the guesses."""
         from hbprior.files.labels import weights_in
 
         X, y, cells = reader.read(self.files)
@@ -49,10 +53,11 @@ class _Rows(NamedTuple):
                 f"No row has a label in a column {y.name!r}. Fill some in (`hbprior suggest` picks "
                 "which), or name the column with --label."
             )
+        guesses = reader.guesses_in(cells) if self.guesses else None
         if (weights := weights_in(cells, self.weight, y.index, self.file_format)) is None:
-            return X, y, None
+            return X, y, None, guesses
         X = X.drop(columns=weights.name, errors="ignore")
-        return X, y, weights.where(y.notna(), 1).to_numpy()
+        return X, y, weights.where(y.notna(), 1).to_numpy(), guesses
 
     def as_old_tasks(self, learning: dict[str, Any], roles: dict[str, Any], seed: int) -> Input:
         flag_of = {"ignore": "ignore", "features": "features", "categories": "category"}
@@ -92,6 +97,8 @@ def fit(
     label: Label = None,
     text: Text = None,
     said: KnownClasses,
+    guesses: options.Guesses = None,
+    tags: options.Tags = False,
     encoder: options.Encoder = None,
     weight: Weight = None,
     learning: dict[str, Any],
@@ -117,8 +124,12 @@ def fit(
         raise InputError("A model keeps its prior when it is updated. Leave --prior out.")
     if not prior and (encoder or said.descriptions or said.prevalence):
         raise InputError("--encoder, --describe and --prevalence go with --prior. Leave them out.")
+    if (guesses or tags) and task:
+        raise InputError("--guesses and --tags are for one task. Leave --task out.")
+    if guesses and update:
+        raise InputError("An update keeps the model's guesses. For new ones, fit with --prior.")
     check_output(output, [*new, prior])
-    rows = _Rows(new, task, label, text, weight, file_format)
+    rows = _Rows(new, task, label, text, weight, file_format, guesses, tags)
     # An update holds the model from reading it to writing it, so that no other run's rows are lost.
     with one_off(), locked(output, _LONGEST_WAIT) if update else nullcontext():
         if update:
@@ -139,13 +150,21 @@ def fit(
 
 def _under(prior: Any, rows: _Rows, said: KnownClasses, jobs: int | None) -> _Fit:
     reader = rows.reader(prior, said.names(prior), rows.task)
-    X, y, weights = rows.read(reader, needs_label=not said.descriptions)
-    has_classes, settings = prior.family.has_classes, said.settings(prior, y)
+    if not (has_classes := prior.family.has_classes) and (rows.guesses or rows.tags):
+        raise InputError(
+            f"The prior's label is {prior.family.noun}. Leave --guesses and --tags out."
+        )
+    needs_label = rows.tags or not (said.descriptions or rows.guesses)
+    X, y, weights, guesses = rows.read(reader, needs_label)
+    settings = said.settings(prior, y.explode() if rows.tags else y)
     if task := rows.task:
         if said.descriptions or said.prevalence:
             raise InputError("--describe and --prevalence are for one task. Leave --task out.")
         many = hbprior.MultiTaskClassifier if has_classes else hbprior.MultiTaskRegressor
         return _Fit(many(prior, task, n_jobs=jobs, **settings).fit(X, y, weights), y)
+    if guesses is not None:
+        model = hbprior.PriorClassifier(prior.adapt(X), **settings)
+        return _Fit(model.fit(X, y, weights, guesses=guesses), y)
     single = hbprior.PriorClassifier if has_classes else hbprior.PriorRegressor
     given = _labelled(X, y, weights) if y.count() else (X, y)
     return _Fit(single(prior.adapt(X), **settings).fit(*given), y)
@@ -157,12 +176,16 @@ def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
 
 
 def _updated(model: Any, rows: _Rows, jobs: int | None) -> _Fit:
+    from hbprior.model.tagged import Tagged
+
     if isinstance(model, hbprior.Prior):
         raise InputError("--update takes a model from `fit`. For a prior, use --prior.")
     reader, is_many = rows.reader(model), hasattr(model, "tasks_")
     if (task := rows.task) and not (is_many and task == reader.task_column):
         raise InputError(f"This model was not fitted with --task {task}. Leave that flag out.")
-    X, y, weights = rows.read(reader)
+    if rows.tags and not isinstance(model.as_fitted(), Tagged):
+        raise InputError("This model was not fitted with --tags. Fit it again with --prior.")
+    X, y, weights, _ = rows.read(reader)
     if is_many:
         return _Fit(model.set_params(n_jobs=jobs).partial_fit(X, y, weights), y)
     X, labels, weights = _labelled(X, y, weights)

@@ -17,7 +17,7 @@ def flow_of(session: Session) -> Flow:
     sources = session.sources.reindex(rows, fill_value=f"only in {session.file.path.name}")
     is_work = loop.is_unread | sources.index.isin([*loop.labels, *loop.steps])
     table = pd.DataFrame({"source": sources, "records": 1, "duplicates": ~is_work})
-    counts, stopping = Counter(loop.labels.values()), None
+    counts, stopping = loop.counts(), None
     if loop.find is not None:
         found, (is_found, unordered) = loop.progress(), loop.is_found()
         assert found.p_value is not None

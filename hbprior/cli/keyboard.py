@@ -8,7 +8,7 @@ from typing import Any
 
 _ENDS, _ENTER, _RUB_OUT = ("\x03", "\x04"), ("\r", "\n"), ("\x7f", "\b")
 _ESCAPE, _REST_OF_A_KEY = "\x1b", 0.1  # seconds
-MORE, BACK = ">", "<"
+MORE, BACK, DONE = ">", "<", "Enter"
 _PAGING = {" ": MORE, "\x1b[6~": MORE, "\x1b[5~": BACK}  # Page Down and Page Up
 
 
@@ -26,7 +26,7 @@ class Keys:
         self._keys = self._pressed(terminal)
 
     def key(self) -> str | None:
-        keys = (_PAGING.get(key, key) for key in self._keys)
+        keys = (DONE if key in _ENTER else _PAGING.get(key, key) for key in self._keys)
         return next((key for key in keys if not key.isspace()), None)
 
     def line(self) -> str:

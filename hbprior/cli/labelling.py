@@ -68,6 +68,8 @@ def label(
     label: Label = None,
     text: Text = None,
     said: KnownClasses,
+    guesses: options.Guesses = None,
+    tags: options.Tags = False,
     encoder: options.Encoder = None,
     seed: Seed = 0,
     file_format: Any,
@@ -82,6 +84,8 @@ def label(
         raise InputError("The answers come from standard input. Name files for ROWS and for -o.")
     if double and not (who or page):
         raise InputError("--double needs to know who answers. Add --who NAME, or --browser.")
+    if (tags := tags or notes_on(output).get("tags", False)) and (find or guesses):
+        raise InputError("--find and --guesses are for one class a row, not tags. Leave them out.")
     who, files = checked_name(who) if who else "", _files(rows, output, report)
     check_output(output, [*files, prior])
     check_output(report, [*files, prior])
@@ -89,8 +93,9 @@ def label(
         raise InputError("--report and -o name one file. Give the report another, such as a.html.")
     keep_labels(report, label or "label")
     form = replace(file_format, decimal=file_format.decimal or notes_on(output).get("decimal"))
-    opened = _prior(prior, encoder, files, label, text, form)
+    opened = _prior(prior, encoder, files, label, text, guesses, form)
     given: Any = {"label": label, "text": text, "said": said, "find": find, "double": double}
+    given |= {"guesses": guesses, "tags": tags}
     with one_off():
         session = resume(opened, files, output, screens=bool(page), seed=seed, form=form, **given)
         try:
@@ -101,7 +106,8 @@ def label(
                 _write_report(session, report)
     session.check_saved()
     if labels := session.loop.decisions.labels:
-        say(f"{output} holds {counted(len(labels), 'label')}. Give it to `hbprior fit`.")
+        flag = " --tags" * tags
+        say(f"{output} holds {counted(len(labels), 'label')}. Give it to `hbprior fit{flag}`.")
 
 
 def _files(rows: list[str], output: Path, report: Path | None) -> list[Any]:
@@ -142,9 +148,11 @@ def _prior(
     rows: list,
     label: str | None,
     text: str | None,
+    guesses: str | None,
     form: Any,
 ) -> Any:
-    if not (name or text or encoder) and (plain := _for_a_table(rows, label or "label", form)):
+    label = label or "label"
+    if not (name or text or encoder) and (plain := _for_a_table(rows, label, guesses, form)):
         return plain
     prior = open_prior(name or "generic", encoder)
     if not prior.family.has_classes:
@@ -152,7 +160,7 @@ def _prior(
     return prior
 
 
-def _for_a_table(rows: list, label: str, form: Any) -> Any:
+def _for_a_table(rows: list, label: str, guesses: str | None, form: Any) -> Any:
     """Plain logistic regression, if the file has several columns and none of documents."""
     from hbprior.files.audit import to_learn_from
     from hbprior.files.header import Expected
@@ -172,7 +180,8 @@ def _for_a_table(rows: list, label: str, form: Any) -> Any:
             return None
         sheets = [first, *(open_sheet(it, expected, form) for it in rows[1:])]
         sheet = respelt(to_learn_from(merged(sheets, "The input"), []), [])
-    names = [name for name in sheet.cells if name_key(name) != name_key(label)]
+    roles = {*map(name_key, filter(None, [label, guesses]))}
+    names = [name for name in sheet.cells if name_key(name) not in roles]
     words = [sheet.cells[name][:1000].str.split().str.len().mean() for name in names]
     if len(names) < 2 or "text" in map(name_key, names) or max(words) >= _WORDS_OF_A_DOCUMENT:
         return None

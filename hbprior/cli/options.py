@@ -26,6 +26,12 @@ Label = Annotated[str | None, Option(metavar="COL", help="The column of labels."
 Weight = Annotated[
     str | None, Option(metavar="COL", help="A column of how many rows each row counts as.")
 ]
+Guesses = Annotated[
+    str | None, Option(metavar="COL", help="A column of another model's guesses at the labels.")
+]
+Tags = Annotated[
+    bool, Option("--tags", help="A row may have several labels, as in billing;delivery.")
+]
 Ignore = Annotated[
     list[str] | None, Option(metavar="COL", help="A column to leave out. Repeatable.")
 ]

@@ -31,7 +31,12 @@ def predict(
     output: CsvOutput = None,
     explain: Annotated[bool, Option("--explain", help="Add what drove each prediction.")] = False,
     threshold: Annotated[
-        float | None, Option(help="Predict the second of two classes from this probability up.")
+        float | None,
+        Option(help="Predict a tag, or the second of two classes, from this probability up."),
+    ] = None,
+    precision: Annotated[
+        float | None,
+        Option(help="Predict only where the labels support this precision, such as 0.9."),
     ] = None,
     at: Annotated[
         list[float] | None,
@@ -55,7 +60,12 @@ def predict(
             "--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`."
         )
     if threshold is not None and not (0 <= threshold <= 1 and _is_yes_no(fitted)):
-        raise InputError("--threshold is for a model of two classes, and goes from 0 to 1.")
+        raise InputError(
+            "--threshold is for a model of two classes or of tags, and goes from 0 to 1."
+        )
+    if threshold is not None and precision is not None:
+        raise InputError("--precision sets a threshold of its own. Leave --threshold out.")
+    router = None if precision is None else _router(fitted, precision)
     read = RowReader(fitted, file_format, label, text).stream(rows)
     first, unknown = next(read), Counter[str]()
 
@@ -69,6 +79,8 @@ def predict(
                 added = _predictions(fitted, own, threshold)
                 added = added.join(_survival(fitted, own, at)) if at else added
                 added = added.join(_reasons(fitted, own, added)) if explain else added
+                if router:
+                    added["prediction"] = router.route(own)
                 earlier = {name: f"input_{name}" for name in added}
                 yield pd.concat([kept.rename(columns=earlier), added.set_axis(own.index)], axis=1)
 
@@ -77,6 +89,14 @@ def predict(
     write_table(parts(), output)
     if unknown:
         fitted.known.announce_predicted(unknown)
+    if router:
+        router.announce()
+
+
+def _router(fitted: Any, precision: float) -> Any:
+    from hbprior.estimators.routing import Router
+
+    return Router(fitted, precision)
 
 
 def _unknown_tasks(fitted: Any, X: Any) -> Counter[str]:
@@ -86,13 +106,21 @@ def _unknown_tasks(fitted: Any, X: Any) -> Counter[str]:
     return fitted.known.unknown(X[str(fitted.column)]) if is_many else Counter()
 
 
+def _has_tags(fitted: Any) -> bool:
+    from hbprior.model.tagged import Tagged
+
+    return isinstance(fitted, Tagged)
+
+
 def _is_yes_no(fitted: Any) -> bool:
-    return fitted.family.has_classes and len(fitted.classes) == 2
+    return _has_tags(fitted) or (fitted.family.has_classes and len(fitted.classes) == 2)
 
 
 def _predictions(fitted: Any, X: Any, threshold: float | None) -> "pd.DataFrame":
     import numpy as np
     import pandas as pd
+
+    from hbprior.data.tags import join_tags
 
     if not fitted.family.has_classes:
         both = fitted.apply(
@@ -101,9 +129,13 @@ def _predictions(fitted: Any, X: Any, threshold: float | None) -> "pd.DataFrame"
         fitted.family.check_intervals(both[:, 1:])
         return pd.DataFrame(both, columns=["prediction", "low", "high"])
     p, classes = fitted.apply(lambda fit, rows: fit.expected(rows), X), fitted.classes
+    if _has_tags(fitted):
+        p, least = p[..., 1], 0.5 if threshold is None else threshold
+        chosen = np.array([*map(join_tags, fitted.sets(p >= least))])
+    else:
+        chosen = classes[p.argmax(axis=1) if threshold is None else (p[:, 1] >= threshold) * 1]
     table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
-    chosen = p.argmax(axis=1) if threshold is None else (p[:, 1] >= threshold).astype(int)
-    table.insert(0, "prediction", classes[chosen].astype(object))  # so that it can have gaps
+    table.insert(0, "prediction", chosen.astype(object))  # so that it can have gaps
     return table
 
 
@@ -116,9 +148,20 @@ def _survival(fitted: Any, X: Any, times: list[float]) -> "pd.DataFrame":
 
 
 def _reasons(fitted: Any, X: Any, found: "pd.DataFrame") -> "pd.DataFrame":
+    import numpy as np
+    import pandas as pd
+
     from hbprior.model.explain import explain, explain_each, in_words
     from hbprior.model.many import ManyFitted
 
+    if _has_tags(fitted):
+        present = np.ones(len(X), dtype=bool)
+        return pd.DataFrame(
+            {
+                f"explanation_{tag}": in_words(explain(fit, X, _REASONS), present)["explanation"]
+                for tag, fit in fitted.fits.items()
+            }
+        )
     terms = (explain_each if isinstance(fitted, ManyFitted) else explain)(fitted, X, _REASONS)
     return in_words(terms, found["prediction"].to_numpy())
 
@@ -129,7 +172,8 @@ def score(
     model: ModelFile,
     rows: RowsFile,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="A CSV file for every task's line.")
+        Path | None,
+        Option("--output", "-o", help="A CSV file for every task's line, or every tag's."),
     ] = None,
     as_json: Json = False,
     text: Text = None,
@@ -156,5 +200,5 @@ def score(
     summary = against_labels(fitted, X, y, tasks, weights)
     if output:
         keep_labels(output, str(y.name))
-        write_table([summary.tables["by_task"]], output)
+        write_table([next(iter(summary.tables.values()))], output)
     show(summary, summary.to_dict if as_json else None)

@@ -11,7 +11,10 @@ from hbprior.cli.known_classes import KnownClasses
 from hbprior.cli.outputs import copy_aside
 from hbprior.cli.session import Session
 from hbprior.cli.terminal import silenced
+from hbprior.data.tags import check_joined, tags_named
+from hbprior.estimators.guessing import as_guesses, check_enough, checked_codes, guessed_classes
 from hbprior.estimators.labelling import Labelling
+from hbprior.estimators.tagging import check_takes_tags
 from hbprior.estimators.works import Works
 from hbprior.files.answers import AnswerFile, notes_on
 from hbprior.files.audit import to_learn_from
@@ -35,6 +38,8 @@ def resume(
     text: str | None,
     said: KnownClasses,
     find: str | None,
+    guesses: str | None,
+    tags: bool,
     screens: bool,
     double: float | None,
     seed: int,
@@ -44,12 +49,15 @@ def resume(
 
     If it `screens`, references with no classes of their own are searched for those to include.
     """
+    if tags:
+        check_takes_tags(prior)
     earlier = [] if prior.schema.classes else notes_on(output).get("classes", [])
     named = [*earlier, *said.names(prior), *_sought(said, find).names(prior)]
-    reader = RowReader(prior, form, label, text, named)
+    reader = RowReader(prior, form, label, text, named, guesses=guesses)
     sheets = [*map(reader.open, files)]
     text = text or prior.schema.text_column
     columns = [label or prior.schema.label_column, *(text or "").split(AND)]
+    columns += [guesses] if guesses else []
     source = merged(sheets, "The input", columns)
     used = to_learn_from(source, [])
     if len(source.fields) and text == "text":  # its other columns are shown, and not ignored
@@ -59,7 +67,7 @@ def resume(
                 :, source.cells.columns.map(name_key).isin([*map(name_key, columns)])
             ]
         )
-    X, y, _ = reader.rows_of([used])
+    X, y, cells = reader.rows_of([used])
     references = references_in(sheets) if _are_references(source, X) else None
     names = {str(it): str(it) for it in (*named, *y.dropna())}
     names |= {str(value): str(it) for value, it in prior.schema.class_of.items()}
@@ -75,27 +83,42 @@ def resume(
     labels = pd.Series([*given.values(), *saved.values()], dtype=object)
     said_of = {name: _by_name(it) for name, it in said.settings(prior, labels).items()}
     stated = [*(name for each in said_of.values() for name in each), *labels]
+    if tags:
+        stated = tags_named(stated, earlier)
+    else:
+        check_joined(dict.fromkeys(labels))
+    guessed = None
+    if guesses:
+        known = [*map(str, prior.schema.classes), *earlier, *stated]
+        typed = reader.guesses_in(cells).map(lambda it: names.get(str(it), str(it)), "ignore")
+        guessed = as_guesses(typed.reindex(range(len(X))), len(X), known)
+        stated += [] if said.classes else sorted(guessed_classes(guessed))
     [target] = _by_name(_sought(said, find).settings(prior, labels).get("descriptions", [])) or [
         None
     ]
     others = {*map(str, prior.schema.classes), *earlier, *stated, target} - {INCLUDE, EXCLUDE, None}
-    if screens and references is not None and not others:
+    if screens and references is not None and not (others or tags):
         target, stated = target or INCLUDE, [INCLUDE, EXCLUDE]
     is_once = bool(document) and references is None
+    classes = _classes(prior, [*earlier, target, *stated], target)
+    if guessed is not None:
+        check_enough(checked_codes(guessed, classes, {}))
     loop = Labelling(
         prior,
         prior.layout.accept(X := X.reset_index(drop=True)),
         file,
         is_open=once_each(file.rows, [*given, *saved]) if is_once else np.ones(len(X), bool),
         given=given,
-        classes=_classes(prior, [*earlier, target, *stated], target),
+        classes=classes,
         find=target,
         said=(said_of.get("descriptions"), said_of.get("prevalence")),
         seed=seed,
         works=works,
         double=double,
+        guesses=guessed,
+        tags=tags,
     )
-    if references is not None:
+    if references is not None and not tags:
         _take_over(loop, references[EARLIER])
     said_of.pop("classes", None)
     return Session(loop, file, X, pd.Series(sources_of(sheets)), references, said_of)

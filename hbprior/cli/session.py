@@ -9,10 +9,12 @@ from pathlib import Path
 from string import ascii_letters, digits
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import hbprior
 from hbprior.cli.terminal import say
+from hbprior.data.tags import join_tags
 from hbprior.estimators.labelling import Labelling
 from hbprior.files.answers import AnswerFile
 from hbprior.messages import InputError
@@ -51,6 +53,8 @@ class Session:
         """What `hbprior fit` would make of these labels."""
         prior: Any = self.loop.learner.prior
         classes = self.loop.classes
+        if self.loop.tags and classes and labels:
+            return self._model_of_tags(labels)
         if len(classes) < 2 or not labels:
             raise InputError("A model needs two classes and a label. Label some rows first.")
         value = {name: name for name in classes} | {str(it): it for it in prior.schema.classes}
@@ -60,6 +64,16 @@ class Session:
         }
         model = hbprior.PriorClassifier(prior, classes=[*map(value.get, classes)], **settings)
         y = pd.Series([*map(value.get, labels.values())], name=self.file.label)
+        if (guesses := self.loop.learner.guesses) is None:
+            return model.fit(self.X.iloc[list(labels)].reset_index(drop=True), y)
+        y = y.astype(object).set_axis(list(labels)).reindex(self.X.index)
+        names = np.array([*map(value.get, guesses.values), None], dtype=object)
+        return model.fit(self.X, y, guesses=names[guesses.codes])
+
+    def _model_of_tags(self, labels: dict[int, str]) -> Any:
+        prior: Any = self.loop.learner.prior
+        y = pd.Series([{*self.loop.classes_in(it)} for it in labels.values()], name=self.file.label)
+        model = hbprior.PriorClassifier(prior, classes=self.loop.classes, **self.settings)
         return model.fit(self.X.iloc[list(labels)].reset_index(drop=True), y)
 
     def predictions(self, labels: dict[int, str], copies: dict[int, int]) -> pd.DataFrame:
@@ -67,7 +81,10 @@ class Session:
         model, X = self.model(labels), self.X.iloc[: len(self.sources)]
         p = pd.DataFrame(model.predict_proba(X), columns=model.classes_)
         known = [labels.get(copies.get(row, row), "") for row in range(len(X))]
-        added = pd.DataFrame({self.file.label: known, "prediction": p.idxmax(axis=1)})
+        chosen = p.idxmax(axis=1)
+        if self.loop.tags:
+            chosen = [*map(join_tags, model.as_fitted().sets(p.to_numpy() >= 0.5))]
+        added = pd.DataFrame({self.file.label: known, "prediction": chosen})
         added = added.join(p.add_prefix("p_"))
         cells = self.file.rows.cells[: len(X)]
         return cells.rename(columns={it: f"input_{it}" for it in added}).join(added)

@@ -46,7 +46,7 @@ class Decisions:
     """`labels` is by row, `history` is oldest first, and `claims` says who looks at which row.
 
     `apart` lists the rows that were taken for duplicates and are not, and `double` is the share of
-    rows that two people answer.
+    rows that two people answer. If the classes `are_tags`, a label lists any number of them.
     """
 
     labels: dict[int, Any] = field(default_factory=dict)
@@ -55,6 +55,7 @@ class Decisions:
     claims: dict[str, tuple[int, float]] = field(default_factory=dict)
     apart: list[int] = field(default_factory=list)
     double: float = 0.0
+    are_tags: bool = False
 
     def by_row(self) -> dict[int, list[Step]]:
         steps = defaultdict(list)

@@ -1,5 +1,6 @@
 """The labelling loop, with no interface: which row comes next, and what an answer does."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -8,9 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.data.labels import Coded
+from hbprior.data.tags import join_tags, split_tags, tags_named
 from hbprior.estimators.decisions import Decisions, Step, Store, standing
 from hbprior.estimators.learner import Learner
 from hbprior.estimators.progress import Progress, recall_reached
+from hbprior.estimators.tag_learner import TagLearner
 from hbprior.estimators.works import Works, members
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.model.prior import Prior
@@ -42,7 +46,8 @@ class Labelling:
     It resumes from `store`, which other loops may share, and saves every change there at once.
     Only `open` rows are asked about, and one row of each of `works`. `given` labels count but never
     change. `find` is the class to look for, if any, `said` holds the descriptions and the
-    prevalence, and `double` is the share of rows that two people answer.
+    prevalence, and `double` is the share of rows that two people answer. `guesses` are another
+    model's, for each row. With `tags`, a label is any number of the classes, as in "a;b".
 
     Calls must not overlap, except for the slow ones: `look_ahead`, `doubted` and the `learner`'s.
     """
@@ -61,10 +66,12 @@ class Labelling:
         seed: int = 0,
         works: Works = _NO_WORKS,
         double: float | None = None,
+        guesses: Coded | None = None,
+        tags: bool = False,
     ) -> None:
-        self.classes, self.find, self.given = list(classes), find, given
+        self.classes, self.find, self.given, self.tags = list(classes), find, given, tags
         self._store, self._is_open, self._works = store, is_open, works
-        self.learner = Learner(prior, X, is_open, said, seed)
+        self.learner = (TagLearner if tags else Learner)(prior, X, is_open, said, seed, guesses)
         # Other records or another target make another search, whose run starts from nothing.
         records = pd.util.hash_pandas_object(pd.DataFrame(X), index=False).to_numpy().sum()
         self._search = f"{find} in {records}"
@@ -72,6 +79,7 @@ class Labelling:
         self.unsaved: list[Callable[[Decisions], None]] = []
         with store.editing() as decisions:
             decisions.double = decisions.double if double is None else double
+            decisions.are_tags = tags
             self._adopt(decisions)
         if find is not None and (others := len(self.labels) - len(self._run())):
             logger.info(
@@ -134,7 +142,8 @@ class Labelling:
 
     def answer(self, seat: str, row: int, label: Any, note: str = "") -> None:
         """A label that is none of the classes, in any spelling, becomes a new one."""
-        [label], desk = matching([label], self.classes), self._desk(seat)
+        names, desk = self.classes_in(label), self._desk(seat)
+        label = join_tags(names) if self.tags else names[0]
         if label not in self.classes and self.learner.prior.schema.classes:
             raise InputError(
                 "The prior's classes are those of its old tasks, so none can be added."
@@ -150,6 +159,16 @@ class Labelling:
         self._change(lambda decisions: decisions.take(step))
         if not step.is_blind and (other := self.decisions.history[-1].before) not in (seen, label):
             warn(f"Someone else had just given row {row + 1} the label {other}. Undo restores it.")
+
+    def classes_in(self, label: Any) -> list[Any]:
+        return matching(split_tags(label) if self.tags else [label], self.classes)
+
+    def counts(self) -> Counter[Any]:
+        """How many rows have each class."""
+        counts = Counter(self.labels.values())
+        if not self.tags:
+            return counts
+        return sum((Counter(self.classes_in(it) * n) for it, n in counts.items()), Counter())
 
     def _is_blind(self, seat: str, row: int) -> bool:
         """Whether an answer here would stand beside other people's, and not overrule them."""
@@ -291,6 +310,8 @@ class Labelling:
         is_unread[[*self.labels, *self.steps, *self.copies]] = False
         self.is_unread = is_unread
         used = [*self.labels.values(), *(it[-1].label for it in self.steps.values())]
+        if self.tags:
+            used = tags_named(dict.fromkeys(used), self.classes)
         new = [it for it in dict.fromkeys(used) if it not in self.classes]
         if new and self.learner.prior.schema.classes:
             raise InputError(

@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from hbprior.data.labels import Coded
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.finder import Finder
+from hbprior.estimators.guessing import guess_codes, learned_guesses
 from hbprior.estimators.hints import hints_for
 from hbprior.estimators.progress import Progress, likely_gain
 from hbprior.estimators.suggest import most_telling
 from hbprior.model.explain import explain
 from hbprior.model.families.classes import family_of
 from hbprior.model.fitted import NO_HINTS, Fitted, Hints, Labelled
+from hbprior.model.guesses import Guesses
 from hbprior.model.left_out import doubts
 from hbprior.model.matrices import Matrix, stacked
 from hbprior.model.predictive import Predictive
@@ -29,6 +32,7 @@ _SAMPLE = 400
 _LIKELIEST, _TELLING = 1000, 8  # rows in a plan, at least
 _LABELS_PER_LAG = 25  # a plan or a fit may lack one label in this many
 _FAINT = 0.25  # of the heaviest word's weight
+_DRY_GUESSES = 20  # wrong guesses in a row, after which a search no longer puts guessed rows first
 _LABELS_PER_FORECAST, _MOST_FORECAST = 10, 300
 
 
@@ -76,9 +80,17 @@ class Learner:
     """
 
     def __init__(
-        self, prior: Prior, X: Features, is_open: np.ndarray, said: tuple[Any, Any], seed: int
+        self,
+        prior: Prior,
+        X: Features,
+        is_open: np.ndarray,
+        said: tuple[Any, Any],
+        seed: int,
+        guesses: Coded | None = None,
     ) -> None:
         self.prior, self._X, self._said = prior, X, said
+        self.guesses = guesses
+        self._guessed: tuple[list[Any], Guesses | None] = [], None
         self._order = np.random.default_rng(seed).permutation(len(is_open))
         self._encoded: dict[int, Matrix] = {}
         self._sample = self._drawn(self._order[is_open[self._order]])
@@ -111,9 +123,8 @@ class Learner:
             if (plan := self._plan) and plan.serves(self._told, is_left, plan.renewed_after):
                 return plan
             lag = (state := self._caught_up()).lag
-            if target is not None and (self.prior.schema.shared or self._given.counts[target]):
-                scores = np.where(is_left, self._likeliness(target), -np.inf)
-                self._plan = _Plan(state, np.argsort(-scores, kind="stable")[:_LIKELIEST], lag, 0)
+            if target is not None and len(rows := self._likeliest(is_left, target)):
+                self._plan = _Plan(state, rows, lag, 0)
             else:  # picks allow for the `shown` rows and each other, whatever their labels will be
                 rows = self._most_telling(is_left, shown, _TELLING + lag)
                 self._plan = _Plan(state, rows, lag + 1, lag // 2)
@@ -122,20 +133,32 @@ class Learner:
     def _caught_up(self) -> _State:
         if (state := self._told) == self._state:
             return self._state
-        layout, (labels, classes) = self.prior.layout, state
+        labels = state.labels
         rows = stacked(self._typical[:0], *self._rows(list(labels)))
-        y = np.array([*map(classes.index, labels.values())], dtype=int)
-        hints = hints_for(layout, classes, *self._said) if len(classes) > 1 else NO_HINTS
+        y, classes, hints = self._task(*state)
         self._given = replace(
             self._given,
             family=family_of(max(len(classes), 2)),
             labelled=Labelled.of(rows, y),
-            schema=replace(self.prior.schema, classes=tuple(classes)),
+            schema=replace(self.prior.schema, classes=classes),
             hints=replace(hints, trust=self._given.hints.trust),
             documents=take(self._X, np.array([*labels], dtype=int)),
         )
         self._state = state
         return state
+
+    def _task(self, labels: dict[int, Any], classes: list[Any]) -> tuple[np.ndarray, tuple, Hints]:
+        """The labels as positions among the classes, those classes, and what else is known."""
+        y = np.array([*map(classes.index, labels.values())], dtype=int)
+        if len(classes) < 2:
+            return y, tuple(classes), NO_HINTS
+        if self.guesses is not None and classes != self._guessed[0]:
+            codes = guess_codes(self.guesses, classes, {})
+            self._guessed = classes, learned_guesses(self.prior, self._X, codes, len(classes))
+        hints = hints_for(self.prior.layout, classes, *self._said)
+        if guesses := self._guessed[1]:
+            hints = replace(hints, guesses=guesses.with_labels_at(np.array([*labels], dtype=int)))
+        return y, tuple(classes), hints
 
     def _rows(self, wanted: Sequence[int]) -> list[Matrix]:
         if new := [row for row in wanted if row not in self._encoded]:
@@ -147,7 +170,7 @@ class Learner:
         """Solved only when it is asked for, since a search of documents ranks without it."""
         if self._solved is None or self._solved.state is not self._state:
             given = self._given
-            if len(given.labelled.y) or given.hints.descriptions is not None:
+            if len(given.labelled.y) or given.hints.descriptions is not None or given.hints.guesses:
                 with few_blas_threads(len(given.labelled.y)):
                     fit = fit_with_hints(self.prior, given.labelled, given.family, given.hints)
             else:
@@ -160,6 +183,18 @@ class Learner:
     def _finder(self) -> Finder:
         return Finder(self.prior.layout, self._X)
 
+    def _likeliest(self, is_left: np.ndarray, target: int) -> np.ndarray:
+        """The rows that were guessed to be `target` come first, until they run dry."""
+        is_first, y = np.zeros_like(is_left), self._given.labelled.y
+        if guesses := self._given.hints.guesses:
+            latest = y[guesses.of_labels(len(y)) == target][-_DRY_GUESSES:]
+            if len(latest) < _DRY_GUESSES or target in latest:
+                is_first = is_left & (guesses.codes == target)
+        if not (self.prior.schema.shared or self._given.counts[target]):
+            return self._order[is_first[self._order]][:_LIKELIEST]
+        scores = np.where(is_left, self._likeliness(target), -np.inf)
+        return np.lexsort((-scores, ~is_first))[:_LIKELIEST]
+
     def _likeliness(self, target: int) -> np.ndarray:
         if isinstance(self._X, pd.Series):
             return self._finder.scores(self._given, target)
@@ -171,8 +206,10 @@ class Learner:
         positions, rows = self._sample
         kept = np.flatnonzero(is_left[positions])
         rows = stacked(*self._rows(shown), rows[kept])
+        guesses = self._given.hints.guesses
+        own = None if guesses is None else guesses.codes[[*shown, *positions[kept]]]
         with few_blas_threads(len(self._given.labelled.y)):
-            picks = most_telling(self._fit(), rows, min(n, len(kept)), len(shown))
+            picks = most_telling(self._fit(), rows, min(n, len(kept)), len(shown), own)
         return positions[kept[np.array(picks) - len(shown)]]
 
     def _recent(self) -> _Solved | None:

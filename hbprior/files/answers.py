@@ -133,6 +133,7 @@ class AnswerFile:
             {seat: tuple(it) for seat, it in notes.get("claims", {}).items()},
             [self._copy_names[it] for it in notes.get("apart", []) if it in self._copy_names],
             notes.get("double", 0.0),
+            notes.get("tags", False),
         )
         return self._with_each_work_once(decisions)
 
@@ -209,6 +210,7 @@ class AnswerFile:
             "claims": decisions.claims,
             "apart": [name for name, row in self._copy_names.items() if row in apart],
             "double": decisions.double,
+            "tags": decisions.are_tags,
         }
         with ExitStack() as files:  # both are written before either is replaced
             files.enter_context(replacing(_notes_path(self.path))).write_text(json.dumps(notes))

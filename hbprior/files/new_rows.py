@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from hbprior.data.tags import tags_in
 from hbprior.files.audit import to_learn_from
 from hbprior.files.cells import identifiers
 from hbprior.files.header import Expected
@@ -17,6 +18,8 @@ from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.files.stray_rows import blanked, stray_lines, without
 from hbprior.messages import InputError, counted, listing, logger
 from hbprior.model.many import ManyFitted
+from hbprior.model.tagged import Tagged
+from hbprior.spelling import folded, name_key
 from hbprior.terms.date_spellings import witnesses
 from hbprior.terms.table import Table
 
@@ -69,7 +72,8 @@ class RowReader:
     """As `read_rows`, with y indexed by file and line so that messages can name them.
 
     Dates are parsed, so that the whole column settles their order, whichever rows are then used.
-    X has the column of task ids if `task` names one, or if the model is of many tasks.
+    X has the column of task ids if `task` names one, or if the model is of many tasks. The column
+    of `guesses` is no feature. With `tags`, or for a model of tags, a label is a set.
     """
 
     def __init__(
@@ -80,6 +84,8 @@ class RowReader:
         text: str | None = None,
         classes: Collection[Any] = (),
         task: str | None = None,
+        guesses: str | None = None,
+        tags: bool = False,
     ) -> None:
         fitted = model.as_fitted() if hasattr(model, "as_fitted") else None
         self._prior = prior = fitted.prior if fitted else model
@@ -87,6 +93,7 @@ class RowReader:
         if text is not None and schema.text_column is None:
             raise InputError("This prior was learned on a table, not on text. Leave --text out.")
         self._form, self._label, self._text = form, label, text
+        self._guesses, self._tags = guesses, tags or isinstance(fitted, Tagged)
         self._table = prior.layout.reader if isinstance(prior.layout.reader, Table) else None
         self._columns = self._table.columns if self._table else ()
         self._parts = [*prior.label_parts.values()]
@@ -103,12 +110,18 @@ class RowReader:
             *self._text_names,
             *self._columns,
             *self._parts,
+            *_candidates(guesses),
         ]
         self._expected = Expected.of(self._names, documents=bool(self._text_names))
 
     def read(self, sources: Sequence[Source]) -> Rows:
         sheets = (respelt(self.open(source), self._names) for source in each_once(sources))
         return self.rows_of([to_learn_from(sheet, self._label_names) for sheet in sheets])
+
+    def guesses_in(self, cells: pd.DataFrame) -> pd.Series:
+        """From the cells of rows that were read to be fitted."""
+        column = next(name for name in cells if name_key(name) == name_key(self._guesses))
+        return identifiers(cells[column], self._classes)
 
     def open(self, source: Source) -> Sheet:
         return open_sheet(source, self._expected, self._form)
@@ -159,12 +172,17 @@ class RowReader:
             sheets = [_named_by_position(sheet, table.inputs, self._names) for sheet in sheets]
         whole = joined(sheets)
         require(whole, [self._label], "--label")
+        require(whole, [self._guesses], "--guesses")
         label = _first_present(self._label_names, whole)
+        if self._guesses == label:
+            raise InputError(f"{label!r} is the column of labels. Give --guesses another one.")
         if table and labelled:
             sheets = [
                 blanked(it, stray_lines(it, label, task), label, table.numbers) for it in sheets
             ]
-        roles = {label, task} - {*self._columns} | ({self._label} if labelled else set())
+        roles = {label, task, self._guesses} - {*self._columns} | (
+            {self._label} if labelled else set()
+        )
         X = self._features(sheets, whole, [it for it in whole.cells if it not in roles], labelled)
         y = self._labels(sheets, label, labelled)
         if self._keeps_tasks:
@@ -205,6 +223,9 @@ class RowReader:
             return typed.mask(typed.str.strip() == "")
         if not self._prior.family.has_classes:
             return numeric_column(sheets, column, typed.index, self._form)
+        if self._tags:
+            is_gap = identifiers(typed).isna() & (typed.map(folded) != "none")
+            return tags_in(typed.mask(is_gap), self._classes)
         check_gaps(y := identifiers(typed, self._classes), typed, "list it in --classes")
         return y
 

@@ -263,3 +263,24 @@ def test_four_people_at_once_keep_all_their_answers(serve):
     server.kill()
     kept = {it.id: (it.label, it.hbprior_who) for it in read().itertuples()}
     assert len(given) == 160 and kept == given
+
+
+def test_tags_are_turned_on_and_off_and_then_saved(serve, visit):
+    ROWS[["text"]].to_csv("rows.csv", index=False)
+    page = visit(serve("rows.csv --tags --classes space,cooking"))
+    page.keyboard.type("1221")
+    press(page, "Enter")
+    page.keyboard.type("1a")
+    page.fill("#reply", "urgent")
+    page.keyboard.press("Enter")
+    expect(page.locator("#classes [aria-pressed=true]")).to_have_count(2)
+    assert_accessible(page)
+    press(page, "Enter")
+    assert read()["label"].tolist() == ["(none)", "space;urgent"]
+    press(page, "u", "undo")
+    page.click("#classes [value=cooking]")
+    press(page, "Enter")
+    assert read()["label"].tolist() == ["(none)", "cooking"]
+    with page.expect_download() as download:
+        page.click("text=Predictions")
+    assert {"p_space", "p_cooking"} < {*pd.read_csv(download.value.path())}

@@ -57,7 +57,9 @@ class Room:
         match action:
             case "answer":
                 label = str(asked.get("label", ""))
-                label = label if label in loop.classes else checked_name(label, "A class's name")
+                for name in {*loop.classes_in(label)} - {*loop.classes}:
+                    checked_name(name, "A class's name")
+                label = label if label in loop.classes else " ".join(label.split())
                 loop.answer(seat, self._row(asked), label, _note(asked))
             case "skip":
                 loop.skip(seat, self._row(asked))

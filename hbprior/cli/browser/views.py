@@ -1,6 +1,5 @@
 """What the page is told, as JSON. It draws all of it as text."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +17,7 @@ _AT_ONCE, _HEADING = 50, 200  # entries of a list, and characters of each
 def desk(session: Session, seat: str, row: int | None) -> Json:
     """The row to answer, and the progress that needs no refit."""
     loop = session.loop
-    counts, agreed, search = Counter(loop.labels.values()), agreement(loop.decisions), None
+    counts, agreed, search = loop.counts(), agreement(loop.decisions), None
     if loop.find is not None:
         found, (is_found, _) = loop.progress(), loop.is_found()
         search = {"stop": found.stop, "text": found.verdict, "hits": is_found.nonzero()[0].tolist()}
@@ -30,6 +29,7 @@ def desk(session: Session, seat: str, row: int | None) -> Json:
             {"name": name, "key": key, "count": counts[name]}
             for key, name in session.keys().items()
         ],
+        "areTags": loop.tags,
         "canAdd": not loop.learner.prior.schema.classes,
         "read": len(loop.labels),
         "unread": int(loop.is_unread.sum()),
@@ -52,10 +52,12 @@ def _card(session: Session, seat: str, row: int) -> Json:
     others = [
         [name, cell] for name, cell in cells.items() if name not in shown and (cell or not text)
     ]
+    answers = [] if row in loop.hidden_from(seat) else loop.standing(row)
     return card | {
+        "tags": loop.classes_in(answers[-1].label) if loop.tags and answers else [],
         "cells": others,
         "copies": [_reference(session, each) for each in loop.copies_of(row)],
-        "answers": [] if row in loop.hidden_from(seat) else [*map(_answer, loop.standing(row))],
+        "answers": [*map(_answer, answers)],
     }
 
 

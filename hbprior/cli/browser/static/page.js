@@ -11,10 +11,10 @@ const LISTS = {
 };
 const NO_SERVER = "hbprior is not answering, so this was not saved. Every earlier answer is safe. " +
   "Run the command again, and open the address that it prints.";
-const UNSAVED = 507;
+const UNSAVED = 507, NO_TAG = "(none)";
 
 const visitor = { seat: (sessionStorage.seat ??= crypto.getRandomValues(new Uint32Array(2)).join("")), who: sessionStorage.who };
-let desk, isBusy = false, isThinking = false, listing = 0;
+let desk, isBusy = false, isThinking = false, listing = 0, chosen = new Set();
 
 const view = () => (Object.hasOwn(LISTS, location.hash.slice(1)) ? location.hash.slice(1) : "label");
 
@@ -79,10 +79,8 @@ function draw(latest) {
   }
   if (card) drawCard(card, classes, split);
   else drawEnd(desk);
-  fill($("#classes"), card && classes.map(({ name, key }) =>
-    html("button", { class: colour(classes, name), "aria-keyshortcuts": key, click: () => answer(name) },
-      key.length === 1 && html("kbd", { "aria-hidden": true }, key), name)),
-    card && !classes.length && html("button", { class: "primary", click: addClass }, "Name this row’s class"));
+  if (card?.row !== before?.card?.row) chosen = new Set(card?.tags);
+  drawClasses();
   $("#note").hidden = $("#skip").hidden = !card;
   $("#add").hidden = !card || !desk.canAdd;
   if (card?.row !== before?.card?.row) {
@@ -90,6 +88,34 @@ function draw(latest) {
     if (view() === "label") showCard();
   }
   drawProgress(desk);
+}
+
+/** A class's button answers at once. A tag's is on or off until the row is saved. */
+function drawClasses() {
+  const { card, areTags } = desk;
+  const added = [...chosen].filter((name) => !desk.classes.some((it) => it.name === name));
+  const classes = [...desk.classes, ...added.map((name) => ({ name, key: "" }))];
+  fill($("#classes"), card && classes.map(({ name, key }) =>
+    html("button", {
+      class: colour(classes, name), value: name, ...(key && { "aria-keyshortcuts": key }),
+      click: () => (areTags ? toggle(name) : answer(name)),
+    }, key.length === 1 && html("kbd", { "aria-hidden": true }, key), name)),
+    card && !classes.length && html("button", { class: "primary", click: addClass }, `Name this row’s ${areTags ? "first tag" : "class"}`));
+  $("#save").hidden = !card || !areTags;
+  if (areTags) drawChosen();
+}
+
+function drawChosen() {
+  for (const button of document.querySelectorAll("#classes [value]")) button.ariaPressed = chosen.has(button.value);
+  $("#save").textContent = chosen.size ? `Save ${chosen.size} tag${chosen.size > 1 ? "s" : ""} (Enter)` : "No tag (Enter)";
+  $("#add span").textContent = "Add a tag";
+  $("#doubts").hidden = true;
+}
+
+function toggle(name) {
+  if (isBusy) return;
+  if (!chosen.delete(name)) chosen.add(name);
+  drawChosen();
 }
 
 function showCard() {
@@ -105,8 +131,12 @@ async function answer(label) {
 }
 
 async function addClass() {
-  const name = await ask("What is the new class called? This row will get it.");
-  if (name) answer(name);
+  const name = await ask(`What is the new ${desk.areTags ? "tag" : "class"} called? This row will get it.`);
+  if (!name) return;
+  if (!desk.areTags) return answer(name);
+  chosen.add(name);
+  drawClasses();
+  showCard();
 }
 
 async function open(row) {
@@ -169,6 +199,8 @@ function press(event) {
   if (event.target === $("#note") && ["Enter", "Escape"].includes(event.key)) return $("#card").focus({ preventScroll: true });
   const isTyping = event.target.matches("input:not([type=checkbox])") || $("#ask").open;
   if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey || !$("#shortcuts").checked) return;
+  // Enter is a focused control's own, unless that is a tag's, which Space turns on and off.
+  if (event.key === "Enter" && event.target.matches("a, summary, button:not([aria-pressed])")) return;
   const controls = document.querySelectorAll(view() === "label" ? "#controls [aria-keyshortcuts]:not([hidden])" : "#query");
   const control = [...controls].find((it) => it.getAttribute("aria-keyshortcuts") === event.key);
   if (!control) return;
@@ -177,6 +209,7 @@ function press(event) {
   else control.click();
 }
 
+$("#save").onclick = () => answer([...chosen].join(";") || NO_TAG);
 $("#skip").onclick = () => change("skip", { row: desk.card.row }, "Skipped");
 $("#undo").onclick = () => change("undo", {}, "Undone");
 $("#doubts").onclick = () => change("doubts", {}, "These labels are unlikely, given the others. Answer again, or skip to keep one.");
