@@ -94,7 +94,7 @@ class Count(LogLink):
             mass = special.betainc(shape, middle[:, None] + 1, shape / (shape + mean))
             enough = mixed(mixture_weights, mass @ NODE_SHARES) >= level
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        return high
+        return high + 0.0  # never -0
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         return expected * self.shape / (expected + self.shape)
