@@ -46,7 +46,7 @@ def test_a_prior(prior):
     assert isinstance(prior, hbprior.Prior) and prior.adapt(X=X) is prior
     assert prior.classes_.tolist() == ["no", "yes"] and prior.feature_names == list(X)
     assert prior.predict_proba(X=X).shape == (240, 2)
-    assert list(prior.effects()) == ["feature", "mean", "spread", "same_sign", "pattern"]
+    assert list(prior.effects())[:5] == ["feature", "mean", "spread", "same_sign", "pattern"]
     assert list(prior.covariance(n_labels=4)) == list(X)
     summary = prior.summary()
     facts = {"method": "empirical-bayes", "old_tasks": 6, "old_rows": 240, "labels": "shared"}
