@@ -16,7 +16,7 @@ from hbprior.estimators.guessing import with_guesses
 from hbprior.estimators.predictor import Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.repeats import check_update
-from hbprior.estimators.task_warnings import check_fit
+from hbprior.estimators.task_warnings import check_fit, check_forecasts
 from hbprior.messages import InputError
 from hbprior.model import describe
 from hbprior.model.explain import explain
@@ -93,6 +93,7 @@ class PriorEstimator(Predictor, ABC):
 
     def _extend(self, given: Given) -> Self:
         fitted, prior, hints = self._fitted, self.prior_, self._fitted.hints
+        check_forecasts(fitted, given)
         if (pool := fitted.pool) is None:
             prior, now = (
                 it.with_terms(term.knowing(given.X) for term in it.layout.effects)

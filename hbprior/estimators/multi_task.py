@@ -27,7 +27,7 @@ from hbprior.estimators.learning import learn_in_folds
 from hbprior.estimators.predictor import ClassPredictor, NumberPredictor, Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.regressor import PriorRegressor, given_numbers
-from hbprior.estimators.task_warnings import check_new_labels, check_spellings
+from hbprior.estimators.task_warnings import check_forecasts, check_new_labels, check_spellings
 from hbprior.messages import InputError
 from hbprior.methods.method import Method
 from hbprior.model import task_tables
@@ -147,6 +147,8 @@ class MultiTask(Predictor, ABC):
                 f"The task is missing at {places(row_names(y, len(owner))[orphans])}. Fill it in "
                 "on every labelled row, or remove those rows."
             )
+        if len(many.owner):
+            check_forecasts(many, given, owner)
         extended = with_labels(many, given, owner, self.n_jobs)
         self._take(extended)
         check_new_labels(extended, len(many.owner))

@@ -5,14 +5,21 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
 from hbprior.estimators.repeats import check_update
 from hbprior.messages import counted, listing, warn
-from hbprior.model.fitted import Fitted
+from hbprior.model.family import CHECKED_LEVEL
+from hbprior.model.fitted import Fitted, Given
 from hbprior.model.many import ManyFitted
+from hbprior.model.predictive import Predictive
+from hbprior.model.rows import take
 from hbprior.model.task_tables import is_alarming
 from hbprior.spelling import value_key
+from hbprior.terms.effects import SharedLevel
+
+_FORECASTS_CHECKED, _FEWEST_HELD, _BY_CHANCE = 500, 0.75, 0.001
 
 
 def check_fit(fitted: Fitted) -> None:
@@ -41,6 +48,38 @@ def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
     if n_earlier:
         own = np.flatnonzero(is_changed[many.owner])
         check_update(many.labelled.take(own), int(np.sum(own < n_earlier)), many.owner[own])
+
+
+def check_forecasts(
+    before: Fitted | ManyFitted, given: Given, owner: np.ndarray | None = None
+) -> None:
+    """An update's labels are the only test of the intervals that the future itself sets."""
+    is_timed = any(isinstance(it, SharedLevel) for it in before.prior.layout.effects)
+    if not is_timed or before.family.has_classes or not given.has_label.any():
+        return
+    rows = np.flatnonzero(given.has_label)
+    rows = rows[:: -(-len(rows) // _FORECASTS_CHECKED)]
+    X = take(given.X, rows)
+
+    def intervals(fit: Predictive, own: np.ndarray) -> np.ndarray:
+        return fit.interval(fit.prior.layout.encode(take(X, own)), CHECKED_LEVEL)
+
+    if isinstance(before, ManyFitted):
+        assert owner is not None
+        X = before.placed(X, owner[rows])
+        ends = before.over(owner[rows], intervals)
+    else:
+        ends = intervals(before, np.arange(len(rows)))
+    held = int(before.family.is_inside(ends, given.y[rows]).sum())
+    if (
+        held < _FEWEST_HELD * len(rows)
+        and special.bdtr(held, len(rows), CHECKED_LEVEL) < _BY_CHANCE
+    ):
+        warn(
+            f"Only {held / len(rows):.0%} of the new labels lay in their 90% forecast intervals. "
+            "One shock to all the tasks can do that. If it recurs, the intervals are too narrow: "
+            "learn the prior again, with the recent rows."
+        )
 
 
 def _check_convergence(converged: np.ndarray, are_many: bool = False) -> None:

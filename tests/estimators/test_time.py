@@ -193,6 +193,16 @@ def test_a_date_along_which_tasks_drift_is_pointed_out(caplog):
     assert "time='week'" in caplog.text
 
 
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_an_update_says_when_its_forecasts_were_too_sure(is_alone):
+    X, y, past, model = numbers()
+    new = ~past & (X["task"] == 3 if is_alone else X["week"] == 30)
+    model, X = (model[3], X.drop(columns="task")) if is_alone else (model, X)
+    copy.copy(model).partial_fit(X[new], y[new])
+    with pytest.warns(hbprior.HbpriorWarning, match="lay in their 90% forecast intervals"):
+        copy.copy(model).partial_fit(X[new], y[new] + 5 * (-1) ** np.arange(new.sum()))
+
+
 def test_a_row_with_no_time_is_refused():
     X, _, _, model = numbers()
     with pytest.raises(InputError, match="'week' is not a number or a date in 1 row"):
