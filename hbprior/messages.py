@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import textwrap
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+PAGE_WIDTH = 100
 _SECONDS_A_FRAME = 0.5
 
 logger = logging.getLogger("hbprior")
@@ -71,6 +73,17 @@ def listing(values: Iterable[Any], most: int = 8) -> str:
 def printable(text: object) -> str:
     """Text with its control characters spelt out, so that it cannot drive a terminal."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def wrapped(text: str, indent: int = 0, break_words: bool = True) -> str:
+    """A path or an address that is broken can no longer be copied, hence `break_words`."""
+    return textwrap.fill(
+        text,
+        PAGE_WIDTH,
+        subsequent_indent=" " * indent,
+        break_long_words=break_words,
+        break_on_hyphens=False,
+    )
 
 
 def counted(number: int, noun: str) -> str:

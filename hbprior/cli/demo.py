@@ -4,14 +4,14 @@ import shlex
 from contextlib import chdir
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import hbprior
 from hbprior.cli.outputs import write_table
-from hbprior.cli.terminal import say
-from hbprior.messages import InputError
+from hbprior.cli.terminal import say, watched
+from hbprior.messages import InputError, wrapped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,15 +47,17 @@ def demo(
         )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
-    with chdir(folder):
+    with chdir(folder), watched():
         advice = _DEMOS[kind]()
-    say(f"The files are in {folder}. {advice}")
+        say("")
+        say(f"The files are in {folder}. {advice}")
 
 
 def _table() -> str:
     rows = _meetings("One of them is new.")
     is_new = rows["task"] == "researcher-01"
-    return _new_task(rows[~is_new], rows[is_new].drop(columns="task"), 6)
+    new = rows[is_new].drop(columns="task")
+    return _new_task(rows[~is_new], new[:6], new[6:])
 
 
 def _text() -> str:
@@ -65,16 +67,19 @@ def _text() -> str:
         "email", "asyncio", "numpy.ma", "pandas.io", "nltk.parse", "scipy.signal", "rich",
         "sklearn.metrics", "jinja2", "scipy.linalg", "logging", "nltk.corpus",
     )  # fmt: skip
-    return _new_task(old, _two_packages(), 4)
+    new = _two_packages()
+    pool = new.iloc[::2]
+    labels = pool["label"].where(pool.groupby("label").cumcount() < 2)
+    return _new_task(old, pool.assign(label=labels), new.iloc[1::2])
 
 
-def _new_task(old: "pd.DataFrame", new: "pd.DataFrame", n_labels: int) -> str:
-    pool, test = new.iloc[::2], new.iloc[1::2]
-    labelled = pool.groupby("label").cumcount() < n_labels / 2
-    _write(old=old, new=pool.assign(label=pool["label"].where(labelled)), rows=test)
+def _new_task(old: "pd.DataFrame", new: "pd.DataFrame", test: "pd.DataFrame") -> str:
+    _write(old=old, new=new, rows=test)
     _run("learn old.csv -o prior.hbp")
     _run("fit new.csv --prior prior.hbp -o model.hbp")
-    _predict(n_labels)
+    _predict(new.dropna(subset="label"))
+    say("")
+    say("One task may be lucky, so each old one now plays the new task in turn.")
     _run("evaluate old.csv --report report.html --size 2 --size 8 --size 32 --folds 2")
     return "Open report.html there in a browser."
 
@@ -84,7 +89,7 @@ def _many() -> str:
     _write(first=rows[:600], later=rows[600:900], rows=rows[900:])
     _run("fit first.csv --task task -o model.hbp")
     _run("fit later.csv --update model.hbp")
-    _predict(900)
+    _predict(rows[:900], "one logistic regression for everyone")
     _run("inspect model.hbp --report report.html")
     return "Open report.html there in a browser."
 
@@ -99,10 +104,10 @@ def _label() -> str:
     say("The demo fills them in, from the package that each docstring came from.")
     ask = pd.read_csv("ask.csv")
     Path("ask.csv").unlink()
-    _write(labels=ask.assign(label=ask["id"].map(pool["label"])))
+    _write(labels=(labels := ask.assign(label=ask["id"].map(pool["label"]))))
     _run("fit labels.csv pool.csv --prior generic -o model.hbp")
-    _predict(len(ask))
-    return "To go on by hand there, one key a row: hbprior label pool.csv -o labels.csv"
+    _predict(labels)
+    return "To go on by hand: hbprior label pool.csv -o labels.csv"
 
 
 def _bayes() -> str:
@@ -120,15 +125,31 @@ def _write(**tables: "pd.DataFrame") -> None:
         write_table([rows], Path(f"{name}.csv"))
 
 
-def _predict(n_labels: int) -> None:
+def _predict(labelled: "pd.DataFrame", peer: str = "logistic regression on those labels") -> None:
     import pandas as pd
 
     _run("predict model.hbp rows.csv --explain -o predictions.csv")
-    found = pd.read_csv("predictions.csv")
-    right = (found["prediction"] == found["label"]).mean()
-    print(
-        f"From {n_labels} labels, {right:.0%} of {len(found):,} unseen rows are right.", flush=True
+    rows, ours = pd.read_csv("rows.csv"), pd.read_csv("predictions.csv")["prediction"]
+    right, alone = ((it == rows["label"]).mean() for it in (ours, _without_prior(labelled, rows)))
+    result = (
+        f"From {len(labelled)} labels, {right:.0%} of {len(rows):,} unseen rows are right. "
+        f"With no prior, {peer} gets {alone:.0%}."
     )
+    print(wrapped(result), flush=True)
+
+
+def _without_prior(labelled: "pd.DataFrame", rows: "pd.DataFrame") -> Any:
+    import pandas as pd
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.preprocessing import scale
+
+    both = pd.concat([labelled[rows.columns], rows])
+    if "text" in both:
+        X = TfidfVectorizer().fit_transform(both["text"])
+    else:
+        X = scale(pd.get_dummies(both.drop(columns=["task", "label"], errors="ignore")))
+    model = hbprior.PriorClassifier(classes=sorted(set(both["label"])))
+    return model.fit(X[: len(labelled)], labelled["label"]).predict(X[len(labelled) :])
 
 
 def _run(line: str) -> None:

@@ -11,7 +11,7 @@ from hbprior.cli.old_input import Input, old_input
 from hbprior.cli.options import Jobs, Json, flags
 from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.cli.terminal import say, show
-from hbprior.messages import InputError
+from hbprior.messages import InputError, wrapped
 
 
 class Choice(NamedTuple):
@@ -178,5 +178,5 @@ def sample(
         **source.read(), model=model, **sampler, **size, pool=documents, folds=folds, n_jobs=jobs
     )
     posterior.save(output)
-    show(f"{posterior.verdict}\n\n{posterior}", None)
+    show(f"{wrapped(posterior.verdict)}\n\n{posterior}", None)
     say(f"Wrote posterior.nc, prior.hbp, comparison.csv and report.html in {output}.")

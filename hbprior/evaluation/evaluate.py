@@ -155,7 +155,7 @@ class Evaluation(Summarised):
         write_report(self, path)
 
     def summary(self) -> Summary:
-        """The verdict, and each metric with the models side by side.
+        """The verdict, and each metric with the models side by side. Printing shows only the loss.
 
         Returns:
             A summary to print, with `.facts`, `.tables` and `.to_dict()`.
@@ -172,7 +172,10 @@ class Evaluation(Summarised):
         if found := self._backtest:
             by_horizon = {f"{it}_tasks_by_horizon": found.side_by_side(it) for it in (KNOWN, NEW)}
             facts, tables = facts | found.facts, by_horizon | tables
-        return Summary(self.verdict, facts, tables)
+        loss, *others = metrics_in(self.curves)
+        in_brief = {name: table for name, table in tables.items() if name not in others}
+        in_brief[loss] = tables[loss].filter(regex="^(?!p vs )")
+        return Summary(self.verdict, facts, tables, in_brief)
 
     def to_dict(self) -> dict[str, Any]:
         """The verdict and every table.

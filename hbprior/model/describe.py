@@ -188,6 +188,8 @@ def fitted_summary(fitted: Fitted) -> Summary:
         facts["chance_of_each_cluster"] = posterior.mixture_weights[:n_clusters, 0].tolist()
     if fitted.hints.descriptions is not None:
         facts["trust_in_descriptions"] = fitted.hints.trust
+    if lean := fitted.hints.lean:
+        facts["trust_in_guesses"] = lean.trust
     tables["weights"] = _weights(fitted)
     if fitted.prior.origin.tasks is not None:
         tables["similar_tasks"] = similar_tasks(fitted, fitted.prior.origin.tasks)

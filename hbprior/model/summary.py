@@ -8,18 +8,22 @@ from typing import Any
 
 import pandas as pd
 
-from hbprior.messages import printable
+from hbprior.messages import PAGE_WIDTH, printable, wrapped
 
-_SHOWN_ROWS = 30
+_SHOWN_ROWS, _LONGEST_CELL = 30, 48
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
-    """A table whose name starts with an underscore is only for drawing."""
+    """A table whose name starts with an underscore is only for drawing.
+
+    A printout has the tables `in_brief` instead, where there are such.
+    """
 
     title: str
     facts: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    in_brief: dict[str, pd.DataFrame] | None = None
 
     @property
     def listed_tables(self) -> dict[str, pd.DataFrame]:
@@ -34,10 +38,13 @@ class Summary:
         return {"title": self.title, **self.facts, **tables}
 
     def __repr__(self) -> str:
-        lines = [printable(self.title)]
-        lines += [f"  {heading(name)}: {shown(value)}" for name, value in self.facts.items()]
-        for name, table in self.listed_tables.items():
-            lines += ["", _caption(name, table), _abridged(table).to_string(index=False)]
+        lines = [wrapped(printable(self.title))]
+        lines += [
+            wrapped(f"  {heading(name)}: {shown(value)}", indent=4)
+            for name, value in self.facts.items()
+        ]
+        for name, table in (self.in_brief or self.listed_tables).items():
+            lines += ["", _caption(name, table), _as_text(_abridged(table))]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -81,6 +88,27 @@ def shown(value: Any) -> str:
     if isinstance(value, float):
         return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 1e3 else f"{value:.3g}"
     return "" if value is None else printable(value)
+
+
+def _as_text(table: pd.DataFrame) -> str:
+    """Columns that do not fit the page go on below, beside the first one again."""
+    text = table.to_string(index=False)
+    if max(map(len, text.splitlines())) <= PAGE_WIDTH:
+        return text
+    table = table.map(_shortened).rename(columns=_shortened)
+    widths = [max(map(len, [name, *cells])) + 1 for name, cells in table.items()]
+    blocks = [[0]]
+    for position, width in enumerate(widths[1:], 1):
+        if sum(widths[it] for it in blocks[-1]) + width > PAGE_WIDTH:
+            blocks.append([0])
+        blocks[-1].append(position)
+    return "\n\n".join(table.iloc[:, block].to_string(index=False) for block in blocks)
+
+
+def _shortened(text: str) -> str:
+    """Long names often share their start, so the middle goes."""
+    half = _LONGEST_CELL // 2
+    return text if len(text) <= _LONGEST_CELL else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def _caption(name: str, table: pd.DataFrame) -> str:

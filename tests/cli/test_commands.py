@@ -91,9 +91,11 @@ def test_bad_input_exits_2_with_a_remedy_and_keeps_the_output(line, message):
 
 
 @pytest.mark.parametrize("kind", ["many", "label"])
-def test_the_demo_of_each_job_predicts_well_and_can_be_run_again(kind):
-    first, again = (run(f"demo {kind}").stdout for _ in range(2))
-    assert int(re.findall(r"(\d+)% of [\d,]+ unseen", first)[0]) > 70 and again == first
+def test_a_demo_shows_a_gain_on_a_narrow_page_and_can_be_run_again(kind):
+    first, again = (run(f"demo {kind}") for _ in range(2))
+    ours, alone = map(int, re.findall(r"(\d+)%", first.stdout)[:2])
+    assert ours > max(alone, 70) and again.stdout == first.stdout
+    assert max(map(len, first.output.splitlines())) <= 100
 
 
 def python(code):
