@@ -29,7 +29,7 @@ def explain(fit: Fitted, X: Any, top: int | None) -> pd.DataFrame:
 def explain_each(many: ManyFitted, X: Any, top: int | None) -> pd.DataFrame:
     X, ids = many.split(X)
     owner = many.positions(ids)
-    return _table(many, many.groups(owner, _at_once(many)), many.placed(X, owner), top)
+    return _table(many, many.in_chunks(owner, _at_once(many)), many.placed(X, owner), top)
 
 
 def _at_once(fit: Fit) -> int:

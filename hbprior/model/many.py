@@ -17,7 +17,7 @@ from hbprior.model.predictive import Compute, Fit, Predictive
 from hbprior.model.prior import Prior, Schema
 from hbprior.model.rows import Features, take
 from hbprior.model.task_column import KnownTasks, as_keys, split_off
-from hbprior.model.term import TASK_POSITION
+from hbprior.model.term import TASK_POSITION, Scope
 from hbprior.model.value import Value
 
 NONE = -1  # a task that is unknown, in no block, or in no fold
@@ -120,13 +120,15 @@ class ManyFitted(Value, Fit):
         return found
 
     def task(self, task: int) -> Fitted:
-        own_effects = (term.of_task(task) for term in self.effects)
+        own_effects = [term.of_task(task) for term in self.effects]
         prior, (_, block, place) = self.prior_of(task).with_terms(own_effects), self._homes
         if block[task] == NONE:
             return replace(Fitted.without_labels(prior, self.family), schema=self.schema)
         own = self.blocks[block[task]].take(slice(place[task], place[task] + 1))
         labelled = self.labelled.take(self.rows_of(task))
-        return Fitted(prior, self.family, own.stacks, labelled, self.schema)
+        # A refit reads the task's labels again, so its own terms must start without them.
+        before = tuple(it.forgotten() for it in own_effects if it.scope is Scope.TASK)
+        return Fitted(prior, self.family, own.stacks, labelled, self.schema, before=before)
 
     def placed(self, X: Features, owner: np.ndarray) -> Features:
         """Accepted rows, with their tasks' positions if a term needs those."""
@@ -153,14 +155,14 @@ class ManyFitted(Value, Fit):
     def over(
         self, owner: np.ndarray, compute: Callable[[Predictive, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """What `compute` says of each of the `groups`, in the order of `owner`."""
-        groups = [*self.groups(owner, self.prior.rows_at_once)]
-        found = np.concatenate([compute(*group) for group in groups])
+        """What `compute` says of each chunk, in the order of `owner`."""
+        chunks = [*self.in_chunks(owner, self.prior.rows_at_once)]
+        found = np.concatenate([compute(*chunk) for chunk in chunks])
         in_order = np.empty_like(found)
-        in_order[np.concatenate([rows for _, rows in groups])] = found
+        in_order[np.concatenate([rows for _, rows in chunks])] = found
         return in_order
 
-    def groups(
+    def in_chunks(
         self, owner: np.ndarray, at_once: int
     ) -> Iterator[tuple[UnderPosterior, np.ndarray]]:
         """Some positions in `owner` at a time, with the fit that is right for those rows."""
@@ -175,7 +177,8 @@ class ManyFitted(Value, Fit):
         for rows in np.split(order, np.flatnonzero(is_first))[1:]:
             first = (own := owner[rows])[0]
             if block[first] == NONE or len(self.blocks[block[first]].tasks) == 1:
-                yield self.task(first), rows
+                # The rows carry their task's own position, which a lone task's terms have lost.
+                yield replace(self.task(first), prior=self.prior_of(first)), rows
             else:
                 posterior = self._posteriors[block[first]]
                 yield _InBlock(self.prior_of(first), posterior, self.peaks[own], place[own]), rows

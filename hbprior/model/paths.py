@@ -15,7 +15,8 @@ _MOST_POINTS, _POINTS_AHEAD, _ROWS_CARRIED = 200, 40, 20
 
 def drift_of(many: ManyFitted) -> Any:
     """The term that holds the tasks' own paths, or None."""
-    return next((it for it in many.effects if it.scope is Scope.TASK and len(it.times)), None)
+    in_time = (it for it in many.effects if hasattr(it, "when"))
+    return next((it for it in in_time if it.scope is Scope.TASK and len(it.times)), None)
 
 
 def recent_changes(many: ManyFitted) -> pd.DataFrame:

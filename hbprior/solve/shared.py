@@ -77,7 +77,7 @@ class Factor:
         return Chains(process, self.owner, self.times, self.precision + more)
 
 
-class Fitted(NamedTuple):
+class SolvedTerm(NamedTuple):
     """A `term` with all that is now known. For learning its process: the rows' `information` and
     `pull` on each effect, and how far they narrowed each state, with μ unknown too.
     """
@@ -99,7 +99,7 @@ class Solved(NamedTuple):
     mean: np.ndarray
     mean_covariance: np.ndarray | None
     penalty: float
-    fitted: list[Fitted]
+    fitted: list[SolvedTerm]
 
 
 def solve_shared(
@@ -179,7 +179,7 @@ def solve_shared(
             factor.term, process=process, owner=factor.owner, times=factor.times, **sites
         )
         drawn = information[k].ravel() * (loadings[k] @ states) - factor.members.T @ gradient
-        fitted.append(Fitted(term, factor, information[k], drawn, narrowing))
+        fitted.append(SolvedTerm(term, factor, information[k], drawn, narrowing))
     effects, doubts = split(design @ point[:n_states]), split(design @ near.root())
     mean = point[n_states:] if is_free else mean
     return Solved(effects, doubts, mean, near.mean_covariance, penalty / 2, fitted)

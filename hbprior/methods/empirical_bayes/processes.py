@@ -14,7 +14,7 @@ from hbprior.methods.empirical_bayes.residuals import WorkingResiduals
 from hbprior.model.markov import Process, nodes_of
 from hbprior.model.matrices import selection
 from hbprior.solve.passes import Elimination, Parabolas, Paths, scores_of
-from hbprior.solve.shared import Fitted
+from hbprior.solve.shared import SolvedTerm
 from hbprior.terms.dates import Dates
 from hbprior.terms.effects import Effects, Groups, Interactions, SharedLevel
 
@@ -25,7 +25,7 @@ _LONGEST = 12_000  # a timescale, in steps of the resolution: past it the chains
 _MOST_DRIFTING, _STANDARD_ERRORS = 2, 4
 
 
-def refitted(fitted: Fitted) -> Process:
+def refitted(fitted: SolvedTerm) -> Process:
     """One step for a shared term. Its factor's own term still holds the first guess."""
     term, factor, information, pull, narrowing = fitted
     process, guess = term.process, factor.term
@@ -91,6 +91,7 @@ def with_drifting_effects(design: Design, residuals: WorkingResiduals) -> Design
         return None
     scores = _persistence(residuals, keys[:, -1], rows)
     scores *= design.varies[: len(scores), 0] * design.is_slope[: len(scores)]
+    scores[-1] = 0  # the intercept, whose drift is the level's
     if not (
         chosen := [k for k in np.argsort(-scores)[:_MOST_DRIFTING] if scores[k] > _STANDARD_ERRORS]
     ):
