@@ -21,13 +21,14 @@ class Choice(NamedTuple):
     settings: dict[str, Any]
     background: str | None
 
-    def for_rows(self, X: Any) -> Any:
+    def for_rows(self, given: dict[str, Any]) -> Any:
         from hbprior.methods.catalogue import method_named
         from hbprior.terms.inputs import as_features
 
         if not self.settings:
             return self.name
-        method: Any = method_named(self.name, as_features(X))
+        has_effects = bool(given.get("time") or given.get("groups"))
+        method: Any = method_named(self.name, as_features(given["X"]), has_effects=has_effects)
         for setting in self.settings.keys() - {field.name for field in dataclasses.fields(method)}:
             flag = "no-trees" if setting == "trees" else setting.replace("_", "-")
             raise InputError(
@@ -75,7 +76,7 @@ def learn(
 
     check_output(output, [*source.sources, choice.background])
     given = source.read()
-    prior = hbprior.learn_prior(**given, method=choice.for_rows(given["X"]), n_jobs=jobs)
+    prior = hbprior.learn_prior(**given, method=choice.for_rows(given), n_jobs=jobs)
     keep_labels(output, source.columns["label"])
     prior.save(output)
     say(f"Wrote {output}: {title(prior)}.")
@@ -109,7 +110,7 @@ def evaluate(
         "episodes": episodes,
         "n_jobs": jobs,
     }
-    result = hbprior.evaluate(**given, method=choice.for_rows(given["X"]), **design)
+    result = hbprior.evaluate(**given, method=choice.for_rows(given), **design)
     show(result, result.to_dict if as_json else None)
     if report:
         keep_labels(report, source.columns["label"])
@@ -149,7 +150,7 @@ def sample(
         Option(metavar="FILE", help="For text: a new task's documents, for their words."),
     ] = None,
     folds: Annotated[int, Option(help="Folds of held-out tasks, each sampled anew; or 0.")] = 3,
-    jobs: Annotated[int, Option(help="How many processes run chains; -1 is one a core.")] = -1,
+    jobs: Jobs = -1,
 ) -> None:
     """Check the point estimates against full Bayes, by sampling."""
     from hbprior import hierarchical

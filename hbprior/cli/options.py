@@ -6,7 +6,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 import hbprior
 
@@ -45,7 +45,18 @@ Encoder = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
-Jobs = Annotated[int | None, Option(min=1, help="How many workers share the work.")]
+
+
+def _some_workers(count: int | None) -> int | None:
+    if count == 0:
+        raise BadParameter("Give 1 or more, or -1 for one a core.")
+    return count
+
+
+Jobs = Annotated[
+    int | None,
+    Option(callback=_some_workers, help="How many workers share the work; -1 is one a core."),
+]
 
 
 def flags(**groups: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -63,8 +63,8 @@ def gather_tasks(
         )
     if roles.offset is not None and (found.family.n_scores > 1 or not found.schema.shared):
         raise InputError(
-            "An offset is for a number, a count or two classes that the tasks share. Leave it "
-            "out, and the column is used as a feature."
+            "An offset cannot go with more than two classes, or with tasks that have their own. "
+            "Leave it out, and the column is used as a feature."
         )
     schema = replace(
         found.schema,

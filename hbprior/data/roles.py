@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 from hbprior.messages import InputError, listing
+from hbprior.model.prior import Prior
 from hbprior.model.rows import Features
+from hbprior.terms.effects import Groups, SharedLevel
 from hbprior.terms.table import positional_names
+from hbprior.terms.text_column import PrincipalComponents
 
 _LABEL_PARTS = "event", "trials", "standard_error"
 _SEVERAL = "text_features", "groups"
@@ -30,6 +33,18 @@ class ColumnRoles:
     @property
     def label_parts(self) -> dict[str, str]:
         return {role: name for role in _LABEL_PARTS if (name := getattr(self, role)) is not None}
+
+    def without_column(self, position: int) -> "ColumnRoles":
+        """For an array that has lost this column, so that the later ones have moved up."""
+
+        def moved(given: Any) -> Any:
+            if isinstance(given, list | tuple):
+                return [*map(moved, given)]
+            if isinstance(given, int | np.integer) and given == position:
+                raise InputError(f"Column {given} names the tasks. Give its other role another.")
+            return given - 1 if isinstance(given, int | np.integer) and given > position else given
+
+        return ColumnRoles(**{role: moved(it) for role, it in vars(self).items()})
 
     def within(self, X: Features) -> tuple[Features, "ColumnRoles"]:
         """Both with strings for names. An array's columns are named by their positions."""
@@ -57,6 +72,18 @@ class ColumnRoles:
 
 
 NO_ROLES = ColumnRoles()
+
+
+def roles_of(prior: Prior) -> ColumnRoles:
+    """Those that it was learned with, and found a use for."""
+    layout = prior.layout
+    return ColumnRoles(
+        getattr(layout.reader, "offset", None),
+        tuple(it.column for it in layout.terms if isinstance(it, PrincipalComponents)),
+        next((it.column for it in layout.effects if isinstance(it, SharedLevel)), None),
+        tuple(it.column for it in layout.effects if type(it) is Groups),
+        **prior.label_parts,
+    )
 
 
 def _names(role: str, given: Any, by_position: bool) -> tuple[str, ...]:

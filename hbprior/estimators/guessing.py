@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hbprior.data.labels import Coded, as_column, distinct
+from hbprior.data.roles import roles_of
 from hbprior.messages import InputError, counted, listing, warn
 from hbprior.model.fitted import Given, Hints
 from hbprior.model.guesses import Guesses
@@ -17,6 +18,16 @@ from hbprior.spelling import matching, value_key
 FEWEST_GUESSES = 20
 # A name that no label has, and few guesses have, is more likely the guesser's slip than a class.
 _RAREST_CLASS, _FEWEST_OF_A_CLASS = 0.002, 3
+
+
+def check_takes_guesses(prior: Prior) -> None:
+    """Leaning on guesses shrinks every weight, and these terms' weights are fixed."""
+    roles = roles_of(prior)
+    if roles.offset or roles.time or roles.groups:
+        raise InputError(
+            "A prior with an offset, time or groups takes no guesses. Learn one with the guesses "
+            "as a column instead."
+        )
 
 
 def as_guesses(guesses: Any, n_rows: int, known: Sequence[Any]) -> Coded:

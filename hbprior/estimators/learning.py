@@ -82,7 +82,7 @@ def learn_prior(
         random_state=random_state,
     )
     rng = np.random.default_rng(random_state)
-    return Prior.of(choose_method(method, tasks.X, tasks.family.n_scores).learn(tasks, rng, n_jobs))
+    return Prior.of(choose_method(method, tasks).learn(tasks, rng, n_jobs))
 
 
 def learn_in_folds(
@@ -97,7 +97,7 @@ def learn_in_folds(
 ) -> tuple[Prior, list[Any], np.ndarray]:
     """A prior, its tasks, and for each the fold whose pooled terms never saw it."""
     tasks = gather_tasks(X, y, task, roles, labels="shared", **relation)
-    method = choose_method(method, tasks.X, tasks.family.n_scores)
+    method = choose_method(method, tasks)
     rng = np.random.default_rng(random_state)
     if isinstance(method, EmpiricalBayes):
         prior, folds = method.learn_in_folds(tasks, rng, n_jobs, finely=True)

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 
 from hbprior.data.label_checks import places, row_names
 from hbprior.data.labels import as_column, as_weights, distinct
-from hbprior.data.roles import ColumnRoles
+from hbprior.data.roles import ColumnRoles, roles_of
 from hbprior.estimators.classifier import (
     PriorClassifier,
     check_labels,
@@ -27,7 +27,12 @@ from hbprior.estimators.learning import learn_in_folds
 from hbprior.estimators.predictor import ClassPredictor, NumberPredictor, Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.regressor import PriorRegressor, given_numbers
-from hbprior.estimators.task_warnings import check_forecasts, check_new_labels, check_spellings
+from hbprior.estimators.task_warnings import (
+    check_forecasts,
+    check_new_labels,
+    check_roles,
+    check_spellings,
+)
 from hbprior.messages import InputError
 from hbprior.methods.method import Method
 from hbprior.model import task_tables
@@ -42,9 +47,7 @@ from hbprior.model.prior import Schema
 from hbprior.model.rows import Features
 from hbprior.model.summary import Summary
 from hbprior.model.task_column import as_keys, split_off
-from hbprior.terms.effects import Groups, SharedLevel
 from hbprior.terms.inputs import as_pandas
-from hbprior.terms.text_column import PrincipalComponents
 
 
 class MultiTask(Predictor, ABC):
@@ -82,6 +85,7 @@ class MultiTask(Predictor, ABC):
         column = int(self.task) if isinstance(self.task, np.integer) else self.task
         if (prior := self.prior) is not None:
             check_prior(prior, is_classifier(self), "MultiTask")
+            check_roles(prior, self._roles())
         whole = as_pandas(X)
         X, ids = split_off(whole, column, prior.schema.text_column if prior else None)
         if not len(ids):
@@ -95,7 +99,7 @@ class MultiTask(Predictor, ABC):
         schema = with_column_names(replace(schema, task_column=str(column)), X, y)
         schema = replace(schema, columns=column_names(whole))
         none, no_names = np.empty(0, dtype=int), pd.Series([], dtype=object)
-        nothing = Labelled.of(np.empty((0, prior.layout.width)), none)
+        nothing = Labelled.none(prior.layout.width)
         empty = ManyFitted(prior, family, schema, column, no_names, none, nothing, none)
         many, owner = with_tasks(empty, ids)
         check_spellings(many.keys)
@@ -126,9 +130,14 @@ class MultiTask(Predictor, ABC):
         known.announce(known.unknown(ids[owner != NONE]), "and so new tasks are added")
         return self._extend(many, X, y, owner, sample_weight)
 
-    def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Prior, dict[str, int]]:
+    def _roles(self) -> ColumnRoles:
         settings = self.get_params(deep=False)
-        roles = ColumnRoles(**{it.name: settings.get(it.name) for it in fields(ColumnRoles)})
+        return ColumnRoles(**{it.name: settings.get(it.name) for it in fields(ColumnRoles)})
+
+    def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Prior, dict[str, int]]:
+        roles = self._roles()
+        if isinstance(X, np.ndarray):
+            roles = roles.without_column(int(self.task) % (X.shape[1] + 1))
         relation = {"outcome": self._outcome(roles), "sample_weight": weight}
         prior, names, folds = learn_in_folds(
             X, y, ids, self.method, self.random_state, self.n_jobs, roles, **relation
@@ -170,14 +179,8 @@ class MultiTask(Predictor, ABC):
     def restored(cls, many: Any) -> Self:
         # A clone of a model that learned its own prior must learn again, or labels count twice.
         model = cls(None if (many.folds != NONE).any() else many.prior, many.column)
-        layout = many.prior.layout
-        texts = tuple(it.column for it in layout.terms if isinstance(it, PrincipalComponents))
-        model.set_params(offset=getattr(layout.reader, "offset", None), text_features=texts)
-        time = next((it.column for it in layout.effects if isinstance(it, SharedLevel)), None)
-        groups = tuple(it.column for it in layout.effects if type(it) is Groups)
-        model.set_params(time=time, groups=groups)
-        if not is_classifier(model):
-            model.set_params(outcome=many.family.outcome, **many.prior.label_parts)
+        settings = vars(roles_of(many.prior)) | {"outcome": many.family.outcome}
+        model.set_params(**{it: settings[it] for it in model.get_params(False) if it in settings})
         model._take(many)
         return model
 

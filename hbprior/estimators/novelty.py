@@ -25,7 +25,10 @@ class Familiar:
             self._columns = np.concatenate([columns[layout.slices[it]] for it in geometry.over])
             self._known, self.tail = geometry.anchors.vectors, _TAIL_OF_DOCUMENTS
         else:
-            self._columns, self.tail = np.flatnonzero(layout.is_slope), _TAIL_OF_A_TABLE
+            is_compared = layout.is_slope.copy()
+            for term in layout.effects:  # every later row is unlike the earlier ones in these
+                is_compared[layout.slices[term.name]] = False
+            self._columns, self.tail = np.flatnonzero(is_compared), _TAIL_OF_A_TABLE
             self._known = fit.labelled.rows[-_MOST_KNOWN:][:, self._columns]
         self._cutoff = -np.inf
         if self._known.shape[0] >= _FEWEST_KNOWN:

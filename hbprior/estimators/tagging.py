@@ -12,7 +12,8 @@ from hbprior.data.tags import MOST_TAGS, has_tags, indicators
 from hbprior.estimators.finder import as_kept
 from hbprior.estimators.hints import as_stated, hints_for, named_classes
 from hbprior.estimators.repeats import check_update
-from hbprior.messages import InputError, listing, warn
+from hbprior.estimators.task_warnings import check_tags
+from hbprior.messages import InputError, listing
 from hbprior.model.families.yes_no import YES_NO
 from hbprior.model.fitted import Given, Hints
 from hbprior.model.layout import Layout
@@ -23,7 +24,9 @@ from hbprior.terms.table import Table
 
 
 def check_takes_tags(prior: Prior) -> None:
-    if prior.schema.classes or prior.layout.effects:
+    if prior.layout.effects and not prior.schema.classes:
+        raise InputError("A prior with time or groups cannot take tags. Learn one without those.")
+    if prior.schema.classes:
         raise InputError(
             "This prior was learned for its old tasks' own classes, so it cannot take tags. Use "
             "the generic prior, or learn one with labels='own' (--labels own)."
@@ -106,13 +109,9 @@ def _solved(tagged: Tagged) -> Tagged:
         fit_with_hints(tagged.prior, replace(tagged.labelled, y=y), YES_NO, hints)
         for y, hints in zip(tagged.labelled.y.T, tagged.hints, strict=True)
     ]
-    if len(blind := tagged.classes[[it.is_no_better_than_base_rate for it in fits]]):
-        warn(
-            f"So far this model is little or no better than the base rate for {listing(blind)}. "
-            "Label more rows, or for text try a sentence encoder."
-        )
     posteriors, hints = zip(*((it.posteriors, it.hints) for it in fits), strict=True)
-    return replace(tagged, posteriors=posteriors, hints=hints)
+    check_tags(solved := replace(tagged, posteriors=posteriors, hints=hints))
+    return solved
 
 
 def by_tag(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:

@@ -8,18 +8,31 @@ import pandas as pd
 from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
+from hbprior.data.roles import ColumnRoles, roles_of
 from hbprior.estimators.repeats import check_update
 from hbprior.messages import counted, listing, warn
 from hbprior.model.family import CHECKED_LEVEL
 from hbprior.model.fitted import Fitted, Given
 from hbprior.model.many import ManyFitted
 from hbprior.model.predictive import Predictive
+from hbprior.model.prior import Prior
 from hbprior.model.rows import take
+from hbprior.model.tagged import Tagged
 from hbprior.model.task_tables import is_alarming
 from hbprior.spelling import value_key
 from hbprior.terms.effects import SharedLevel
 
 _FORECASTS_CHECKED, _FEWEST_HELD, _BY_CHANCE = 500, 0.75, 0.001
+
+
+def check_tags(tagged: Tagged) -> None:
+    fits = tagged.fits.values()
+    if len(blind := tagged.classes[[it.is_no_better_than_base_rate for it in fits]]):
+        warn(
+            f"So far this model is little or no better than the base rate for {listing(blind)}. "
+            "Label more rows, or for text try a sentence encoder."
+        )
+    _check_convergence(np.concatenate([it.posterior.converged for it in fits]))
 
 
 def check_fit(fitted: Fitted) -> None:
@@ -30,6 +43,17 @@ def check_fit(fitted: Fitted) -> None:
         )
     _check_convergence(fitted.posterior.converged)
     _check_conflict(fitted.posterior.conflict[fitted.posterior.contradicts_prior])
+
+
+def check_roles(prior: Prior, stated: ColumnRoles) -> None:
+    """Under a given prior, the columns have the roles that it learned."""
+    own = vars(roles_of(prior))
+    is_stated = {role: it is not None and np.size(it) > 0 for role, it in vars(stated).items()}
+    if unused := [role for role in own if is_stated[role] and not own[role]]:
+        warn(
+            f"The prior makes no use of {listing(unused)}, and so neither does this model. Leave "
+            "the prior out, and one is learned with these settings."
+        )
 
 
 def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
@@ -43,7 +67,8 @@ def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
     if aside.any():
         warn(
             f"{counted(aside.sum(), 'label')} far from what the others predict had to be set "
-            f"aside, in the tasks {listing(many.names[aside > 0])}. Correct any that are slips."
+            f"aside, in {counted(int(np.count_nonzero(aside)), 'task')}: "
+            f"{listing(many.names[aside > 0])}. Correct any that are slips."
         )
     if n_earlier:
         own = np.flatnonzero(is_changed[many.owner])

@@ -286,7 +286,7 @@ def evaluate(
         order=order,
         random_state=random_state,
     )
-    method = choose_method(method, tasks.X, tasks.family.n_scores)
+    method = choose_method(method, tasks)
     rng, in_time = np.random.default_rng(random_state), None
     if tasks.time:
         scores, in_time = backtest(tasks, method, sizes, folds, episodes, rng, n_jobs)

@@ -2,6 +2,7 @@
 
 import warnings
 
+from hbprior.data.tasks import Tasks
 from hbprior.messages import InputError, listing
 from hbprior.methods.blocks.method import Blocks
 from hbprior.methods.empirical_bayes.method import EmpiricalBayes
@@ -15,11 +16,17 @@ _METHODS: tuple[type[Method], ...] = EmpiricalBayes, Ensemble, Blocks, PairCovar
 METHODS = {method.name: method for method in _METHODS}
 
 
-def choose_method(method: str | Method, X: Features, n_scores: int = 1) -> Method:
-    return method if isinstance(method, Method) else method_named(method, X, n_scores)()
+def choose_method(method: str | Method, tasks: Tasks) -> Method:
+    if isinstance(method, Method):
+        return method
+    return method_named(method, tasks.X, tasks.family.n_scores, bool(tasks.time or tasks.groups))()
 
 
-def method_named(name: str, X: Features, n_scores: int = 1) -> type[Method]:
+def method_named(
+    name: str, X: Features, n_scores: int = 1, has_effects: bool = False
+) -> type[Method]:
+    if name == "auto" and has_effects:
+        return next(method for method in _METHODS if method.takes_effects)
     if name == "auto":
         with warnings.catch_warnings(action="ignore"):  # the method gives them when it encodes
             return next(method for method in _METHODS if method.suits(X, n_scores))

@@ -17,6 +17,7 @@ from hbprior.model.rows import Features
 from hbprior.model.term import Details, MovingTerm, Scope
 from hbprior.terms.columns import category, codes_among
 from hbprior.terms.dates import days_of
+from hbprior.terms.inputs import in_days
 
 NO_LEVEL = "(missing)"
 _MOST_LEVELS = 2**26  # more than a saved file can hold
@@ -120,18 +121,18 @@ class Groups(Effects):
         return {level: index for index, level in enumerate(self.levels)}
 
     def _ids(self, X: Any) -> pd.Series:
-        return X[self.column].astype(object).fillna(NO_LEVEL)
+        cells = X[self.column] if self.column in X else pd.Series([None] * len(X))
+        return cells.astype(object).fillna(NO_LEVEL)
 
     def knowing(self, X: Features) -> Self:
-        found = map(category, self._ids(X).unique()) if self.column in X else ()
+        found = map(category, self._ids(X).unique())
         return replace(self, levels=tuple(dict.fromkeys([*self.levels, *found])))
 
     def with_keys_of(self, other: Self) -> Self:
         return replace(self, levels=other.levels)
 
     def keys(self, X: Any) -> np.ndarray:
-        is_there = self.column in X
-        return codes_among(self._ids(X), self._position) if is_there else np.full(len(X), -1)
+        return codes_among(self._ids(X), self._position)
 
     def nodes(self, keys: np.ndarray, task: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return keys.astype(int), np.zeros(len(keys))
@@ -272,7 +273,9 @@ def times_in(X: Any, column: str) -> np.ndarray:
     if pd.api.types.is_datetime64_any_dtype(cells := X[column]):
         times = days_of(cells)
     else:
-        times = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+        times = pd.to_numeric(in_days(cells), errors="coerce").to_numpy(
+            dtype=float, na_value=np.nan
+        )
     if len(bad := np.flatnonzero(~np.isfinite(times))):
         raise InputError(
             f"The time {column!r} is not a number or a date in {counted(len(bad), 'row')}, such as "

@@ -116,3 +116,12 @@ def test_tasks_that_interact_with_a_group_get_an_effect_at_each_level(tmp_path):
     assert np.std(hbprior.load(tmp_path / "model").predict(X[plot == 0]) - y[plot == 0]) < 0.42
     assert model[1].predict(X[["trial"]][36:72]) == pytest.approx(model.predict(X[36:72]))
     assert not len(model.prior_.layout["tasks by trial"].owner)
+
+
+def test_an_absent_column_of_groups_is_a_column_of_missing_ones():
+    X, y, _, model = pupils()
+    rows, one = X.drop(columns="task")[:5], PriorRegressor(model.prior_)
+    expected = one.fit(rows.assign(item=None), y[:5]).predict(rows.assign(item=None))
+    with pytest.warns(hbprior.HbpriorWarning, match="Missing columns"):
+        found = one.fit(rows[["school"]], y[:5]).predict(rows[["school"]])
+    np.testing.assert_allclose(found, expected)

@@ -1,6 +1,7 @@
 """Tasks that drift, and the level that they share."""
 
 import copy
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -214,3 +215,48 @@ def test_a_stray_time_does_not_hide_the_drift():
     stray = X[past].assign(week=np.r_[1e6, X["week"][past][1:]])
     found, soon = MultiTaskRegressor(time="week", method=LINEAR).fit(stray, y[past]), X[~past][::10]
     assert found.predict(soon) == pytest.approx(model.predict(soon), abs=0.1)
+
+
+def test_a_task_predicts_alike_whether_or_not_it_is_stacked_with_others():
+    X, y, past, model = numbers()
+    is_known = past & ((X["task"] == 3) | (X["week"] > 26))  # so that one is far the largest
+    many = MultiTaskRegressor(model.prior_).fit(X[is_known], y[is_known])
+    fit, later = many.as_fitted(), X[~past & (X["task"] == 3)]
+    alone = [it.take(slice(k, k + 1)) for it in fit.blocks for k in range(len(it.tasks))]
+    apart = MultiTaskRegressor.restored(replace(fit, blocks=tuple(alone)))
+    np.testing.assert_allclose(apart.predict(later), many.predict(later))
+    np.testing.assert_allclose(many[3].predict(later.drop(columns="task")), many.predict(later))
+
+
+def test_one_task_taken_from_many_counts_its_labels_once_in_an_update():
+    X, y, past, model = numbers()
+    own, X = (X["task"] == 3).to_numpy(), X.drop(columns="task")
+    first = np.flatnonzero(own & ~past)[:1]
+    updated = model[3].partial_fit(X.iloc[first], y[first], sample_weight=[1e-9])
+    later = X[own & ~past]
+    np.testing.assert_allclose(updated.predict(later), model[3].predict(later), atol=0.03)
+
+
+def test_a_time_may_be_elapsed_days_or_an_arrays_column_after_the_tasks():
+    X, y, past, model = numbers()
+    expected, days = model.predict(X[~past]), X.assign(week=pd.to_timedelta(X["week"], "D"))
+    for rows, task, time in ((days, "task", "week"), (X.to_numpy(), 0, 1)):
+        other = MultiTaskRegressor(task=task, time=time, method=LINEAR).fit(rows[past], y[past])
+        np.testing.assert_allclose(other.predict(rows[~past]), expected, atol=0.02)
+
+
+def test_a_role_that_the_given_prior_lacks_is_pointed_out():
+    X, y, past, model = numbers()
+    with pytest.warns(hbprior.HbpriorWarning, match="makes no use of 'groups'"):
+        MultiTaskRegressor(model.prior_, time="week", groups=["x"]).fit(X[past], y[past])
+
+
+def test_later_rows_are_routed_and_guesses_are_refused():
+    X, score, rng = stores(12)
+    y, past = rng.random(len(X)) < expit(4 * score + 6 * X["x"]), X["week"] < 30
+    prior = hbprior.learn_prior(X[["week", "x"]], y, task=X["task"], time="week", method=LINEAR)
+    rows, model = X[["week", "x"]], hbprior.PriorClassifier(prior)
+    routed = model.fit(rows[past], y[past]).route(rows[~past], precision=0.7)
+    assert pd.notna(routed).mean() > 0.7
+    with pytest.raises(InputError, match="takes no guesses"):
+        model.fit(rows, y, guesses=y)
