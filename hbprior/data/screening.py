@@ -88,7 +88,7 @@ def _gives_away(column: np.ndarray, y: np.ndarray) -> bool:
 
 def _check_signs(tasks: Tasks, rows: Matrix) -> None:
     """Under shared labels, the tasks' evidence about the weights should point one way."""
-    index, n_tasks = tasks.index, len(tasks)
+    index = tasks.index
     residual = tasks.y - (np.bincount(index, tasks.y) / np.bincount(index))[index]
     by_task = sparse.csr_array((residual, (index, np.arange(len(index)))))
     scores = sparse.csr_array(by_task @ rows)

@@ -10,11 +10,17 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from hbprior.data.classes import MOST_CLASSES
 from hbprior.data.label_checks import check_classes, check_repeats, row_names
-from hbprior.data.labels import Coded, as_column, distinct
-from hbprior.data.tags import are_tags
+from hbprior.data.labels import Coded, as_column, as_weights, distinct
+from hbprior.data.tags import are_tags, has_tags
 from hbprior.estimators import tagging
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
-from hbprior.estimators.guessing import as_guesses, check_enough, checked_codes, guessed_classes
+from hbprior.estimators.guessing import (
+    as_guesses,
+    check_enough,
+    check_takes_guesses,
+    checked_codes,
+    guessed_classes,
+)
 from hbprior.estimators.hints import as_stated, hints_for, named_classes
 from hbprior.estimators.predictor import ClassPredictor
 from hbprior.estimators.prior import Prior
@@ -156,8 +162,11 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         """
         if not self._tagged:
             return super().score(X, y, sample_weight)
-        found = self.predict(X)
-        return float(np.average(found == as_column(y, "y", len(found)), weights=sample_weight))
+        labels = as_column(y, "y", len(found := self.predict(X)))
+        weight = has_tags(labels) * as_weights(sample_weight, len(found))
+        if not weight.any():
+            raise InputError("No row has a set of tags. Give some that do.")
+        return float(np.average(found == labels, weights=weight))
 
     def route(self, X: Any, *, precision: float = 0.9) -> np.ndarray:
         """Give a class only to the rows that the model is sure enough of.
@@ -250,6 +259,7 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         known, coded = named if classes is None else classes, distinct(labels, "y")
         check_labels(prior, known, accepted, coded, row_names(y, len(labels)))
         if guesses is not None:
+            check_takes_guesses(prior)
             guesses = as_guesses(
                 guesses, len(labels), [*prior.schema.class_of, *known, *coded.values]
             )

@@ -5,8 +5,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
+from hbprior.data.label_checks import row_names
+from hbprior.data.labels import as_column
+from hbprior.data.outcomes import as_numbers
+from hbprior.model.many import ManyFitted
 from hbprior.model.predictive import Predictive
 from hbprior.store import saving
 from hbprior.terms.inputs import as_pandas, in_days
@@ -79,6 +84,26 @@ class Predictor(BaseEstimator):
 
 
 class NumberPredictor(RegressorMixin, Predictor):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², of the labels on the scale of `predict`: for successes, as shares of their trials.
+
+        It takes a censored duration at face value. `hbprior score` has a proper score for those.
+
+        Args:
+            X: Rows like those given to `fit`.
+            y: Their labels.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            1 for perfect predictions, and 0 for those no better than the labels' mean.
+        """
+        fit, predicted = self.as_fitted(), self.predict(X)
+        if parts := fit.prior.label_parts:
+            X = fit.split(X)[0] if isinstance(fit, ManyFitted) else fit.prior.layout.accept(X)
+            column, rows = as_column(y, "y", len(predicted)), row_names(y, len(predicted))
+            y = fit.family.observed(as_numbers(fit.family, column, rows, X, parts)[0])
+        return r2_score(y, predicted, sample_weight=sample_weight)
+
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
         """For a duration, each row's chance of no event by each time.
 

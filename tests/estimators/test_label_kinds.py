@@ -206,3 +206,13 @@ def test_a_number_that_is_an_amount_or_a_rating_is_named(caplog):
     )
     with pytest.warns(HbpriorWarning, match="intervals reach above 5"):
         prior.predict_interval(X[["log_exposure"]])
+
+
+def test_score_sets_shares_against_shares():
+    X, y, _ = simulated("successes")
+    model = hbprior.PriorRegressor(prior_for("successes")).fit(X[LAST], y[LAST])
+    shares = y[LAST] / X["visitors"][LAST]
+    residuals = shares - model.predict(X[LAST])
+    assert model.score(X[LAST], y[LAST]) == pytest.approx(
+        1 - np.mean(residuals**2) / np.var(shares)
+    )

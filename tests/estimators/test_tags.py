@@ -75,3 +75,11 @@ def test_slips_are_named(model, table_prior, person):
         model.route(POOL)
     with pytest.warns(HbpriorWarning, match="'a;b' is taken as one class"):
         PriorClassifier().fit([[0.0], [1.0]], ["a", "a;b"])
+
+
+def test_score_passes_over_unread_rows_and_lists_are_no_tags(model):
+    assert model.score(POOL, Y) == model.score(POOL[:30], Y[:30])
+    with pytest.raises(InputError, match="Give each row a set"):
+        model.score(POOL[:2], [["space"], ["space", "cooking"]])
+    with pytest.raises(InputError, match="as a set for each row"):
+        clone(model).fit(POOL[:2], [["space"], ["space", "cooking"]])
