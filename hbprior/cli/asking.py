@@ -20,8 +20,8 @@ from hbprior.cli.options import (
 )
 from hbprior.cli.outputs import check_output, keep_answers, keep_labels, write_table
 from hbprior.cli.terminal import say, show
-from hbprior.messages import InputError
-from hbprior.spelling import name_key
+from hbprior.messages import InputError, listing
+from hbprior.spelling import matching, name_key
 
 
 @flags(file_format=options.file_format)
@@ -41,6 +41,8 @@ def suggest(
     file_format: Any,
 ) -> None:
     """Write the rows most worth labelling, with an empty label column to fill in."""
+    from hbprior.model.tagged import Tagged
+
     check_output(output, [model, rows])
     loaded = open_value(model, encoder)
     X, y, cells = hbprior.read_rows(
@@ -50,17 +52,20 @@ def suggest(
         say("Every row has a label already, so all of them are considered.")
     else:
         X, cells = X[y.isna()], cells[y.isna()]
-    target = {str(name): name for name in loaded.schema.classes}.get(str(find), find)
+    target = None if find is None else matching([find], loaded.schema.classes)[0]
     goal = "learn" if find is None else "find"
     chosen = cells.iloc[
         hbprior.suggest(loaded, X, n=n, goal=goal, target=target, random_state=seed)
     ]
     others = [name for name in chosen if name_key(name) != name_key(y.name)]
     keep_answers(output, str(y.name), others)
-    write_table([chosen[others].assign(**{str(y.name): ""})], output)
+    parts = getattr(loaded, "prior", loaded).label_parts.values()
+    absent = [it for it in parts if name_key(it) not in map(name_key, others)]
+    write_table([chosen[others].assign(**dict.fromkeys([str(y.name), *absent], ""))], output)
+    blank, flag = listing([y.name, *absent]), " --tags" * isinstance(loaded, Tagged)
     say(
-        f"Fill in the column {y.name!r}. Then give `hbprior fit` that file, any earlier ones, "
-        f"and {rows}."
+        f"Fill in the column{'s' * bool(absent)} {blank}. Then give `hbprior fit{flag}` that file, "
+        f"any earlier ones, and {rows}."
     )
 
 

@@ -129,7 +129,9 @@ class Dialogue:
             choices = [f"[{key}] {name}" for key, name in self._session.keys().items()]
             if loop.tags:
                 say(self._how_to_save(row))
-            choices += [f"[a]dd a {'tag' if loop.tags else 'class'}", "[s]kip"]
+            if not loop.learner.prior.schema.classes:
+                choices.append(f"[a]dd a {'tag' if loop.tags else 'class'}")
+            choices.append("[s]kip")
             choices += [f"[{_SPLIT}] not duplicates"] * bool(loop.copies_of(row))
         doubts = f"[d]oubts ({len(doubted)})" if doubted else "[d]oubts"
         say("  ".join([*choices, "[u]ndo", doubts, "[q]uit"]))

@@ -15,7 +15,7 @@ from hbprior.cli.options import Jobs, Label, Seed, Text, Weight, flags
 from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.cli.roles import column_roles, flag_for
 from hbprior.cli.terminal import say
-from hbprior.messages import InputError, counted
+from hbprior.messages import InputError, counted, warn
 
 _LONGEST_WAIT = 3600  # seconds, for other updates of the same model
 
@@ -41,7 +41,7 @@ class _Rows(NamedTuple):
         from hbprior.files.new_rows import RowReader
 
         columns = self.label, self.text, classes, task, self.guesses
-        return RowReader(model, self.file_format, *columns, tags=self.tags)
+        return RowReader(model, self.file_format, *columns, tags=self.tags, weight=self.weight)
 
     def read(self, reader: Any, needs_label: bool = True) -> tuple[Any, Any, Any, Any]:
         """X, the labels, the weights and the guesses."""
@@ -124,6 +124,8 @@ def fit(
         raise InputError("A model keeps its prior when it is updated. Leave --prior out.")
     if not prior and (encoder or said.descriptions or said.prevalence):
         raise InputError("--encoder, --describe and --prevalence go with --prior. Leave them out.")
+    if not prior and said.classes:
+        warn("--classes goes with --prior, so it is ignored here.")
     if (guesses or tags) and task:
         raise InputError("--guesses and --tags are for one task. Leave --task out.")
     if guesses and update:
@@ -207,7 +209,8 @@ def _from_scratch(source: Input, no_trees: bool, jobs: int | None) -> _Fit:
             "--outcome."
         )
     settings = source.roles | {"outcome": outcome, "random_state": source.seed, "n_jobs": jobs}
-    if no_trees and hbprior.EmpiricalBayes.suits(X):  # the method for wider tables has none
+    has_effects = settings.get("time") or settings.get("groups")
+    if no_trees and (has_effects or hbprior.EmpiricalBayes.suits(X)):  # wider tables get none
         settings["method"] = hbprior.EmpiricalBayes(trees=False)
     model: Any = hbprior.MultiTaskRegressor
     if families_of(outcome)[0].has_classes:

@@ -25,7 +25,7 @@ def flow_of(session: Session) -> Flow:
     people = Counter(step.who for steps in loop.steps.values() for step in steps if step.who)
     return Flow(
         table.groupby("source", sort=False, as_index=False).sum(),
-        {name: counts[name] for name in loop.classes},
+        Counter(loop.labels.values()) if loop.tags else {it: counts[it] for it in loop.classes},
         len(loop.conflicts()),
         int(loop.is_unread.sum()),
         stopping,

@@ -84,6 +84,11 @@ def label(
         raise InputError("The answers come from standard input. Name files for ROWS and for -o.")
     if double and not (who or page):
         raise InputError("--double needs to know who answers. Add --who NAME, or --browser.")
+    if tags and (notes := notes_on(output)).get("history") and not notes.get("tags"):
+        raise InputError(
+            f"{output} holds one class a row. Leave --tags out; or give that file as ROWS too, "
+            "with another -o."
+        )
     if (tags := tags or notes_on(output).get("tags", False)) and (find or guesses):
         raise InputError("--find and --guesses are for one class a row, not tags. Leave them out.")
     who, files = checked_name(who) if who else "", _files(rows, output, report)

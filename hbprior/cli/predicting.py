@@ -49,13 +49,12 @@ def predict(
     file_format: Any,
 ) -> None:
     """Write the rows as CSV, with a prediction and each class's probability or a 90% interval."""
-    import pandas as pd
-
+    from hbprior.cli.predictions import beside, predictions
     from hbprior.files.new_rows import RowReader
 
     check_output(output, [model, rows])
     fitted = open_fit(model)
-    if explain and not len(fitted.labelled.y):
+    if explain and not (len(fitted.labelled.y) or _has_hints(fitted)):
         raise InputError(
             "--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`."
         )
@@ -69,20 +68,19 @@ def predict(
     read = RowReader(fitted, file_format, label, text).stream(rows)
     first, unknown = next(read), Counter[str]()
 
-    def parts() -> Iterator[pd.DataFrame]:
+    def parts() -> Iterator["pd.DataFrame"]:
         for X, _, cells in chain([first], read):
             unknown.update(_unknown_tasks(fitted, X))
             starts = range(0, len(cells), _ROWS_AT_ONCE)
             for start in track(starts, "Predicting", len(starts)):
                 kept = cells[start : start + _ROWS_AT_ONCE]
                 own = X.loc[start : kept.index[-1]]
-                added = _predictions(fitted, own, threshold)
+                added = predictions(fitted, own, threshold)
                 added = added.join(_survival(fitted, own, at)) if at else added
                 added = added.join(_reasons(fitted, own, added)) if explain else added
                 if router:
                     added["prediction"] = router.route(own)
-                earlier = {name: f"input_{name}" for name in added}
-                yield pd.concat([kept.rename(columns=earlier), added.set_axis(own.index)], axis=1)
+                yield beside(kept, added.set_axis(own.index))
 
     labels = [name for name in first.cells if name_key(name) == name_key(first.y.name)]
     keep_labels(output, str(first.y.name), first.cells[labels[0]] if labels else ())
@@ -112,31 +110,14 @@ def _has_tags(fitted: Any) -> bool:
     return isinstance(fitted, Tagged)
 
 
+def _has_hints(fitted: Any) -> bool:
+    hints = getattr(fitted, "hints", ())
+    each = hints if isinstance(hints, tuple) else [hints]
+    return any(it.guesses is not None or it.descriptions is not None for it in each)
+
+
 def _is_yes_no(fitted: Any) -> bool:
     return _has_tags(fitted) or (fitted.family.has_classes and len(fitted.classes) == 2)
-
-
-def _predictions(fitted: Any, X: Any, threshold: float | None) -> "pd.DataFrame":
-    import numpy as np
-    import pandas as pd
-
-    from hbprior.data.tags import join_tags
-
-    if not fitted.family.has_classes:
-        both = fitted.apply(
-            lambda fit, rows: np.c_[fit.predicted(rows), fit.interval(rows, 0.9)], X
-        )
-        fitted.family.check_intervals(both[:, 1:])
-        return pd.DataFrame(both, columns=["prediction", "low", "high"])
-    p, classes = fitted.apply(lambda fit, rows: fit.expected(rows), X), fitted.classes
-    if _has_tags(fitted):
-        p, least = p[..., 1], 0.5 if threshold is None else threshold
-        chosen = np.array([*map(join_tags, fitted.sets(p >= least))])
-    else:
-        chosen = classes[p.argmax(axis=1) if threshold is None else (p[:, 1] >= threshold) * 1]
-    table = pd.DataFrame(p, columns=[f"p_{name}" for name in classes])
-    table.insert(0, "prediction", chosen.astype(object))  # so that it can have gaps
-    return table
 
 
 def _survival(fitted: Any, X: Any, times: list[float]) -> "pd.DataFrame":
@@ -189,7 +170,7 @@ def score(
 
     check_output(output, [model, rows])
     fitted = open_fit(model)
-    reader = RowReader(fitted, file_format, label, text)
+    reader = RowReader(fitted, file_format, label, text, weight=weight)
     X, y, cells = reader.read([rows])
     if (weights := weights_in(cells, weight, y.index, file_format)) is not None:
         X = X.drop(columns=weights.name, errors="ignore")

@@ -12,7 +12,13 @@ from hbprior.cli.outputs import copy_aside
 from hbprior.cli.session import Session
 from hbprior.cli.terminal import silenced
 from hbprior.data.tags import check_joined, tags_named
-from hbprior.estimators.guessing import as_guesses, check_enough, checked_codes, guessed_classes
+from hbprior.estimators.guessing import (
+    as_guesses,
+    check_enough,
+    check_takes_guesses,
+    checked_codes,
+    guessed_classes,
+)
 from hbprior.estimators.labelling import Labelling
 from hbprior.estimators.tagging import check_takes_tags
 from hbprior.estimators.works import Works
@@ -51,6 +57,8 @@ def resume(
     """
     if tags:
         check_takes_tags(prior)
+    if guesses:
+        check_takes_guesses(prior)
     earlier = [] if prior.schema.classes else notes_on(output).get("classes", [])
     named = [*earlier, *said.names(prior), *_sought(said, find).names(prior)]
     reader = RowReader(prior, form, label, text, named, guesses=guesses)

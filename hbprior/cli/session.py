@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import hbprior
+from hbprior.cli.predictions import beside, predictions
 from hbprior.cli.terminal import say
-from hbprior.data.tags import join_tags
 from hbprior.estimators.labelling import Labelling
 from hbprior.files.answers import AnswerFile
 from hbprior.messages import InputError
@@ -78,16 +78,11 @@ class Session:
 
     def predictions(self, labels: dict[int, str], copies: dict[int, int]) -> pd.DataFrame:
         """Every row of the input, with its label if it has one, and what the model makes of it."""
-        model, X = self.model(labels), self.X.iloc[: len(self.sources)]
-        p = pd.DataFrame(model.predict_proba(X), columns=model.classes_)
+        X = self.X.iloc[: len(self.sources)]
+        added = predictions(self.model(labels).as_fitted(), X)
         known = [labels.get(copies.get(row, row), "") for row in range(len(X))]
-        chosen = p.idxmax(axis=1)
-        if self.loop.tags:
-            chosen = [*map(join_tags, model.as_fitted().sets(p.to_numpy() >= 0.5))]
-        added = pd.DataFrame({self.file.label: known, "prediction": chosen})
-        added = added.join(p.add_prefix("p_"))
-        cells = self.file.rows.cells[: len(X)]
-        return cells.rename(columns={it: f"input_{it}" for it in added}).join(added)
+        added.insert(0, self.file.label, known, allow_duplicates=True)
+        return beside(self.file.rows.cells[: len(X)].reset_index(drop=True), added)
 
     @cached_property
     def _spare(self) -> Path:

@@ -40,6 +40,7 @@ def read_rows(
     label: str | None = None,
     text: str | None = None,
     classes: Collection[Any] = (),
+    tags: bool = False,
     file_format: FileFormat = _DEFAULT_FORMAT,
 ) -> Rows:
     """Read a new task's rows as the commands do, by the columns that a model remembers.
@@ -50,6 +51,7 @@ def read_rows(
         label: The column of labels, if it is not the model's.
         text: The column of documents, if it is not the model's. "title + abstract" joins two.
         classes: Labels that the model does not know yet. Cells match them by their text.
+        tags: Read a label such as "billing;delivery" as a set. A model of tags needs no telling.
         file_format: What to assume, where it cannot be told from the file.
 
     Returns:
@@ -63,7 +65,7 @@ def read_rows(
         >>> X["price"].tolist(), y.tolist()
         ([1.5, 2.25], [1, None])
     """
-    reader = RowReader(model, file_format, label, text, classes)
+    reader = RowReader(model, file_format, label, text, classes, tags=tags)
     X, y, cells = reader.rows_as_typed([*map(reader.open, each_once(sources))])
     return Rows(X, y.reset_index(drop=True), cells)
 
@@ -86,6 +88,7 @@ class RowReader:
         task: str | None = None,
         guesses: str | None = None,
         tags: bool = False,
+        weight: str | None = None,
     ) -> None:
         fitted = model.as_fitted() if hasattr(model, "as_fitted") else None
         self._prior = prior = fitted.prior if fitted else model
@@ -94,6 +97,7 @@ class RowReader:
             raise InputError("This prior was learned on a table, not on text. Leave --text out.")
         self._form, self._label, self._text = form, label, text
         self._guesses, self._tags = guesses, tags or isinstance(fitted, Tagged)
+        self._weight = weight
         self._table = prior.layout.reader if isinstance(prior.layout.reader, Table) else None
         self._columns = self._table.columns if self._table else ()
         self._parts = [*prior.label_parts.values()]
@@ -203,6 +207,7 @@ class RowReader:
         self, sheets: Sequence[Sheet], whole: Sheet, names: list[str], needs_parts: bool
     ) -> pd.DataFrame | pd.Series:
         if self._table is None:
+            names = [it for it in names if name_key(it) != name_key(self._weight or "")]
             only_one = self._text is None and len(names) == 1
             column = names[0] if only_one else _first_present(self._text_names, whole)
             for sheet in sheets:

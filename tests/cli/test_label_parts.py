@@ -40,6 +40,10 @@ def test_the_parts_are_read_with_labels_and_not_needed_without(kind, flags):
     )
     scored = json.loads(run("score model old.csv --json").stdout)
     assert 0.87 < scored["inside_90%_interval"] < 0.97
+    run(f"learn old.csv --no-trees --features x {flags} -o prior")
+    assert (
+        table(run("suggest prior new.csv -n 2"))[["label", flags.split()[-1]]].isna().all(axis=None)
+    )
     if kind == "duration":
         curves = table(run("predict model new.csv --at 10 --at 25.5"))[
             ["survival_at_10", "survival_at_25.5"]

@@ -1,7 +1,9 @@
 """Guesses, routing and tags from the command line, on simulated documents."""
 
 import json
+import re
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -36,6 +38,7 @@ def test_guesses_fit_as_in_the_library_and_new_rows_need_none():
     np.testing.assert_allclose(found, model.predict_proba(POOL)[:, 1], atol=1e-3)
     assert "--guesses" in run("fit rows.csv --prior generic --guesses gpt -o m", 2).stderr
     run("fit guessed.csv --prior generic --guesses llm -o alone")
+    assert table(run("predict alone pool.csv --explain"))["explanation"].notna().all()
     assert json.loads(run("score alone rows.csv --json").stdout)["error"] < 0.1
 
 
@@ -86,7 +89,10 @@ def test_tags_are_fitted_predicted_and_scored():
     rates = precision_recall_fscore_support(is_true, found[["p_cooking", "p_space"]] >= 0.5)
     np.testing.assert_allclose(pd.DataFrame(scored["by_tag"])["f1"], rates[2])
     assert "cooking" in run("inspect model").stdout
-    assert len(table(run("suggest model some.csv -n 3"))) == 3
+    assert len(table(done := run("suggest model some.csv -n 3 --find Space"))) == 3
+    assert "fit --tags" in done.stderr
+    y = hbprior.read_rows("all.csv", model=hbprior.generic_prior(), tags=True).y
+    assert y.tolist() == TAGS
     rows[30:34].to_csv("more.csv", index=False)
     run("fit more.csv --update model")
     assert hbprior.load("model").summary().tables["tags"]["labels"].tolist() == [17, 17]
@@ -99,6 +105,14 @@ def test_tags_from_a_pipe_resume_without_the_flag():
     assert "space 1, cooking 2, music 1" in shown
     run("fit a.csv pool.csv --prior generic --tags -o model")
     assert hbprior.load("model").classes_.tolist() == ["cooking", "music", "space"]
+
+
+def test_a_report_counts_rows_not_tags_and_classes_do_not_turn_into_tags():
+    flags = "--classes space,cooking"
+    run(f"label pool.csv -o a.csv --tags {flags} --report a.html", input="1;2\n1;2\n(none)\nq\n")
+    assert re.search(r"Records screened\D*3\D", Path("a.html").read_text("utf-8"))
+    run(f"label pool.csv -o b.csv {flags}", input="1\nq\n")
+    assert "one class a row" in run("label pool.csv -o b.csv --tags", 2).stderr
 
 
 def test_keys_turn_tags_on_and_off_and_enter_saves(monkeypatch):
