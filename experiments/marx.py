@@ -32,7 +32,7 @@ def transfer(tasks: Tasks, source: np.ndarray | None = None) -> pd.DataFrame:
     for target in targets:
         old = np.flatnonzero(np.arange(len(tasks)) != target if source is None else source)
         prior = Ensemble().learn(tasks.subset(old), rng, None)
-        standard = Mixture.of(Gaussian.diagonal(np.ones(len(prior.feature_names) + 1)))
+        standard = Mixture.of(Gaussian.diagonal(np.ones(prior.layout.width)))
         trial = draw_trial(tasks, target, max(sizes), -(-EPISODES // len(targets)), rng)
         for name, each in {"prior": prior, "alone": replace(prior, belief=Fixed(standard))}.items():
             logits = prior_logits(each, tasks, trial, sizes)

@@ -18,7 +18,6 @@ from hbprior.methods.empirical_bayes.residuals import WorkingResiduals
 from hbprior.model.matrices import selection
 
 LAST, AVERAGE, LAG_TREES = "last value", "moving average", "trees on lags"
-RULES = LAST, AVERAGE, LAG_TREES
 
 _HALF_LIVES = 0, 0.5, 2, 8, np.inf  # in periods; at 0 only a task's last time counts
 _SHRINKAGE = 0.03, 1.0  # in rows: a count of 0 or a lone class must not predict a certainty

@@ -19,6 +19,7 @@ from hbprior.model.prior import OldTasks, Prior
 from hbprior.model.summary import Summary
 from hbprior.model.term import Details
 
+_NOISES = "noise", "noise_beyond_the_standard_errors"
 _IN_UNITS = ["mean", "spread", "mean_low", "mean_high", "spread_low", "spread_high"]
 
 
@@ -48,6 +49,9 @@ def prior_summary(prior: Prior) -> Summary:
     facts, tables = facts | prior.layout.reader.facts | details.facts, details.tables
     for term in prior.layout.terms:
         facts, tables = facts | term.details.facts, tables | term.details.tables
+    for table in (it for name, it in tables.items() if name.startswith("effects_of_")):
+        if "class" in table and schema.classes:
+            table["class"] = np.array(schema.classes, dtype=object)[table["class"] - 1]
     return Summary(title(prior), facts, tables)
 
 
@@ -125,7 +129,7 @@ def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
     parts = {"tasks": among_tasks} | {
         name: it for term in prior.layout.effects for name, it in term.variances.items()
     }
-    parts |= {"noise": prior.family.facts["noise"] ** 2} if "noise" in prior.family.facts else {}
+    parts |= {name: it**2 for name, it in prior.family.facts.items() if name in _NOISES}
     table = pd.DataFrame({"source": [*parts], "variance": [*parts.values()]})
     return table.assign(share=table["variance"] / table["variance"].sum())
 

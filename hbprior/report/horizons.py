@@ -27,8 +27,8 @@ def losses(table: pd.DataFrame, loss: str, period: str, *, ax: Axes | None = Non
     return figure
 
 
-def coverage(tables: Mapping[str, pd.DataFrame], period: str, *, ax: Axes | None = None) -> Figure:
-    figure, ax = canvas(ax)
+def coverage(tables: Mapping[str, pd.DataFrame], period: str) -> Figure:
+    figure, ax = canvas(None)
     ax.axhline(0.9, color=GREY, lw=1, ls=":")
     for (name, table), colour in zip(tables.items(), (GREEN, ORANGE), strict=False):
         ax.plot(table["horizon"], table["coverage"], "o-", ms=4, color=colour, label=name)

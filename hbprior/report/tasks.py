@@ -148,7 +148,6 @@ def _groups(many: ManyFitted, tables: dict) -> Iterator[Section]:
         column, table = name.removeprefix(_LEVELS_OF), tables.pop(name)
         titles = [column] * len(table)
         if "class" in table:
-            table["class"] = many.classes[table["class"] - 1]
             titles = f"{column} → " + table["class"].astype(str)
         by_title = [*table.rename(columns={"level": "name"}).groupby(np.array(titles))]
         figure = caterpillars(dict(by_title[:_EFFECTS_DRAWN]), many.family.score_name)
@@ -157,7 +156,7 @@ def _groups(many: ManyFitted, tables: dict) -> Iterator[Section]:
             "Each level adds its effect to the score of its rows, in any task. Intervals hold 90%. "
             + _thinned(table["level"].nunique()),
             {f"The effects of {column}": figure},
-            {"The largest effects": table.head(_EXTREMES + _BETWEEN).filter(regex="^(?!name$)")},
+            {"The largest effects": table.head(_EXTREMES + _BETWEEN)},
         )
 
 

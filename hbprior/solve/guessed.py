@@ -27,7 +27,7 @@ _SLIPS = 2, 10  # a beta prior on the share of guesses that are made at random
 _SHIFT = 1.0  # the prior deviation of a class's log odds about its share of the guesses
 _CHANCE_GAIN = 5  # nats that guesses at random may gain, by the choice of a penalty
 _ODDS_OF_USEFUL_GUESSES = 9
-_GUESS_WORTH = 0.3  # in labels
+_LABELS_A_GUESS = 0.3
 # Prior deviations of the labels' corrections: to each model's coefficient, and to each class.
 _COEFFICIENT, _CLASS = 0.25, 0.4
 _RELIABILITIES = np.array([0.3, 0.5, 0.7, 0.85, 0.95])
@@ -134,10 +134,10 @@ def lean_on(guesses: Guesses, alone: Fitted) -> Lean:
     n_classes, said = guesses.weights.shape[1], guesses.of_labels(len(y))
     pairs = np.zeros((n_classes, n_classes))
     np.add.at(pairs, (said[said >= 0], y[said >= 0]), weight[said >= 0])
-    meanings, reliability = _meanings(pairs, guesses.shares)
+    meanings, reliability = _meanings(pairs)
     theirs = guesses.scores_of_labels(rows) @ meanings
     ours = np.log(left_out(alone) + _SUREST) if len(y) else theirs
-    share = weight.sum() / (weight.sum() + _GUESS_WORTH * len(guesses.sample))
+    share = weight.sum() / (weight.sum() + _LABELS_A_GUESS * len(guesses.sample))
     deviations = np.array([_COEFFICIENT, _COEFFICIENT, *[_CLASS] * n_classes])
     base = (1 - share) * theirs + share * ours
     stack = recalibration(base, np.array([theirs, ours]), y, weight, deviations)
@@ -156,7 +156,7 @@ def lean_on(guesses: Guesses, alone: Fitted) -> Lean:
     return Lean(float(kept), weights, float(trust), unseen, confusion)
 
 
-def _meanings(pairs: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, float]:
+def _meanings(pairs: np.ndarray) -> tuple[np.ndarray, float]:
     """The probability that guess j stands for class k, and the mean of the reliability ρ.
 
     `pairs` counts (guess, label). A label is what its guess stands for with probability ρ, and is

@@ -138,8 +138,8 @@ def plan_for(
     empty_share = frame[[*numbers, *categories, *reader.dates]].isna().mean()
     missing = tuple(name for name, share in empty_share.items() if 0 < share < 1)
     columns = Columns(numbers, categories, missing, np.empty(0), np.empty(0), _UNCHECKED)
-    meanings = (PrincipalComponents.of(frame, name) for name in texts)
-    return Plan(reader, columns, (*dates, *seasons, *meanings), wide, frame)
+    components = (PrincipalComponents.of(frame, name) for name in texts)
+    return Plan(reader, columns, (*dates, *seasons, *components), wide, frame)
 
 
 def leave_out(name: object) -> None:

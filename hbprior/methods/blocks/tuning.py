@@ -54,9 +54,9 @@ def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
     def penalised_loss(change: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = ridge @ change**2, 2 * ridge * change
         for stack in stacks:
-            loss, slopes = _value_and_gradient(settings(change), stack)
+            loss, gradients = _value_and_gradient(settings(change), stack)
             value += loss / len(stacks)
-            gradient += np.concatenate([part.ravel() for part in slopes]) / len(stacks)
+            gradient += np.concatenate([part.ravel() for part in gradients]) / len(stacks)
         return value, gradient
 
     bounds, options = [(-6, 6)] * len(ridge), {"maxiter": _STEPS, "maxfun": _STEPS + 10}
@@ -88,19 +88,19 @@ def _dual_weights(kernel: Array, offset: Array, y: Array) -> Array:
     root = jnp.linalg.cholesky(fixed + 1e-6 * (1 + jnp.diag(fixed)) * identity)
     problem = Problem(root, lax.stop_gradient(offset), y, jnp.ones(len(y)))
     z = map_estimate(YES_NO, problem, jnp.zeros(len(y)), 1e-6).point
-    slope, curve = YES_NO.derivatives(problem.offset + root @ z, y)
-    residual = slope - YES_NO.derivatives(offset - kernel @ slope, y)[0]
-    return jnp.linalg.solve(identity + curve(fixed), residual) - slope
+    gradient, hessian_times = YES_NO.derivatives(problem.offset + root @ z, y)
+    residual = gradient - YES_NO.derivatives(offset - kernel @ gradient, y)[0]
+    return jnp.linalg.solve(identity + hessian_times(fixed), residual) - gradient
 
 
 @compiled
 def _value_and_gradient(settings: Settings, episodes: Episode) -> tuple[Array, Settings]:
     """The mean over types of pool of the log of their mean loss, so that each weighs the same."""
-    losses, slopes = lax.map(partial(jax.value_and_grad(episode_loss), settings), episodes)
+    losses, gradients = lax.map(partial(jax.value_and_grad(episode_loss), settings), episodes)
     member = (episodes.pool_type == jnp.array(POOL_TYPES)[:, None]) * episodes.weight.sum(axis=1)
     present = member.any(axis=1) / member.any(axis=1).sum()
     shares = member / jnp.maximum(member.sum(axis=1, keepdims=True), 1e-9)
     means = shares @ losses + _NEGLIGIBLE_LOSS
     weights = (present / means) @ shares
-    gradient = jax.tree.map(lambda each: jnp.tensordot(weights, each, 1), slopes)
+    gradient = jax.tree.map(lambda each: jnp.tensordot(weights, each, 1), gradients)
     return present @ jnp.log(means), gradient

@@ -12,7 +12,7 @@ import pandas as pd
 from hbprior.data.causes import likely_cause
 from hbprior.messages import warn
 from hbprior.methods.design import Design
-from hbprior.model.family import Family
+from hbprior.model.family import CHECKED_LEVEL, Family
 from hbprior.model.fitted import Labelled
 from hbprior.model.matrices import as_dense, by_score
 from hbprior.model.predictive import Compute, Predictive
@@ -21,7 +21,6 @@ from hbprior.solve.joint import with_effects
 from hbprior.solve.many import fit_encoded
 from hbprior.solve.objective import Problem, mode_of
 
-LEVEL = 0.9
 _MOST_ROWS, _MOST_ROWS_A_TASK, _ROWS_WITH_INTERVALS = 8000, 1000, 500
 _FEWEST_ROWS = 40
 _STANDARD_ERRORS = 2
@@ -59,7 +58,8 @@ class Check(NamedTuple):
         found = {
             "held_out_loss_over_a_pooled_model's": 1 + self.excess.value,
             "held_out_total_over_the_real_one": 1 + self.bias,
-            f"held_out_share_in_{LEVEL:.0%}_interval": self.coverage and self.coverage.value,
+            f"held_out_share_in_{CHECKED_LEVEL:.0%}_interval": self.coverage
+            and self.coverage.value,
         }
         return {name: it for name, it in found.items() if it is not None and np.isfinite(it)}
 
@@ -69,10 +69,10 @@ class Check(NamedTuple):
             yield f"its loss is {1 + excess.value:.3g} times a plain pooled model's"
         if not sure_bias <= _MOST_BIAS:
             yield f"its predictions add up to {1 + bias:.3g} times the real total"
-        if coverage and Measure(LEVEL - coverage.value, coverage.error).exceeds(
-            LEVEL - _LEAST_COVERAGE
+        if coverage and Measure(CHECKED_LEVEL - coverage.value, coverage.error).exceeds(
+            CHECKED_LEVEL - _LEAST_COVERAGE
         ):
-            yield f"its {LEVEL:.0%} intervals hold only {coverage.value:.0%} of the labels"
+            yield f"its {CHECKED_LEVEL:.0%} intervals hold only {coverage.value:.0%} of the labels"
 
     def report(self, design: Design) -> None:
         if troubles := " and ".join(self.troubles()):
@@ -139,7 +139,7 @@ def _predicted(
 
     inside, some = np.full(len(unseen), np.nan), unseen[:_ROWS_WITH_INTERVALS]
     if not prior.family.has_classes:
-        ends = apply(lambda fit, rows: fit.interval(rows, LEVEL), some)
+        ends = apply(lambda fit, rows: fit.interval(rows, CHECKED_LEVEL), some)
         inside[: len(some)] = prior.family.is_inside(ends, tasks.y[some])
     scores = apply(Predictive.scores, np.append(unseen, seen)).squeeze()
     pooled = _pooled_scores(design, prior.family.without_robust_weights(), seen, unseen)

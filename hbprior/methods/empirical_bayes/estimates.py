@@ -19,10 +19,14 @@ def estimates_of(design: Design, evidence: Evidence, estimate: Estimate) -> Esti
     An effect is r · w. Its variance is moved along u = Σr / rᵀΣr, which leaves what is independent
     of it alone, and changes the evidence by a closed form in each task's uᵀg and uᵀJu.
     """
-    shares, values, varies = estimate.mixture_weights, estimate.means.values, evidence.varies
-    readouts, mean = _readouts(design), shares @ values
+    mixture_weights, values, varies = (
+        estimate.mixture_weights,
+        estimate.means.values,
+        evidence.varies,
+    )
+    readouts, mean = _readouts(design), mixture_weights @ values
     apart = (values - mean)[:, varies]
-    covariance = estimate.form.matrix + (apart.T * shares) @ apart
+    covariance = estimate.form.matrix + (apart.T * mixture_weights) @ apart
     root = evidence.root(estimate.population._replace(covariance=covariance))
     variances = ((readouts @ root) ** 2).sum(axis=1)
     directions = root @ (readouts @ root).T / variances.clip(1e-300)
