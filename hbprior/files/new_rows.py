@@ -218,7 +218,7 @@ class RowReader:
             numbers = [name for name in wanted if name not in (*self._table.others, *self._parts)]
             numbers += [name for name in self._parts if name in names and needs_parts]
             X = joined_features(sheets, names, numbers, (), self._form)
-            check_shared(sheets, names)
+        check_shared(sheets, names)
         return X
 
     def _labels(self, sheets: Sequence[Sheet], column: str, labelled: bool) -> pd.Series:
