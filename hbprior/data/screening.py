@@ -95,7 +95,7 @@ def _check_signs(tasks: Tasks, rows: Matrix) -> None:
     lengths = np.sqrt(scores.power(2).sum(axis=1))
     if (informative := lengths > 1e-9).sum() < 2:
         return
-    directions = scores[informative] / lengths[informative, None]
+    directions = sparse.csr_array(scores[informative] / lengths[informative, None])
     n_tasks = directions.shape[0]
     total = directions.sum(axis=0)
     agreement = (total @ total - n_tasks) / (n_tasks * (n_tasks - 1))

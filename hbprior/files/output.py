@@ -20,9 +20,9 @@ def write_csv(table: pd.DataFrame, stream: TextIO, *, header: bool = True) -> No
     def inert(cells: pd.Series) -> pd.Series:
         if pd.api.types.is_numeric_dtype(cells):
             return cells
-        text = cells.astype("str")
+        text = cells.astype("str").mask(cells.isna(), "")
         text = text.mask(text.str.contains(_FORMULA), "'" + text)
-        return text.map(printable, na_action="ignore") if stream.isatty() else text
+        return text.map(printable) if stream.isatty() else text
 
     safe = pd.concat([inert(cells) for _, cells in table.items()], axis=1)
     names = list(inert(pd.Series(table.columns, dtype="str"))) if header else False

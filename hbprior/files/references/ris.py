@@ -53,7 +53,7 @@ def read_ris(name: str, text: str) -> Sheet:
 
 def _entry(record: str) -> dict[str, str]:
     # The parser cannot continue a tag that was repeated.
-    tagged = (" ".join(it.split("\n")) for it in _NEXT_TAG.split(record) if it[:2] in _READ)
+    tagged = (" ".join([*it.split("\n"), ""]) for it in _NEXT_TAG.split(record) if it[:2] in _READ)
     text = "\n".join([*tagged, "ER  - \n"])
     [found] = rispy.loads(text, mapping=_READ, list_tags=["AU", "A1"], enforce_list_tags=False)
     if not str(found.get("L3")).startswith("10."):  # EBSCO's tag for a DOI is a link elsewhere
