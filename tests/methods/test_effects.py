@@ -33,6 +33,21 @@ def test_intervals_hold_the_truth_and_no_spread_is_not_called_varying():
     assert same["spread"].median() < 0.05
 
 
+def test_chance_correlations_do_not_make_an_effect_vary():
+    """With no prior on Σ, a spread of zero is fitted as a small one with a correlation of ±1."""
+    plain = EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
+
+    def steady(seed):
+        X, score, task, rng = sites(0.4, seed)
+        X["steady"] = rng.normal(size=len(X))
+        y = score + X["steady"] + rng.normal(size=len(X))
+        return learn((X, y, task), method=plain).effects().set_index("feature").loc["steady"]
+
+    found = pd.DataFrame(map(steady, range(20)))
+    assert (found["pattern"] == "varies").mean() <= 0.15
+    assert (found["spread_low"] == 0).mean() >= 0.85
+
+
 def test_a_category_is_stated_in_contrasts_and_a_higher_level_is_wider():
     X, score, task, rng = sites(0)
     X["arm"] = rng.choice(["drug", "placebo"], len(X))

@@ -16,8 +16,10 @@ _GRID = np.r_[0, np.geomspace(1e-3, 30, 80)]  # in standard errors of a typical 
 def estimates_of(design: Design, evidence: Evidence, estimate: Estimate) -> Estimates:
     """Clusters count as one population, whose spread includes the gaps between them.
 
-    An effect is r · w. Its variance is moved along u = Σr / rᵀΣr, which leaves what is independent
-    of it alone, and changes the evidence by a closed form in each task's uᵀg and uᵀJu.
+    An effect is r · w, and e is the direction that moves it alone. It is taken out of Σ, and put
+    back as independent of the others with any variance. Were its correlations kept, the ones that
+    chance gave it would pass for evidence of a spread. Both steps change the evidence by a closed
+    form in each task's score and information along e and u = Σr / rᵀΣr.
     """
     mixture_weights, values, varies = (
         estimate.mixture_weights,
@@ -29,19 +31,21 @@ def estimates_of(design: Design, evidence: Evidence, estimate: Estimate) -> Esti
     covariance = estimate.form.matrix + (apart.T * mixture_weights) @ apart
     root = evidence.root(estimate.population._replace(covariance=covariance))
     variances = ((readouts @ root) ** 2).sum(axis=1)
-    directions = root @ (readouts @ root).T / variances.clip(1e-300)
+    alone = readouts * (varies & np.tile(design.layout.is_feature, design.family.n_scores))
+    directions = (
+        alone.T / (alone**2).sum(axis=1).clip(1e-300),
+        root @ (readouts @ root).T / variances.clip(1e-300),
+    )
 
     def along(position: int, swept: Swept) -> tuple:
         rows, elimination = evidence.sweeper.problems[position].design, swept.elimination
-        moved, real = (
-            scores_of(rows, np.c_[directions, root]),
-            evidence.sweeper.batches[position].real,
-        )
-        moved, own = moved[..., : len(readouts)], moved[..., len(readouts) :]
-        curved = elimination.parabolas.curved(elimination.left_of(moved))
+        real = evidence.sweeper.batches[position].real
+        e, u, own = (scores_of(rows, it) for it in (*directions, root))
+        on_e, on_u = (elimination.parabolas.curved(elimination.left_of(it)) for it in (e, u))
+        scores = (-(it * swept.solution.gradient).sum(axis=1) for it in (e, u))
+        informations = ((a * b).sum(axis=1) for a, b in ((e, on_e), (e, on_u), (u, on_u)))
         return (
-            -(moved * swept.solution.gradient).sum(axis=1),
-            (moved * curved).sum(axis=1).clip(0),
+            *_without_the_effect(variances, *scores, *informations),
             elimination.information(rows, np.ones((len(rows), 1))),
             (own**2).reshape(*real.shape, -1)[real].sum(axis=1),
         )
@@ -54,15 +58,18 @@ def estimates_of(design: Design, evidence: Evidence, estimate: Estimate) -> Esti
         uncertainty = shared.mean_covariance
     is_told = information.sum(axis=0) > 1e-12
     typical = np.divide(len(score), information.sum(axis=0), where=is_told, out=0 * variances)
-    grid = np.sqrt(typical)[:, None] * _GRID
-    found = [_likelihood(it**2 - variances, score, information) for it in grid.T]
+    grid = np.sqrt(typical + variances * is_told)[:, None] * _GRID
+    found = [_likelihood(it**2, score, information) for it in grid.T]
     log_likelihood = np.transpose(found) * is_told[:, None]
     spreads = np.sqrt(variances) if estimate.means.is_flat else _median(grid, log_likelihood)
 
     # The mean is as sure as that spread allows, rather than as Σ does, which errs on the wide side.
-    told = (information / _growth(spreads**2 - variances, information)).sum(axis=0)
+    now, before = (
+        is_told / (information / _growth(it, information)).sum(axis=0).clip(1e-12)
+        for it in (spreads**2, variances)
+    )
     errors = np.einsum("md,de,me->m", readouts, uncertainty, readouts)
-    errors = np.maximum(errors + is_told / told.clip(1e-12) - typical / len(score), errors / 9)
+    errors = np.maximum(errors + now - before, errors / 9)
     unit, n_tasks = design.start.unit, len(score)
     whole = unit * design.whole(mean) + design.start.centre * ~design.is_slope
     effects = readouts @ whole, unit * np.sqrt(errors), max(n_tasks - 1.0, 1.0)
@@ -81,15 +88,24 @@ def _readouts(design: Design) -> np.ndarray:
     return np.kron(np.eye(n_scores) - (n_scores > 1) / n_scores, found[layout.is_reported])
 
 
-def _growth(change: np.ndarray, information: np.ndarray) -> np.ndarray:
-    return np.maximum(1 + change * information, 1e-9)
+def _without_the_effect(variance: np.ndarray, *along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The score and information along e, once Σ has gained `variance` · (eeᵀ − euᵀ − ueᵀ)."""
+    score_e, score_u, ee, eu, uu = along
+    diagonal = 1 - variance * eu
+    determinant = (diagonal**2 + variance * ee * (1 - variance * uu)).clip(1e-12)
+    score = diagonal * score_e + variance * ee * score_u
+    return score / determinant, (ee / determinant).clip(0)
 
 
-def _likelihood(change: np.ndarray, score: np.ndarray, information: np.ndarray) -> np.ndarray:
-    """Of a `change` to each variance, with the mean integrated out."""
-    growth = _growth(change, information)
+def _growth(variance: np.ndarray, information: np.ndarray) -> np.ndarray:
+    return 1 + variance * information
+
+
+def _likelihood(variance: np.ndarray, score: np.ndarray, information: np.ndarray) -> np.ndarray:
+    """Of each `variance`, with the mean integrated out."""
+    growth = _growth(variance, information)
     told = (information / growth).sum(axis=0).clip(1e-300)
-    by_task = (change * score**2 / growth - np.log(growth)).sum(axis=0)
+    by_task = (variance * score**2 / growth - np.log(growth)).sum(axis=0)
     return (by_task + (score / growth).sum(axis=0) ** 2 / told - np.log(told)) / 2
 
 
