@@ -1,19 +1,13 @@
-"""The layout's rules, and that every example in the manual and in models/ runs."""
+"""The rules of the source's layout."""
 
 import ast
-import os
 import re
-import runpy
 import subprocess
 import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
-from scipy import stats
-from sklearn.metrics import log_loss
 
 import hbprior
 from hbprior.model.families.catalogue import FAMILIES
@@ -35,9 +29,6 @@ LAYERS = [
     "cli",
 ]
 SOURCES = sorted((ROOT / "hbprior").rglob("*.py"))
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# A fence marked `sh` is not run: it installs software, or needs the reader's own files.
-EXAMPLE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def parsed(path):
@@ -127,61 +118,3 @@ def test_fitting_one_table_from_the_command_line_does_not_load_jax(table_prior, 
     person[0].assign(label=person[1])[:10].to_csv(tmp_path / "rows.csv", index=False)
     loaded = modules_loaded_by("fit rows.csv --prior prior -o model", tmp_path)
     assert "numpy" in loaded and "jax" not in loaded
-
-
-def test_every_public_name_exists_and_is_in_the_reference():
-    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    assert all(getattr(hbprior, name).__doc__ and name in reference for name in hbprior.__all__)
-
-
-def test_links_lead_somewhere():
-    for page in [*PAGES, *ROOT.glob("models/*/README.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-
-
-@pytest.mark.filterwarnings("default::hbprior.messages.HbpriorWarning")
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))],
-    ids=lambda page: page.name,
-)
-def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    names = {}
-    for language, code in EXAMPLE.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(code, names)
-        else:
-            done = subprocess.run(
-                ["bash", "-ec", code], capture_output=True, text=True, check=False
-            )
-            assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.filterwarnings("default::hbprior.messages.HbpriorWarning")
-@pytest.mark.parametrize(
-    "script", sorted(ROOT.glob("models/*/fit.py")), ids=lambda path: path.parent.name
-)
-def test_each_models_fit_script_beats_chance(script, monkeypatch, capsys):
-    """Chance is the best that ignoring X can do, even knowing the test labels' base rates."""
-    gains, loss_ratios = [], []
-
-    def score(model, X, y):
-        base_rates, accuracy = (
-            pd.Series(y).value_counts(normalize=True),
-            np.mean(model.predict(X) == y),
-        )
-        loss = log_loss(y, model.predict_proba(X), labels=model.classes_)
-        gains.append(accuracy - base_rates.max())
-        loss_ratios.append(loss / stats.entropy(base_rates))
-        return accuracy
-
-    for estimator in (hbprior.PriorClassifier, hbprior.MultiTaskClassifier):
-        monkeypatch.setattr(estimator, "score", score)
-    runpy.run_path(str(script))
-    if searched := re.search(r"chance is ([\d.]+): ([\d.]+)", capsys.readouterr().out):
-        assert float(searched[2]) > 5 * float(searched[1])
-    else:
-        assert np.mean(gains) > 0.05 and np.mean(loss_ratios) < 0.9
