@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV = .venv-demo
 
-.PHONY: demo test test-lowest lint wheel
+.PHONY: demo docs test test-lowest lint wheel
 
 demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/hbprior demo
@@ -24,6 +24,14 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+# The pages link to each other across folders, so the site is built from a copy of those.
+docs: $(VENV)/installed
+	rm -rf build/manual
+	mkdir -p build/manual/experiments
+	cp -R README.md LICENSE docs models build/manual
+	cp -R experiments/results build/manual/experiments
+	$(VENV)/bin/mkdocs build --strict
 
 wheel: $(VENV)/installed
 	$(VENV)/bin/python -m build --wheel

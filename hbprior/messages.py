@@ -23,7 +23,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u20
 class InputError(ValueError):
     """Input that hbprior cannot use. The message gives the cause and the remedy.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> try:
         ...     hbprior.GaussianPrior(mean=[float("nan")], covariance=1.0)
@@ -47,7 +47,7 @@ class MissingExtraError(ImportError):
 class HbpriorWarning(UserWarning):
     """The work went on, but the result may not be what was meant.
 
-    Example:
+    Examples:
         To stop at the first one, as a scheduled job might:
 
         >>> import hbprior, pandas as pd, warnings

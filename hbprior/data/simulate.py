@@ -37,7 +37,7 @@ def simulate_meetings(
     Returns:
         A table with the columns `task`, `label` ("yes" or "no") and eight features.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> rows = hbprior.simulate_meetings(researchers=2, military=1, invitations=10)
         >>> rows.shape, rows["task"].unique().tolist()

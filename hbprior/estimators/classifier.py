@@ -60,7 +60,7 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         log_evidence_: The Laplace approximation to log p(y | X).
         conflict_: The probability that this task is unlike the old ones, if the prior allows it.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> texts = ["the rocket reached orbit", "bake the bread", "a comet", "warm soup"]
         >>> model = hbprior.PriorClassifier(hbprior.generic_prior())

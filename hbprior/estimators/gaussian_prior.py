@@ -26,7 +26,7 @@ class GaussianPrior(Prior):
         intercept_mean, intercept_variance: The intercept's own Gaussian.
         factor: F, of shape (columns, rank), for Σ = FFᵀ + diag(`covariance`).
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> prior = hbprior.GaussianPrior(mean=[1.0, -1.0], covariance=[0.5, 2.0])
         >>> prior.predict_proba([[2, 0], [1, 1]])[:, 1].round(2).tolist()

@@ -60,7 +60,7 @@ def learn_prior(
     Returns:
         The `Prior`, to hand to an estimator or to save.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> rows = hbprior.simulate_meetings(researchers=3, military=3)
         >>> X, y, task = rows.drop(columns=["task", "label"]), rows["label"], rows["task"]

@@ -24,7 +24,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises:
         InputError: If the file is damaged, is not one of these, or comes from a later release.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> hbprior.GaussianPrior([1.0], 2.0, feature_names=["age"]).save("prior.hbp")
         >>> hbprior.load("prior.hbp").feature_names

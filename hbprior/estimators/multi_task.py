@@ -263,7 +263,7 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         tasks_, classes_, prior_: The tasks seen so far, the labels, and the prior that was used.
         feature_names_in_, n_features_in_: The columns that `fit` was given, with the task's.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> rows = hbprior.simulate_meetings(researchers=3, military=3)
         >>> X, y = rows.drop(columns="label"), rows["label"]
@@ -350,7 +350,7 @@ class MultiTaskRegressor(NumberPredictor, MultiTask):
         tasks_, prior_: The tasks seen so far, and the prior that was used.
         feature_names_in_, n_features_in_: The columns that `fit` was given, with the task's.
 
-    Example:
+    Examples:
         >>> import hbprior, numpy as np, pandas as pd
         >>> rng, shop = np.random.default_rng(0), np.repeat(np.arange(5), 20)
         >>> X = pd.DataFrame({"shop": shop, "price": rng.normal(size=100)})

@@ -26,7 +26,7 @@ class Prior(parts.Prior, Summarised):
     Get one from `learn_prior`, `load`, `generic_prior` or `GaussianPrior`, and hand it to
     `PriorClassifier` or `PriorRegressor`. Only the members listed in docs/api.md are public.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> rows = hbprior.simulate_meetings(researchers=3, military=3)
         >>> X = rows[["calendar_conflict", "hours"]]
@@ -161,7 +161,7 @@ def generic_prior(encoder: str | os.PathLike[str] | None = None) -> Prior:
     Returns:
         A prior for `PriorClassifier`, with any classes.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> said = {"billing": "invoices and refunds", "outage": "the server is down"}
         >>> tickets = ["refund my payment", "the website crashed"]
@@ -178,7 +178,7 @@ def english_prior() -> Prior:
     Returns:
         A prior for `PriorClassifier` on English documents.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> model = hbprior.PriorClassifier(hbprior.english_prior())
         >>> model.fit(["a rocket", "a cake"], ["space", "food"]).predict(["a pie"]).tolist()

@@ -37,7 +37,7 @@ class Progress(Summarised):
         p_value: To find, Callaghan and Müller-Hansen's p for the claim that the recall has not
             been reached.
 
-    Example:
+    Examples:
         >>> import numpy as np, hbprior
         >>> X = np.linspace(3, -3, 100)[:, None]
         >>> model = hbprior.PriorClassifier().fit(X[:99], X[:99, 0] > 2)
@@ -81,7 +81,7 @@ def progress(
     Returns:
         A `Progress`, whose `stop` is the answer and whose `verdict` gives the reason.
 
-    Example:
+    Examples:
         >>> import numpy as np, hbprior
         >>> X = np.linspace(3, -3, 100)[:, None]
         >>> model = hbprior.PriorClassifier().fit(X[:60], X[:60, 0] > 2)

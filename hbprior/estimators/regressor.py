@@ -35,7 +35,7 @@ class PriorRegressor(NumberPredictor, PriorEstimator):
         feature_names_, feature_names_in_, n_features_in_: As in `PriorClassifier`.
         prior_, converged_, log_evidence_, conflict_: As in `PriorClassifier`.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> prior = hbprior.GaussianPrior(mean=[2.0], covariance=0.01)  # a slope near 2
         >>> model = hbprior.PriorRegressor(prior).fit([[0], [1], [2]], [1.2, 2.9, 5.1])

@@ -47,7 +47,7 @@ def suggest(
     Returns:
         The rows' positions in X, best first.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> model = hbprior.PriorClassifier().fit([[-2.0], [2.0]], ["no", "yes"])
         >>> hbprior.suggest(model, [[0.0], [3.0], [-1.0], [1.0]], n=2, goal="find").tolist()

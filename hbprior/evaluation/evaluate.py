@@ -53,7 +53,7 @@ class Evaluation(Summarised):
         coverage: For each label count, the share of labels in their 90% interval. It is empty for
             classes, which have `calibration` instead.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> rows = hbprior.simulate_meetings(researchers=6, military=0, invitations=40)
         >>> X, y, task = rows[["calendar_conflict", "own_project"]], rows["label"], rows["task"]
@@ -260,7 +260,7 @@ def evaluate(
     Returns:
         The `Evaluation`, with its verdict, tables, figures and page.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> rows = hbprior.simulate_meetings(researchers=6, military=0, invitations=40)
         >>> X, y, task = rows[["calendar_conflict", "own_project"]], rows["label"], rows["task"]

@@ -57,7 +57,7 @@ def read_rows(
     Returns:
         `X` for the model; `y`, with a gap where a row has no label; and all the `cells` as typed.
 
-    Example:
+    Examples:
         >>> import hbprior, pathlib
         >>> _ = pathlib.Path("new.csv").write_text("Price;label\\n1,5;1\\n2,25;\\n")
         >>> prior = hbprior.GaussianPrior([1.0], 2.0, feature_names=["price"])

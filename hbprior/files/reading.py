@@ -78,7 +78,7 @@ def read_tasks(
         `X, y, task`, as `learn_prior` takes them. X is a frame for a table and a series for
         documents. `task` is None for a single file with no column of task ids.
 
-    Example:
+    Examples:
         >>> import pathlib, tempfile, hbprior
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     path = pathlib.Path(folder, "old.csv")

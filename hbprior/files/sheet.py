@@ -28,7 +28,7 @@ class FileFormat:
         sheet: The name of the workbook's sheet to read.
         header: The number of the line that names the columns, counted from 1, or "none".
 
-    Example:
+    Examples:
         >>> import pathlib, tempfile, hbprior
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     path = pathlib.Path(folder, "old.csv")

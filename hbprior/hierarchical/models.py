@@ -56,7 +56,7 @@ def ensemble_model(
         shared: Whether a label means the same in every task. If not, μ is 0.
         mu_scale, sigma_scale: Factors on s in the priors of μ and of σ.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from numpyro import handlers
         >>> from hbprior import hierarchical
@@ -95,7 +95,7 @@ def covariance_model(
         n_tasks: How many tasks there are. It is needed where `task` is traced.
         sigma_scale: A factor on the scale of √q's prior.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from numpyro import handlers
         >>> from hbprior import hierarchical

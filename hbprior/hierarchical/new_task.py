@@ -41,7 +41,7 @@ def sample_weights(
     Returns:
         ArviZ's container, whose posterior holds `weights` in the columns' own units.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> from hbprior import hierarchical
         >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)

@@ -37,7 +37,7 @@ class Posterior(Summarised):
     Attributes:
         seconds: How long sampling took, with compilation.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> from hbprior import hierarchical
         >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)

@@ -84,7 +84,7 @@ def sample(
     Returns:
         The `Posterior`, with its diagnostics, its prior for a new task and the point estimate.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> from hbprior import hierarchical
         >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
@@ -161,7 +161,7 @@ def model_arguments(
         The encoded rows `X`, their `task` and `y`, and `n_tasks`. The ensemble model also gets
         `shared`, and the covariance model its `basis`.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> from hbprior import hierarchical
         >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)

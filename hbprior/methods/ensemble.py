@@ -64,7 +64,7 @@ class Ensemble(Method):
     then N(μⱼ, σⱼ²), with the mean and the standard deviation of wₜⱼ over t. It has no settings, is
     quick, and takes far wider tables than `EmpiricalBayes`, but knows of no correlations.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
         >>> X, y = rows[["calendar_conflict", "own_project"]], rows["label"]

@@ -35,7 +35,7 @@ def read_references(*sources: Source, file_format: FileFormat = _DEFAULT_FORMAT)
         earlier decision by hbprior or ASReview, or a gap. `source` names the file. `work` is a
         number that duplicates share, so `drop_duplicates("work")` keeps one of each.
 
-    Example:
+    Examples:
         >>> import hbprior, pathlib
         >>> _ = pathlib.Path("a.ris").write_text("TY  - JOUR\\nTI  - Otters.\\nDO  - 10.1/x")
         >>> _ = pathlib.Path("b.csv").write_text("Title,DOI\\nOtters,10.1/X\\nOtters,10.1/y\\n")

@@ -37,7 +37,7 @@ class Blocks(Method):
         encoder: A sentence encoder to add to the static word vectors: its Hugging Face name, or a
             folder with tokenizer.json and model.onnx.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> old = ["moon rocket", "oven flour", "guitar song", "judge court"] * 6
         >>> topic, task = ["space", "food", "music", "law"] * 6, [1, 1, 2, 2] * 6

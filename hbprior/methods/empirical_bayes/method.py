@@ -42,7 +42,7 @@ class EmpiricalBayes(Method):
     With `noise="plain", trees=False, most_clusters=1, guard=0` it is that mixed model, with
     correlated random slopes, fitted by REML.
 
-    Example:
+    Examples:
         >>> import hbprior
         >>> rows = hbprior.simulate_meetings()
         >>> method = hbprior.EmpiricalBayes(trees=False, most_clusters=1)

@@ -47,7 +47,7 @@ class PairCovariance(Method):
         diagonal: Constrain Σ to be diagonal.
         scale: A fixed q, in place of the search.
 
-    Example:
+    Examples:
         >>> import numpy as np, hbprior
         >>> X = np.random.default_rng(0).random((400, 4)) < 0.5
         >>> task = np.arange(400) % 2
