@@ -69,7 +69,7 @@ class Sweeper:
         problem = problem._replace(offset=problem.offset.reshape(-1, n_scores))
         self.problems = [batch.of(problem) for batch in self.batches]
         self.marginals: Sequence[Marginals | None] = [None] * len(self.batches)
-        self._workers, self._drift = Parallel(n_jobs, prefer="threads"), None
+        self._workers, self._drift = Parallel(n_jobs, require="sharedmem"), None
         self.factors, self.in_time = [], []
         for term, keys in zip(latent.terms, latent.keys.T, strict=True):
             if isinstance(term, Drift):
