@@ -58,10 +58,13 @@ def estimates_of(design: Design, evidence: Evidence, estimate: Estimate) -> Esti
         uncertainty = shared.mean_covariance
     is_told = information.sum(axis=0) > 1e-12
     typical = np.divide(len(score), information.sum(axis=0), where=is_told, out=0 * variances)
-    grid = np.sqrt(typical + variances * is_told)[:, None] * _GRID
+    variances *= alone.any(axis=1)
+    grid = np.sqrt(typical + variances)[:, None] * _GRID
     found = [_likelihood(it**2, score, information) for it in grid.T]
     log_likelihood = np.transpose(found) * is_told[:, None]
-    spreads = np.sqrt(variances) if estimate.means.is_flat else _median(grid, log_likelihood)
+    # Of a column that never varied, only Σ can speak.
+    has_median = is_told & (not estimate.means.is_flat)
+    spreads = np.where(has_median, _median(grid, log_likelihood), np.sqrt(variances))
 
     # The mean is as sure as that spread allows, rather than as Σ does, which errs on the wide side.
     now, before = (
