@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.special import expit
 
@@ -51,16 +51,17 @@ WEIGHTS = {
 
 
 @seeded(20)
+@example("skewed", "tiny", "none", 0)
 @given(*map(st.sampled_from, map(list, (LABELS, SIZES, WEIGHTS))), st.integers(0, 99))
 def test_a_fit_warns_or_is_right(labels, sizes, weights, seed):
     X, score, rng = table(SIZES[sizes], seed)
     y, *later = (np.asarray(LABELS[labels](X, score, rng)) for _ in range(11))
     with warnings.catch_warnings(record=True, action="always") as said:
         model = MultiTaskRegressor(method=LINEAR).fit(X, y, WEIGHTS[weights](len(y), rng))
+        found, (low, high) = model.predict(X), model.predict_interval(X).T
     if any("contradict" not in str(each.message) for each in said):
         assert labels != "plain" or weights in ("survey", "shares")
         return
-    found, (low, high) = model.predict(X), model.predict_interval(X).T
     pooled = np.polyval(np.polyfit(X["x"], y, 1), X["x"])
     assert found.sum() == pytest.approx(y.sum(), rel=0.1)
     assert np.mean((low <= later) & (later <= high)) >= 0.8

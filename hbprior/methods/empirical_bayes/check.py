@@ -54,6 +54,10 @@ class Check(NamedTuple):
         return self.sure_bias > _NOTICEABLE_BIAS
 
     @property
+    def is_a_clear_gain(self) -> bool:
+        return Measure(-self.excess.value, self.excess.error).exceeds(0)
+
+    @property
     def facts(self) -> dict[str, Any]:
         found = {
             "held_out_loss_over_a_pooled_model's": 1 + self.excess.value,
@@ -79,6 +83,12 @@ class Check(NamedTuple):
             warn(
                 f"The prior failed its test on rows that it did not see: {troubles}. "
                 + likely_cause(design.tasks)
+            )
+        elif (advice := design.tasks.family.advice(design.tasks.y)) and not self.is_a_clear_gain:
+            # A few large labels can mislead the fit, and they make this test too noisy to show it.
+            warn(
+                "On labels that it did not see, the prior was not clearly better than a plain "
+                f"pooled model.{advice}"
             )
 
 
