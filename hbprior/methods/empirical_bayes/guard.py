@@ -46,10 +46,9 @@ def guarded(mixture: Mixture, guard: float, design: Design, family: Family) -> M
 
 def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family) -> Gaussian:
     """With the intercept at which it predicts the clusters' total. A rare class stays rare."""
-    some, (_, centre, unit) = (
-        slice(None, None, 1 + len(design.tasks.y) // _ROWS_MATCHED),
-        design.start,
-    )
+    by_score = np.argsort(design.rows @ mixture.mean[: design.layout.width], kind="stable")
+    step = 1 + len(by_score) // _ROWS_MATCHED
+    some, (_, centre, unit) = by_score[step // 2 :: step], design.start
     rows, offset = unit * as_dense(design.rows[some]), design.tasks.offsets[some, None]
 
     def scores(each: Gaussian) -> Scores:
@@ -62,9 +61,9 @@ def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family)
     clusters = [family.expected(scores(each)) for each in mixture.components]
     target, own, shift = level(mixed(mixture.mixture_weights, clusters)), scores(vague), 0.0
     for _ in range(_MOST_STEPS):
-        step = target - level(family.expected(own._replace(centre=own.centre + shift)))
-        shift = shift + step
-        if np.ptp(np.append(step, 0)) < _CLOSE:
+        gap = target - level(family.expected(own._replace(centre=own.centre + shift)))
+        shift = shift + gap
+        if np.ptp(np.append(gap, 0)) < _CLOSE:
             break
     moved = np.repeat(shift, design.layout.width) * ~design.is_slope / unit
     return replace(vague, mean=vague.mean + moved)
