@@ -123,7 +123,7 @@ def best_estimate(
     marginals, least = evidence.sweeper.marginals, _LEAST_GAIN * evidence.n_tasks
     sizes = range(2, min(most_clusters, evidence.n_tasks // (_SMALLEST_CLUSTER + 1)) + 1)
     for n_clusters in track(sizes, "Looking for clusters of tasks", len(sizes)):
-        if evidence.is_spent:
+        if evidence.is_spent or not np.ptp(single.statistics.weights, axis=0).any():
             break
         to_beat = factored.net_evidence
         factored = _with_factors(evidence, _split(evidence, single, n_clusters, rng), to_beat)
