@@ -14,6 +14,7 @@ from hbprior.files.joining import check_shared, each_once, joined, joined_featur
 from hbprior.files.labels import check_gaps, numeric_column
 from hbprior.files.opening import open_in_parts, open_sheet
 from hbprior.files.reading import documents_in
+from hbprior.files.references.fields import FIELDS
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.files.stray_rows import blanked, stray_lines, without
 from hbprior.messages import InputError, counted, listing, logger
@@ -213,6 +214,7 @@ class RowReader:
             for sheet in sheets:
                 require(sheet, [column], "--text")
             X = documents_in(whole, column, names)
+            names = [it for it in names if it not in FIELDS]  # each export has only some
         else:
             wanted = [name for name in self._columns if name in names] if self._columns else names
             numbers = [name for name in wanted if name not in (*self._table.others, *self._parts)]
