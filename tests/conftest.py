@@ -1,4 +1,7 @@
+import gc
 import os
+import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,6 +9,13 @@ import pytest
 import hbprior
 from hbprior.methods.pair_covariance import wordnet
 from tests import simulated
+
+# Most of the samplers' tests, the manual's pages, and those that start a cluster or many backtests.
+_SLOW = re.compile(
+    r"hierarchical/test_(correlated|groups|models|own_family)|the_sampler_agrees|test_full_bayes"
+    r"|surface_1.py::test_the_commands_on|surface_3.py::test_time_and_groups"
+    r"|a_pages_examples_run\[(?!README)|fit_script|dask|test_other_outcomes_with_dates"
+)
 
 
 def pytest_configure(config):
@@ -16,7 +26,24 @@ def pytest_configure(config):
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        for item in (it for it in items if _SLOW.search(it.nodeid)):
+            item.add_marker(pytest.mark.skip(reason="slow; add --slow"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def release_compiled_code():
+    """Each jitted shape maps memory, and Linux ends a process that has 65,530 maps."""
+    yield
+    maps = Path("/proc/self/maps")
+    if "jax" in sys.modules and maps.exists() and maps.read_text().count("\n") > 30_000:
+        sys.modules["jax"].clear_caches()
+        gc.collect()
+
+
 def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the slow tests")
     parser.addoption("--require-data", action="store_true", help="fail rather than skip")
 
 

@@ -209,9 +209,7 @@ def test_a_repeated_column_name_is_refused(name):
     assert "several columns named 'a'" in run(LABEL, 2).stderr
 
 
-@pytest.mark.skipif("HBPRIOR_DATA" not in os.environ, reason="needs HBPRIOR_DATA")
 @pytest.mark.parametrize("source", ["letters.ris", "no-abstract.csv --text title --text abstract"])
-def test_the_misread_files_show_five_records(source):
-    folder = Path(os.environ["HBPRIOR_DATA"], "misread")
-    run(f"label {folder}/{source} -o labels.csv --find yes", input="2\n" * 9)
+def test_the_misread_files_show_five_records(source, data):
+    run(f"label {data}/misread/{source} -o labels.csv --find yes", input="2\n" * 9)
     assert len(read()) == 5
