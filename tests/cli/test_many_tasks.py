@@ -175,3 +175,17 @@ def test_two_updates_at_once_both_keep_their_rows(rows, monkeypatch):
     run("fit a.csv --update kept.hbp")
     assert others[0].wait() == 0
     assert hbprior.load("kept.hbp").as_fitted().n_labels.sum() == len(rows)
+
+
+def test_a_row_of_units_needs_no_time():
+    rng, (task, week) = np.random.default_rng(0), np.indices((5, 12)).reshape(2, -1)
+    rows = pd.DataFrame({"task": task, "x": rng.normal(size=60).round(2)})
+    rows["week"] = pd.Timestamp("2024-01-15") + pd.to_timedelta(7 * week, "D")
+    rows["label"] = (rows["x"] + rng.normal(size=(5, 12)).cumsum(axis=1).ravel()).round(2)
+    header, body = rows.to_csv(index=False).split("\n", 1)
+    found = []
+    for name, units in (("clean.csv", ""), ("units.csv", ",kg,,EUR\n")):
+        Path(name).write_text(f"{header}\n{units}{body}")
+        run(f"fit {name} --task task --time week --no-trees -o timed")
+        found.append(run("predict timed clean.csv").stdout)
+    assert found[0] == found[1]
