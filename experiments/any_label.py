@@ -13,7 +13,6 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from experiments.common import CACHE, corpus, logistic_regression, publish, run, sentence_vectors
 from experiments.gate import (
-    ENCODER,
     INPUTS,
     OFFLINE,
     learn_gate,
@@ -65,7 +64,7 @@ def learn() -> None:
 
 
 @cache
-def gates_without(inputs: tuple[str, ...] = INPUTS) -> dict[str, Gate]:
+def gates_without(inputs: tuple[str, ...] = (OFFLINE,)) -> dict[str, Gate]:
     """For each corpus, a gate that was learned without it."""
     given = rehearsals(inputs)
     gates = [
@@ -145,10 +144,12 @@ def _geometric_mean(ratios: pd.Series) -> float:
     return float(np.exp(np.log(ratios).mean()))
 
 
-def any_label() -> None:
-    gates = gates_without()
+def any_label(inputs: tuple[str, ...] = (OFFLINE,)) -> None:
+    gates = gates_without(inputs)
     judged = [(k, it) for k, it in enumerate(all_tasks()) if it.kind in (ANY, ACROSS)]
-    jobs = [delayed(_ours)(it, given, gates[it.corpus]) for _, it in judged for given in INPUTS]
+    for _, each in judged:
+        sentence_vectors(each.text)  # once, before the workers want them
+    jobs = [delayed(_ours)(it, given, gates[it.corpus]) for _, it in judged for given in inputs]
     parts = Parallel(-1)([*jobs, *(delayed(_peers)(k) for k, _ in judged)])
     cells = _cells([line for part in parts for line in part])
     publish("any-label", cells.reset_index())
@@ -161,9 +162,14 @@ def any_label() -> None:
             "worst cell to the base rate": (cells[model] / base)[ANY].max(),
             "the same across topics": (cells[model] / base)[ACROSS].max(),
         }
-        for model in (TOPICS_ONLY, *INPUTS)
+        for model in (TOPICS_ONLY, *inputs)
     ]
     publish("any-label-ratios", pd.DataFrame(lines))
+
+
+def with_encoders() -> None:
+    """The same, and also with MiniLM and on its embeddings alone."""
+    any_label(INPUTS)
 
 
 def topic_pairs() -> None:
@@ -220,12 +226,9 @@ def descriptions() -> None:
             some_classes(corpus("newsgroups"), 4).groupby("label").head(200),
         )
     )
-    sentence_vectors(tasks[-1].text)
     with warnings.catch_warnings(action="ignore"):
         table = pd.DataFrame(
-            _described(each, given, gates_without()[each.corpus])
-            for given in (OFFLINE, ENCODER)
-            for each in tasks
+            _described(each, OFFLINE, gates_without()[each.corpus]) for each in tasks
         )
     publish("any-label-descriptions", table.assign(ratio=table["error"] / table["nearest name"]))
 
@@ -242,4 +245,4 @@ def chinese() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, learn, any_label, topic_pairs, descriptions, chinese)
+    run(__doc__, learn, any_label, with_encoders, topic_pairs, descriptions, chinese)

@@ -111,9 +111,7 @@ def _unfound(model: str, name: str) -> dict:
     return {"review": name, "model": model, "unfound": 1 - np.cumsum(runs, axis=1).mean() / y.sum()}
 
 
-def finding() -> None:
-    sentence_vectors(corpus("screening")["text"])
-    models = PEER, ALONE, OLD, ENCODER
+def finding(models: tuple[str, ...] = (PEER, ALONE)) -> None:
     names = [*REVIEWS, *FURTHER]
     lines = Parallel(-1)(delayed(_unfound)(it, name) for it in models for name in names)
     table = pd.DataFrame(lines).pivot_table("unfound", "model", "review", sort=False)
@@ -122,6 +120,12 @@ def finding() -> None:
     ratios = ratios.drop(columns=FURTHER)
     table = table.assign(ratio=np.exp(np.log(ratios).mean(axis=1)), worst=ratios.max(axis=1))
     publish("finding", table.reset_index())
+
+
+def with_more_help() -> None:
+    """The same, and also with the other reviews' labels and with MiniLM."""
+    sentence_vectors(corpus("screening")["text"])
+    finding((PEER, ALONE, OLD, ENCODER))
 
 
 def _stops(name: str) -> list[dict]:
@@ -166,4 +170,4 @@ def looks() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, finding, stopping, looks)
+    run(__doc__, finding, with_more_help, stopping, looks)

@@ -23,7 +23,7 @@ from hbprior import Blocks, PairCovariance, PriorClassifier, learn_prior
 from hbprior.data.tasks import Tasks
 from hbprior.methods.blocks.tuning import untuned
 
-CORPORA = "newsgroups", "dmoz", "banking77"
+CORPORA = "dmoz", "banking77"
 SEED = 0
 BOTH = "blocks + MiniLM"
 # Each model and peer whose ratio is of interest.
