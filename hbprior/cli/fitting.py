@@ -180,7 +180,7 @@ def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
     return X[used], y[used], None if weights is None else weights[used]
 
 
-def _to_fit(X: Any, y: Any, weights: Any, time: str | None) -> tuple[Any, Any, Any]:
+def _to_fit(X: Any, y: Any, weights: Any, time: Any) -> tuple[Any, Any, Any]:
     """A row with no label, such as one of units, may have no time either."""
     return _labelled(X, y, weights) if time else (X, y, weights)
 
