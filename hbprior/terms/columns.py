@@ -112,7 +112,7 @@ class Columns(Term):
         for name, known in self.categories.items():
             if name not in cells or len(known) >= MOST_CATEGORIES:  # then new ones are routine
                 continue
-            found = pd.factorize(cells[name])[1]
+            found = _factorize(cells[name])[1]
             if unseen := [value for value in found if category(value) not in known]:
                 warn(
                     f"Column {name!r} has categories that the old tasks lack, taken to be average: "
@@ -178,5 +178,12 @@ def codes_of(column: Any, levels: tuple[str, ...]) -> np.ndarray:
 
 
 def codes_among(column: Any, position: Mapping[str, int]) -> np.ndarray:
-    codes, values = pd.factorize(getattr(column, "array", column))
+    codes, values = _factorize(column)
     return np.array([position.get(category(value), -1) for value in values] + [-1])[codes]
+
+
+def _factorize(column: Any) -> tuple[np.ndarray, Any]:
+    """pandas 2 warns of its own wrapper around a NumPy array."""
+    values = getattr(column, "array", column)
+    is_wrapped = type(values) is pd.arrays.NumpyExtensionArray
+    return pd.factorize(np.asarray(values) if is_wrapped else values)

@@ -122,7 +122,7 @@ class Groups(Effects):
 
     def _ids(self, X: Any) -> pd.Series:
         cells = X[self.column] if self.column in X else pd.Series([None] * len(X))
-        return cells.astype(object).fillna(NO_LEVEL)
+        return pd.Series(np.where(cells.isna(), NO_LEVEL, cells.astype(object)), dtype=object)
 
     def knowing(self, X: Features) -> Self:
         found = map(category, self._ids(X).unique())
