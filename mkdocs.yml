@@ -21,7 +21,10 @@ plugins:
           options:
             heading_level: 2
             inherited_members: true
-            filters: ["!^_", "!^(as_fitted|restored)$"]
+            filters:
+              - "!^_"
+              - "!^(as_fitted|restored|awaits_pool|held_out|label_parts|levelled|n_weights|with_terms)$"
+              - "!^(learn_in_folds|learn_on|learner)$"
             members_order: alphabetical
             merge_init_into_class: true
             separate_signature: true
