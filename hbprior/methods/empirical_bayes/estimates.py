@@ -31,7 +31,8 @@ def estimates_of(design: Design, evidence: Evidence, estimate: Estimate) -> Esti
     covariance = estimate.form.matrix + (apart.T * mixture_weights) @ apart
     root = evidence.root(estimate.population._replace(covariance=covariance))
     variances = ((readouts @ root) ** 2).sum(axis=1)
-    alone = readouts * (varies & np.tile(design.layout.is_feature, design.family.n_scores))
+    is_own = design.layout.is_feature | design.layout.is_reported  # with no feature, the level
+    alone = readouts * (varies & np.tile(is_own, design.family.n_scores))
     directions = (
         alone.T / (alone**2).sum(axis=1).clip(1e-300),
         root @ (readouts @ root).T / variances.clip(1e-300),
