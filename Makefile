@@ -16,7 +16,7 @@ QUICK = tests/files tests/data tests/terms tests/released/test_files.py tests/re
 test-lowest: $(VENV)/installed
 	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python .venv-lowest
 	$(VENV)/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[all]'
-	$(VENV)/bin/uv pip install --quiet --python .venv-lowest hypothesis openpyxl polars pytest pytest-xdist
+	$(VENV)/bin/uv pip install --quiet --python .venv-lowest hypothesis onnx openpyxl polars pytest pytest-xdist statsmodels
 	.venv-lowest/bin/pytest -o addopts=--import-mode=importlib --numprocesses 2 --dist loadfile \
 		--disable-warnings $(PYTEST_FLAGS) $(QUICK)
 
