@@ -10,7 +10,7 @@ import hbprior
 from hbprior.methods.pair_covariance import wordnet
 from tests import simulated
 
-# Most of the samplers' tests, the manual's pages, and those that start a cluster or other processes.
+# Most of the samplers' tests, the manual's pages, and some that start other processes.
 _SLOW = re.compile(
     r"hierarchical/test_(correlated|groups|models|own_family)|the_sampler_agrees|test_full_bayes"
     r"|surface_1.py::test_the_commands_on|surface_3.py::test_time_and_groups"
