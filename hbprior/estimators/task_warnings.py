@@ -20,7 +20,6 @@ from hbprior.model.rows import take
 from hbprior.model.tagged import Tagged
 from hbprior.model.task_tables import is_alarming
 from hbprior.spelling import value_key
-from hbprior.terms.effects import SharedLevel
 
 _FORECASTS_CHECKED, _FEWEST_HELD, _BY_CHANCE = 500, 0.75, 0.001
 
@@ -79,8 +78,7 @@ def check_forecasts(
     before: Fitted | ManyFitted, given: Given, owner: np.ndarray | None = None
 ) -> None:
     """An update's labels are the only test of the intervals that the future itself sets."""
-    is_timed = any(isinstance(it, SharedLevel) for it in before.prior.layout.effects)
-    if not is_timed or before.family.has_classes or not given.has_label.any():
+    if not roles_of(before.prior).time or before.family.has_classes or not given.has_label.any():
         return
     rows = np.flatnonzero(given.has_label)
     rows = rows[:: -(-len(rows) // _FORECASTS_CHECKED)]
