@@ -12,14 +12,14 @@ test: $(VENV)/installed
 
 # The quick tests, on the oldest release of each dependency that pyproject.toml allows.
 # The mock hub is left out, since an old client keeps the first address that it was given.
-QUICK = tests/files tests/data tests/terms tests/released/test_files.py tests/report tests/cli/test_misread.py \
+QUICK = tests/files tests/data tests/features tests/released/test_files.py tests/report tests/cli/test_misread.py \
 	tests/hierarchical/test_sampling.py::test_saving_writes_all_four_files
 test-lowest: $(VENV)/installed
 	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python .venv-lowest
 	$(VENV)/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[all]'
 	$(VENV)/bin/uv pip install --quiet --python .venv-lowest hypothesis openpyxl polars pytest pytest-xdist statsmodels
 	.venv-lowest/bin/pytest -o addopts=--import-mode=importlib --numprocesses 2 --dist loadfile \
-		--ignore tests/terms/test_hub.py --disable-warnings $(PYTEST_FLAGS) $(QUICK)
+		--ignore tests/features/test_hub.py --disable-warnings $(PYTEST_FLAGS) $(QUICK)
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .

@@ -31,15 +31,15 @@ from experiments.label_kinds import (
     task,
 )
 from hbprior import PriorClassifier, generic_prior
-from hbprior.methods.blocks.belief import BlockVariances
-from hbprior.methods.blocks.gate import Gate
-from hbprior.model.families.classes import family_of
-from hbprior.model.fitted import Labelled
-from hbprior.model.prior import Prior
-from hbprior.solve.single import fit
-from hbprior.terms.text.language import MULTILINGUAL
-from hbprior.terms.text.sentence_encoder import sentence_encoder
-from hbprior.terms.text.vocabulary import words_in
+from hbprior.families.classes import family_of
+from hbprior.inference.fitted import Labelled
+from hbprior.inference.single import fit
+from hbprior.latent.prior import Prior
+from hbprior.learning.text.belief import BlockVariances
+from hbprior.learning.text.gate import Gate
+from hbprior.text.language import MULTILINGUAL
+from hbprior.text.sentence_encoder import sentence_encoder
+from hbprior.text.vocabulary import words_in
 
 DRAWS = 12
 STRENGTHS = 0.3, 1, 3, 10, 30, 100, 1000
@@ -60,7 +60,7 @@ def learn() -> None:
     learned |= {"weights": dict(zip(gate.features, gate.weights.round(3).tolist(), strict=True))}
     learned |= {"learned_on": gate.learned_on.round(3).tolist()}
     lines = json.dumps(learned).replace("]], ", "]],\n  ")
-    files("hbprior.methods.generic").joinpath("gate.json").write_text(lines + "\n")
+    files("hbprior.learning.generic").joinpath("gate.json").write_text(lines + "\n")
 
 
 @cache
@@ -103,7 +103,7 @@ def _ours(each: Task, given: str, gate: Gate) -> list[dict]:
 
 def _topics_only(prior: Prior) -> Prior:
     """The first hypothesis as a prior of its own, as it was learned on pairs of topics."""
-    learned = json.loads(files("hbprior.methods.generic").joinpath("clusters.json").read_bytes())
+    learned = json.loads(files("hbprior.learning.generic").joinpath("clusters.json").read_bytes())
     log_psi = np.array([learned["log_psi"][name] for name in prior.layout.block_names])
     calibration, seen = (np.array(learned[name]) for name in ("log_calibration", "context_range"))
     belief = BlockVariances.single(log_psi, calibration, 0.0, seen)

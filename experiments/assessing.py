@@ -16,11 +16,11 @@ from hbprior import generic_prior
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.progress import likely_gain
 from hbprior.estimators.suggest import most_telling
-from hbprior.methods.blocks.gate import Gate
-from hbprior.model.families.classes import family_of
-from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.left_out import doubts
-from hbprior.solve.single import fit
+from hbprior.families.classes import family_of
+from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.inference.left_out import doubts
+from hbprior.inference.single import fit
+from hbprior.learning.text.gate import Gate
 
 SIZES, RUNS, FLIPPED = (30, 60, 100), 4, 5
 _CANDIDATES = 500

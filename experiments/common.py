@@ -14,9 +14,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 
-from hbprior.model.summary import shown
 from hbprior.store.replacing import replacing
-from hbprior.terms.text.sentence_encoder import SentenceEncoder, sentence_encoder
+from hbprior.summaries.summary import shown
+from hbprior.text.sentence_encoder import SentenceEncoder, sentence_encoder
 
 RESULTS = Path(__file__).parent / "results"
 CACHE = Path(__file__).parent / ".cache"

@@ -9,8 +9,8 @@ import pandas as pd
 from sentence_transformers import SentenceTransformer, models
 
 from experiments.common import MINILM, corpus, publish, run
-from hbprior.terms.text.encoder_files import find_network
-from hbprior.terms.text.sentence_encoder import SentenceEncoder
+from hbprior.text.encoder_files import find_network
+from hbprior.text.sentence_encoder import SentenceEncoder
 
 OTHERS = "intfloat/e5-small-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 

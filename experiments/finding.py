@@ -21,12 +21,12 @@ from experiments.common import (
 from hbprior import generic_prior
 from hbprior.estimators.finder import Finder
 from hbprior.estimators.progress import recall_reached
-from hbprior.methods.blocks.belief import block_layout
-from hbprior.methods.blocks.pooled import fit_pooled
-from hbprior.model.belief import Ridge
-from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.prior import Prior
-from hbprior.terms.text.reader import Text
+from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.latent.belief import Ridge
+from hbprior.latent.prior import Prior
+from hbprior.learning.text.belief import block_layout
+from hbprior.learning.text.pooled import fit_pooled
+from hbprior.text.reader import Text
 
 REVIEWS = (
     "Kitchenham",

@@ -15,11 +15,11 @@ from experiments.common import CACHE, MINILM, minilm, sentence_vectors
 from experiments.label_kinds import ANY, OTHER, PAIR, RARE_PAIR, Task, all_tasks
 from hbprior import generic_prior
 from hbprior.data.tasks import draw_labels
-from hbprior.methods.blocks.gate import FEATURES, Gate, gated
-from hbprior.model.families.classes import family_of
-from hbprior.model.fitted import NO_HINTS, Hints, Labelled
-from hbprior.model.prior import Prior
-from hbprior.solve.hinted import fit_with_hints
+from hbprior.families.classes import family_of
+from hbprior.inference.fitted import NO_HINTS, Hints, Labelled
+from hbprior.inference.hinted import fit_with_hints
+from hbprior.latent.prior import Prior
+from hbprior.learning.text.gate import FEATURES, Gate, gated
 
 INPUTS = OFFLINE, ENCODER, EMBEDDINGS = "offline", "with MiniLM", "MiniLM's embeddings"
 _DRAWS = {OFFLINE: 9, ENCODER: 3, EMBEDDINGS: 3}

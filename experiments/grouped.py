@@ -18,9 +18,9 @@ import hbprior
 from experiments import grouped_peers
 from experiments.common import CACHE, publish, run, table
 from experiments.grouped_peers import SIZES, Episode, loss_of
-from hbprior.model.fitted import Labelled
-from hbprior.solve.joint import with_effects
-from hbprior.solve.many import fit_encoded
+from hbprior.inference.fitted import Labelled
+from hbprior.inference.joint import with_effects
+from hbprior.inference.updating import fit_encoded
 
 YES_NO = "flights", "churn", "swings", "crashes", "train", "lectures"
 OUTCOMES = dict.fromkeys((*YES_NO, "cracker"), "classes")

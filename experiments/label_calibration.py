@@ -13,14 +13,14 @@ from scipy import stats
 
 from experiments.common import publish, run
 from experiments.mcmc import THINNING, first_of_each
+from hbprior.families.amount import Amount
+from hbprior.families.duration import Duration
+from hbprior.families.estimate import Estimate
+from hbprior.families.family import Family
+from hbprior.families.successes import Successes
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.models import correlated_model, scale_of
 from hbprior.hierarchical.nuts import Sampler, run_nuts
-from hbprior.model.families.amount import Amount
-from hbprior.model.families.duration import Duration
-from hbprior.model.families.estimate import Estimate
-from hbprior.model.families.successes import Successes
-from hbprior.model.family import Family
 
 SIMULATIONS, RANKS, UNIT = 100, 5, 0.3
 TASK = np.repeat(np.arange(6), 5)

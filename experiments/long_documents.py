@@ -8,7 +8,7 @@ import pandas as pd
 from experiments.common import MINILM, corpus, publish, run
 from experiments.label_kinds import ANY, Task, some_classes, task
 from hbprior import PriorClassifier, generic_prior
-from hbprior.model.prior import Prior
+from hbprior.latent.prior import Prior
 
 DOCUMENTS, LABELS, DRAWS, WORDS = 300, 30, 8, 300
 _MOST_CHARACTERS = 4000

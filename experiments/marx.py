@@ -16,8 +16,8 @@ from hbprior.data.tasks import Tasks
 from hbprior.evaluation.curves import learning_curves, paired_tests
 from hbprior.evaluation.episodes import capacities, choose_sizes, draw_trial
 from hbprior.evaluation.scoring import measure, prior_logits
-from hbprior.model.belief import Fixed
-from hbprior.model.distributions import Gaussian, Mixture
+from hbprior.latent.belief import Fixed
+from hbprior.latent.distributions import Gaussian, Mixture
 from hbprior.report import figures
 from hbprior.report.style import panels
 

@@ -15,6 +15,7 @@ from scipy.special import expit
 
 from experiments.common import CACHE, paired, publish, run, table, topics
 from hbprior import hierarchical
+from hbprior.families.number import Number
 from hbprior.hierarchical import models
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.container import convergence
@@ -22,7 +23,6 @@ from hbprior.hierarchical.held_out import BAYES, BAYES_AT_A_POINT, POINT, POINT_
 from hbprior.hierarchical.marginal import grams_of
 from hbprior.hierarchical.models import correlated_model
 from hbprior.hierarchical.nuts import Plan, Sampler, run_nuts
-from hbprior.model.families.number import Number
 from hbprior.report.style import BLUE, GREY, panels
 
 SIMULATIONS, RANKS, THINNING = 1000, 10, 5

@@ -3,8 +3,8 @@
 import cvxpy as cp
 import numpy as np
 
-from hbprior.methods.pair_covariance.equation_4 import Estimates
-from hbprior.methods.pair_covariance.features import PairFeatures
+from hbprior.papers.raina.equation_4 import Estimates
+from hbprior.papers.raina.features import PairFeatures
 
 
 def joint_objective_by_cvxpy(

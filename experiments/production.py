@@ -13,13 +13,13 @@ from experiments.label_kinds import ANY, Task, all_tasks, task
 from hbprior import PriorClassifier, generic_prior
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.routing import Router
-from hbprior.model.families.classes import family_of
-from hbprior.model.fitted import Fitted, Hints, Labelled
-from hbprior.model.matrices import Matrix
-from hbprior.model.prior import Prior
-from hbprior.solve.guessed import lean_on, learn_guesses
-from hbprior.solve.runtime import one_off
-from hbprior.solve.single import fit
+from hbprior.families.classes import family_of
+from hbprior.inference.fitted import Fitted, Hints, Labelled
+from hbprior.inference.guessed import lean_on, learn_guesses
+from hbprior.inference.runtime import one_off
+from hbprior.inference.single import fit
+from hbprior.latent.prior import Prior
+from hbprior.matrices import Matrix
 
 DRAWS, SIZES, PRECISIONS = 4, (10, 30, 100), (0.8, 0.9)
 

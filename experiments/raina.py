@@ -20,18 +20,18 @@ from hbprior import PairCovariance
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.tasks import Tasks, draw_labels
 from hbprior.estimators.prior import Prior
-from hbprior.methods.pair_covariance.algorithm_1 import Sampling
-from hbprior.methods.pair_covariance.belief import ScaledCovariance
-from hbprior.methods.pair_covariance.cooccurrence import most_frequent
-from hbprior.methods.pair_covariance.scale import SIZES, HeldOut, search_scales
-from hbprior.methods.pair_covariance.study import Study
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.prior import Origin, Schema
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.table_layout import plain_layout
+from hbprior.inference.batch import fit_many
+from hbprior.inference.objective import Problem
+from hbprior.latent.prior import Origin, Schema
+from hbprior.papers.raina.algorithm_1 import Sampling
+from hbprior.papers.raina.belief import ScaledCovariance
+from hbprior.papers.raina.cooccurrence import most_frequent
+from hbprior.papers.raina.scale import SIZES, HeldOut, search_scales
+from hbprior.papers.raina.study import Study
 from hbprior.report.style import BLUE, GREEN, GREY, RED, panels
-from hbprior.solve.batch import fit_many
-from hbprior.solve.objective import Problem
-from hbprior.terms.table_layout import plain_layout
-from hbprior.terms.text.vocabulary import Bag, Vocabulary
+from hbprior.text.vocabulary import Bag, Vocabulary
 
 EXAMPLE = "comp.os.ms-windows.misc vs rec.motorcycles"
 BY_GROUP, FREQUENT = "250 from each group", "400 most frequent"

@@ -21,7 +21,7 @@ from experiments.common import CACHE, MINILM, logistic_regression, publish, run
 from experiments.gate import OFFLINE, with_gate
 from experiments.label_kinds import Task, all_tasks
 from hbprior import PriorClassifier, generic_prior
-from hbprior.terms.text.sentence_encoder import sentence_encoder
+from hbprior.text.sentence_encoder import sentence_encoder
 
 TASKS = "questions", "assistant", "tweets, emotion", "banking77, ten"
 DRAWS = 2

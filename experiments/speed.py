@@ -32,13 +32,13 @@ from experiments.common import (
     topics,
 )
 from hbprior.data.gathering import gather_tasks
-from hbprior.methods.pair_covariance import equation_4
-from hbprior.methods.pair_covariance.algorithm_1 import Sampling
-from hbprior.methods.pair_covariance.study import Study
-from hbprior.model.distributions import Gaussian
-from hbprior.solve.batch import fit_many
-from hbprior.solve.objective import Problem
-from hbprior.terms.table_layout import learn_layout
+from hbprior.features.table_layout import learn_layout
+from hbprior.inference.batch import fit_many
+from hbprior.inference.objective import Problem
+from hbprior.latent.distributions import Gaussian
+from hbprior.papers.raina import equation_4
+from hbprior.papers.raina.algorithm_1 import Sampling
+from hbprior.papers.raina.study import Study
 
 Line = tuple[str, float, str | None, float | None]
 

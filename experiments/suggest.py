@@ -12,9 +12,9 @@ from experiments.text_protocol import folds
 from hbprior import Blocks, EmpiricalBayes, Prior, suggest
 from hbprior.data.gathering import gather_tasks
 from hbprior.evaluation.metrics import metrics
-from hbprior.model.fitted import Labelled
-from hbprior.model.rows import Features, take
-from hbprior.solve.single import fit
+from hbprior.inference.fitted import Labelled
+from hbprior.inference.single import fit
+from hbprior.latent.rows import Features, take
 
 BUDGET = 10
 REPEATS = 8

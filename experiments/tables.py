@@ -28,12 +28,12 @@ from hbprior.data.tasks import Tasks
 from hbprior.evaluation.curves import calibration, calibration_error, learning_curves, paired_tests
 from hbprior.evaluation.episodes import Trial, draw_folds
 from hbprior.evaluation.scoring import Results, best_settings, score_priors
-from hbprior.model.belief import Fixed
-from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.fitted import Labelled
-from hbprior.model.layout import Layout
-from hbprior.solve.single import fit
-from hbprior.terms.table_layout import learn_layout
+from hbprior.features.table_layout import learn_layout
+from hbprior.inference.fitted import Labelled
+from hbprior.inference.single import fit
+from hbprior.latent.belief import Fixed
+from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.layout import Layout
 
 OURS, PEERS = "empirical Bayes", ["alone", "pooled", "shrunk", "GPBoost"]
 SIZES = (2, 8)

@@ -21,7 +21,7 @@ from experiments.common import (
 )
 from hbprior import Blocks, PairCovariance, PriorClassifier, learn_prior
 from hbprior.data.tasks import Tasks
-from hbprior.methods.blocks.tuning import untuned
+from hbprior.learning.text.tuning import untuned
 
 CORPORA = "dmoz", "banking77"
 SEED = 0

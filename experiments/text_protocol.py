@@ -15,11 +15,11 @@ from experiments.common import logistic_regression, paired, sentence_vectors, to
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.tasks import Tasks, draw_labels
 from hbprior.evaluation.metrics import metrics
-from hbprior.model.fitted import Labelled
-from hbprior.model.matrices import Matrix
-from hbprior.model.prior import Prior
-from hbprior.solve.single import fit
-from hbprior.terms.text.reader import Encoders, Text
+from hbprior.inference.fitted import Labelled
+from hbprior.inference.single import fit
+from hbprior.latent.prior import Prior
+from hbprior.matrices import Matrix
+from hbprior.text.reader import Encoders, Text
 
 DRAWS = 10
 STRENGTHS = (1, 10, 100, 1000)

@@ -19,17 +19,17 @@ if TYPE_CHECKING:
     from hbprior.files.reading import read_tasks
     from hbprior.files.references.reading import read_references
     from hbprior.files.sheet import FileFormat
+    from hbprior.learning.empirical_bayes.method import EmpiricalBayes
+    from hbprior.learning.text.method import Blocks
     from hbprior.messages import HbpriorWarning, InputError
-    from hbprior.methods.blocks.method import Blocks
-    from hbprior.methods.empirical_bayes.method import EmpiricalBayes
-    from hbprior.methods.ensemble import Ensemble
-    from hbprior.methods.pair_covariance.method import PairCovariance
+    from hbprior.papers.marx import Ensemble
+    from hbprior.papers.raina.method import PairCovariance
 
 # Imported on first use, so that `hbprior --help` does not wait for JAX.
 _HOMES = {
-    "Blocks": "methods.blocks.method",
-    "EmpiricalBayes": "methods.empirical_bayes.method",
-    "Ensemble": "methods.ensemble",
+    "Blocks": "learning.text.method",
+    "EmpiricalBayes": "learning.empirical_bayes.method",
+    "Ensemble": "papers.marx",
     "Evaluation": "evaluation.evaluate",
     "FileFormat": "files.sheet",
     "GaussianPrior": "estimators.gaussian_prior",
@@ -37,7 +37,7 @@ _HOMES = {
     "InputError": "messages",
     "MultiTaskClassifier": "estimators.multi_task",
     "MultiTaskRegressor": "estimators.multi_task",
-    "PairCovariance": "methods.pair_covariance.method",
+    "PairCovariance": "papers.raina.method",
     "Prior": "estimators.prior",
     "PriorClassifier": "estimators.classifier",
     "PriorRegressor": "estimators.regressor",

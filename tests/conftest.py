@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import hbprior
-from hbprior.methods.pair_covariance import wordnet
+from hbprior.papers.raina import wordnet
 from tests import simulated
 
 # Most of the samplers' tests, the manual's pages, and some that start other processes.

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import expit
 
 import hbprior
-from hbprior.model.belief import Fixed
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.prior import Origin, Prior, Schema
-from hbprior.terms.table_layout import plain_layout
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.table_layout import plain_layout
+from hbprior.latent.belief import Fixed
+from hbprior.latent.prior import Origin, Prior, Schema
 
 TOPICS = {
     "space": "moon rocket orbit planet astronaut launch satellite comet galaxy telescope",

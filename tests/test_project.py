@@ -10,24 +10,29 @@ from pathlib import Path
 import pytest
 
 import hbprior
-from hbprior.model.families.catalogue import FAMILIES
+from hbprior.families.catalogue import FAMILIES
 from tests.fixtures import make
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "model",
-    "terms",
-    "data",
-    "solve",
-    "methods",
-    "store",
-    "report",
-    "estimators",
-    "files",
-    "evaluation",
-    "hierarchical",
-    "cli",
+# Folders on one line may import from each other: a table can have a column of text.
+TIERS = [
+    ["families"],
+    ["latent"],
+    ["features", "text"],
+    ["data"],
+    ["inference"],
+    ["summaries"],
+    ["learning"],
+    ["papers"],
+    ["store"],
+    ["report"],
+    ["estimators"],
+    ["files"],
+    ["evaluation"],
+    ["hierarchical"],
+    ["cli"],
 ]
+LAYERS = [layer for tier in TIERS for layer in tier]
 SOURCES = sorted((ROOT / "hbprior").rglob("*.py"))
 
 
@@ -38,7 +43,8 @@ def parsed(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_each_layer_imports_only_from_those_before_it(layer):
     source = "".join(path.read_text("utf-8") for path in (ROOT / "hbprior" / layer).rglob("*.py"))
-    later = LAYERS[LAYERS.index(layer) + 1 :]
+    [tier] = (tier for tier in TIERS if layer in tier)
+    later = LAYERS[LAYERS.index(tier[-1]) + 1 :]
     assert source and not set(re.findall(r"from hbprior\.(\w+)", source)) & set(later)
 
 

@@ -41,7 +41,7 @@ def suggest(
     file_format: Any,
 ) -> None:
     """Write the rows most worth labelling, with an empty label column to fill in."""
-    from hbprior.model.tagged import Tagged
+    from hbprior.summaries.tagged import Tagged
 
     check_output(output, [model, rows])
     loaded = open_value(model, encoder)
@@ -77,10 +77,10 @@ def inspect(
     ] = None,
 ) -> None:
     """Show what a prior or a model has learned."""
-    from hbprior.model import describe, task_tables
-    from hbprior.model.fitted import Fitted
-    from hbprior.model.many import ManyFitted
-    from hbprior.model.tagged import Tagged
+    from hbprior.inference.fitted import Fitted
+    from hbprior.inference.many import ManyFitted
+    from hbprior.summaries import describe, task_tables
+    from hbprior.summaries.tagged import Tagged
 
     check_output(report, [file])
     if isinstance(loaded := open_value(file), ManyFitted):

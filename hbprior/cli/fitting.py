@@ -111,7 +111,7 @@ def fit(
 
     With --task and no --prior, the prior is learned from the same rows.
     """
-    from hbprior.solve.runtime import one_off
+    from hbprior.inference.runtime import one_off
     from hbprior.store.locking import locked
 
     if (output := output or update) is None or not (prior or task or update):
@@ -186,7 +186,7 @@ def _to_fit(X: Any, y: Any, weights: Any, time: Any) -> tuple[Any, Any, Any]:
 
 
 def _updated(model: Any, rows: _Rows, jobs: int | None) -> _Fit:
-    from hbprior.model.tagged import Tagged
+    from hbprior.summaries.tagged import Tagged
 
     if isinstance(model, hbprior.Prior):
         raise InputError("--update takes a model from `fit`. For a prior, use --prior.")
@@ -206,7 +206,7 @@ def _updated(model: Any, rows: _Rows, jobs: int | None) -> _Fit:
 def _from_scratch(source: Input, no_trees: bool, jobs: int | None) -> _Fit:
     from pandas.api.types import infer_dtype
 
-    from hbprior.model.families.catalogue import families_of
+    from hbprior.families.catalogue import families_of
 
     given = source.read()
     X, y, task, outcome = (given[name] for name in ("X", "y", "task", "outcome"))

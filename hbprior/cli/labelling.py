@@ -78,7 +78,7 @@ def label(
     from hbprior.cli.resuming import resume
     from hbprior.cli.session import checked_name
     from hbprior.files.answers import notes_on
-    from hbprior.solve.runtime import one_off
+    from hbprior.inference.runtime import one_off
 
     if "-" in rows or str(output) == "-":
         raise InputError("The answers come from standard input. Name files for ROWS and for -o.")
@@ -167,16 +167,16 @@ def _prior(
 
 def _for_a_table(rows: list, label: str, guesses: str | None, form: Any) -> Any:
     """Plain logistic regression, if the file has several columns and none of documents."""
+    from hbprior.families.yes_no import YES_NO
+    from hbprior.features.table_layout import learn_layout
     from hbprior.files.audit import to_learn_from
     from hbprior.files.header import Expected
     from hbprior.files.joining import joined_features, respelt
     from hbprior.files.merging import merged
     from hbprior.files.opening import open_sheet
     from hbprior.files.references.tables import HEADER_NAMES
-    from hbprior.model.belief import Ridge
-    from hbprior.model.families.yes_no import YES_NO
-    from hbprior.model.prior import Origin, Schema
-    from hbprior.terms.table_layout import learn_layout
+    from hbprior.latent.belief import Ridge
+    from hbprior.latent.prior import Origin, Schema
 
     with silenced():
         expected = Expected.of([label], documents=True)._replace(together=HEADER_NAMES | {"text"})

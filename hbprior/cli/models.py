@@ -33,8 +33,8 @@ def open_prior(name: str, encoder: str | None) -> Any:
 
 def open_fit(name: str) -> Any:
     """A prior stands for a task with no labels."""
-    from hbprior.model.fitted import Fitted
-    from hbprior.model.prior import Prior
+    from hbprior.inference.fitted import Fitted
+    from hbprior.latent.prior import Prior
 
     loaded = open_value(name)
     return Fitted.from_old_tasks_alone(loaded) if isinstance(loaded, Prior) else loaded

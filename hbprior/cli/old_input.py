@@ -28,8 +28,8 @@ class Input(NamedTuple):
 
     def read(self, order: str | None = None) -> dict[str, Any]:
         """The arguments that `learn_prior`, `evaluate` and `sample` have in common."""
+        from hbprior.families.catalogue import family_for
         from hbprior.files.reading import Roles, tasks_by_line
-        from hbprior.model.families.catalogue import family_for
 
         named = dict(self.roles)
         outcome, time = named.pop("outcome", "auto"), named.pop("time", None)

@@ -22,8 +22,8 @@ class Choice(NamedTuple):
     background: str | None
 
     def for_rows(self, given: dict[str, Any]) -> Any:
-        from hbprior.methods.catalogue import method_named
-        from hbprior.terms.inputs import as_features
+        from hbprior.estimators.methods import method_named
+        from hbprior.features.inputs import as_features
 
         if not self.settings:
             return self.name
@@ -72,7 +72,7 @@ def learn(
     jobs: Jobs = None,
 ) -> None:
     """Learn a prior from old tasks."""
-    from hbprior.model.describe import title
+    from hbprior.summaries.describe import title
 
     check_output(output, [*source.sources, choice.background])
     given = source.read()

@@ -98,14 +98,14 @@ def _router(fitted: Any, precision: float) -> Any:
 
 
 def _unknown_tasks(fitted: Any, X: Any) -> Counter[str]:
-    from hbprior.model.many import ManyFitted
+    from hbprior.inference.many import ManyFitted
 
     is_many = isinstance(fitted, ManyFitted)
     return fitted.known.unknown(X[str(fitted.column)]) if is_many else Counter()
 
 
 def _has_tags(fitted: Any) -> bool:
-    from hbprior.model.tagged import Tagged
+    from hbprior.summaries.tagged import Tagged
 
     return isinstance(fitted, Tagged)
 
@@ -132,8 +132,8 @@ def _reasons(fitted: Any, X: Any, found: "pd.DataFrame") -> "pd.DataFrame":
     import numpy as np
     import pandas as pd
 
-    from hbprior.model.explain import explain, explain_each, in_words
-    from hbprior.model.many import ManyFitted
+    from hbprior.inference.many import ManyFitted
+    from hbprior.summaries.explain import explain, explain_each, in_words
 
     if _has_tags(fitted):
         present = np.ones(len(X), dtype=bool)

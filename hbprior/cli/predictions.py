@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tags import join_tags
-from hbprior.model.tagged import Tagged
+from hbprior.summaries.tagged import Tagged
 
 
 def predictions(fitted: Any, X: Any, threshold: float | None = None) -> pd.DataFrame:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hbprior.data.tasks import Tasks
+from hbprior.matrices import Matrix
 from hbprior.messages import warn
-from hbprior.model.matrices import Matrix
 
 _FEWEST_TASKS = 10
 _USUAL_MEAN_WEIGHT, _MOST_REPEATS = (0.5, 2), 5

@@ -13,15 +13,15 @@ from hbprior.data.order import ranks_in_time
 from hbprior.data.outcomes import as_numbers, has_fractions, is_total
 from hbprior.data.roles import NO_ROLES, ColumnRoles
 from hbprior.data.tasks import Tasks
+from hbprior.families.catalogue import AUTO, family_for
+from hbprior.families.classes import family_of
+from hbprior.families.family import Family
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.inputs import as_features
+from hbprior.features.kinds import kind_of
+from hbprior.latent.prior import Schema
+from hbprior.latent.rows import Features
 from hbprior.messages import InputError, counted, listing, logger, warn
-from hbprior.model.families.catalogue import AUTO, family_for
-from hbprior.model.families.classes import family_of
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.family import Family
-from hbprior.model.prior import Schema
-from hbprior.model.rows import Features
-from hbprior.terms.inputs import as_features
-from hbprior.terms.kinds import kind_of
 
 
 def gather_tasks(

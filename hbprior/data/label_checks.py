@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tags import check_joined
+from hbprior.features.kinds import kind_of
+from hbprior.latent.rows import Features
 from hbprior.messages import listing, warn
-from hbprior.model.rows import Features
 from hbprior.spelling import folded
-from hbprior.terms.kinds import kind_of
 
 FILE_AND_LINE = ["file", "line"]
 _WORDS_FOR_NOTHING = {"na", "n/a", "#n/a", "nan", "none", "null", "<na>"}

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.labels import as_column
-from hbprior.messages import InputError, listing
-from hbprior.model.rows import Features
-from hbprior.terms.date_spellings import (
+from hbprior.features.date_spellings import (
     HOW_TO_SETTLE,
     as_dates,
     holds_dates,
     last_year_of,
     order_of,
 )
+from hbprior.latent.rows import Features
+from hbprior.messages import InputError, listing
 
 
 def ranks_in_time(order: Any, X: Features, is_needed: np.ndarray) -> np.ndarray:

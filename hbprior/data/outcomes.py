@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.label_checks import places
+from hbprior.families.family import Family
+from hbprior.features.inputs import in_days, is_timedelta
 from hbprior.messages import InputError, listing
-from hbprior.model.family import Family
-from hbprior.terms.inputs import in_days, is_timedelta
 
 _LARGEST = 1e100
 

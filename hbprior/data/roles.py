@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.features.effects import Groups, SharedLevel
+from hbprior.features.table import positional_names
+from hbprior.features.text_column import PrincipalComponents
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import Features
 from hbprior.messages import InputError, listing
-from hbprior.model.prior import Prior
-from hbprior.model.rows import Features
-from hbprior.terms.effects import Groups, SharedLevel
-from hbprior.terms.table import positional_names
-from hbprior.terms.text_column import PrincipalComponents
 
 _LABEL_PARTS = "event", "trials", "standard_error"
 _SEVERAL = "text_features", "groups"

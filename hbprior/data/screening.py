@@ -7,12 +7,12 @@ import pandas as pd
 from scipy import sparse, stats
 
 from hbprior.data.tasks import Tasks
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.columns import COLUMNS
+from hbprior.features.inputs import in_days
+from hbprior.latent.layout import Layout
+from hbprior.matrices import Matrix
 from hbprior.messages import listing, warn
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.layout import Layout
-from hbprior.model.matrices import Matrix
-from hbprior.terms.columns import COLUMNS
-from hbprior.terms.inputs import in_days
 
 _ID_NAME = re.compile(r"(^|[\W_])(id|index|key)$|^unnamed", re.IGNORECASE)
 _ENOUGH_ROWS = 20

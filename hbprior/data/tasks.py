@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from hbprior.data.roles import NO_ROLES, ColumnRoles
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.family import Family
-from hbprior.model.prior import Schema
-from hbprior.model.rows import Features, take
-from hbprior.terms.kinds import Kind, kind_of
-from hbprior.terms.offset import offsets_in
+from hbprior.families.family import Family
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.kinds import Kind, kind_of
+from hbprior.features.offset import offsets_in
+from hbprior.latent.prior import Schema
+from hbprior.latent.rows import Features, take
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.left_out import left_out
-from hbprior.model.predictive import tails
-from hbprior.solve.recalibration import recalibrated, recalibration
+from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.inference.left_out import left_out
+from hbprior.inference.predictive import tails
+from hbprior.inference.recalibration import recalibrated, recalibration
 
 LEVEL = 0.9
 _DRAWS, _MOST_CELLS = 400, 4000

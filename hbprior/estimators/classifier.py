@@ -24,18 +24,18 @@ from hbprior.estimators.guessing import (
 from hbprior.estimators.hints import as_stated, hints_for, named_classes
 from hbprior.estimators.predictor import ClassPredictor
 from hbprior.estimators.prior import Prior
+from hbprior.families.classes import family_of
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.table_layout import plain_layout
+from hbprior.inference.fitted import Fitted, Given
+from hbprior.inference.left_out import doubts
+from hbprior.latent import prior as parts
+from hbprior.latent.belief import Ridge
+from hbprior.latent.prior import Origin, Schema
+from hbprior.latent.rows import Features
 from hbprior.messages import InputError, listing, warn
-from hbprior.model import prior as parts
-from hbprior.model.belief import Ridge
-from hbprior.model.families.classes import family_of
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.fitted import Fitted, Given
-from hbprior.model.left_out import doubts
-from hbprior.model.prior import Origin, Schema
-from hbprior.model.rows import Features
-from hbprior.model.summary import Summary
-from hbprior.model.tagged import Tagged
-from hbprior.terms.table_layout import plain_layout
+from hbprior.summaries.summary import Summary
+from hbprior.summaries.tagged import Tagged
 
 
 class PriorClassifier(ClassPredictor, PriorEstimator):

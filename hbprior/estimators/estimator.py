@@ -17,16 +17,16 @@ from hbprior.estimators.predictor import Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.repeats import check_update
 from hbprior.estimators.task_warnings import check_fit, check_forecasts
+from hbprior.families.family import Family
+from hbprior.features.inputs import as_pandas, in_days, named_by_position, was_converted
+from hbprior.features.table import Table
+from hbprior.inference.fitted import NO_HINTS, Fitted, Given, Hints, Labelled
+from hbprior.latent.prior import Schema
+from hbprior.latent.rows import Features, joined, take
 from hbprior.messages import InputError
-from hbprior.model import describe
-from hbprior.model.explain import explain
-from hbprior.model.family import Family
-from hbprior.model.fitted import NO_HINTS, Fitted, Given, Hints, Labelled
-from hbprior.model.prior import Schema
-from hbprior.model.rows import Features, joined, take
-from hbprior.model.summary import Summary
-from hbprior.terms.inputs import as_pandas, in_days, named_by_position, was_converted
-from hbprior.terms.table import Table
+from hbprior.summaries import describe
+from hbprior.summaries.explain import explain
+from hbprior.summaries.summary import Summary
 
 
 class PriorEstimator(Predictor, ABC):
@@ -116,7 +116,7 @@ class PriorEstimator(Predictor, ABC):
     def _solve(
         self, prior: Prior, family: Family, labelled: Labelled, hints: Hints, **kept: Any
     ) -> Self:
-        from hbprior.solve.hinted import fit_with_hints  # so that a loaded model needs no JAX
+        from hbprior.inference.hinted import fit_with_hints  # so that a loaded model needs no JAX
 
         self._take(fitted := replace(fit_with_hints(prior, labelled, family, hints), **kept))
         check_fit(fitted)

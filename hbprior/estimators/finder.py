@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.layout import Layout
-from hbprior.model.matrices import as_dense, gram
-from hbprior.model.rows import Features, chunks
-from hbprior.model.term import Rows
-from hbprior.terms.pooled_words import OLD_TASKS
-from hbprior.terms.text.vocabulary import words_in
-from hbprior.terms.vectors import VIEWS
+from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.latent.layout import Layout
+from hbprior.latent.rows import Features, chunks
+from hbprior.latent.term import Rows
+from hbprior.matrices import as_dense, gram
+from hbprior.text.pooled_words import OLD_TASKS
+from hbprior.text.vectors import VIEWS
+from hbprior.text.vocabulary import words_in
 
 _VARIANCES = dict(zip(VIEWS, (0.05, 0.15), strict=True))  # beside 1 for the words
 _OLD_TASKS_WEIGHT = 0.6  # at one positive, beside 1 for the new labels; both are standardised

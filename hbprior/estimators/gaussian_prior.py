@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from hbprior.estimators.prior import Prior
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.table_layout import plain_layout
+from hbprior.latent.belief import Fixed
+from hbprior.latent.covariance import Covariance, Dense, Diagonal, LowRank, correlations
+from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.layout import Layout
+from hbprior.latent.prior import Origin, Schema
 from hbprior.messages import InputError
-from hbprior.model.belief import Fixed
-from hbprior.model.covariance import Covariance, Dense, Diagonal, LowRank, correlations
-from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.layout import Layout
-from hbprior.model.prior import Origin, Schema
-from hbprior.terms.table_layout import plain_layout
 
 
 class GaussianPrior(Prior):

@@ -8,11 +8,11 @@ import numpy as np
 
 from hbprior.data.labels import Coded, as_column, distinct
 from hbprior.data.roles import roles_of
+from hbprior.inference.fitted import Given, Hints
+from hbprior.inference.guesses import Guesses
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import Features
 from hbprior.messages import InputError, counted, listing, warn
-from hbprior.model.fitted import Given, Hints
-from hbprior.model.guesses import Guesses
-from hbprior.model.prior import Prior
-from hbprior.model.rows import Features
 from hbprior.spelling import matching, value_key
 
 FEWEST_GUESSES = 20
@@ -80,7 +80,7 @@ def check_enough(codes: np.ndarray) -> None:
 
 
 def learned_guesses(prior: Prior, X: Features, codes: np.ndarray, n_classes: int) -> Guesses | None:
-    from hbprior.solve.guessed import learn_guesses  # so that a loaded model needs no solver
+    from hbprior.inference.guessed import learn_guesses  # so that a loaded model needs no solver
 
     is_enough = np.count_nonzero(codes >= 0) >= FEWEST_GUESSES
     return learn_guesses(prior, X, codes, n_classes) if is_enough else None

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from hbprior.inference.fitted import Fitted, Hints
+from hbprior.latent.layout import Layout
+from hbprior.latent.rows import Features
 from hbprior.messages import InputError, listing
-from hbprior.model.fitted import Fitted, Hints
-from hbprior.model.layout import Layout
-from hbprior.model.rows import Features
-from hbprior.terms.embeddings import Embeddings
-from hbprior.terms.text.reader import Text
+from hbprior.text.embeddings import Embeddings
+from hbprior.text.reader import Text
 
 _ROUNDING = 0.02
 

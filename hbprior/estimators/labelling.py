@@ -16,9 +16,9 @@ from hbprior.estimators.learner import Learner
 from hbprior.estimators.progress import Progress, recall_reached
 from hbprior.estimators.tag_learner import TagLearner
 from hbprior.estimators.works import Works, members
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import Features
 from hbprior.messages import InputError, counted, listing, logger, warn
-from hbprior.model.prior import Prior
-from hbprior.model.rows import Features
 from hbprior.spelling import matching
 
 RECALL = 0.95

@@ -16,17 +16,17 @@ from hbprior.estimators.guessing import guess_codes, learned_guesses
 from hbprior.estimators.hints import hints_for
 from hbprior.estimators.progress import Progress, likely_gain
 from hbprior.estimators.suggest import most_telling
-from hbprior.model.explain import explain
-from hbprior.model.families.classes import family_of
-from hbprior.model.fitted import NO_HINTS, Fitted, Hints, Labelled
-from hbprior.model.guesses import Guesses
-from hbprior.model.left_out import doubts
-from hbprior.model.matrices import Matrix, stacked
-from hbprior.model.predictive import Predictive
-from hbprior.model.prior import Prior
-from hbprior.model.rows import Features, take
-from hbprior.solve.hinted import fit_with_hints
-from hbprior.solve.runtime import few_blas_threads
+from hbprior.families.classes import family_of
+from hbprior.inference.fitted import NO_HINTS, Fitted, Hints, Labelled
+from hbprior.inference.guesses import Guesses
+from hbprior.inference.hinted import fit_with_hints
+from hbprior.inference.left_out import doubts
+from hbprior.inference.predictive import Predictive
+from hbprior.inference.runtime import few_blas_threads
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import Features, take
+from hbprior.matrices import Matrix, stacked
+from hbprior.summaries.explain import explain
 
 _SAMPLE = 400
 _LIKELIEST, _TELLING = 1000, 8  # rows in a plan, at least

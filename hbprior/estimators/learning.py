@@ -7,10 +7,10 @@ import numpy as np
 
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.roles import ColumnRoles
+from hbprior.estimators.methods import choose_method
 from hbprior.estimators.prior import Prior
-from hbprior.methods.catalogue import choose_method
-from hbprior.methods.empirical_bayes.method import EmpiricalBayes
-from hbprior.methods.method import Method
+from hbprior.learning.empirical_bayes.method import EmpiricalBayes
+from hbprior.learning.method import Method
 
 
 def learn_prior(

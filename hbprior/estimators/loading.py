@@ -6,9 +6,9 @@ from typing import Any
 
 from hbprior.estimators.gaussian_prior import GaussianPrior
 from hbprior.estimators.prior import Prior
-from hbprior.model import prior as parts
-from hbprior.model.belief import Fixed
-from hbprior.model.many import ManyFitted
+from hbprior.inference.many import ManyFitted
+from hbprior.latent import prior as parts
+from hbprior.latent.belief import Fixed
 from hbprior.store import archive, saving
 
 

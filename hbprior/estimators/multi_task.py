@@ -33,21 +33,21 @@ from hbprior.estimators.task_warnings import (
     check_roles,
     check_spellings,
 )
+from hbprior.families.catalogue import family_for
+from hbprior.families.classes import family_of
+from hbprior.families.family import Family
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.inputs import as_pandas
+from hbprior.features.task_column import as_keys, split_off
+from hbprior.inference.fitted import Given, Labelled
+from hbprior.inference.many import NONE, ManyFitted
+from hbprior.latent.prior import Schema
+from hbprior.latent.rows import Features
+from hbprior.learning.method import Method
 from hbprior.messages import InputError
-from hbprior.methods.method import Method
-from hbprior.model import task_tables
-from hbprior.model.explain import explain_each
-from hbprior.model.families.catalogue import family_for
-from hbprior.model.families.classes import family_of
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.family import Family
-from hbprior.model.fitted import Given, Labelled
-from hbprior.model.many import NONE, ManyFitted
-from hbprior.model.prior import Schema
-from hbprior.model.rows import Features
-from hbprior.model.summary import Summary
-from hbprior.model.task_column import as_keys, split_off
-from hbprior.terms.inputs import as_pandas
+from hbprior.summaries import task_tables
+from hbprior.summaries.explain import explain_each
+from hbprior.summaries.summary import Summary
 
 
 class MultiTask(Predictor, ABC):
@@ -80,7 +80,9 @@ class MultiTask(Predictor, ABC):
         Returns:
             This estimator, fitted.
         """
-        from hbprior.solve.many import with_tasks  # so that a loaded model can predict without JAX
+        from hbprior.inference.updating import (
+            with_tasks,  # so that a loaded model can predict without JAX
+        )
 
         column = int(self.task) if isinstance(self.task, np.integer) else self.task
         if (prior := self.prior) is not None:
@@ -120,7 +122,7 @@ class MultiTask(Predictor, ABC):
         Returns:
             This estimator, fitted.
         """
-        from hbprior.solve.many import with_tasks
+        from hbprior.inference.updating import with_tasks
 
         if not hasattr(self, "_fitted"):
             return self.fit(X, y, sample_weight)
@@ -147,7 +149,7 @@ class MultiTask(Predictor, ABC):
     def _extend(
         self, many: ManyFitted, X: Features, y: Any, owner: np.ndarray, weight: Any
     ) -> Self:
-        from hbprior.solve.many import with_labels
+        from hbprior.inference.updating import with_labels
 
         labels, weight = as_column(y, "y", len(owner)), as_weights(weight, len(owner))
         given = self._given(many, y, owner, X, labels, weight)

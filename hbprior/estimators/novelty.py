@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hbprior.model.fitted import Fitted
-from hbprior.model.matrices import Matrix, as_dense, squared_lengths
-from hbprior.terms.geometry import GEOMETRY
+from hbprior.inference.fitted import Fitted
+from hbprior.matrices import Matrix, as_dense, squared_lengths
+from hbprior.text.geometry import GEOMETRY
 
 _NEIGHBOURS, _FEWEST_KNOWN, _MOST_KNOWN = 2, 10, 2000
 # A new kind of document lies among the old ones, so a wider margin has to be given up for it.

@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from hbprior.data.label_checks import row_names
 from hbprior.data.labels import as_column
 from hbprior.data.outcomes import as_numbers
-from hbprior.model.many import ManyFitted
-from hbprior.model.predictive import Predictive
+from hbprior.features.inputs import as_pandas, in_days
+from hbprior.features.table import Table
+from hbprior.inference.many import ManyFitted
+from hbprior.inference.predictive import Predictive
 from hbprior.store import saving
-from hbprior.terms.inputs import as_pandas, in_days
-from hbprior.terms.table import Table
 
 
 class Predictor(BaseEstimator):

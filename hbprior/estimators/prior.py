@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from hbprior.features.inputs import in_days
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.predictive import Predictive
+from hbprior.latent import prior as parts
+from hbprior.learning.generic.prior import generic
 from hbprior.messages import InputError, printable
-from hbprior.methods.generic.prior import generic
-from hbprior.model import describe
-from hbprior.model import prior as parts
-from hbprior.model.fitted import Fitted
-from hbprior.model.predictive import Predictive
-from hbprior.model.summary import Summarised, Summary
 from hbprior.store import saving
-from hbprior.terms.inputs import in_days
+from hbprior.summaries import describe
+from hbprior.summaries.summary import Summarised, Summary
 
 _WIDEST_COVARIANCE = 10_000
 

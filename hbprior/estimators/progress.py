@@ -13,11 +13,11 @@ from hbprior.estimators.suggest import (
     most_telling,
     target_of,
 )
+from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.latent.rows import take
+from hbprior.matrices import Matrix
 from hbprior.messages import InputError, counted
-from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.matrices import Matrix
-from hbprior.model.rows import take
-from hbprior.model.summary import Summarised, Summary
+from hbprior.summaries.summary import Summarised, Summary
 
 SIGNIFICANCE = 0.05
 _NEXT, _FUTURES, _ROWS = 10, 8, 1000
@@ -126,7 +126,7 @@ def recall_reached(is_found: np.ndarray, left: int, recall: float, unordered: in
 
 def likely_gain(fit: Fitted, rows: Matrix, rng: np.random.Generator) -> Progress:
     """Labels are drawn as the model expects them. How far it then moves is what it has to learn."""
-    from hbprior.solve.hinted import fit_with_hints
+    from hbprior.inference.hinted import fit_with_hints
 
     if rows.shape[0] == 0:
         return Progress(True, "No row is left to label.", 0.0, 0.0)

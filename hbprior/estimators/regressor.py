@@ -10,15 +10,15 @@ from hbprior.data.outcomes import as_numbers
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
 from hbprior.estimators.predictor import NumberPredictor
 from hbprior.estimators.prior import Prior
+from hbprior.families.family import Family
+from hbprior.families.number import Number
+from hbprior.features.table_layout import plain_layout
+from hbprior.inference.fitted import Fitted, Given, Hints, Labelled
+from hbprior.latent import prior as parts
+from hbprior.latent.belief import Ridge
+from hbprior.latent.prior import Origin, Schema
+from hbprior.latent.rows import Features
 from hbprior.messages import warn
-from hbprior.model import prior as parts
-from hbprior.model.belief import Ridge
-from hbprior.model.families.number import Number
-from hbprior.model.family import Family
-from hbprior.model.fitted import Fitted, Given, Hints, Labelled
-from hbprior.model.prior import Origin, Schema
-from hbprior.model.rows import Features
-from hbprior.terms.table_layout import plain_layout
 
 _FREE = 1e10  # an intercept's variance, in units of the noise
 
@@ -127,7 +127,7 @@ def given_numbers(
 
 def _with_noise_from(labelled: Labelled, prior: Prior) -> Prior:
     """With no old tasks, only the labels can say how large the noise is."""
-    from hbprior.solve.single import fit
+    from hbprior.inference.single import fit
 
     y, weight = labelled.y, labelled.weight
     if not isinstance(prior.belief, Ridge):

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from hbprior.inference.fitted import Labelled
+from hbprior.matrices import as_dense
 from hbprior.messages import counted, warn
-from hbprior.model.fitted import Labelled
-from hbprior.model.matrices import as_dense
 
 _FALSE_ALARMS = 1e-3
 _FEWEST_TO_TELL, _SAMPLED = 5, 50

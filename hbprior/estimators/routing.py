@@ -7,12 +7,12 @@ from scipy import special
 
 from hbprior.estimators.assessing import chances_of_being_right
 from hbprior.estimators.novelty import Familiar
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.left_out import left_out
+from hbprior.inference.predictive import Fit
+from hbprior.matrices import Matrix
 from hbprior.messages import InputError, counted, warn
-from hbprior.model.fitted import Fitted
-from hbprior.model.left_out import left_out
-from hbprior.model.matrices import Matrix
-from hbprior.model.predictive import Fit
-from hbprior.terms.geometry import encoded_anchors
+from hbprior.text.geometry import encoded_anchors
 
 CONFIDENCE = 0.9
 _FEWEST_ROUTED = 0.1  # of the pool: the labels say too little about any smaller part

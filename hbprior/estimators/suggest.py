@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from hbprior.estimators.finder import Finder, as_kept
+from hbprior.features.inputs import as_pandas
+from hbprior.features.kinds import kind_of
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.predictive import Predictive
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import Features, take
+from hbprior.matrices import Matrix, by_score, gram, squared_lengths, stacked
 from hbprior.messages import InputError, counted, listing, warn
-from hbprior.model.fitted import Fitted
-from hbprior.model.matrices import Matrix, by_score, gram, squared_lengths, stacked
-from hbprior.model.predictive import Predictive
-from hbprior.model.prior import Prior
-from hbprior.model.rows import Features, take
-from hbprior.model.tagged import Tagged
-from hbprior.terms.inputs import as_pandas
-from hbprior.terms.kinds import kind_of
+from hbprior.summaries.tagged import Tagged
 
 GOALS = LEARN, FIND = "learn", "find"
 MOST_SUGGESTED = 2000

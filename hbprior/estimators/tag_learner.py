@@ -7,7 +7,7 @@ import numpy as np
 from hbprior.data.tags import split_tags
 from hbprior.estimators.learner import Learner
 from hbprior.estimators.tagging import hints_for_tag
-from hbprior.model.fitted import NO_HINTS, Hints
+from hbprior.inference.fitted import NO_HINTS, Hints
 from hbprior.spelling import matching
 
 

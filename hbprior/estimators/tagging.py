@@ -13,14 +13,14 @@ from hbprior.estimators.finder import as_kept
 from hbprior.estimators.hints import as_stated, hints_for, named_classes
 from hbprior.estimators.repeats import check_update
 from hbprior.estimators.task_warnings import check_tags
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.table import Table
+from hbprior.inference.fitted import Given, Hints
+from hbprior.latent.layout import Layout
+from hbprior.latent.prior import Prior, Schema
+from hbprior.latent.rows import Features, joined, take
 from hbprior.messages import InputError, listing
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.fitted import Given, Hints
-from hbprior.model.layout import Layout
-from hbprior.model.prior import Prior, Schema
-from hbprior.model.rows import Features, joined, take
-from hbprior.model.tagged import Tagged
-from hbprior.terms.table import Table
+from hbprior.summaries.tagged import Tagged
 
 
 def check_takes_tags(prior: Prior) -> None:
@@ -103,7 +103,7 @@ def _kept(given: Given) -> Features:
 
 
 def _solved(tagged: Tagged) -> Tagged:
-    from hbprior.solve.hinted import fit_with_hints  # so that a loaded model needs no JAX
+    from hbprior.inference.hinted import fit_with_hints  # so that a loaded model needs no JAX
 
     fits = [
         fit_with_hints(tagged.prior, replace(tagged.labelled, y=y), YES_NO, hints)

@@ -10,16 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hbprior.data.roles import ColumnRoles, roles_of
 from hbprior.estimators.repeats import check_update
+from hbprior.families.family import CHECKED_LEVEL
+from hbprior.inference.fitted import Fitted, Given
+from hbprior.inference.many import ManyFitted
+from hbprior.inference.predictive import Predictive
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import take
 from hbprior.messages import counted, listing, warn
-from hbprior.model.family import CHECKED_LEVEL
-from hbprior.model.fitted import Fitted, Given
-from hbprior.model.many import ManyFitted
-from hbprior.model.predictive import Predictive
-from hbprior.model.prior import Prior
-from hbprior.model.rows import take
-from hbprior.model.tagged import Tagged
-from hbprior.model.task_tables import is_alarming
 from hbprior.spelling import value_key
+from hbprior.summaries.tagged import Tagged
+from hbprior.summaries.task_tables import is_alarming
 
 _FORECASTS_CHECKED, _FEWEST_HELD, _BY_CHANCE = 500, 0.75, 0.001
 

@@ -19,15 +19,15 @@ from hbprior.evaluation.episodes import latest_first_folds
 from hbprior.evaluation.horizons import KNOWN, NEW, PRIOR, Backtest, tally
 from hbprior.evaluation.lags import Rules, flat
 from hbprior.evaluation.scoring import Results, held_by_intervals, joined, measure, score_prior
+from hbprior.inference.fitted import Given, Labelled
+from hbprior.inference.many import NONE, ManyFitted
+from hbprior.inference.updating import with_labels
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import take
+from hbprior.learning.empirical_bayes.method import EmpiricalBayes
+from hbprior.learning.method import Method, map_tasks
+from hbprior.matrices import as_dense
 from hbprior.messages import InputError
-from hbprior.methods.empirical_bayes.method import EmpiricalBayes
-from hbprior.methods.method import Method, map_tasks
-from hbprior.model.fitted import Given, Labelled
-from hbprior.model.many import NONE, ManyFitted
-from hbprior.model.matrices import as_dense
-from hbprior.model.prior import Prior
-from hbprior.model.rows import take
-from hbprior.solve.many import with_labels
 
 _MOST_INTERVALS = 3000  # at an origin
 _ORIGINS_A_PRIOR = 2

@@ -7,19 +7,19 @@ import numpy as np
 
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.episodes import Trial
-from hbprior.methods.empirical_bayes.boosting import boost, could_gain
-from hbprior.methods.empirical_bayes.residuals import WorkingResiduals, deal_folds
-from hbprior.model.distributions import Gaussian
-from hbprior.model.family import Family
-from hbprior.model.fitted import Labelled
-from hbprior.model.matrices import Matrix, squared_lengths
-from hbprior.model.prior import Prior
-from hbprior.model.rows import take
-from hbprior.solve.batch import fit_many
-from hbprior.solve.objective import Problem
-from hbprior.solve.single import posterior_under
-from hbprior.terms.kinds import TABLE, TEXT
-from hbprior.terms.table_layout import plain_layout
+from hbprior.families.family import Family
+from hbprior.features.kinds import TABLE, TEXT
+from hbprior.features.table_layout import plain_layout
+from hbprior.inference.batch import fit_many
+from hbprior.inference.fitted import Labelled
+from hbprior.inference.objective import Problem
+from hbprior.inference.single import posterior_under
+from hbprior.latent.distributions import Gaussian
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import take
+from hbprior.learning.empirical_bayes.boosting import boost, could_gain
+from hbprior.learning.empirical_bayes.residuals import WorkingResiduals, deal_folds
+from hbprior.matrices import Matrix, squared_lengths
 
 ALONE, POOLED, SHRUNK = "alone", "pooled", "shrunk"
 LINEAR, TREES = "pooled + intercept", "trees + intercept"

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tasks import Tasks
+from hbprior.features.effects import times_in
+from hbprior.features.table_layout import plan_for
 from hbprior.messages import InputError, counted
-from hbprior.model.paths import in_words
-from hbprior.model.summary import shown
-from hbprior.terms.effects import times_in
-from hbprior.terms.table_layout import plan_for
+from hbprior.summaries.paths import in_words
+from hbprior.summaries.summary import shown
 
 _FEWEST_TIMES, _MOST_TESTED = 3, 7
 

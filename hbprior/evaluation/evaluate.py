@@ -12,6 +12,7 @@ import pandas as pd
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.roles import ColumnRoles
 from hbprior.data.tasks import Tasks
+from hbprior.estimators.methods import choose_method
 from hbprior.estimators.prior import Prior
 from hbprior.evaluation import verdict
 from hbprior.evaluation.backtest import backtest
@@ -20,10 +21,9 @@ from hbprior.evaluation.episodes import choose_sizes, draw_folds
 from hbprior.evaluation.horizons import KNOWN, NEW, PRIOR, Backtest
 from hbprior.evaluation.metrics import metrics_in
 from hbprior.evaluation.scoring import score_folds
+from hbprior.learning.method import Method, require
 from hbprior.messages import InputError, listing, warn
-from hbprior.methods.catalogue import choose_method
-from hbprior.methods.method import Method, require
-from hbprior.model.summary import Summarised, Summary
+from hbprior.summaries.summary import Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from hbprior.data.tasks import Tasks
-from hbprior.model.family import Family
+from hbprior.families.family import Family
 
 PRIOR = "prior"
 KNOWN, NEW = "known", "new"

@@ -10,11 +10,11 @@ from hbprior.data.outcomes import as_numbers
 from hbprior.evaluation.by_class import class_tables
 from hbprior.evaluation.known_tags import against_tags
 from hbprior.evaluation.metrics import metrics
+from hbprior.families.family import Scores
+from hbprior.inference.predictive import Fit, Predictive
 from hbprior.messages import InputError, counted, listing, warn
-from hbprior.model.family import Scores
-from hbprior.model.predictive import Fit, Predictive
-from hbprior.model.summary import Summary
-from hbprior.model.tagged import Tagged
+from hbprior.summaries.summary import Summary
+from hbprior.summaries.tagged import Tagged
 
 
 def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weight: Any) -> Summary:

@@ -6,10 +6,10 @@ from scipy import special
 
 from hbprior.data.tags import indicators
 from hbprior.evaluation.by_class import hit_rates
+from hbprior.families.yes_no import YES_NO
 from hbprior.messages import counted, listing, warn
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.summary import Summary
-from hbprior.model.tagged import Tagged
+from hbprior.summaries.summary import Summary
+from hbprior.summaries.tagged import Tagged
 
 
 def against_tags(fit: Tagged, p: np.ndarray, y: pd.Series, weight: np.ndarray) -> Summary:

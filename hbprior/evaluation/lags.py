@@ -13,9 +13,9 @@ import pandas as pd
 
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.calendar import Calendar
-from hbprior.methods.empirical_bayes.boosting import SHAPES, boost, could_gain
-from hbprior.methods.empirical_bayes.residuals import WorkingResiduals
-from hbprior.model.matrices import selection
+from hbprior.learning.empirical_bayes.boosting import SHAPES, boost, could_gain
+from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
+from hbprior.matrices import selection
 
 LAST, AVERAGE, LAG_TREES = "last value", "moving average", "trees on lags"
 

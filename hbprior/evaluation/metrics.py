@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.family import Family
+from hbprior.families.family import Family
+from hbprior.families.yes_no import YES_NO
 
 _KEYS = "model", "setting", "task", "n_labels", "n_tasks"
 

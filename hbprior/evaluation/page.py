@@ -10,10 +10,10 @@ from hbprior.evaluation.curves import calibration_error
 from hbprior.evaluation.horizons import KNOWN, NEW, Backtest
 from hbprior.evaluation.metrics import metrics_in
 from hbprior.messages import counted
-from hbprior.model.summary import heading
 from hbprior.report import figures, horizons
 from hbprior.report.html import Section, write_page
 from hbprior.report.survival import survival_section
+from hbprior.summaries.summary import heading
 
 if TYPE_CHECKING:
     from hbprior.evaluation.evaluate import Evaluation

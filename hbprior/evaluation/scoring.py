@@ -12,14 +12,14 @@ from hbprior.data.tasks import Tasks
 from hbprior.evaluation.baselines import baseline_logits
 from hbprior.evaluation.episodes import Trial
 from hbprior.evaluation.metrics import metrics, metrics_in
-from hbprior.methods.method import Method, map_tasks
-from hbprior.model.family import CHECKED_LEVEL
-from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.matrices import Matrix
-from hbprior.model.predictive import Predictive
-from hbprior.model.prior import Prior
-from hbprior.model.rows import take
-from hbprior.solve.joint import fit_one, with_effects
+from hbprior.families.family import CHECKED_LEVEL
+from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.inference.joint import fit_one, with_effects
+from hbprior.inference.predictive import Predictive
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import take
+from hbprior.learning.method import Method, map_tasks
+from hbprior.matrices import Matrix
 
 _BINS = 10
 _TRIALS_WITH_INTERVALS, _ROWS_WITH_INTERVALS = 50, 100

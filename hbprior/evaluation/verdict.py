@@ -10,7 +10,7 @@ from hbprior.evaluation.horizons import KNOWN, PRIOR, Backtest
 from hbprior.evaluation.lags import AVERAGE, LAG_TREES, LAST
 from hbprior.evaluation.metrics import metrics_in
 from hbprior.messages import counted
-from hbprior.model.summary import shown
+from hbprior.summaries.summary import shown
 
 SEES_THE_FUTURE = (
     "This is no forecast: each task was tested on its later rows, but the prior and the pooled "

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from hbprior.features.inputs import in_days
 from hbprior.files.sheet import Sheet
 from hbprior.messages import InputError, listing, warn
 from hbprior.spelling import matching, value_key
-from hbprior.terms.inputs import in_days
 
 _GAPS = ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"]
 _GAPS_AMONG_NUMBERS = [*_GAPS, "-", "--", "–", "—", ".", "none", "nat"]

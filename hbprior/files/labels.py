@@ -7,11 +7,11 @@ import pandas as pd
 
 from hbprior.data.classes import MANY_CLASSES
 from hbprior.data.label_checks import means_nothing, places
+from hbprior.families.catalogue import AUTO, families_of
 from hbprior.files.cells import numbers_in
 from hbprior.files.joining import joined_features, require, respelt
 from hbprior.files.sheet import FileFormat, Sheet
 from hbprior.messages import warn
-from hbprior.model.families.catalogue import AUTO, families_of
 
 
 def numeric_column(

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from hbprior.data.tags import tags_in
+from hbprior.features.date_spellings import witnesses
+from hbprior.features.table import Table
 from hbprior.files.audit import to_learn_from
 from hbprior.files.cells import identifiers
 from hbprior.files.header import Expected
@@ -17,12 +19,10 @@ from hbprior.files.reading import documents_in
 from hbprior.files.references.fields import FIELDS
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.files.stray_rows import blanked, stray_lines, without
+from hbprior.inference.many import ManyFitted
 from hbprior.messages import InputError, counted, listing, logger
-from hbprior.model.many import ManyFitted
-from hbprior.model.tagged import Tagged
 from hbprior.spelling import folded, name_key
-from hbprior.terms.date_spellings import witnesses
-from hbprior.terms.table import Table
+from hbprior.summaries.tagged import Tagged
 
 _DEFAULT_FORMAT = FileFormat()
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from hbprior.families.catalogue import AUTO, families_of
 from hbprior.files.audit import to_learn_from
 from hbprior.files.cells import identifiers, tidied
 from hbprior.files.folders import separate_tables
@@ -17,7 +18,6 @@ from hbprior.files.opening import open_sheet
 from hbprior.files.sheet import AND, FileFormat, Sheet, Source
 from hbprior.files.stray_rows import stray_lines, without
 from hbprior.messages import InputError, listing, logger, warn
-from hbprior.model.families.catalogue import AUTO, families_of
 from hbprior.spelling import name_key
 
 _DEFAULT_FORMAT = FileFormat()

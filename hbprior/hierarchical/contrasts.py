@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from hbprior.hierarchical.problems import Problem, Values
+from hbprior.inference.predictive import tails
 from hbprior.messages import InputError, listing
-from hbprior.model.describe import weight_names
-from hbprior.model.predictive import tails
+from hbprior.summaries.describe import weight_names
 
 
 def contrasts(

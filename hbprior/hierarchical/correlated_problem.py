@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from hbprior.features.effects import Groups
+from hbprior.features.kinds import TABLE
 from hbprior.hierarchical.groups import SampledGroups
 from hbprior.hierarchical.marginal import grams_of
 from hbprior.hierarchical.models import correlated_model, scale_of
 from hbprior.hierarchical.nuts import Plan
 from hbprior.hierarchical.problems import Problem, Values
-from hbprior.methods.design import Design
-from hbprior.methods.empirical_bayes.method import EmpiricalBayes
-from hbprior.methods.method import require
-from hbprior.model.belief import NO_LABELS
-from hbprior.model.covariance import correlations
-from hbprior.model.distributions import Mixture
-from hbprior.model.matrices import as_dense
-from hbprior.model.prior import Prior
-from hbprior.terms.effects import Groups
-from hbprior.terms.kinds import TABLE
+from hbprior.latent.belief import NO_LABELS
+from hbprior.latent.covariance import correlations
+from hbprior.latent.distributions import Mixture
+from hbprior.latent.prior import Prior
+from hbprior.learning.design import Design
+from hbprior.learning.empirical_bayes.method import EmpiricalBayes
+from hbprior.learning.method import require
+from hbprior.matrices import as_dense
 
 MOST_CORRELATED = 60
 _COORDINATES = "root", "signed", "group_signed", "group_z"

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from hbprior.data.tasks import Tasks
+from hbprior.features.kinds import TABLE, TEXT
 from hbprior.hierarchical import models
 from hbprior.hierarchical.nuts import Plan
 from hbprior.hierarchical.problems import Problem, Values
 from hbprior.hierarchical.request import MOST_WORDS, Request
+from hbprior.inference.runtime import compiled
+from hbprior.latent.prior import Prior
+from hbprior.learning.method import require, require_yes_no
 from hbprior.messages import InputError
-from hbprior.methods.method import require, require_yes_no
-from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
-from hbprior.methods.pair_covariance.equation_4 import gram, orthonormal_axes
-from hbprior.methods.pair_covariance.features import PairFeatures
-from hbprior.methods.pair_covariance.method import PairCovariance
-from hbprior.model.prior import Prior
-from hbprior.solve.runtime import compiled
-from hbprior.terms.kinds import TABLE, TEXT
-from hbprior.terms.text.vocabulary import Bag, Vocabulary
+from hbprior.papers.raina.belief import INTERCEPT_VARIANCE
+from hbprior.papers.raina.equation_4 import gram, orthonormal_axes
+from hbprior.papers.raina.features import PairFeatures
+from hbprior.papers.raina.method import PairCovariance
+from hbprior.text.vocabulary import Bag, Vocabulary
 
 _DRAWS_IN_A_COMPONENT = 100
 _unit_root = compiled(models.unit_root)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from hbprior.features.kinds import TABLE
 from hbprior.hierarchical import models
 from hbprior.hierarchical.problems import Problem, Values
-from hbprior.methods.design import Design
-from hbprior.methods.ensemble import MOST_FEATURES, ensemble_prior
-from hbprior.methods.method import require_yes_no
-from hbprior.model.prior import Prior
-from hbprior.terms.kinds import TABLE
+from hbprior.latent.prior import Prior
+from hbprior.learning.design import Design
+from hbprior.learning.method import require_yes_no
+from hbprior.papers.marx import MOST_FEATURES, ensemble_prior
 
 
 class EnsembleProblem(Problem):

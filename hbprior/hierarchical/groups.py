@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from hbprior.features.effects import Groups
 from hbprior.hierarchical.problems import MOST_WEIGHTS, Values
+from hbprior.inference.sweeps import Latent
+from hbprior.latent.markov import Process
 from hbprior.messages import InputError
-from hbprior.model.markov import Process
-from hbprior.solve.sweeps import Latent
-from hbprior.terms.effects import Groups
 
 
 @dataclass(frozen=True, eq=False)

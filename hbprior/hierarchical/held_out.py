@@ -12,12 +12,12 @@ from hbprior.evaluation.scoring import best_settings, score_priors
 from hbprior.hierarchical.container import convergence
 from hbprior.hierarchical.problems import Problem, Values
 from hbprior.hierarchical.request import Request
-from hbprior.methods.method import map_tasks
-from hbprior.model.belief import Belief, Rule
-from hbprior.model.distributions import Mixture
-from hbprior.model.layout import Layout
-from hbprior.model.prior import Prior
-from hbprior.model.rows import take
+from hbprior.latent.belief import Belief, Rule
+from hbprior.latent.distributions import Mixture
+from hbprior.latent.layout import Layout
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import take
+from hbprior.learning.method import map_tasks
 
 POINT, BAYES = "point estimate", "full Bayes"
 # The two sides differ in the model and in the inference. These change one of the two at a time.

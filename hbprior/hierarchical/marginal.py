@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hbprior.solve.elimination import solve_positive
+from hbprior.inference.small_systems import solve_positive
 
 
 def grams_of(X: np.ndarray, weight: np.ndarray, members: Sequence[np.ndarray]) -> np.ndarray:

@@ -15,11 +15,11 @@ import numpyro
 from jax import Array
 from numpyro import distributions as dist
 
+from hbprior.families.family import Family, Parameter
+from hbprior.families.yes_no import YES_NO
 from hbprior.hierarchical.marginal import integrated, with_labels
 from hbprior.hierarchical.projection import soft_root
-from hbprior.methods.pair_covariance.belief import INTERCEPT_VARIANCE
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.family import Family, Parameter
+from hbprior.papers.raina.belief import INTERCEPT_VARIANCE
 
 _INTERCEPT_SCALE = 2.5
 

@@ -9,15 +9,15 @@ from jax.scipy.special import logsumexp
 from numpyro import distributions as dist
 
 from hbprior.estimators.classifier import PriorClassifier
+from hbprior.families.family import Family
 from hbprior.hierarchical.container import container, convergence, dataset
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.verdict import troubles
+from hbprior.inference.runtime import pad
+from hbprior.latent.distributions import Gaussian
+from hbprior.latent.posterior import Subspace
+from hbprior.matrices import as_dense
 from hbprior.messages import InputError, warn
-from hbprior.model.distributions import Gaussian
-from hbprior.model.family import Family
-from hbprior.model.matrices import as_dense
-from hbprior.model.posterior import Subspace
-from hbprior.solve.runtime import pad
 
 _MOST_LABELS = 1000
 _MOST_STORED = 50_000_000

@@ -16,9 +16,9 @@ from jax.flatten_util import ravel_pytree
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import constrain_fn, initialize_model, potential_energy
 
-from hbprior.methods.method import map_tasks, require
-from hbprior.model.family import Family
-from hbprior.solve.runtime import compiled
+from hbprior.families.family import Family
+from hbprior.inference.runtime import compiled
+from hbprior.learning.method import map_tasks, require
 
 # Before the mass matrix is known, long trajectories cost most of the time and teach little.
 _DEEPEST = 7, 10

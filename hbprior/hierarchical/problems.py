@@ -13,19 +13,19 @@ import numpy as np
 from numpyro.infer import Predictive
 
 from hbprior.data.tasks import Tasks
+from hbprior.families.family import Family
+from hbprior.features.kinds import Kind
 from hbprior.hierarchical import models
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.nuts import Draws, Plan, Sampler, run_nuts
 from hbprior.hierarchical.request import Request
+from hbprior.latent.belief import NO_LABELS, Fixed
+from hbprior.latent.covariance import Dense
+from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.prior import Origin, Prior
+from hbprior.learning.method import origin_of, require_kind
+from hbprior.matrices import as_dense
 from hbprior.messages import InputError
-from hbprior.methods.method import origin_of, require_kind
-from hbprior.model.belief import NO_LABELS, Fixed
-from hbprior.model.covariance import Dense
-from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.family import Family
-from hbprior.model.matrices import as_dense
-from hbprior.model.prior import Origin, Prior
-from hbprior.terms.kinds import Kind
 
 MOST_WEIGHTS = 30_000
 MOST_CELLS = 2_000_000

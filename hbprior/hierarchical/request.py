@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hbprior.data.tasks import Tasks
+from hbprior.features.kinds import TEXT
 from hbprior.hierarchical.nuts import Sampler
-from hbprior.methods.method import require
-from hbprior.terms.kinds import TEXT
+from hbprior.learning.method import require
 
 MOST_WORDS = 300
 _ROWS_PER_TASK = {TEXT: 60}

@@ -25,9 +25,9 @@ from hbprior.hierarchical.nuts import Draws, run_nuts
 from hbprior.hierarchical.problems import Problem
 from hbprior.hierarchical.verdict import troubles, verdict
 from hbprior.messages import InputError, warn
-from hbprior.model.describe import slope_covariance
-from hbprior.model.summary import Summarised, Summary
 from hbprior.store.replacing import replacing
+from hbprior.summaries.describe import slope_covariance
+from hbprior.summaries.summary import Summarised, Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)

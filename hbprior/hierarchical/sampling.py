@@ -18,7 +18,7 @@ from hbprior.hierarchical.problems import Problem
 from hbprior.hierarchical.request import Request
 from hbprior.hierarchical.result import Posterior
 from hbprior.messages import InputError, counted, listing, logger, warn
-from hbprior.terms.text.reader import accept_documents
+from hbprior.text.reader import accept_documents
 
 PROBLEMS: dict[str, type[Problem]] = {
     it.name: it for it in (EnsembleProblem, CovarianceProblem, CorrelatedProblem)

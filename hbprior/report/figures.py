@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hbprior.messages import counted
-from hbprior.model.summary import heading
 from hbprior.report.style import BLUE, COLOURS, GREY, RED, canvas, legend_above, literal, name_rows
+from hbprior.summaries.summary import heading
 
 MODEL_NAMES = {
     "prior": "With the prior",

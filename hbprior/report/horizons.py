@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from hbprior.model.summary import heading
 from hbprior.report.figures import MODEL_NAMES
 from hbprior.report.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, canvas, legend_above, literal
+from hbprior.summaries.summary import heading
 
 _LOOKS = {"prior": (BLUE, "o"), "last value": (PINK, "D"), "moving average": (RED, "v")}
 

@@ -12,8 +12,8 @@ import pandas as pd
 from jinja2 import Template
 from matplotlib.figure import Figure
 
-from hbprior.model.summary import heading, shown
 from hbprior.store.replacing import replacing
+from hbprior.summaries.summary import heading, shown
 
 _MOST_ROWS = 40
 _DPI = 160

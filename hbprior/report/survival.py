@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hbprior.model.family import Family
+from hbprior.families.family import Family
 from hbprior.report.html import Section
 from hbprior.report.style import COLOURS, GREY, canvas, legend_above
 

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hbprior.features.task_column import as_keys
+from hbprior.inference.many import NONE, ManyFitted
 from hbprior.messages import InputError, counted, listing
-from hbprior.model import task_tables
-from hbprior.model.many import NONE, ManyFitted
-from hbprior.model.paths import drift_of, path_of
-from hbprior.model.summary import Summary, heading
-from hbprior.model.task_column import as_keys
 from hbprior.report.html import Section, write_page
 from hbprior.report.paths import path_panels
 from hbprior.report.style import BLUE, GREY, literal, name_rows, panels
 from hbprior.report.survival import Curves, survival_section
+from hbprior.summaries import task_tables
+from hbprior.summaries.paths import drift_of, path_of
+from hbprior.summaries.summary import Summary, heading
 
 _EFFECTS_DRAWN, _PATHS_DRAWN, _MOST_ASKED = 6, 6, 30
 _ALL_NAMED, _EXTREMES, _BETWEEN = 40, 8, 14

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hbprior.methods.blocks.belief import BlockVariances
-from hbprior.model.many import Block, ManyFitted
-from hbprior.model.posterior import Posterior, Subspace
+from hbprior.inference.many import Block, ManyFitted
+from hbprior.latent.posterior import Posterior, Subspace
+from hbprior.learning.text.belief import BlockVariances
 
 
 def _one_task(subspace: Subspace, trust: np.ndarray | None = None, **rest: Any) -> Posterior:

@@ -10,56 +10,56 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hbprior.methods.blocks.belief import BlockVariances
-from hbprior.methods.blocks.gate import Gate
-from hbprior.methods.pair_covariance.belief import PairSource, ScaledCovariance
-from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
-from hbprior.model.belief import Fixed, Ridge
-from hbprior.model.covariance import Dense, Diagonal, LowRank
-from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.estimates import Estimates
-from hbprior.model.families.amount import Amount
-from hbprior.model.families.classes import Classes
-from hbprior.model.families.count import Count
-from hbprior.model.families.duration import Duration
-from hbprior.model.families.estimate import Estimate
-from hbprior.model.families.number import Number
-from hbprior.model.families.successes import Successes
-from hbprior.model.families.yes_no import YesNo
-from hbprior.model.fitted import Fitted, Given, Hints, Labelled
-from hbprior.model.guesses import Guesses, Lean
-from hbprior.model.layout import Layout
-from hbprior.model.many import Block, ManyFitted
-from hbprior.model.markov import Process
-from hbprior.model.posterior import Posterior
-from hbprior.model.prior import OldTasks, Origin, Prior, Schema
-from hbprior.model.tagged import Tagged
+from hbprior.families.amount import Amount
+from hbprior.families.classes import Classes
+from hbprior.families.count import Count
+from hbprior.families.duration import Duration
+from hbprior.families.estimate import Estimate
+from hbprior.families.number import Number
+from hbprior.families.successes import Successes
+from hbprior.families.yes_no import YesNo
+from hbprior.features.columns import Columns
+from hbprior.features.dates import Dates
+from hbprior.features.effects import Drift, Groups, Interactions, SharedLevel
+from hbprior.features.extrapolation import Extrapolation
+from hbprior.features.forest import Forest
+from hbprior.features.intercept import Intercept
+from hbprior.features.levels import Levels
+from hbprior.features.noise_scale import NoiseScale
+from hbprior.features.offset import Offset
+from hbprior.features.ranges import Ranges
+from hbprior.features.season import Season
+from hbprior.features.splines import LinearSpline
+from hbprior.features.table import Table
+from hbprior.features.task_means import TaskMeans
+from hbprior.features.text_column import ColumnWords, PrincipalComponents
+from hbprior.features.trees import Trees
+from hbprior.inference.fitted import Fitted, Given, Hints, Labelled
+from hbprior.inference.guesses import Guesses, Lean
+from hbprior.inference.many import Block, ManyFitted
+from hbprior.latent.belief import Fixed, Ridge
+from hbprior.latent.covariance import Dense, Diagonal, LowRank
+from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.estimates import Estimates
+from hbprior.latent.layout import Layout
+from hbprior.latent.markov import Process
+from hbprior.latent.posterior import Posterior
+from hbprior.latent.prior import OldTasks, Origin, Prior, Schema
+from hbprior.learning.text.belief import BlockVariances
+from hbprior.learning.text.gate import Gate
+from hbprior.papers.raina.belief import PairSource, ScaledCovariance
+from hbprior.papers.raina.cooccurrence import Cooccurrence
 from hbprior.store.archive import Record
 from hbprior.store.migrations import RETIRED
-from hbprior.terms.columns import Columns
-from hbprior.terms.dates import Dates
-from hbprior.terms.effects import Drift, Groups, Interactions, SharedLevel
-from hbprior.terms.embeddings import Embedding, Embeddings
-from hbprior.terms.extrapolation import Extrapolation
-from hbprior.terms.forest import Forest
-from hbprior.terms.geometry import Filter, Geometry
-from hbprior.terms.intercept import Intercept
-from hbprior.terms.levels import Levels
-from hbprior.terms.noise_scale import NoiseScale
-from hbprior.terms.offset import Offset
-from hbprior.terms.pooled_words import PooledWords
-from hbprior.terms.ranges import Ranges
-from hbprior.terms.season import Season
-from hbprior.terms.spectra import Graph
-from hbprior.terms.splines import LinearSpline
-from hbprior.terms.table import Table
-from hbprior.terms.task_means import TaskMeans
-from hbprior.terms.text.reader import Encoders, Text
-from hbprior.terms.text.vocabulary import Lexicon, Vocabulary
-from hbprior.terms.text_column import ColumnWords, PrincipalComponents
-from hbprior.terms.trees import Trees
-from hbprior.terms.vectors import Vectors
-from hbprior.terms.words import TfIdf, Words
+from hbprior.summaries.tagged import Tagged
+from hbprior.text.embeddings import Embedding, Embeddings
+from hbprior.text.geometry import Filter, Geometry
+from hbprior.text.pooled_words import PooledWords
+from hbprior.text.reader import Encoders, Text
+from hbprior.text.spectra import Graph
+from hbprior.text.vectors import Vectors
+from hbprior.text.vocabulary import Lexicon, Vocabulary
+from hbprior.text.words import TfIdf, Words
 
 VERSION = 2
 

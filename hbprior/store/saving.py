@@ -5,13 +5,13 @@ from typing import TypeAlias
 
 import numpy as np
 
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.many import ManyFitted
+from hbprior.latent.belief import NO_LABELS
+from hbprior.latent.prior import Prior
 from hbprior.messages import InputError
-from hbprior.model.belief import NO_LABELS
-from hbprior.model.fitted import Fitted
-from hbprior.model.many import ManyFitted
-from hbprior.model.prior import Prior
-from hbprior.model.tagged import Tagged
 from hbprior.store import archive, records, version_1
+from hbprior.summaries.tagged import Tagged
 
 Content: TypeAlias = Prior | Fitted | ManyFitted | Tagged
 _BLOCKS_TRIED = 100  # under a prior for text, each task is a block

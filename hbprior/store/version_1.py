@@ -9,30 +9,30 @@ from dataclasses import replace
 from types import SimpleNamespace as Fields
 from typing import Any
 
-from hbprior.methods.blocks.belief import BlockVariances
-from hbprior.methods.pair_covariance.belief import PairSource, ScaledCovariance
-from hbprior.methods.pair_covariance.cooccurrence import Cooccurrence
-from hbprior.model.belief import Belief, Fixed, Ridge
-from hbprior.model.covariance import Dense, Diagonal, LowRank
-from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.families.classes import family_of
-from hbprior.model.families.yes_no import YES_NO
-from hbprior.model.fitted import Fitted, Labelled
-from hbprior.model.layout import Layout
-from hbprior.model.prior import OldTasks, Origin, Prior, Schema
+from hbprior.families.classes import family_of
+from hbprior.families.yes_no import YES_NO
+from hbprior.features.columns import Columns
+from hbprior.features.intercept import Intercept
+from hbprior.features.ranges import Ranges
+from hbprior.features.table import Table
+from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.latent.belief import Belief, Fixed, Ridge
+from hbprior.latent.covariance import Dense, Diagonal, LowRank
+from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.layout import Layout
+from hbprior.latent.prior import OldTasks, Origin, Prior, Schema
+from hbprior.learning.text.belief import BlockVariances
+from hbprior.papers.raina.belief import PairSource, ScaledCovariance
+from hbprior.papers.raina.cooccurrence import Cooccurrence
 from hbprior.store.archive import Record
 from hbprior.store.records import was_stated
-from hbprior.terms.columns import Columns
-from hbprior.terms.geometry import Filter, Geometry
-from hbprior.terms.intercept import Intercept
-from hbprior.terms.pooled_words import PooledWords
-from hbprior.terms.ranges import Ranges
-from hbprior.terms.spectra import Graph
-from hbprior.terms.table import Table
-from hbprior.terms.text.reader import Encoders, Text
-from hbprior.terms.text.vocabulary import Lexicon, Vocabulary, stop_words
-from hbprior.terms.vectors import Vectors
-from hbprior.terms.words import TfIdf, Words
+from hbprior.text.geometry import Filter, Geometry
+from hbprior.text.pooled_words import PooledWords
+from hbprior.text.reader import Encoders, Text
+from hbprior.text.spectra import Graph
+from hbprior.text.vectors import Vectors
+from hbprior.text.vocabulary import Lexicon, Vocabulary, stop_words
+from hbprior.text.words import TfIdf, Words
 
 _MOST_CLASSES = 1000
 _LEXICON = Lexicon(stop_words("english-1"), longest_word=40, rules="words-1")
@@ -126,7 +126,7 @@ def _blocks(it: Fields) -> Prior:
 
 def _classifier(it: Fields) -> Fitted:
     """Version 1 kept no posterior. The fit is convex, so solving it again gives the same one."""
-    from hbprior.solve.single import fit
+    from hbprior.inference.single import fit
 
     if not 2 <= len(it.classes) <= _MOST_CLASSES or (it.y >= len(it.classes)).any():
         raise ValueError("its labels do not match its classes")

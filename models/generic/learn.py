@@ -19,7 +19,7 @@ for name in ("newsgroups", "banking77"):
 rows = pd.concat(corpora)
 prior = hbprior.learn_prior(rows["text"], rows["label"], task=rows["corpus"], labels="own")
 
-# These attributes are not public API; they are what hbprior/methods/generic/prior.py reads back.
+# These attributes are not public API; they are what hbprior/learning/generic/prior.py reads back.
 log_psi = np.c_[np.log(prior.belief.psi[0]), prior.belief.slopes[0]]
 learned = {
     "word_vectors": prior.layout.reader.encoders.word_vectors,

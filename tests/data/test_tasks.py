@@ -3,7 +3,7 @@ import pytest
 
 from hbprior import HbpriorWarning, InputError
 from hbprior.data.gathering import gather_tasks
-from hbprior.terms.text.vocabulary import Bag, Vocabulary, words_in
+from hbprior.text.vocabulary import Bag, Vocabulary, words_in
 from tests.simulated import learn, logistic_tasks
 
 X = np.arange(8.0)[:, None]

@@ -86,7 +86,7 @@ def test_one_task_learns_of_a_new_level():
 
 def test_past_the_dense_size_the_variances_stay_close(monkeypatch):
     X, y, _, model = pupils()
-    monkeypatch.setattr("hbprior.solve.shared._MOST_DENSE", 0)
+    monkeypatch.setattr("hbprior.inference.shared._MOST_DENSE", 0)
     rough = learn((X[["school", "item"]], y, X["task"]), groups=["school", "item"], method=PLAIN)
     exact, found = (it.summary().tables["variance"]["variance"] for it in (model, rough))
     assert found.to_numpy() == pytest.approx(exact, rel=0.12)

@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss
 
 import hbprior
 from hbprior import HbpriorWarning, InputError, PriorClassifier
-from hbprior.model.left_out import left_out
-from hbprior.solve.guessed import _PENALTIES, _kernel_ridge, _without_slips
+from hbprior.inference.guessed import _PENALTIES, _kernel_ridge, _without_slips
+from hbprior.inference.left_out import left_out
 from tests import simulated
 from tests.fixtures import make
 

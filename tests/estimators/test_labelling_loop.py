@@ -14,7 +14,7 @@ from hbprior.estimators import learner
 from hbprior.estimators.decisions import Decisions
 from hbprior.estimators.labelling import Labelling
 from hbprior.estimators.progress import recall_reached
-from hbprior.model.left_out import left_out
+from hbprior.inference.left_out import left_out
 from tests import simulated
 
 ROWS = simulated.documents(*simulated.TOPICS, per_topic=200)

@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_score
 
 import hbprior
 from hbprior import HbpriorWarning, InputError, MultiTaskClassifier, MultiTaskRegressor
-from hbprior.solve import many
+from hbprior.inference import updating as many
 from tests import simulated
 from tests.simulated import estimator, shop_prior, shops
 

@@ -14,15 +14,15 @@ from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 import hbprior
 from hbprior import EmpiricalBayes, InputError, MultiTaskRegressor, PriorRegressor
-from hbprior.model.belief import Fixed
-from hbprior.model.covariance import Dense
-from hbprior.model.distributions import Gaussian, Mixture
-from hbprior.model.families.number import Number
-from hbprior.model.layout import Layout
-from hbprior.model.markov import LEVEL, Process
-from hbprior.model.prior import Origin, Schema
-from hbprior.terms.effects import Drift, SharedLevel
-from hbprior.terms.table_layout import plan_for
+from hbprior.families.number import Number
+from hbprior.features.effects import Drift, SharedLevel
+from hbprior.features.table_layout import plan_for
+from hbprior.latent.belief import Fixed
+from hbprior.latent.covariance import Dense
+from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.layout import Layout
+from hbprior.latent.markov import LEVEL, Process
+from hbprior.latent.prior import Origin, Schema
 from tests.simulated import learn, shops
 
 LINEAR = EmpiricalBayes(trees=False)

@@ -6,7 +6,7 @@ import hbprior
 from hbprior.evaluation.curves import learning_curves, paired_tests
 from hbprior.evaluation.horizons import Backtest
 from hbprior.evaluation.verdict import on_known_tasks, on_new_tasks
-from hbprior.model.families.number import Number
+from hbprior.families.number import Number
 from tests import simulated
 
 SIGNS = np.resize([1, -1], 20)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import hbprior
 from hbprior import FileFormat, InputError
+from hbprior.features.date_spellings import DAY_FIRST, MONTH_FIRST, as_dates, order_of, witnesses
 from hbprior.files.new_rows import RowReader
 from hbprior.files.output import write_csv
-from hbprior.terms.date_spellings import DAY_FIRST, MONTH_FIRST, as_dates, order_of, witnesses
 from tests.properties import seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore::hbprior.HbpriorWarning")

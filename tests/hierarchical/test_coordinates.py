@@ -9,7 +9,7 @@ from scipy import stats
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.marginal import grams_of, integrated
 from hbprior.hierarchical.models import correlated_model
-from hbprior.solve.runtime import compiled
+from hbprior.inference.runtime import compiled
 
 RNG = np.random.default_rng(0)
 TASK = RNG.permutation(np.repeat(range(3), [1, 7, 40]))

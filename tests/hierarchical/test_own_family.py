@@ -7,14 +7,14 @@ import pytest
 from scipy import stats
 
 from hbprior.data.gathering import gather_tasks
+from hbprior.families.family import Family, Parameter, namespace
+from hbprior.families.yes_no import YesNo
 from hbprior.hierarchical import Posterior
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.correlated_problem import CorrelatedProblem
 from hbprior.hierarchical.models import correlated_model
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.request import Request
-from hbprior.model.families.yes_no import YesNo
-from hbprior.model.family import Family, Parameter, namespace
 from tests import simulated
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from hbprior import InputError, MultiTaskClassifier, MultiTaskRegressor
-from hbprior.model.paths import path_of
 from hbprior.report.tasks import caterpillars, write_report
+from hbprior.summaries.paths import path_of
 from tests.estimators.test_time import LINEAR, stores
 
 pytestmark = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")

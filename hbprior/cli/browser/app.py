@@ -13,8 +13,8 @@ from werkzeug.exceptions import HTTPException
 from hbprior.cli.browser.downloads import DOWNLOADS
 from hbprior.cli.browser.room import Room, Visitor
 from hbprior.cli.session import checked_name
+from hbprior.inference.runtime import one_off
 from hbprior.messages import InputError
-from hbprior.solve.runtime import one_off
 
 MOST_BYTES = 100_000  # of a request
 _HEADERS = {

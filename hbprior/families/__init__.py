@@ -1,0 +1,1 @@
+"""How a label follows from a score: one module for each kind of outcome."""

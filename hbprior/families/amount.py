@@ -1,0 +1,172 @@
+"""An amount of zero or more: Tweedie's compound Poisson sum of gamma variables, with a log link."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hbprior.families.dispersion import likelier, thinned
+from hbprior.families.family import (
+    NODE_SHARES,
+    HessianVectorProduct,
+    Parameter,
+    Residuals,
+    Scores,
+    Start,
+    Values,
+    log_gamma,
+    mixed,
+    namespace,
+    rounded,
+    special_functions,
+)
+from hbprior.families.log_link import LogLink
+from hbprior.families.roots import quantile_between
+
+_POWERS = 1.05, 1.995
+_VARIATIONS = 1e-4, 100.0
+_TERMS, _TABULATED = 20, 512
+_LARGEST_EXPONENT = 100.0
+
+
+@dataclass(frozen=True)
+class Amount(LogLink):
+    """In units of a `typical` amount, a label of mean μ has the variance `variation`² · μ^`power`.
+
+    Near a power of 1 it is like a count, and near 2 like a gamma variable, which is never zero.
+    """
+
+    outcome = "amount"
+    noun = "an amount"
+    score_name = "log of the amount"
+    loss_meaning = "Tweedie deviance is 0 for perfect predictions, and forgives large amounts more."
+    variation: float = 1.0
+    power: float = 1.5
+    typical: float = 1.0
+
+    def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        return {"zero or more (for other numbers, use the outcome 'number')": y < 0}
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        dispersion = self.variation**2 * self.typical ** (2 - self.power)
+        return {"variance_power": self.power, "dispersion": dispersion}
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return {
+            "variation": Parameter(self.variation, 5.0),
+            "power": Parameter(self.power, 5.0, *_POWERS),
+        }
+
+    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
+        return "Mean square root of the label", np.sqrt(y)
+
+    def _terms(self, scores: Values, y: Values, variance: Values = 0.0) -> tuple[Values, Values]:
+        """The mean number of gamma variables, and y over their scale, averaged over a score."""
+        xp, rising, falling = namespace(scores), 2 - self.power, self.power - 1
+
+        def mean_power(exponent: Values) -> Values:
+            logs = exponent * (scores - xp.log(self.typical)) + exponent**2 * variance / 2
+            return xp.exp(xp.minimum(logs, _LARGEST_EXPONENT)) / self.variation**2
+
+        return mean_power(rising) / rising, y / self.typical * mean_power(-falling) / falling
+
+    def averaged(
+        self, scores: Values, variance: Values, y: Values
+    ) -> tuple[Values, Values, Values]:
+        rate, scaled = self._terms(scores, y, variance)
+        return rate + scaled - self._log_normaliser(y), *self._derivatives(rate, scaled)
+
+    def _derivatives(self, rate: Values, scaled: Values) -> tuple[Values, Values]:
+        rising, falling = 2 - self.power, self.power - 1
+        return rising * rate - falling * scaled, rising**2 * rate + falling**2 * scaled
+
+    def loss(self, scores: Values, y: Values) -> Values:
+        return sum(self._terms(scores, y)) - self._log_normaliser(y)
+
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, HessianVectorProduct]:
+        gradient, curvature = self._derivatives(*self._terms(scores, y))
+        return gradient, lambda change: curvature[..., None] * change
+
+    def _log_normaliser(self, y: Values) -> Values:
+        """The part of the log density that does not depend on the mean."""
+        xp, rising = namespace(y), 2 - self.power
+        logs = xp.log(xp.where(y > 0, y, self.typical))
+        log_mode = rising * (logs - xp.log(self.typical)) - xp.log(self.variation**2 * rising)
+        if xp is np and y.size > _TABULATED:
+            grid = np.linspace(log_mode.min(), log_mode.max(), _TABULATED)
+            rest = np.interp(log_mode, grid, self._log_series(grid))
+        else:
+            rest = self._log_series(log_mode)
+        return xp.where(y > 0, rest + xp.exp(log_mode) / (self.power - 1) - logs, 0)
+
+    def _log_series(self, log_mode: Values) -> Values:
+        """Dunn and Smyth's (2005) sum over the number of gamma variables, less its leading order.
+
+        Its terms form a bell about the mode. A wide bell is summed in strides of one deviation.
+        """
+        xp, shape = namespace(log_mode), (2 - self.power) / (self.power - 1)
+        log_mode, mode = log_mode[..., None], xp.exp(log_mode[..., None])
+        stride = xp.maximum(xp.floor(xp.sqrt(mode / (1 + shape))), 1)
+        j = xp.maximum(xp.round(mode) - (_TERMS // 2 - 1) * stride, 1) + stride * np.arange(_TERMS)
+        terms = j * ((1 + shape) * log_mode + shape * xp.log(shape)) - (1 + shape) * mode
+        terms += xp.log(stride) - log_gamma(j + 1) - log_gamma(j * shape)
+        return special_functions(terms).logsumexp(terms, axis=-1)
+
+    def deviance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """At a power of 1.5, so that all models are compared alike."""
+        root = np.exp(scores / 2)
+        return 4 * (np.sqrt(y) - root) ** 2 / root
+
+    def quantile(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
+    ) -> np.ndarray:
+        """Of a new label. A sum of two or more gamma variables is matched by its moments."""
+        mean, widening = np.swapaxes([*map(self._at_nodes, parts)], 0, 1)
+        rate = self._terms(np.log(mean), 0)[0].clip(1e-9)
+        # The squared coefficient of variation of one gamma variable, which takes the widening.
+        each = widening / (2 - self.power) + rate * (widening - 1) - 1
+        none, one, several = np.exp(-rate), rate * np.exp(-rate), special.gammainc(2, rate)
+        count = -rate * np.expm1(-rate) / several
+        variance = np.maximum(rate**2 / several + count - count**2, 0) + count * each
+
+        def mass_below(log_point: np.ndarray) -> np.ndarray:
+            point = np.exp(log_point)[:, None] * rate / mean
+            below = none + one * special.gammainc(1 / each, point / each)
+            below += several * special.gammainc(count**2 / variance, point * count / variance)
+            return mixed(mixture_weights, below @ NODE_SHARES)
+
+        high = np.log(mean.max(axis=(0, 2)) / (1 - level))  # by Markov's inequality
+        is_zero = mixed(mixture_weights, none @ NODE_SHARES) >= level
+        return ~is_zero * np.exp(quantile_between(mass_below, level, high - 50 * ~is_zero, high))
+
+    def information(self, expected: np.ndarray) -> np.ndarray:
+        return (expected / self.typical) ** (2 - self.power) / self.variation**2
+
+    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        rate, per_unit = self._terms(
+            np.minimum(scores, self.highest + _LARGEST_EXPONENT, dtype=float), 1
+        )
+        count = rng.poisson(np.minimum(rate, 1e15))
+        return rng.gamma(count * (2 - self.power) / (self.power - 1)) / per_unit
+
+    def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
+        typical = float(rounded(np.average(y, weights=weight))) or 1.0
+        return replace(self, typical=typical)._start(y, offset, weight, small=typical / 10)
+
+    def refitted(self, residuals: Residuals) -> "Amount":
+        """A step in the variation, and one in the odds (power - 1) / (2 - power)."""
+        y, centre, variance, weight, *_ = thinned(residuals)
+
+        def at(variation: float, odds: float) -> Amount:
+            return replace(self, variation=variation, power=1 + odds / (1 + odds))
+
+        def cost(variation: float, odds: float) -> float:
+            return weight @ at(variation, odds).averaged(centre, variance, y)[0]
+
+        odds, *ends = ((power - 1) / (2 - power) for power in (self.power, *_POWERS))
+        variation = likelier(lambda it: cost(it, odds), self.variation, *_VARIATIONS)
+        return at(variation, likelier(lambda it: cost(variation, it), odds, *ends))

@@ -1,0 +1,52 @@
+"""The outcomes that users can name."""
+
+from collections.abc import Collection
+
+from hbprior.families.amount import Amount
+from hbprior.families.count import Count
+from hbprior.families.duration import Duration
+from hbprior.families.estimate import Estimate
+from hbprior.families.family import Family
+from hbprior.families.number import Number
+from hbprior.families.successes import Successes
+from hbprior.families.yes_no import YES_NO
+from hbprior.messages import InputError, listing
+
+AUTO = "auto"
+# Families of one outcome differ in their label's parts. Classes are counted once they are read.
+FAMILIES: list[Family] = [YES_NO, Number(), Count(), Amount(), Successes(), Estimate(), Duration()]
+
+
+def families_of(outcome: str) -> list[Family]:
+    """All of them, for "auto"."""
+    if not (found := [each for each in FAMILIES if outcome in (AUTO, each.outcome)]):
+        choices = dict.fromkeys([AUTO, *(each.outcome for each in FAMILIES)])
+        raise InputError(f"outcome is {outcome!r}. Choose from {listing(choices, len(choices))}.")
+    return found
+
+
+def family_for(outcome: str, parts: Collection[str], has_fractions: bool = False) -> Family:
+    """The first with these parts. Unless an outcome is named, fractions are no classes."""
+    named = families_of(outcome)
+    for family in named:
+        if {*family.parts} == {*parts} and not (
+            len(named) > 1 and family.has_classes and has_fractions
+        ):
+            return family
+    if lacking := [part for part in named[0].parts if part not in parts]:
+        raise InputError(
+            f"The outcome {outcome!r} needs a further column. Name it with {_spelt(lacking[0])}."
+        )
+    uses = (
+        f"{_spelt(part)} goes with the outcome {each.outcome!r}"
+        for each in FAMILIES
+        for part in each.parts
+        if part in parts
+    )
+    raise InputError(
+        f"The outcome is {outcome!r}, but {', and '.join(uses)}. Change one, or leave it out."
+    )
+
+
+def _spelt(part: str) -> str:
+    return f"{part}= (--{part.replace('_', '-')})"

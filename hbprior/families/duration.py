@@ -1,0 +1,273 @@
+"""A time to an event, perhaps censored: proportional hazards, on a baseline that the tasks share.
+
+The hazard at time t is h(t) · exp(score), where h is constant between knots. With H(t) its
+integral, the chance of no event by t is exp(-H(t) · exp(score)). A task's intercept is what
+survival analysis calls its log frailty.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hbprior.families.family import (
+    CHECKED_LEVEL,
+    Family,
+    HessianVectorProduct,
+    Parameter,
+    Residuals,
+    Scores,
+    Start,
+    Values,
+    mixed,
+    namespace,
+    rounded,
+)
+from hbprior.families.roots import quantile_between
+from hbprior.value import Value
+
+_MOST_PIECES = 30
+_HORIZONS = 60
+_LARGEST_EXPONENT = 100.0
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(21)
+
+
+@dataclass(frozen=True, eq=False)
+class Duration(Value, Family):
+    """y is the time, and 1 for an event or 0 for censoring.
+
+    `log_hazards[j]` holds from `knots[j]` on, and the last for ever. Times are recorded in steps of
+    `resolution`, so an event is taken to have come half a step before its time. The `expected`
+    value is the hazard ratio, in which a score's variance counts up to `largest_variance`.
+    """
+
+    outcome = "duration"
+    noun = "a duration"
+    parts = ("event",)
+    score_name = "log of the hazard"
+    loss_meaning = "The deviance is the censored log likelihood, measured from a perfect fit's."
+    needs_repeats = False
+    knots: np.ndarray = field(default_factory=lambda: np.empty(0))
+    log_hazards: np.ndarray = field(default_factory=lambda: np.empty(0))
+    resolution: float = 0.0
+    largest_variance: float = 2.0
+
+    def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            "a time of zero or more": y[:, 0] < 0,
+            "a time with an event of 1 (it came) or 0 (censored)": ~np.isin(y[:, 1], (0, 1)),
+        }
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"pieces_of_the_baseline_hazard": len(self.knots)}
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """The baseline's shape, as a random walk. Its level is the intercept's to set."""
+        steps = self.log_hazards[1:] - self.log_hazards[:-1]
+        return {"hazard_steps": Parameter(steps, low=None)} if len(steps) else {}
+
+    def with_parameters(self, values: Mapping[str, Values]) -> "Duration":
+        if not values:
+            return self
+        xp = namespace(steps := values["hazard_steps"])
+        shape = xp.cumsum(xp.concatenate([xp.zeros(1), steps]))
+        return replace(self, log_hazards=self.log_hazards.mean() + shape - shape.mean())
+
+    def _placed(self, times: Values) -> tuple[Values, Values]:
+        """Each time's piece, and how far into it that is."""
+        xp = namespace(times)
+        piece = xp.maximum(xp.searchsorted(self.knots, times) - 1, 0)
+        return piece, times - xp.asarray(self.knots)[piece]
+
+    def _baseline(self, times: Values) -> tuple[Values, Values]:
+        """H and log h."""
+        xp, (piece, into) = namespace(times), self._placed(times)
+        log_hazard = xp.asarray(self.log_hazards)[piece]
+        return self._at_knots(xp)[piece] + into * xp.exp(log_hazard), log_hazard
+
+    def _at_knots(self, xp: Any = np) -> Values:
+        each = xp.diff(self.knots) * xp.exp(self.log_hazards[:-1])
+        return xp.cumsum(xp.concatenate([xp.zeros(1), each]))
+
+    def _time_of(self, cumulative: np.ndarray) -> np.ndarray:
+        """The inverse of H."""
+        at_knots = self._at_knots()
+        piece = np.maximum(at_knots.searchsorted(cumulative) - 1, 0)
+        return self.knots[piece] + (cumulative - at_knots[piece]) / np.exp(self.log_hazards[piece])
+
+    def _times(self, y: Values) -> Values:
+        half = y[..., 1] * self.resolution / 2
+        return namespace(y).maximum(y[..., 0] - half, half)
+
+    def averaged(
+        self, scores: Values, variance: Values, y: Values
+    ) -> tuple[Values, Values, Values]:
+        cumulative, log_hazard = self._baseline(self._times(y))
+        events = cumulative * _exp(scores + variance / 2)
+        return events - y[..., 1] * (scores + log_hazard), events - y[..., 1], events
+
+    def loss(self, scores: Values, y: Values) -> Values:
+        return self.averaged(scores, 0, y)[0]
+
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, HessianVectorProduct]:
+        _, gradient, curvature = self.averaged(scores, 0, y)
+        return gradient, lambda change: curvature[..., None] * change
+
+    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The events expected while each row was watched, and those seen."""
+        return self.averaged(scores, 0, y)[2], y[..., 1]
+
+    def deviance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        expected, seen = self.totals(scores, y)
+        return 2 * special.kl_div(seen, expected + 1e-300)
+
+    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Of the median. A censored row shows an error only if it outlasted that."""
+        late = y[..., 0] - self._time_of(np.log(2) * _exp(-scores))
+        return np.where(y[..., 1] > 0, np.abs(late), np.maximum(late, 0))
+
+    def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        return self._time_of(np.log(2) * _exp(-scores)), *self.totals(scores, y)
+
+    def is_inside(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """For a censored row it is the chance given its time, on a curve through both ends."""
+        low, high, own = np.log(self._baseline(np.c_[ends, self._times(y)].T)[0] + 1e-300)
+        along, tail = (own - low) / np.maximum(high - low, 1e-9), (1 - CHECKED_LEVEL) / 2
+        first, last = np.log(-np.log([1 - tail, tail]))
+        lasted = np.exp(-np.exp(first + np.minimum(along, 1) * (last - first)))
+        chance = (np.minimum(lasted, 1 - tail) - tail) / lasted
+        return np.where(y[:, 1] > 0, (along >= 0) & (along <= 1), chance.clip(0))
+
+    def expected(self, scores: Scores) -> np.ndarray:
+        spread = 0 if scores.variance is None else scores.variance.clip(max=self.largest_variance)
+        return _exp(scores.centre + spread / 2)[:, 0]
+
+    def link(self, expected: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(expected, 1e-300))[:, None]
+
+    def predicted(self, parts: Sequence[Scores], mixture_weights: np.ndarray) -> np.ndarray:
+        return self.quantile(parts, mixture_weights, 0.5)
+
+    def survival(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, times: np.ndarray
+    ) -> np.ndarray:
+        ratios = _ratios_at_nodes(parts)
+        return np.column_stack(
+            [_lasting(ratios, mixture_weights, each) for each in self._baseline(times)[0]]
+        )
+
+    def quantile(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
+    ) -> np.ndarray:
+        ratios = _ratios_at_nodes(parts)
+        each = np.log(-np.log1p(-level) / ratios)
+
+        def mass_below(log_cumulative: np.ndarray) -> np.ndarray:
+            return 1 - _lasting(ratios, mixture_weights, np.exp(log_cumulative)[:, None])
+
+        return self._time_of(
+            np.exp(
+                quantile_between(mass_below, level, each.min(axis=(0, 2)), each.max(axis=(0, 2)))
+            )
+        )
+
+    def horizons(self, y: np.ndarray) -> np.ndarray:
+        return np.linspace(0, np.quantile(y[:, 0], 0.97), _HORIZONS)
+
+    def survivors(self, y: np.ndarray, weight: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Kaplan and Meier's estimate, as far as any row was watched."""
+        distinct, position = np.unique(y[:, 0], return_inverse=True)
+        at_risk = np.bincount(position, weight)[::-1].cumsum()[::-1]
+        hazards = np.bincount(position, weight * y[:, 1]) / np.maximum(at_risk, 1e-300)
+        curve = np.append(1, np.cumprod(1 - hazards))[distinct.searchsorted(times, side="right")]
+        return np.where(times <= distinct[-1], curve, np.nan)
+
+    def information(self, expected: np.ndarray) -> np.ndarray:
+        """The chance of an event while events are still commonly seen."""
+        return -np.expm1(-expected * max(self._at_knots()[-1], 1e-9))
+
+    def replicate(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A censored row is watched as long as it was. Others are censored as those were, later."""
+        distinct = np.unique(y[:, 0])
+        watched = self.survivors(np.c_[y[:, 0], 1 - y[:, 1]], np.ones(len(y)), distinct)
+        left = np.append(1, watched)[distinct.searchsorted(y[:, 0])] * rng.random(len(y))
+        ends = np.where(
+            y[:, 1] > 0, np.append(distinct, np.inf)[(-watched).searchsorted(-left)], y[:, 0]
+        )
+        times = self._time_of(rng.exponential(size=len(y)) * _exp(-scores.astype(float)))
+        times += self.resolution / 2
+        return np.column_stack([np.minimum(times, ends), times <= ends])
+
+    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
+        median = np.median(observed[:, 0])
+        return f"Share with an event by {median:.3g}", y[..., 1] * (y[..., 0] <= median)
+
+    def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
+        family = self if len(self.knots) else self._with_knots(y, weight)
+        exposure = special.logsumexp(
+            offset, b=weight * family._baseline(family._times(y))[0] + 1e-300
+        )
+        return Start(family, float(np.log(weight @ y[:, 1] + 0.5) - exposure), 0.3)
+
+    def _with_knots(self, y: np.ndarray, weight: np.ndarray) -> "Duration":
+        """Each piece has about as many events as there are pieces."""
+        steps, events = np.diff(np.unique(y[:, 0])), y[y[:, 1] > 0, 0]
+        n_pieces = int(np.clip(np.sqrt(len(events)), 1, _MOST_PIECES))
+        inner = (
+            rounded(np.quantile(events, np.arange(1, n_pieces) / n_pieces), 3)
+            if n_pieces > 1
+            else np.empty(0)
+        )
+        knots = np.unique(np.append(0, inner[inner < events.max(initial=0)]))
+        flat = np.full(len(knots), np.log((weight @ y[:, 1] + 0.5) / (weight @ y[:, 0] or 1)))
+        family = replace(
+            self,
+            knots=knots,
+            log_hazards=flat,
+            resolution=float(steps.min()) if len(steps) else 0.0,
+        )
+        for _ in range(3):
+            family = family._rebalanced(y, weight, weight)
+        return family
+
+    def refitted(self, residuals: Residuals) -> "Duration":
+        y, centre, variance, weight, *_ = residuals
+        return self._rebalanced(y, weight, weight * _exp(centre + variance / 2))
+
+    def _rebalanced(self, y: np.ndarray, weight: np.ndarray, risk: np.ndarray) -> "Duration":
+        """So that each piece expects its share of the events. Their total is left to the scores."""
+        (piece, into), n_pieces = self._placed(self._times(y)), len(self.knots)
+        outlasting = np.bincount(piece, risk, n_pieces)[::-1].cumsum()[::-1][1:]
+        exposure = np.bincount(piece, risk * into, n_pieces) + np.append(
+            outlasting * np.diff(self.knots), 0
+        )
+        expected, seen = (
+            exposure * np.exp(self.log_hazards),
+            np.bincount(piece, weight * y[:, 1], n_pieces),
+        )
+        if not (expected.sum() and seen.sum()):
+            return self
+        spare = 0.5 / seen.sum()  # half an event, so that a piece with none keeps some hazard
+        ratios = (seen / seen.sum() + spare) / (expected / expected.sum() + spare)
+        return replace(self, log_hazards=self.log_hazards + np.log(ratios))
+
+
+def _exp(values: Values) -> Values:
+    xp = namespace(values)
+    return xp.exp(xp.clip(values, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+
+
+def _ratios_at_nodes(parts: Sequence[Scores]) -> np.ndarray:
+    """Hazard ratios, as (components, rows, nodes)."""
+    deviations = (0 if it.variance is None else np.sqrt(it.variance) for it in parts)
+    return _exp(
+        np.array([it.centre + own * _NODES for it, own in zip(parts, deviations, strict=True)])
+    )
+
+
+def _lasting(ratios: np.ndarray, mixture_weights: np.ndarray, cumulative: Values) -> np.ndarray:
+    return mixed(mixture_weights, np.exp(-cumulative * ratios) @ _MASSES / _MASSES.sum()).clip(0, 1)

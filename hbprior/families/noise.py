@@ -1,0 +1,106 @@
+"""How much each numeric label counts: by its task's noise, and not at all if it is an outlier.
+
+A task's precision 1 / σ² has a gamma prior. Each label is judged against what the prior and the
+task's other labels predict for it. Both only change the rows' weights, so the fit stays convex.
+Rows lie along the last axis, and tasks along any before it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from hbprior.families.family import Noise
+
+ROUNDS = 5  # odd, so that two labels that each cast doubt on the other end up both counted
+
+
+class RowWeights(NamedTuple):
+    """Each label's chance of being ordinary, and each task's noise, with a last axis of one."""
+
+    inlier: np.ndarray
+    noise: Noise
+
+
+class RobustWeights(NamedTuple):
+    """The noise of a task with no labels, and the scale of large but ordinary errors, or 0.
+
+    An error of so many `deviations` is as likely as not an outlier. A `share` of the labels are,
+    and follow a Cauchy distribution whose scale is `spread` tails.
+    """
+
+    usual: Noise
+    tail: float
+    deviations: float
+    share: float
+    spread: float
+
+    @property
+    def differs_by_task(self) -> bool:
+        return bool(self.usual.degrees_of_freedom < 1e6)
+
+    def opening(self, errors: np.ndarray, variances: np.ndarray, weight: np.ndarray) -> RowWeights:
+        """From the prior's own predictions."""
+        return self.step(RowWeights(0 * weight, self.usual), errors, variances, weight)[0]
+
+    def weights(self, row_weights: RowWeights, weight: np.ndarray) -> np.ndarray:
+        """The rows' weights in a fit that assumes the usual noise."""
+        return weight * row_weights.inlier * self.usual.variance / row_weights.noise.variance
+
+    def step(
+        self, before: RowWeights, errors: np.ndarray, variances: np.ndarray, weight: np.ndarray
+    ) -> tuple[RowWeights, np.ndarray]:
+        """Given a fit under `before`: the next weights, and what the fit's log evidence lacks."""
+        # A row of weight 2 is two rows, of which one is left out.
+        one = np.minimum(weight, 1) * before.inlier
+        unexplained = np.maximum(1 - one * variances / before.noise.variance, 1e-12)
+        left_out, doubt = errors / unexplained, variances / unexplained
+
+        counted = weight * before.inlier
+        free = 1 - before.inlier * variances / before.noise.variance
+        n_free = np.maximum((counted * free).sum(axis=-1, keepdims=True), 0)
+        squares = (counted * errors**2).sum(axis=-1, keepdims=True)
+        degrees_of_freedom = self.usual.degrees_of_freedom + n_free
+        noise = Noise(
+            (self.usual.degrees_of_freedom * self.usual.variance + squares) / degrees_of_freedom,
+            degrees_of_freedom,
+        )
+        lacking = self._noise_evidence(before.noise.variance, noise, n_free, squares)[..., 0]
+        lacking += (weight * self._label_evidence(before, left_out, doubt)).sum(axis=-1)
+        if not self.tail:
+            return RowWeights(np.ones_like(errors), noise), lacking
+        by_others = np.maximum(
+            noise.variance - one * errors * left_out / degrees_of_freedom, self.tail**2
+        )
+        surprise = left_out**2 / (doubt + by_others)
+        return RowWeights(special.expit((self.deviations**2 - surprise) / 2), noise), lacking
+
+    def _noise_evidence(
+        self, used: np.ndarray, after: Noise, n_free: np.ndarray, squares: np.ndarray
+    ) -> np.ndarray:
+        """From the evidence at the variance `used` to its average over the prior."""
+        return (n_free * np.log(used) + squares / used) / 2 + log_ratio(self.usual, after)
+
+    def _label_evidence(
+        self, before: RowWeights, left_out: np.ndarray, doubt: np.ndarray
+    ) -> np.ndarray:
+        """Each label's density given the others, over what the weighted fit credited it with."""
+        spread, precision = doubt + before.noise.variance, before.inlier / before.noise.variance
+        density = -(np.log(2 * np.pi * spread) + left_out**2 / spread) / 2
+        if self.tail:
+            scale = self.spread * self.tail
+            outlier = np.log(self.share * scale / np.pi / (scale**2 + left_out**2))
+            density = np.logaddexp(np.log1p(-self.share) + density, outlier)
+        constant = precision * self.usual.variance * np.log(2 * np.pi * self.usual.variance)
+        narrowing = 1 + precision * doubt
+        return density + (constant + np.log(narrowing) + precision * left_out**2 / narrowing) / 2
+
+
+def log_ratio(before: Noise, after: Noise) -> np.ndarray:
+    """Of the gamma distributions' normalising constants: the evidence of the errors between."""
+
+    def constant(noise: Noise) -> np.ndarray:
+        shape = noise.degrees_of_freedom / 2
+        return special.gammaln(shape) - shape * np.log(shape * noise.variance)
+
+    return constant(after) - constant(before)

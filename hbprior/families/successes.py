@@ -1,0 +1,198 @@
+"""Successes among trials: beta-binomial, with a mean share of 1 / (1 + exp(-score))."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hbprior.families.dispersion import (
+    likelier,
+    log_rising,
+    log_rising_derivatives,
+    with_repeats,
+)
+from hbprior.families.family import (
+    CHECKED_LEVEL,
+    NODE_SHARES,
+    NODES,
+    Family,
+    HessianVectorProduct,
+    Parameter,
+    Residuals,
+    Scores,
+    Start,
+    Values,
+    log_gamma,
+    mixed,
+    namespace,
+    rounded,
+    special_functions,
+)
+from hbprior.families.roots import quantile_between
+from hbprior.families.yes_no import YES_NO
+
+_LARGEST_SCORE = 100.0
+_NEGLIGIBLE = 1e-3  # of the binomial variance
+
+
+@dataclass(frozen=True)
+class Successes(Family):
+    """y is the successes and the trials. A row's own rate is beta-distributed about its mean.
+
+    The `overdispersion` is 1 / (α + β) of that distribution, and is learned up to `most`. At 0 the
+    successes are binomial. For an interval, the share `on_nodes` of a score's variance is spread
+    over quadrature nodes, and the rest widens the distribution at each node.
+    """
+
+    outcome = "successes"
+    noun = "a count of successes"
+    parts = ("trials",)
+    loss_meaning = "Binomial deviance is 0 for perfect predictions, and counts larger rows more."
+    needs_repeats = False
+    overdispersion: float = 0.0
+    most: float = 10.0
+    typical_trials: float = 1.0
+    on_nodes: float = 0.8
+
+    def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            "a whole number of successes among a whole number of trials": (
+                (y < 0) | (y % 1 > 0)
+            ).any(axis=1),
+            "possible, with more successes than trials": y[:, 0] > y[:, 1],
+        }
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        return y[..., 0] / namespace(y).maximum(y[..., 1], 1)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"overdispersion": self.overdispersion}
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return {"overdispersion": Parameter(self.overdispersion, 0.2)}
+
+    def plain(self) -> "Successes":
+        return replace(self, overdispersion=0.0, most=0.0)
+
+    @property
+    def _is_binomial(self) -> bool:
+        """Never while JAX traces it, and the general formulas then give the same."""
+        return isinstance(self.overdispersion, float) and not self.overdispersion
+
+    def _shares(self, scores: Values) -> tuple[Values, Values, Values]:
+        """Of successes and of failures, and α + β."""
+        xp, expit = namespace(scores), special_functions(scores).expit
+        scores = xp.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE)
+        return expit(scores), expit(-scores), 1 / (self.overdispersion + 1e-20)
+
+    def _log_ways(self, y: Values) -> Values:
+        return (
+            log_gamma(y[..., 1] + 1)
+            - log_gamma(y[..., 0] + 1)
+            - log_gamma(y[..., 1] - y[..., 0] + 1)
+        )
+
+    def loss(self, scores: Values, y: Values) -> Values:
+        successes, trials = y[..., 0], y[..., 1]
+        if self._is_binomial:
+            return trials * YES_NO.loss(scores, self.observed(y)) - self._log_ways(y)
+        p, q, size = self._shares(scores)
+        each = log_rising(size * p, successes) + log_rising(size * q, trials - successes)
+        return log_rising(size, trials) - each - self._log_ways(y)
+
+    def derivatives(self, scores: Values, y: Values) -> tuple[Values, HessianVectorProduct]:
+        """Far from its label an overdispersed loss can bend the other way. That counts as flat."""
+        successes, trials, (p, q, size) = y[..., 0], y[..., 1], self._shares(scores)
+        if self._is_binomial:
+            return trials * p - successes, lambda change: (trials * p * q)[..., None] * change
+        yes, yes_again = log_rising_derivatives(size * p, successes)
+        no, no_again = log_rising_derivatives(size * q, trials - successes)
+        curvature = p * q * (yes + no) - q * q * yes_again - p * p * no_again
+        curvature = namespace(scores).maximum(curvature, 0)
+        return p * no - q * yes, lambda change: curvature[..., None] * change
+
+    def deviance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The binomial's, which does not depend on the overdispersion."""
+        share = self.observed(y)
+        return (
+            2
+            * y[..., 1]
+            * (YES_NO.loss(scores, share) - special.entr(share) - special.entr(1 - share))
+        )
+
+    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return y[..., 1] * special.expit(scores), y[..., 0]
+
+    def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        return special.expit(scores), special.expit(scores), self.observed(y)
+
+    def is_inside(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Whether neither tail beyond the successes is rare, if the rate's log odds are normal."""
+        tail, (low, high) = (1 - CHECKED_LEVEL) / 2, self.link(ends.T.ravel()).reshape(2, -1, 1)
+        rates = special.expit((low + high + (low - high) * NODES / special.ndtri(tail)) / 2)
+        successes, trials = y.T[..., None].astype(int)
+        at_most = special.bdtr(successes, trials, rates) @ NODE_SHARES
+        at_least = special.bdtrc(successes - 1, trials, rates) @ NODE_SHARES
+        return np.minimum(at_most, at_least) >= tail
+
+    def expected(self, scores: Scores) -> np.ndarray:
+        return YES_NO.expected(scores)[:, 1]
+
+    def link(self, expected: np.ndarray) -> np.ndarray:
+        return special.logit(expected.clip(1e-300, 1 - 1e-16))[:, None]
+
+    def quantile(
+        self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
+    ) -> np.ndarray:
+        """Of the row's own rate: its share of successes among very many trials."""
+        if self._is_binomial:
+            return YES_NO.quantile(parts, mixture_weights, level)
+        centres, variances = np.swapaxes([(each.centre, each.variance) for each in parts], 0, 1)
+        rest = np.minimum((1 - self.on_nodes) * variances, 2)
+        p, q, size = self._shares(centres + np.sqrt(self.on_nodes * variances) * NODES)
+        size = 1 / (1 / size + p * q * np.expm1(rest))
+
+        def mass_below(score: np.ndarray) -> np.ndarray:
+            each = special.betainc(size * p, size * q, special.expit(score)[:, None])
+            return mixed(mixture_weights, each @ NODE_SHARES)
+
+        reach = np.full(p.shape[1], 30.0)
+        return special.expit(quantile_between(mass_below, level, -reach, reach))
+
+    def information(self, expected: np.ndarray) -> np.ndarray:
+        trials = self.typical_trials / (1 + self.overdispersion * (self.typical_trials - 1))
+        return trials * expected * (1 - expected)
+
+    def replicate(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        p, q, size = self._shares(scores.astype(float))
+        rate = p if self._is_binomial else rng.beta(size * p, size * q)
+        return np.column_stack([rng.binomial(y[:, 1].astype(int), rate), y[:, 1]])
+
+    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
+        return "Mean share of successes", self.observed(y)
+
+    def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
+        successes, trials = weight @ y
+        centre = special.logit((successes + 0.5) / (trials + 1)) - np.average(
+            offset, weights=weight
+        )
+        log_odds = special.logit((y[:, 0] + 0.5) / (y[:, 1] + 1)) - offset
+        spread = np.sqrt(np.cov(log_odds, aweights=weight, ddof=0) + len(y) / (y[:, 1].sum() + 1))
+        family = replace(self, typical_trials=float(rounded(max(np.median(y[:, 1]), 1))))
+        return Start(family, float(centre), float(min(spread, 1)))
+
+    def refitted(self, residuals: Residuals) -> "Successes":
+        y, centre, variance, weight, *_ = with_repeats(residuals)
+        if not self.most or y[:, 1].max(initial=0) <= 1:
+            return self
+        least, nodes = _NEGLIGIBLE / y[:, 1].max(), centre + np.sqrt(variance) * [[-1], [1]]
+
+        def cost(overdispersion: float) -> float:
+            return replace(self, overdispersion=overdispersion).loss(nodes, y).mean(axis=0) @ weight
+
+        found = likelier(cost, self.overdispersion, least, self.most)
+        return replace(self, overdispersion=found if found > least else 0.0)

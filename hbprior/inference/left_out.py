@@ -1,0 +1,63 @@
+"""What a classifier would have said of each labelled row, had it not seen that row's label."""
+
+import numpy as np
+import pandas as pd
+
+from hbprior.families.family import Scores, mixed
+from hbprior.inference.fitted import Fitted
+from hbprior.latent.posterior import differences
+from hbprior.messages import InputError
+
+_LEAST_KEPT = 0.01  # of a score's precision, once its own label is gone
+
+
+def left_out(fit: Fitted) -> np.ndarray:
+    """Each class's probability, after one Newton step that takes the label away.
+
+    The score moves by g·v / (1 - h·v), for the loss's slope g and curvature h, and the score's
+    posterior variance v (Rahnama Rad and Maleki 2020).
+    """
+    family, labelled, found = fit.family, fit.labelled, []
+    each = fit.parts(labelled.rows, True), fit.posteriors, fit.blend.calibrations
+    for part, posterior, calibration in zip(*each, strict=True):
+        assert part.variance is not None
+        p = family.expected(Scores(labelled.rows @ posterior.mode[0]))
+        gradient = labelled.weight[:, None] * (p - np.eye(p.shape[1])[labelled.y])
+        if part.variance.ndim == 3:
+            step, variance = _by_class(p, gradient, labelled.weight, part.variance)
+        else:
+            curvature = labelled.weight * family.information(p) / (p.shape[1] - 1)
+            variance = part.variance / np.maximum(
+                1 - curvature[:, None] * part.variance, _LEAST_KEPT
+            )
+            # Each of many classes has half the variance of a difference.
+            step = gradient[:, 1:] * variance if family.n_scores == 1 else gradient * variance / 2
+        centre = part.centre + calibration * step + (fit.hints.lean.unseen if fit.hints.lean else 0)
+        found.append(family.expected(Scores(centre, variance if fit.is_averaged else None)))
+    return mixed(fit.mixture_weights, found)
+
+
+def _by_class(
+    p: np.ndarray, gradient: np.ndarray, weight: np.ndarray, of_differences: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same step where v and h are matrices, and the variances that it leaves."""
+    identity = np.eye(p.shape[1])
+    centring = identity - 1 / len(identity)
+    covariance = centring @ of_differences @ centring / -2
+    curvature = weight[:, None, None] * p[:, None] * (identity - p[..., None])
+    covariance = np.linalg.solve(identity - covariance @ curvature, covariance)
+    return (covariance @ gradient[..., None])[..., 0], differences(covariance)
+
+
+def doubts(fit: Fitted, n: int) -> pd.DataFrame:
+    """The labels that lag furthest behind another class, once each is left out."""
+    if n < 1:
+        raise InputError(f"n is {n}. Ask for at least one label.")
+    y, p = fit.labelled.y, left_out(fit)
+    own = p[np.arange(len(y)), y]
+    others = np.where(np.eye(p.shape[1], dtype=bool)[y], -1, p)
+    rows = np.flatnonzero(fit.given_labels)
+    table = pd.DataFrame({"row": rows, "label": fit.classes[y], "probability": own}, index=rows)
+    table["alternative"] = fit.classes[others.argmax(axis=1)]
+    table["its_probability"] = others.max(axis=1)
+    return table.iloc[np.argsort(own - others.max(axis=1), kind="stable")[:n]]

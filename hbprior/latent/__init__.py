@@ -1,0 +1,1 @@
+"""The latent Gaussian model: terms, blocks of random effects, and the prior over them all."""

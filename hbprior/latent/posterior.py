@@ -1,0 +1,209 @@
+"""The approximate posteriors of tasks' weights, as arrays with a first axis of tasks.
+
+One task is a stack of one. Each is stated in the coordinates of its prior, which it does not
+repeat.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from hbprior.families.family import mixed
+from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.matrices import Matrix, as_dense, by_score, gram, squared_lengths
+from hbprior.value import Value
+
+_ALARMING_BAYES_FACTOR = 5
+
+
+class Subspace(NamedTuple):
+    """Orthonormal directions in z that the labels inform: `basis`, over `columns` of z.
+
+    No `columns` stands for all of them, and no `basis` for those columns themselves.
+    """
+
+    width: int
+    columns: np.ndarray | None = None
+    basis: np.ndarray | None = None
+
+    def project(self, whitened: Matrix) -> Matrix:
+        touched = whitened if self.columns is None else whitened[:, self.columns]
+        return touched if self.basis is None else touched @ self.basis
+
+    def lift(self, coordinates: np.ndarray) -> np.ndarray:
+        """Each column of `coordinates` as a z. Leading axes list tasks, as the basis's may."""
+        z = np.zeros((*coordinates.shape[:-2], self.width, coordinates.shape[-1]))
+        touched = slice(None) if self.columns is None else self.columns
+        z[..., touched, :] = coordinates if self.basis is None else self.basis @ coordinates
+        return z
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior(Value):
+    """Under one Gaussian. A task's weights have a column for each score. With w = μ + Lz and B its
+    `Subspace`, the covariance of z is I - B · `explained` · Bᵀ.
+
+    For many classes that is the covariance of the difference between two typical ones. Where the
+    problem is small enough, `by_class` says the same of each two classes' own weights, as
+    (class, direction, class, direction). Where the old tasks shared those classes, the prior is
+    over all their weights at once, class by class, and so is z.
+
+    For numbers, `noise` holds each task's own `Noise`, and `inlier` each label's chance of being
+    no outlier, padded to one length. Only a task that was solved alone has `columns` or `by_class`.
+    """
+
+    mode: np.ndarray
+    mean: np.ndarray
+    explained: np.ndarray
+    log_evidence: np.ndarray
+    converged: np.ndarray
+    columns: np.ndarray | None = None
+    basis: np.ndarray | None = None
+    by_class: np.ndarray | None = None
+    noise: np.ndarray | None = None
+    inlier: np.ndarray | None = None
+
+    @classmethod
+    def of_one(cls, *fields: Any, **named: Any) -> "Posterior":
+        """From one task's values, which have no axis of tasks."""
+        return cls(*fields, **named)._mapped(lambda each: np.asarray(each)[None])
+
+    @classmethod
+    def without_labels(cls, prior: Gaussian, shape: tuple[int, int]) -> "Posterior":
+        mean = np.broadcast_to(prior.mean.reshape(-1, shape[0]).T, shape)
+        return cls.of_one(mean, mean, np.empty((0, 0)), 0.0, True, np.empty(0, dtype=int))
+
+    @classmethod
+    def joined(cls, posteriors: Sequence["Posterior"]) -> "Posterior":
+        by_field = zip(*(each._arrays for each in posteriors), strict=True)
+        arrays: list[Any] = [None if it[0] is None else np.concatenate(it) for it in by_field]
+        return cls(*arrays)
+
+    @property
+    def _arrays(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def _mapped(self, function: Callable[[Any], np.ndarray]) -> "Posterior":
+        arrays: list[Any] = [None if each is None else function(each) for each in self._arrays]
+        return Posterior(*arrays)
+
+    @property
+    def shapes(self) -> tuple:
+        return tuple(None if each is None else each.shape[1:] for each in self._arrays)
+
+    def take(self, places: np.ndarray | slice) -> "Posterior":
+        return self._mapped(lambda each: each[places])
+
+    def subspace(self, prior: Gaussian) -> Subspace:
+        """The first task's."""
+        own = (None if each is None else each[0] for each in (self.columns, self.basis))
+        return Subspace(prior.covariance.n_directions, *own)
+
+    def covariance(self, prior: Gaussian, rows: Matrix) -> np.ndarray:
+        """Between the rows' scores, for the first task."""
+        whitened = prior.covariance.whiten(rows)
+        seen = self._seen(prior, whitened)
+        return gram(whitened) - seen @ self.explained[0] @ seen.T
+
+    def variances(self, prior: Gaussian, rows: Matrix, places: Any = 0) -> np.ndarray:
+        """Of each row's scores, as `Scores` holds them. `places` lists the rows' tasks, sorted."""
+        height, n_scores = rows.shape[0], len(prior.mean) // rows.shape[1]
+        if n_scores == 1:
+            whitened = prior.covariance.whiten(rows)
+            covariances = squared_lengths(whitened)[:, None, None]
+        else:
+            spread = by_score(rows, n_scores).reshape(-1, len(prior.mean))
+            whitened = prior.covariance.whiten(spread)
+            each_row = whitened.reshape(height, n_scores, whitened.shape[1])
+            covariances = each_row @ each_row.mT
+        if self.by_class is not None:
+            return _between_classes(covariances, self._seen(prior, whitened), self.by_class[0])
+        for tasks, positions, seen in self._rectangles(prior, whitened, places):
+            shape = *positions.shape, n_scores, seen.shape[-1]
+            both = (it.reshape(shape) for it in (seen @ self.explained[tasks], seen))
+            covariances[positions] -= np.einsum("thsm,thum->thsu", *both)
+        return differences(covariances) if n_scores > 1 else np.maximum(covariances[:, 0], 0)
+
+    def _seen(self, prior: Gaussian, whitened: Matrix) -> np.ndarray:
+        return as_dense(self.subspace(prior).project(whitened))
+
+    def _rectangles(self, prior: Gaussian, whitened: Matrix, places: Any) -> Iterator[tuple]:
+        """Tasks with about as many rows, those rows' positions, and the rows in their subspaces.
+
+        A task's last row repeats as padding.
+        """
+        n_scores = len(prior.mean) // self.mode.shape[1]
+        if len(self.mode) == 1:  # its rows may be sparse
+            positions = np.arange(whitened.shape[0] // n_scores)
+            yield [0], positions[None], self._seen(prior, whitened)[None]
+            return
+        starts, width = np.flatnonzero(np.diff(places, prepend=-1)), whitened.shape[1]
+        sizes, by_row = np.diff(starts, append=len(places)), whitened.reshape(len(places), -1)
+        grades = np.ceil(2 * np.log2(sizes))
+        for own in (grades == grade for grade in np.unique(grades)):
+            steps = np.minimum(np.arange(sizes[own].max()), sizes[own, None] - 1)
+            tasks, positions = places[starts[own]], starts[own, None] + steps
+            seen = by_row.take(positions, 0).reshape(len(tasks), -1, width)
+            yield tasks, positions, seen if self.basis is None else seen @ self.basis[tasks]
+
+
+def _between_classes(before: np.ndarray, seen: np.ndarray, by_class: np.ndarray) -> np.ndarray:
+    removed = [np.einsum("nks,ns->nk", np.tensordot(seen, each, 1), seen) for each in by_class]
+    covariances = before * np.eye(len(removed)) - np.stack(removed, axis=1)
+    return differences(covariances / 2)  # each class has half of Σ
+
+
+def differences(covariances: np.ndarray) -> np.ndarray:
+    """The variance of the difference between each two scores."""
+    own = np.einsum("nkk->nk", covariances)
+    return np.maximum(own[:, :, None] + own[:, None] - 2 * covariances, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class MixturePosterior(Value):
+    """The same tasks under each of the prior's Gaussians. All that it says is task by task."""
+
+    prior: Mixture
+    components: tuple[Posterior, ...]
+
+    def __iter__(self) -> Iterator[tuple[Gaussian, Posterior]]:
+        return zip(self.prior.components, self.components, strict=True)
+
+    @property
+    def _log_joint(self) -> np.ndarray:
+        before = np.log(self.prior.mixture_weights)[:, None]
+        return before + [each.log_evidence for each in self.components]
+
+    @cached_property
+    def mixture_weights(self) -> np.ndarray:
+        """(components, tasks)"""
+        return special.softmax(self._log_joint, axis=0)
+
+    @property
+    def log_evidence(self) -> np.ndarray:
+        return np.logaddexp.reduce(self._log_joint)
+
+    @property
+    def converged(self) -> np.ndarray:
+        return np.all([each.converged for each in self.components], axis=0)
+
+    @property
+    def conflict(self) -> np.ndarray:
+        """The chance of being unlike the old tasks, which is the guard's share."""
+        return self.mixture_weights[len(self.components) - self.prior.guarded :].sum(axis=0)
+
+    @property
+    def contradicts_prior(self) -> np.ndarray:
+        """Whether the labels are several times likelier under the guard."""
+        before = self.prior.mixture_weights[len(self.components) - self.prior.guarded :].sum()
+        return self.conflict * (1 - before) > _ALARMING_BAYES_FACTOR * before * (1 - self.conflict)
+
+    def outliers(self, n_labels: np.ndarray) -> np.ndarray:
+        """(tasks, labels): those that were set aside."""
+        is_real = np.arange(n_labels.max()) < n_labels[:, None]
+        each = [it.inlier[:, : is_real.shape[1]] for it in self.components if it.inlier is not None]
+        return is_real & (mixed(self.mixture_weights, each) < 0.5 if each else False)

@@ -1,0 +1,262 @@
+"""An old table encoded for learning, and the way back from what is learned to a prior."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hbprior.data.screening import screen
+from hbprior.data.tasks import Tasks
+from hbprior.families.family import Family, Start
+from hbprior.features.columns import COLUMNS
+from hbprior.features.derived import Derived
+from hbprior.features.effects import Drift
+from hbprior.features.extrapolation import Extrapolation
+from hbprior.features.offset import Offset
+from hbprior.features.season import Season
+from hbprior.features.table_layout import learn_layout, leave_out, plan_for
+from hbprior.inference.objective import Problem
+from hbprior.inference.sweeps import Latent
+from hbprior.latent.belief import Fixed
+from hbprior.latent.covariance import Dense, Diagonal
+from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.layout import INTERCEPT, NOISE_SCALE, OFFSET, Layout
+from hbprior.latent.markov import Process
+from hbprior.latent.prior import Origin, Prior
+from hbprior.latent.term import KnownTerm, Term
+from hbprior.learning.first_blocks import latent_for
+from hbprior.matrices import Matrix, as_dense
+from hbprior.messages import InputError
+
+_ROWS_IMITATED = 50_000
+_MOST_VARYING = 12  # weights of one category, unless the tasks show that they differ in more
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A method learns weights in units of `start.unit`, about `start.centre` and `given`.
+
+    So one set of hyperpriors serves labels of any size. `given` holds a column of weights for each
+    score: those that a pooled model's own output starts from. A weight that `varies`, in the same
+    shape, has the scope of a task, and the others are shared. Each large category's indicators
+    are one of the `blocks`, counted from 1.
+
+    The `fixed` terms follow the layout's in a prior. Their weights are known, and they `shift` the
+    scores or scale each row's `noise`. The `latent` ones are random effects, still to be learned.
+    """
+
+    tasks: Tasks
+    layout: Layout
+    rows: Matrix
+    start: Start
+    given: np.ndarray
+    varies: np.ndarray
+    blocks: np.ndarray
+    wide: tuple[str, ...] = ()
+    fixed: tuple[KnownTerm, ...] = ()
+    latent: Latent = Latent()  # noqa: RUF009
+    shift: Any = 0.0
+    noise: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls, tasks: Tasks, method: str, most_weights: int, pools_levels: bool = False
+    ) -> "Design":
+        most, n_scores = most_weights // tasks.family.n_scores, tasks.family.n_scores
+        _check_width(tasks.X.shape[1], method, most, n_scores)
+        wide: tuple[str, ...] = ()
+        if isinstance(tasks.X, sparse.csr_array):
+            layout, read = learn_layout(tasks.X), tasks.X
+        else:
+            plan = plan_for(
+                tasks.X,
+                tasks.offset,
+                tasks.texts,
+                tasks.roles.label_parts,
+                tasks.time,
+                tasks.groups,
+            )
+            plan = plan.within(most) if pools_levels else plan
+            _check_width(plan.width, method, most, n_scores)
+            layout, wide, read = plan.layout(), plan.wide, plan.frame
+        rows = layout.encode(read)
+        screen(tasks, layout, rows)
+        start = tasks.family.start(tasks.y, tasks.offsets, tasks.weight)
+        blocks = _large_categories(layout, n_scores) * pools_levels
+        is_shared = (blocks > 0) | (_task_level(tasks, layout, rows) & pools_levels)
+        varies = np.outer(~is_shared, [True] * n_scores)
+        fixed = (Offset(tasks.offset),) if tasks.offset else ()
+        latent = (
+            latent_for(tasks, read, rows, start.unit) if tasks.time or tasks.groups else Latent()
+        )
+        return cls(tasks, layout, rows, start, 0.0 * varies, varies, blocks, wide, fixed, latent)
+
+    @property
+    def family(self) -> Family:
+        return self.start.family
+
+    @property
+    def is_slope(self) -> np.ndarray:
+        return np.tile(self.layout.is_slope, self.family.n_scores)
+
+    @property
+    def processes(self) -> tuple[Process, ...]:
+        return tuple(term.process for term in self.latent.terms)
+
+    @property
+    def drifts(self) -> bool:
+        return any(isinstance(term, Drift) for term in self.latent.terms)
+
+    @property
+    def is_task_level(self) -> np.ndarray:
+        return _task_level(self.tasks, self.layout, self.rows)
+
+    @cached_property
+    def problem(self) -> Problem:
+        tasks, (_, centre, unit) = self.tasks, self.start
+        offset = (tasks.offsets + centre)[:, None] + self.rows @ self.given + self.shift
+        rows, y = self.rows if unit == 1 else self.rows * unit, tasks.y
+        if self.noise is not None:
+            rows, offset, y = (np.transpose(each.T / self.noise) for each in (rows, offset, y))
+        return Problem(rows, offset if offset.shape[1] > 1 else offset[:, 0], y, tasks.weight)
+
+    def with_scores(self, term: Term, columns: np.ndarray, given: np.ndarray) -> "Design":
+        """Each row of `columns` comes from a model that did not see that row's task."""
+        at, terms = self.layout.slices[INTERCEPT].start, self.layout.terms
+        return replace(
+            self,
+            layout=replace(self.layout, terms=(*terms[:-1], term, terms[-1])),
+            rows=np.hstack([self.rows[:, :at], columns, self.rows[:, at:]]),
+            given=np.insert(self.given, [at], given, axis=0),
+            # One class's pooled score says little about another in any one task.
+            varies=np.insert(self.varies, [at], (given != 0) | (given.shape[1] == 1), axis=0),
+            blocks=np.insert(self.blocks, [at] * len(given), 0),
+        )
+
+    def imitation(self, columns: np.ndarray) -> tuple[tuple[str, ...], dict[str, np.ndarray]]:
+        """The first two fields of a `Derived` term that gives these columns from this design's."""
+        some, slices = slice(None, None, 1 + len(columns) // _ROWS_IMITATED), self.layout.slices
+        linear = np.linalg.lstsq(self.rows[some], columns[some], rcond=1e-8)[0]
+        over = tuple(name for name in slices if name != INTERCEPT)
+        return over, {name: linear[own] for name, own in slices.items()}
+
+    def whole(self, weights: np.ndarray) -> np.ndarray:
+        """Learned weights, along the last axis, with the given ones added."""
+        return weights + self.given.T.ravel() / self.start.unit
+
+    def extrapolating(self, weights: np.ndarray) -> "Design":
+        """So that curved terms, with these whole weights, go on as a line past the old rows."""
+        curved = [term for term in self.layout.terms if isinstance(term, Derived)]
+        if not curved:
+            return self
+        weights, slices = (
+            self.start.unit * weights.reshape(self.given.T.shape).T,
+            self.layout.slices,
+        )
+        over = np.r_[tuple(slices[name] for name in curved[0].over)]
+        rows, linear = self.rows[:, over], self.layout.summarised(weights)
+        is_straight = np.ones(self.layout.width)
+        is_straight[np.r_[tuple(slices[term.name] for term in curved)]] = 0
+        bent = self.rows @ weights - self.rows @ (linear * is_straight[:, None])
+        middle = np.median(rows, axis=0)
+        sides = [_slopes(rows, bent, half) for half in (rows <= middle, rows >= middle)]
+        slopes = np.array(sides) + (linear - weights)[over]
+        # Rounded outward, so that they give away no row's value.
+        ends = np.array([np.floor(rows.min(axis=0) * 20), np.ceil(rows.max(axis=0) * 20)]) / 20
+        return replace(self, fixed=(Extrapolation(curved[0].over, {}, ends, slopes), *self.fixed))
+
+    def in_prior_layout(self, rows: np.ndarray, prior: Prior) -> np.ndarray:
+        """Some old rows as `prior` would encode them, had its pooled terms not seen their tasks."""
+        found = np.zeros((len(rows), prior.layout.width))
+        found[:, : self.layout.width] = as_dense(self.rows[rows])
+        if OFFSET in prior.layout:
+            found[:, prior.layout.slices[OFFSET]] = self.tasks.offsets[rows, None]
+        if self.noise is not None:
+            found[:, prior.layout.slices[NOISE_SCALE]] = np.log(self.noise[rows, None])
+        for term, keys in zip(self.latent.terms, self.latent.keys.T, strict=True):
+            found[:, prior.layout.slices[term.name].stop - 1] = keys[rows]
+        return found
+
+    def in_full(self, weights: np.ndarray) -> np.ndarray:
+        """Whole weights, along the last axis, as the prior's own and in the label's units."""
+        weights = self.start.unit * weights + self.start.centre * ~self.is_slope
+        return self._widened(weights) + self._fixed_weights()[0]
+
+    def _widened(self, values: np.ndarray) -> np.ndarray:
+        """With zeros for the fixed terms, along the last axis."""
+        by_score = values.reshape(*values.shape[:-1], *self.given.T.shape)
+        n_fixed = sum(len(term.names) for term in self.fixed)
+        widened = np.pad(by_score, [(0, 0)] * values.ndim + [(0, n_fixed)])
+        return widened.reshape(*values.shape[:-1], -1)
+
+    def _fixed_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their mean over all of a prior's weights, and a row for each direction of doubt."""
+        n_scores, start = self.family.n_scores, self.layout.width
+        mean = np.zeros((n_scores, start + sum(len(term.names) for term in self.fixed)))
+        doubts = [np.empty((0, mean.size))]
+        for term in self.fixed:
+            own = slice(start, start := start + len(term.names))
+            mean[:, own], unsure = term.weights(n_scores)
+            padded = np.pad(unsure, [(0, 0), (0, 0), (own.start, mean.shape[1] - own.stop)])
+            doubts.append(padded.reshape(len(unsure), mean.size))
+        return mean.ravel(), np.vstack(doubts)
+
+    def prior(self, mixture: Mixture, family: Family, origin: Origin, averaged: bool) -> Prior:
+        """`mixture` is over whole weights."""
+        layout, unit = self.layout, self.start.unit
+        reader: Any = layout.reader
+        used = {source for term in layout.terms for source in term.sources}
+        for name in self.wide:
+            if name not in used:
+                leave_out(name)
+            elif name not in reader.others:
+                reader = replace(reader, others=(*reader.others, name))
+        doubts = self._fixed_weights()[1]
+
+        def restated(each: Gaussian) -> Gaussian:
+            if isinstance(each.covariance, Diagonal):
+                variances = self._widened(unit**2 * each.covariance.variances)
+                return Gaussian.diagonal(variances, self.in_full(each.mean))
+            root = np.vstack([self._widened(unit * each.covariance.dense_root().T), doubts]).T
+            return Gaussian(self.in_full(each.mean), Dense(root))
+
+        belief = Fixed(
+            replace(mixture, components=tuple(map(restated, mixture.components))), averaged
+        )
+        layout = Layout(reader, (*layout.terms, *self.fixed))
+        return Prior(layout, family, belief, self.tasks.schema, origin)
+
+
+def _slopes(inputs: np.ndarray, outputs: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    """Of the outputs on each input by itself, over the rows that are used for that input."""
+    centred = is_used * (inputs - inputs.mean(axis=0, where=is_used))
+    return centred.T @ outputs / (1e-6 + (centred**2).sum(axis=0))[:, None]
+
+
+def _task_level(tasks: Tasks, layout: Layout, rows: Matrix) -> np.ndarray:
+    """The columns that never change within a task, and so can have no slope of a task's own."""
+    if sparse.issparse(rows) or not (follows := np.flatnonzero(np.diff(tasks.index) == 0)).size:
+        return np.zeros(layout.width, dtype=bool)
+    return (rows[follows] == rows[follows + 1]).all(axis=0) & rows.any(axis=0) & layout.is_slope
+
+
+def _large_categories(layout: Layout, n_scores: int) -> np.ndarray:
+    """For each column, which category with many weights it is of, or 0. A season is one."""
+    columns, blocks = layout[COLUMNS], np.zeros(layout.width, dtype=int)
+    large = [name for name, it in columns.categories.items() if len(it) * n_scores > _MOST_VARYING]
+    for block, name in enumerate(large, 1):
+        blocks[layout.slices[COLUMNS]][np.array(columns.sources) == name] = block
+    for season in (term for term in layout.terms if isinstance(term, Season)):
+        blocks[layout.slices[season.name]] = len(large) + 1
+    return blocks
+
+
+def _check_width(width: int, method: str, most: int, n_scores: int) -> None:
+    if width > most:
+        for_classes = f" for {n_scores} classes" * (n_scores > 1)
+        raise InputError(
+            f"There are {width:,} features, and {method!r} takes at most {most:,}{for_classes}. "
+            "Keep fewer columns (--features), or for wide data use the method 'ensemble'."
+        )

@@ -1,0 +1,194 @@
+"""Testing a prior on rows that it did not see: its loss, its total and its intervals.
+
+Each task's rows are dealt into halves. μ, Σ and the tasks are fitted on one, and predict the other.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hbprior.data.causes import likely_cause
+from hbprior.families.family import CHECKED_LEVEL, Family
+from hbprior.inference.fitted import Labelled
+from hbprior.inference.joint import with_effects
+from hbprior.inference.objective import Problem, mode_of
+from hbprior.inference.predictive import Compute, Predictive
+from hbprior.inference.updating import fit_encoded
+from hbprior.latent.prior import Prior
+from hbprior.learning.design import Design
+from hbprior.matrices import as_dense, by_score
+from hbprior.messages import warn
+
+_MOST_ROWS, _MOST_ROWS_A_TASK, _ROWS_WITH_INTERVALS = 8000, 1000, 500
+_FEWEST_ROWS = 40
+_STANDARD_ERRORS = 2
+_MOST_EXCESS_LOSS, _MOST_BIAS, _LEAST_COVERAGE = 0.05, 0.07, 0.8
+_NOTICEABLE_BIAS = 0.04
+_SPARE_LABELS = 20  # so that a label or two of a very rare class is no bias
+
+
+class Measure(NamedTuple):
+    value: float
+    error: float
+
+    def exceeds(self, limit: float) -> bool:
+        """By more than luck would explain. So does a value that is not a number."""
+        return not self.value <= max(limit, _STANDARD_ERRORS * self.error)
+
+
+class Check(NamedTuple):
+    """`excess` is over a pooled model's loss, and `bias` over the real total, each as a share.
+
+    The `sure_bias` is the size that the fitted rows show too, which luck does not explain.
+    """
+
+    excess: Measure
+    bias: float
+    sure_bias: float
+    coverage: Measure | None
+
+    @property
+    def is_biased(self) -> bool:
+        return self.sure_bias > _NOTICEABLE_BIAS
+
+    @property
+    def is_a_clear_gain(self) -> bool:
+        return Measure(-self.excess.value, self.excess.error).exceeds(0)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        found = {
+            "held_out_loss_over_a_pooled_model's": 1 + self.excess.value,
+            "held_out_total_over_the_real_one": 1 + self.bias,
+            f"held_out_share_in_{CHECKED_LEVEL:.0%}_interval": self.coverage
+            and self.coverage.value,
+        }
+        return {name: it for name, it in found.items() if it is not None and np.isfinite(it)}
+
+    def troubles(self) -> Iterator[str]:
+        excess, bias, sure_bias, coverage = self
+        if excess.exceeds(_MOST_EXCESS_LOSS):
+            yield f"its loss is {1 + excess.value:.3g} times a plain pooled model's"
+        if not sure_bias <= _MOST_BIAS:
+            yield f"its predictions add up to {1 + bias:.3g} times the real total"
+        if coverage and Measure(CHECKED_LEVEL - coverage.value, coverage.error).exceeds(
+            CHECKED_LEVEL - _LEAST_COVERAGE
+        ):
+            yield f"its {CHECKED_LEVEL:.0%} intervals hold only {coverage.value:.0%} of the labels"
+
+    def report(self, design: Design) -> None:
+        if troubles := " and ".join(self.troubles()):
+            warn(
+                f"The prior failed its test on rows that it did not see: {troubles}. "
+                + likely_cause(design.tasks)
+            )
+        elif (advice := design.tasks.family.advice(design.tasks.y)) and not self.is_a_clear_gain:
+            # A few large labels can mislead the fit, and they make this test too noisy to show it.
+            warn(
+                "On labels that it did not see, the prior was not clearly better than a plain "
+                f"pooled model.{advice}"
+            )
+
+
+def check(
+    design: Design,
+    relearn: Callable[[list[np.ndarray]], Prior],
+    is_inlier: np.ndarray,
+    rng: np.random.Generator,
+) -> Check | None:
+    """`relearn` takes some of each task's rows. Outliers are not tested on. None if too few are."""
+    tasks, halves = design.tasks, _halves(design, rng)
+    if min(is_inlier[half].sum() for half in halves) < _FEWEST_ROWS / 2:
+        return None
+    found = [_predicted(design, relearn, a, b, is_inlier, rng) for a, b in (halves, halves[::-1])]
+    family, parts = found[0][0], zip(*(each[1:] for each in found), strict=True)
+    tested, scores, pooled, inside, fitted, own_scores = map(np.concatenate, parts)
+
+    def biases(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        ours, real = (it.reshape(len(rows), -1) for it in family.totals(scores, tasks.y[rows]))
+        return tasks.weight[rows] @ (ours - real) / (tasks.weight[rows] @ np.abs(real) + slack)
+
+    slack = _SPARE_LABELS * tasks.weight.mean() if family.has_classes else 1e-300
+    unseen, seen = biases(scores, tested), biases(own_scores, fitted)
+    worst = np.argmax(sure := np.minimum(np.abs(unseen), np.sign(unseen) * seen))
+    ours, theirs = (family.deviance(each, tasks.y[tested]) for each in (scores, pooled))
+    weight, is_known = tasks.weight[tested], ~np.isnan(inside)
+    return Check(
+        _share(ours - theirs, np.abs(theirs), weight),
+        float(unseen[worst]),
+        float(sure[worst]),
+        _share(inside[is_known], is_known[is_known], weight[is_known]) if is_known.any() else None,
+    )
+
+
+def _predicted(
+    design: Design,
+    relearn: Callable[[list[np.ndarray]], Prior],
+    seen: np.ndarray,
+    unseen: np.ndarray,
+    is_inlier: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[Any, ...]:
+    """The family; the rows tested, our scores, the pooled ones and which labels were in their
+    intervals; and the rows fitted, with our scores.
+    """
+    tasks, owner = design.tasks, design.tasks.index
+    prior = relearn(np.split(seen, np.flatnonzero(np.diff(owner[seen])) + 1))
+    labelled = Labelled(design.in_prior_layout(seen, prior), tasks.y[seen], tasks.weight[seen])
+    prior = prior.with_terms(term.forgotten() for term in prior.layout.effects)
+    many = fit_encoded(prior, labelled, owner[seen], len(tasks))
+    seen, unseen = seen[is_inlier[seen]], rng.permutation(unseen[is_inlier[unseen]])
+
+    def apply(compute: Compute, rows: np.ndarray) -> np.ndarray:
+        encoded = with_effects(
+            design.in_prior_layout(rows, prior), owner[rows], prior, many.effects
+        )
+        return many.over(owner[rows], lambda fit, own: compute(fit, encoded[own]))
+
+    inside, some = np.full(len(unseen), np.nan), unseen[:_ROWS_WITH_INTERVALS]
+    if not prior.family.has_classes:
+        ends = apply(lambda fit, rows: fit.interval(rows, CHECKED_LEVEL), some)
+        inside[: len(some)] = prior.family.is_inside(ends, tasks.y[some])
+    scores = apply(Predictive.scores, np.append(unseen, seen)).squeeze()
+    pooled = _pooled_scores(design, prior.family.without_robust_weights(), seen, unseen)
+    return prior.family, unseen, scores[: len(unseen)], pooled, inside, seen, scores[len(unseen) :]
+
+
+def _halves(design: Design, rng: np.random.Generator) -> list[np.ndarray]:
+    """Of a sample of the tasks. Weighted rows with the same features are one cell, kept whole."""
+    tasks, owner = design.tasks, design.tasks.index
+    key = rng.random(len(owner))
+    if (tasks.weight != 1).any():
+        key = (1e3 * design.rows @ rng.random(design.layout.width) + owner * rng.random()) % 1
+    rank = pd.Series(key).groupby(owner).rank(method="dense").to_numpy(dtype=int)
+    order = rng.permutation(len(tasks))
+    sizes = np.bincount(owner).clip(max=_MOST_ROWS_A_TASK)[order]
+    is_kept = np.isin(owner, order[sizes.cumsum() <= _MOST_ROWS]) & (rank <= _MOST_ROWS_A_TASK)
+    side = (rank + np.argsort(order)[owner]) % 2
+    return [np.flatnonzero(is_kept & (side == each)) for each in (0, 1)]
+
+
+def _pooled_scores(
+    design: Design, family: Family, seen: np.ndarray, unseen: np.ndarray
+) -> np.ndarray:
+    """Of one ridge model of the user's own columns. It may rescale an offset, or take its log."""
+    tasks, (_, centre, unit), both = design.tasks, design.start, np.append(seen, unseen)
+    own = (design.layout.slices[it.name] for it in design.layout.terms if not it.needs_labels)
+    rows, offset = unit * as_dense(design.rows[both])[:, np.r_[*own]], tasks.offsets[both]
+    if tasks.offset and family.is_curved and offset.min() > 0:
+        rows, offset = np.c_[rows, offset - offset.mean(), np.log(offset)], 0 * offset
+        centre = family.start(tasks.y[seen], offset[: len(seen)], tasks.weight[seen]).centre
+    offset = np.outer(offset + centre, np.ones(family.n_scores)).squeeze()
+    rows = rows if family.n_scores == 1 else by_score(rows, family.n_scores)
+    (old, new), weight = (slice(len(seen)), slice(len(seen), None)), tasks.weight[seen]
+    problem = Problem(rows[old], offset[old], tasks.y[seen], weight / weight.mean())
+    return offset[new] + rows[new] @ mode_of(family, problem, 1e-4).point
+
+
+def _share(part: np.ndarray, whole: np.ndarray, weight: np.ndarray) -> Measure:
+    """Σ `part` / Σ `whole`, and its standard error."""
+    total = max(weight @ whole, 1e-300)
+    value = weight @ part / total
+    return Measure(float(value), float(np.linalg.norm(weight * (part - value * whole)) / total))

@@ -1,0 +1,106 @@
+"""Learning ψ: the test log loss of the episodes, differentiated through each one's MAP fit."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy.optimize import minimize
+
+from hbprior.families.family import Values
+from hbprior.families.yes_no import YES_NO
+from hbprior.inference.objective import Problem, map_estimate
+from hbprior.inference.runtime import compiled, pad, padded_size
+from hbprior.latent.layout import Layout
+from hbprior.learning.text.belief import is_geometry
+from hbprior.learning.text.episodes import POOL_TYPES, Episode
+
+_TOTAL_VARIANCE = 20.0
+_STEPS = 30
+_RIDGE = 3e-4 * np.array([1, 3, 3, 1])
+# Old tasks that separate perfectly would otherwise reward infinite confidence.
+_MISLABELLED = 0.002
+_NEGLIGIBLE_LOSS = 0.02
+
+
+class Settings(NamedTuple):
+    """What is learned: the first arguments of `BlockVariances.single`."""
+
+    log_psi: Values
+    log_calibration: Values
+    pooled_weight: Values
+
+
+def untuned(layout: Layout, shared: bool) -> Settings:
+    """Equal variances, except that the pool's blocks make way for the others as it shrinks."""
+    log_psi = np.zeros((len(layout.block_names), len(_RIDGE)))
+    log_psi[:, 0] = np.log(_TOTAL_VARIANCE / (10 if shared else 1) / len(log_psi))
+    log_psi[:, -1] = np.where(is_geometry(layout), 0, 2)
+    return Settings(log_psi, np.zeros(len(_RIDGE)), np.array(float(shared)))
+
+
+def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
+    heights = sorted({len(each.y) for each in episodes})
+    stacks = [_stacked([each for each in episodes if len(each.y) == height]) for height in heights]
+    ridge = np.concatenate([np.tile(_RIDGE, len(start.log_psi) + 1), _RIDGE[:1]])
+
+    def settings(change: np.ndarray) -> Settings:
+        linear = change[:-1].reshape(-1, len(_RIDGE))
+        return Settings(*map(np.add, start, (linear[:-1], linear[-1], change[-1])))
+
+    def penalised_loss(change: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = ridge @ change**2, 2 * ridge * change
+        for stack in stacks:
+            loss, gradients = _value_and_gradient(settings(change), stack)
+            value += loss / len(stacks)
+            gradient += np.concatenate([part.ravel() for part in gradients]) / len(stacks)
+        return value, gradient
+
+    bounds, options = [(-6, 6)] * len(ridge), {"maxiter": _STEPS, "maxfun": _STEPS + 10}
+    best = minimize(penalised_loss, 0 * ridge, jac=True, bounds=bounds, options=options)  # L-BFGS-B
+    return settings(best.x)
+
+
+def _stacked(episodes: Sequence[Episode]) -> Episode:
+    count = padded_size(len(episodes), steps_per_doubling=4)
+    return Episode(*(pad(np.array(parts), count) for parts in zip(*episodes, strict=True)))
+
+
+def episode_loss(settings: Settings, episode: Episode) -> Array:
+    """The MAP logits are offset + Kα, where α = y - p at the labelled rows."""
+    size = episode.kernels.shape[-1]
+    calibration = jnp.exp(settings.log_calibration @ episode.context)
+    psi = jnp.exp(settings.log_psi @ episode.context)
+    kernel = (psi[:, None, None] * episode.kernels).sum(axis=0)
+    offset = settings.pooled_weight / calibration * episode.old_logits
+    alpha = _dual_weights(kernel[:size], offset[:size], episode.y[:size])
+    logits = calibration * (offset[size:] + kernel[size:] @ alpha)
+    targets = _MISLABELLED + (1 - 2 * _MISLABELLED) * episode.y[size:]
+    return episode.weight @ YES_NO.loss(logits, targets)
+
+
+def _dual_weights(kernel: Array, offset: Array, y: Array) -> Array:
+    """Solved without derivatives. One more Newton step from the optimum then has the exact ones."""
+    fixed, identity = lax.stop_gradient(kernel), jnp.eye(len(y))
+    root = jnp.linalg.cholesky(fixed + 1e-6 * (1 + jnp.diag(fixed)) * identity)
+    problem = Problem(root, lax.stop_gradient(offset), y, jnp.ones(len(y)))
+    z = map_estimate(YES_NO, problem, jnp.zeros(len(y)), 1e-6).point
+    gradient, hessian_times = YES_NO.derivatives(problem.offset + root @ z, y)
+    residual = gradient - YES_NO.derivatives(offset - kernel @ gradient, y)[0]
+    return jnp.linalg.solve(identity + hessian_times(fixed), residual) - gradient
+
+
+@compiled
+def _value_and_gradient(settings: Settings, episodes: Episode) -> tuple[Array, Settings]:
+    """The mean over types of pool of the log of their mean loss, so that each weighs the same."""
+    losses, gradients = lax.map(partial(jax.value_and_grad(episode_loss), settings), episodes)
+    member = (episodes.pool_type == jnp.array(POOL_TYPES)[:, None]) * episodes.weight.sum(axis=1)
+    present = member.any(axis=1) / member.any(axis=1).sum()
+    shares = member / jnp.maximum(member.sum(axis=1, keepdims=True), 1e-9)
+    means = shares @ losses + _NEGLIGIBLE_LOSS
+    weights = (present / means) @ shares
+    gradient = jax.tree.map(lambda each: jnp.tensordot(weights, each, 1), gradients)
+    return present @ jnp.log(means), gradient

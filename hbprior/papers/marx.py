@@ -1,0 +1,106 @@
+"""Marx, Rosenstein, Kaelbling and Dietterich (2005): a prior from an ensemble of old fits.
+
+Every fit, an old task's under N(0, 1) and the new task's under N(μ, diag σ²), minimises
+
+    Σᵢ loss(yᵢ, w · xᵢ) + Σⱼ (wⱼ - μⱼ)² / 2σⱼ².
+
+That is `hbprior.inference.objective.objective`, in z = (w - μ) / σ. `fit_many` jits its Newton
+solve and maps it over the old tasks.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from hbprior.data.tasks import Tasks
+from hbprior.families.family import Family
+from hbprior.features.kinds import TABLE
+from hbprior.inference.batch import fit_many
+from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.prior import Prior
+from hbprior.learning.design import Design
+from hbprior.learning.empirical_bayes.evidence import Evidence, Population
+from hbprior.learning.method import Method, check_convergence, origin_of
+from hbprior.matrices import as_dense
+
+MOST_FEATURES = 1_000_000
+MOST_JOINT = 3000  # weights over all classes
+_WIDEST_FOR_NOISE, _STEPS_FOR_NOISE = 512, 6
+
+
+def marx_estimator(weights: np.ndarray, shared: bool = True) -> Gaussian:
+    """N(μ, diag σ²), where μⱼ is the mean over old tasks t of wₜⱼ, and σⱼ its standard deviation.
+
+    Args:
+        weights: w, as (tasks, weights).
+        shared: Whether a label means the same in every task. If not, a weight's sign is arbitrary,
+            so μ is 0 and σ² is the mean square.
+    """
+    if shared:
+        mean, variances = weights.mean(axis=0), weights.var(axis=0, ddof=1)
+    else:
+        mean, variances = np.zeros(weights.shape[1]), (weights**2).mean(axis=0)
+    # No spread means no evidence, not certainty: such a weight must stay free to move.
+    varied = variances > 1e-12
+    typical = np.median((variances + mean**2)[varied]) if varied.any() else 1.0
+    return Gaussian.diagonal(np.where(varied, variances, typical), mean)
+
+
+def ensemble_prior(design: Design, family: Family) -> Prior:
+    """Fit each old task alone under N(0, 1), and give its MAP weights to `marx_estimator`."""
+    tasks, standard = design.tasks, Gaussian.diagonal(np.ones(len(design.is_slope)))
+    weights, converged = fit_many(standard, design.problem, tasks.members, family)
+    check_convergence(converged, "An old task's fit")
+    mixture = Mixture.of(marx_estimator(weights, tasks.schema.shared))
+    return design.prior(mixture, family, origin_of(Ensemble.name, tasks), averaged=False)
+
+
+@dataclass(frozen=True)
+class Ensemble(Method):
+    """Marx et al.'s prior for tables: the mean and the spread of the old tasks' separate fits.
+
+    Each old task t is fitted alone under N(0, 1), which gives weights wₜ. A new task's weight j is
+    then N(μⱼ, σⱼ²), with the mean and the standard deviation of wₜⱼ over t. It has no settings, is
+    quick, and takes far wider tables than `EmpiricalBayes`, but knows of no correlations.
+
+    Examples:
+        >>> import hbprior
+        >>> rows = hbprior.simulate_meetings(researchers=5, military=0, invitations=40)
+        >>> X, y = rows[["calendar_conflict", "own_project"]], rows["label"]
+        >>> prior = hbprior.learn_prior(X, y, task=rows["task"], method=hbprior.Ensemble())
+        >>> prior.feature_names
+        ['calendar_conflict', 'own_project']
+    """
+
+    name = "ensemble"
+    reads = (TABLE,)
+    takes_any_outcome = True
+
+    def _learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None) -> Prior:
+        most = MOST_FEATURES if tasks.family.n_scores == 1 else MOST_JOINT
+        design = Design.of(tasks, self.name, most)
+        return ensemble_prior(design, _with_fitted_parameters(design, n_jobs))
+
+
+def _with_fitted_parameters(design: Design, n_jobs: int | None) -> Family:
+    """The family with the noise, or the overdispersion, that the fits under N(0, 1) leave."""
+    family, width = design.family, design.layout.width
+    if not family.parameters:
+        return family
+    problem = design.problem
+    if width > _WIDEST_FOR_NOISE:  # a random projection keeps the rows' inner products
+        sketch = sparse.eye_array(_WIDEST_FOR_NOISE, format="csr")[
+            np.arange(width) % _WIDEST_FOR_NOISE
+        ]
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (width, 1))
+        problem = problem._replace(
+            design=as_dense(problem.design @ sparse.csr_array(sketch * signs))
+        )
+        width = _WIDEST_FOR_NOISE
+    evidence = Evidence(problem, design.tasks.members, np.ones(width, dtype=bool), n_jobs)
+    for _ in range(_STEPS_FOR_NOISE):
+        family = evidence(
+            Population(np.ones(1), np.zeros((1, width)), np.eye(width), family)
+        ).family
+    return family

@@ -1,1 +1,0 @@
-"""The jitted MAP objective, Newton and Laplace, for one task or a batch."""

@@ -1,0 +1,236 @@
+"""What a prior or a fit has learned, as tables that a person can read."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.predictive import tails
+from hbprior.latent.belief import NO_LABELS
+from hbprior.latent.distributions import Mixture
+from hbprior.latent.layout import TASK_MEANS
+from hbprior.latent.prior import OldTasks, Prior
+from hbprior.latent.term import Details
+from hbprior.matrices import by_score
+from hbprior.messages import counted
+from hbprior.summaries.summary import Summary
+
+_NOISES = "noise", "noise_beyond_the_standard_errors"
+_IN_UNITS = ["mean", "spread", "mean_low", "mean_high", "spread_low", "spread_high"]
+
+
+def title(prior: Prior) -> str:
+    n_tasks = prior.origin.n_tasks
+    return f"Prior ({prior.origin.method})" + f" from {counted(n_tasks, 'old task')}" * bool(
+        n_tasks
+    )
+
+
+def prior_summary(prior: Prior) -> Summary:
+    origin, schema = prior.origin, prior.schema
+    facts: dict[str, Any] = {
+        "method": origin.method,
+        "old_tasks": origin.n_tasks,
+        "old_rows": origin.n_rows,
+        "labels": "shared" if schema.shared else "own",
+    }
+    if not prior.family.has_classes:
+        facts |= {"outcome": prior.family.outcome, **prior.family.facts}
+    if schema.classes:
+        facts["classes"] = list(schema.classes)
+    if schema.grades:
+        facts["counted_as_yes"] = list(schema.grades[1])
+    facts |= {name: list(it) if isinstance(it, tuple) else it for name, it in origin.facts.items()}
+    details = prior.belief.details(prior.layout, schema.classes) or _effect_tables(prior)
+    facts, tables = facts | prior.layout.reader.facts | details.facts, details.tables
+    for term in prior.layout.terms:
+        facts, tables = facts | term.details.facts, tables | term.details.tables
+    for table in (it for name, it in tables.items() if name.startswith("effects_of_")):
+        if "class" in table and schema.classes:
+            table["class"] = np.array(schema.classes, dtype=object)[table["class"] - 1]
+    return Summary(title(prior), facts, tables)
+
+
+def _effect_tables(prior: Prior) -> Details:
+    tables = {"effects": effects(prior), "_standard_effects": standard_effects(prior)}
+    if not prior.origin.estimates:
+        tables["effects"] = tables["effects"].drop(columns=_IN_UNITS[2:])
+    else:
+        tables["variance"] = _variance(prior, prior.origin.estimates.task_variance)
+    if TASK_MEANS in prior.layout:
+        tables["within_and_between"] = _between(prior, prior.layout[TASK_MEANS])
+    if prior.origin.facts.get("clusters", 1) > 1:
+        tables["cluster_effects"] = _cluster_effects(prior)
+    if prior.origin.tasks is not None:
+        tables["members"] = _members(prior.origin.tasks)
+    return Details({}, tables)
+
+
+def _over_features(prior: Prior, counts: np.ndarray) -> tuple[Mixture, np.ndarray]:
+    """The clusters as linear in the features, and which of their weights are on those."""
+    layout, n_scores = prior.layout, prior.family.n_scores
+    mixture, is_feature = (
+        prior.mixture(counts).without_guard(),
+        np.tile(layout.is_feature, n_scores),
+    )
+
+    def linear(weights: np.ndarray) -> np.ndarray:
+        each = [layout.summarised(own) for own in np.split(weights, n_scores)]
+        return np.concatenate(np.moveaxis(prior.levelled(np.stack(each, axis=-1)), -1, 0))
+
+    return mixture if layout.is_linear and n_scores == 1 else mixture.mapped(linear), is_feature
+
+
+def weight_names(prior: Prior, names: Sequence[str]) -> pd.DataFrame:
+    """A line for each name, and where each class has weights of its own, for each class."""
+    if prior.family.n_scores == 1:
+        return pd.DataFrame({"feature": list(names)})
+    pairs = product(prior.schema.classes, names)
+    return pd.DataFrame(list(pairs), columns=["toward", "feature"])
+
+
+def weight_scales(prior: Prior) -> np.ndarray:
+    return np.tile(prior.layout.scales, prior.family.n_scores)
+
+
+def effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
+    table = standard_effects(prior, level)
+    if prior.layout.feature_names:
+        table[_IN_UNITS] /= weight_scales(prior)[table.index, None]
+    return table.reset_index(drop=True)
+
+
+def standard_effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
+    """Per encoded unit, and indexed by each feature's position."""
+    tails(level)
+    if found := prior.origin.estimates:
+        mean, spread, intervals = found.means, found.spreads, found.intervals(level)
+    else:
+        mixture = _over_features(prior, NO_LABELS)[0]
+        shown = np.tile(prior.layout.is_reported, prior.family.n_scores)
+        mean, spread = mixture.mean[shown], np.sqrt(mixture.variances[shown])
+        intervals = pd.DataFrame(np.nan, range(len(mean)), _IN_UNITS[2:])
+    same_sign = special.ndtr(np.abs(mean) / np.maximum(spread, 1e-300))
+    table = weight_names(prior, prior.layout.names[prior.layout.is_reported].tolist()).assign(
+        mean=mean,
+        spread=spread,
+        same_sign=same_sign,
+        pattern=np.where(found.varies if found else same_sign < 0.95, "varies", "shared"),
+    )
+    return table.join(intervals).iloc[np.argsort(-np.hypot(mean, spread), kind="stable")]
+
+
+def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
+    """Of a row's score about the mean's, and for a number of its label."""
+    parts = {"tasks": among_tasks} | {
+        name: it for term in prior.layout.effects for name, it in term.variances.items()
+    }
+    parts |= {name: it**2 for name, it in prior.family.facts.items() if name in _NOISES}
+    table = pd.DataFrame({"source": [*parts], "variance": [*parts.values()]})
+    return table.assign(share=table["variance"] / table["variance"].sum())
+
+
+def _between(prior: Prior, term: Any) -> pd.DataFrame:
+    """The effect of a row's own value, and that of a task whose mean differs by as much."""
+    n_features, table = len(prior.layout.feature_names), standard_effects(prior).sort_index()
+    own = (n_features * np.arange(term.n_scores)[:, None] + term.inputs).ravel()
+    within, scales = table["mean"].to_numpy()[own], weight_scales(prior)[own]
+    between = within + prior.levelled(term.slopes).T.ravel()
+    table = table.iloc[own].filter(["toward", "feature"])
+    return table.assign(within_tasks=within / scales, between_tasks=between / scales)
+
+
+def slope_covariance(prior: Prior, n_labels: int) -> pd.DataFrame:
+    """Σ over the features in their own units, as used with `n_labels` balanced labels."""
+    mixture, is_feature = _over_features(prior, np.full(2, n_labels / 2))
+    names, scales = weight_names(prior, prior.layout.feature_names), weight_scales(prior)
+    index = names.set_index(list(names)).index if "toward" in names else list(names["feature"])
+    matrix = mixture.covariance_matrix()[np.ix_(is_feature, is_feature)]
+    return pd.DataFrame(matrix / np.outer(scales, scales), index, index)
+
+
+def _cluster_effects(prior: Prior) -> pd.DataFrame:
+    layout, clusters = prior.layout, _over_features(prior, NO_LABELS)[0]
+    means = np.array([each.mean for each in clusters.components]).T
+    shown, own, gaps = layout.is_feature | ~layout.is_slope, [], []
+    for weights in np.split(means, prior.family.n_scores):
+        own.append(np.vstack(layout.in_own_units(weights)))
+        gaps.append(np.ptp(weights[shown], axis=1))
+    table = pd.DataFrame(
+        np.vstack(own), columns=[f"cluster_{k + 1}" for k in range(means.shape[1])]
+    )
+    return weight_names(prior, layout.names[shown]).join(table).iloc[np.argsort(-np.hstack(gaps))]
+
+
+def _members(tasks: OldTasks) -> pd.DataFrame:
+    cluster, chance = tasks.membership.argmax(axis=1) + 1, tasks.membership.max(axis=1)
+    return pd.DataFrame({"task": tasks.names, "cluster": cluster, "probability": chance})
+
+
+def fitted_summary(fitted: Fitted) -> Summary:
+    prior, posterior, y = prior_summary(fitted.prior), fitted.posterior, fitted.labelled.y
+    facts: dict[str, Any] = {}
+    tables = {}
+    if has_classes := fitted.family.has_classes:
+        facts["classes"] = fitted.classes.tolist()
+        facts["labels_per_class"] = np.bincount(y, minlength=len(fitted.classes)).tolist()
+    if (noise := fitted.posteriors[posterior.mixture_weights.argmax()].noise) is not None:
+        facts["noise_in_this_task"] = noise.item(0) ** 0.5
+    facts["converged"] = posterior.converged.item()
+    if posterior.prior.guarded:
+        facts["chance_unlike_old_tasks"] = posterior.conflict.item()
+    if names := fitted.blend.names:
+        facts["label_follows"] = names[fitted.mixture_weights.argmax()]
+        tables["hypotheses"] = pd.DataFrame(
+            {"the label follows": names, "share": fitted.mixture_weights}
+        )
+    elif (n_clusters := len(posterior.prior.without_guard().mixture_weights)) > 1:
+        facts["chance_of_each_cluster"] = posterior.mixture_weights[:n_clusters, 0].tolist()
+    if fitted.hints.descriptions is not None:
+        facts["trust_in_descriptions"] = fitted.hints.trust
+    if lean := fitted.hints.lean:
+        facts["trust_in_guesses"] = lean.trust
+    tables["weights"] = _weights(fitted)
+    if fitted.prior.origin.tasks is not None:
+        tables["similar_tasks"] = similar_tasks(fitted, fitted.prior.origin.tasks)
+    heading = f"fitted on {counted(len(y), 'label')}. {prior.title}"
+    heading = f"{'Classifier' if has_classes else 'Regressor'} {heading}"
+    return Summary(heading, prior.facts | facts, tables | prior.tables)
+
+
+def _weights(fitted: Fitted) -> pd.DataFrame:
+    """Each weight as a positive one, toward the class that it favours. The largest come first."""
+    layout = fitted.prior.layout
+    names, scales = layout.feature_names, layout.scales
+    weights = layout.summarised(fitted.weights)[layout.is_feature]
+    if not fitted.family.has_classes:
+        table = pd.DataFrame({"feature": names, "weight": weights[:, 0] / scales})
+        return table.iloc[np.argsort(-np.abs(weights[:, 0]), kind="stable")].reset_index(drop=True)
+    if examples := list(layout.examples):
+        weights = layout.encode(layout.accept(examples))[:, layout.is_feature] @ weights
+        names, scales = examples, np.ones(len(examples))
+    if weights.shape[1] == 1:
+        weights = np.hstack([np.where(weights < 0, -weights, -1), weights])
+    order = np.argsort(-weights.ravel(), kind="stable")[: np.count_nonzero(weights >= 0)]
+    feature, toward = np.divmod(order, weights.shape[1])
+    lines = {"feature": np.array(names, dtype=object)[feature], "toward": fitted.classes[toward]}
+    return pd.DataFrame(lines | {"weight": weights[feature, toward] / scales[feature]})
+
+
+def similar_tasks(fitted: Fitted, tasks: OldTasks) -> pd.DataFrame:
+    """The old tasks, ranked by how well each one's weights explain the labels."""
+    prior, labelled = fitted.prior, fitted.labelled
+    n_scores = prior.family.n_scores
+    rows = labelled.rows if n_scores == 1 else by_score(labelled.rows, n_scores)
+    scores = np.moveaxis(rows @ tasks.weights.T, -1, 1)
+    signs = (1,) if prior.schema.shared else (1, -1)  # with own labels, which is which is arbitrary
+    losses = [
+        labelled.weight @ prior.family.loss(sign * scores, labelled.y[:, None]) for sign in signs
+    ]
+    resemblance = special.softmax(special.logsumexp(-np.array(losses), axis=0))
+    table = _members(tasks)[["task", "cluster"]].assign(resemblance=resemblance)
+    return table.sort_values("resemblance", ascending=False, kind="stable", ignore_index=True)

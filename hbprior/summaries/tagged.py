@@ -1,0 +1,86 @@
+"""A model of several tags: one prior and one set of rows, and a yes-or-no fit for each tag."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hbprior.families.yes_no import YES_NO
+from hbprior.inference.fitted import Fitted, Given, Hints, Labelled
+from hbprior.inference.predictive import Compute, Fit, Predictive
+from hbprior.latent.posterior import Posterior
+from hbprior.latent.prior import Prior, Schema
+from hbprior.latent.rows import Features, chunks
+from hbprior.summaries import describe
+from hbprior.summaries.explain import explain
+from hbprior.summaries.summary import Summary
+from hbprior.value import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Tagged(Value, Fit):
+    """As `Fitted`, with the tags as the schema's classes, and a column of labels for each.
+
+    `posteriors` and `hints` list the tags in that order.
+    """
+
+    prior: Prior
+    posteriors: tuple[tuple[Posterior, ...], ...]
+    hints: tuple[Hints, ...]
+    labelled: Labelled
+    schema: Schema
+    pool: Given | None
+    has_label: np.ndarray
+    documents: Features | None
+    family = YES_NO
+
+    @cached_property
+    def fits(self) -> dict[Any, Fitted]:
+        """Each tag's, with the classes False and True."""
+        schema = replace(self.schema, classes=(False, True))
+        kept: Any = {"has_label": self.has_label, "documents": self.documents}
+        each = self.schema.classes, self.posteriors, self.hints, self.labelled.y.T
+        return {
+            tag: Fitted(
+                self.prior, YES_NO, own, replace(self.labelled, y=y), schema, hints=hints, **kept
+            )
+            for tag, own, hints, y in zip(*each, strict=True)
+        }
+
+    def apply(self, compute: Compute, X: Any) -> np.ndarray:
+        """With a second axis of tags. The rows are encoded once for them all."""
+        layout = self.prior.layout
+        parts = map(layout.encode, chunks(layout.accept(X), self.prior.rows_at_once))
+        return np.concatenate(
+            [np.stack([compute(it, rows) for it in self.fits.values()], axis=1) for rows in parts]
+        )
+
+    def probabilities(self, X: Any) -> np.ndarray:
+        return self.apply(Predictive.expected, X)[..., 1]
+
+    def predictions(self, X: Any) -> np.ndarray:
+        return self.sets(self.probabilities(X) >= 0.5)
+
+    def sets(self, is_chosen: np.ndarray) -> np.ndarray:
+        return np.array([set(self.classes[each].tolist()) for each in is_chosen], dtype=object)
+
+    def explained(self, X: Any, top: int | None) -> pd.DataFrame:
+        """Each row's log odds of each tag."""
+        each = [explain(fit, X, top).assign(toward=tag) for tag, fit in self.fits.items()]
+        return pd.concat(each).sort_values("row", kind="stable", ignore_index=True)
+
+    def summary(self) -> Summary:
+        each = {tag: describe.fitted_summary(fit) for tag, fit in self.fits.items()}
+        tags = pd.DataFrame({"tag": self.classes, "labels": self.labelled.y.sum(axis=0)})
+        found = pd.DataFrame([it.facts for it in each.values()])
+        tags = tags.join(found.filter(["label_follows", "converged"]))
+        weights = pd.concat(
+            (table := it.tables["weights"])[table["toward"]].assign(toward=tag)
+            for tag, it in each.items()
+        )
+        weights = weights.sort_values("weight", ascending=False, ignore_index=True)
+        prior = describe.prior_summary(self.prior)
+        title = f"Model of tags, fitted on {len(self.labelled.y):,} labelled rows. {prior.title}"
+        return Summary(title, prior.facts, {"tags": tags, "weights": weights} | prior.tables)

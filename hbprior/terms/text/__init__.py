@@ -1,1 +1,0 @@
-"""What the terms of text share: words, stems and vectors."""

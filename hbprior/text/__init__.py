@@ -1,0 +1,1 @@
+"""Documents and embeddings as rows: words, stems, vectors, and the shape of a pool."""
