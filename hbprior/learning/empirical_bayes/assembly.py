@@ -11,11 +11,11 @@ from hbprior.latent.prior import OldTasks, Origin, Prior
 from hbprior.latent.term import Scope
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes.guard import guarded
-from hbprior.learning.empirical_bayes.search import Estimate
+from hbprior.learning.empirical_bayes.search import PopulationFit
 
 
 def assembled(
-    design: Design, estimate: Estimate, guard: float, origin: Origin, keeps_tasks: bool
+    design: Design, estimate: PopulationFit, guard: float, origin: Origin, keeps_tasks: bool
 ) -> Prior:
     means, order = estimate.means, np.argsort(-estimate.mixture_weights, kind="stable")
     # So many rows inform a large category's shared effects that they are taken as known.

@@ -17,7 +17,7 @@ from hbprior.learning.empirical_bayes.processes import with_drifting_effects, wi
 from hbprior.learning.empirical_bayes.residuals import WorkingResiduals, least_gain
 from hbprior.learning.empirical_bayes.ridge import with_shared_effects
 from hbprior.learning.empirical_bayes.search import (
-    Estimate,
+    PopulationFit,
     climb,
     first_estimate,
     resumed,
@@ -40,12 +40,12 @@ _CELLS_TESTED = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class FittedDesign:
     """A design, and its one-cluster `estimate` on the `sample` of tasks that judges them all."""
 
     design: Design
     evidence: Evidence
-    estimate: Estimate[Factored]
+    estimate: PopulationFit[Factored]
     evidence_of: EvidenceOf
     sample: list[np.ndarray]
     fold_of: np.ndarray
@@ -53,11 +53,11 @@ class Model:
     @classmethod
     def of(
         cls, design: Design, evidence_of: EvidenceOf, sample: list[np.ndarray], fold_of: np.ndarray
-    ) -> "Model":
+    ) -> "FittedDesign":
         evidence = evidence_of(design, sample)
         return cls(design, evidence, first_estimate(evidence, design), evidence_of, sample, fold_of)
 
-    def or_better(self, design: Design | None, least: float | None = None) -> "Model":
+    def or_better(self, design: Design | None, least: float | None = None) -> "FittedDesign":
         """Pooled scores are cross-fitted, so the evidence is a fair judge of them."""
         if design is None:
             return self
@@ -73,7 +73,7 @@ class Model:
             return self
         return replace(self, design=design, evidence=evidence, estimate=estimate)
 
-    def with_task_means(self) -> "Model":
+    def with_task_means(self) -> "FittedDesign":
         """They can gain only a little for each task, however many rows it has."""
         if not self.design.tasks.schema.shared or not (
             term := likely_task_means(self.design, self.estimate, self.sample)
@@ -83,7 +83,7 @@ class Model:
             return self
         return self._moved_to(with_known_slopes(self.design, term, free.design, free.estimate))
 
-    def with_noise_scale(self) -> "Model":
+    def with_noise_scale(self) -> "FittedDesign":
         design, robust = self.design, self.estimate.family.robust
         if (
             not (robust and robust.differs_by_task)
@@ -94,7 +94,7 @@ class Model:
         scaled = with_noise_scale(design, self._by_row, self.residuals)
         return self._moved_to(scaled) if scaled else self
 
-    def _moved_to(self, design: Design) -> "Model":
+    def _moved_to(self, design: Design) -> "FittedDesign":
         evidence = self.evidence_of(design, self.sample)
         return replace(
             self, design=design, evidence=evidence, estimate=climb(evidence, self.estimate)
@@ -132,25 +132,25 @@ class Model:
 
 
 def best_model(
-    model: Model, curves: bool, rng: np.random.Generator
-) -> tuple[Model, dict[str, Any]]:
+    model: FittedDesign, curves: bool, rng: np.random.Generator
+) -> tuple[FittedDesign, dict[str, Any]]:
     """The model that is left after each candidate has had its turn, and what to say of it."""
     plain, is_shared = model.design, model.design.tasks.schema.shared
 
-    def shared_effects(it: Model) -> Design | None:
+    def shared_effects(it: FittedDesign) -> Design | None:
         is_needed = is_shared and (plain.wide or plain.tasks.texts)
         return with_shared_effects(it.design, plain, it.residuals) if is_needed else None
 
-    def trees(it: Model) -> Design | None:
+    def trees(it: FittedDesign) -> Design | None:
         return with_trees(it.design, plain, it.residuals, it.starts, rng) if curves else None
 
-    def splines(it: Model) -> Design | None:
+    def splines(it: FittedDesign) -> Design | None:
         return with_splines(it.design, plain, it.residuals) if TREES in it.design.layout else None
 
-    def interactions(it: Model) -> Design | None:
+    def interactions(it: FittedDesign) -> Design | None:
         return with_interactions(it.design, it.residuals) if plain.tasks.groups else None
 
-    def drifting_effects(it: Model) -> Design | None:
+    def drifting_effects(it: FittedDesign) -> Design | None:
         return with_drifting_effects(it.design, it.residuals) if plain.drifts else None
 
     gains, candidates = (
@@ -172,7 +172,7 @@ def best_model(
     return model, {"curved_effects": said} if curves else {}
 
 
-def _varying_categories(model: Model) -> Design | None:
+def _varying_categories(model: FittedDesign) -> Design | None:
     """A large category's effects differ by task only if a score test says that this would pay."""
     design, n_rows = model.design, len(model.design.tasks.y)
     some = np.arange(min(n_rows, _CELLS_TESTED // design.layout.width))

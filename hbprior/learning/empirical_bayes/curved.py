@@ -8,13 +8,13 @@ from hbprior.inference.fitted import Fitted
 from hbprior.inference.joint import with_effects
 from hbprior.latent.prior import Prior
 from hbprior.learning.design import Design
-from hbprior.learning.empirical_bayes.search import Estimate
+from hbprior.learning.empirical_bayes.search import PopulationFit
 
 _ROWS_COMPARED = 20_000
 _STANDARD_ERRORS = 3
 
 
-def halfway_to_the_trees(design: Design, estimate: Estimate) -> Estimate:
+def halfway_to_the_trees(design: Design, estimate: PopulationFit) -> PopulationFit:
     """μ suits a task whose level is known, and the trees alone a task of which nothing is.
 
     This is their midpoint, with the variance to reach either.

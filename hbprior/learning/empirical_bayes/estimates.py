@@ -8,12 +8,12 @@ from hbprior.inference.sweeps import Swept
 from hbprior.latent.estimates import Estimates
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes.evidence import Evidence
-from hbprior.learning.empirical_bayes.search import Estimate
+from hbprior.learning.empirical_bayes.search import PopulationFit
 
 _GRID = np.r_[0, np.geomspace(1e-3, 30, 80)]  # in standard errors of a typical task's own effect
 
 
-def estimates_of(design: Design, evidence: Evidence, estimate: Estimate) -> Estimates:
+def estimates_of(design: Design, evidence: Evidence, estimate: PopulationFit) -> Estimates:
     """Clusters count as one population, whose spread includes the gaps between them.
 
     An effect is r · w, and e is the direction that moves it alone. It is taken out of Σ, and put

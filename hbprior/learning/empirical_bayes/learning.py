@@ -10,14 +10,19 @@ from hbprior.features.trees import TREES
 from hbprior.latent.prior import Origin, Prior
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes.assembly import assembled
-from hbprior.learning.empirical_bayes.candidates import Model, best_model
+from hbprior.learning.empirical_bayes.candidates import FittedDesign, best_model
 from hbprior.learning.empirical_bayes.check import Check, check
 from hbprior.learning.empirical_bayes.curved import halfway_to_the_trees, is_clearly_better
 from hbprior.learning.empirical_bayes.estimates import estimates_of
 from hbprior.learning.empirical_bayes.evidence import Evidence
 from hbprior.learning.empirical_bayes.processes import point_out_drift
 from hbprior.learning.empirical_bayes.residuals import least_gain
-from hbprior.learning.empirical_bayes.search import Estimate, best_estimate, climb, reml_estimate
+from hbprior.learning.empirical_bayes.search import (
+    PopulationFit,
+    best_estimate,
+    climb,
+    reml_estimate,
+)
 from hbprior.messages import counted, logger
 
 if TYPE_CHECKING:
@@ -37,7 +42,7 @@ class Learned(NamedTuple):
 class _Found(NamedTuple):
     design: Design
     evidence: Evidence
-    estimate: Estimate
+    estimate: PopulationFit
     facts: dict[str, Any]
 
 
@@ -54,25 +59,25 @@ class Learning:
         budget, varies = self.settings.effort * _USUAL_BUDGET, design.varies.T.ravel()
         return Evidence(design.problem, members, varies, self.n_jobs, budget, design.latent)
 
-    def first_model(self, design: Design) -> Model:
+    def first_model(self, design: Design) -> FittedDesign:
         """A sample of the tasks is enough to choose the form, unless effects tie them together."""
         sample = members = design.tasks.members
         if not design.latent.terms:
             sample = [
                 members[it] for it in np.sort(self.rng.permutation(len(members))[:_TASKS_SEARCHED])
             ]
-        return Model.of(design, self.evidence_of, sample, self.fold_of)
+        return FittedDesign.of(design, self.evidence_of, sample, self.fold_of)
 
-    def drift_pays(self, model: Model) -> bool:
+    def drift_pays(self, model: FittedDesign) -> bool:
         terms, keys, rows, _ = (design := model.design).latent
         if not design.drifts:
             return False
         still = replace(design, latent=design.latent._replace(terms=terms[:-2], keys=keys[:, :-2]))
-        other = Model.of(still, self.evidence_of, model.sample, self.fold_of)
+        other = FittedDesign.of(still, self.evidence_of, model.sample, self.fold_of)
         gain = model.estimate.net_evidence - other.estimate.net_evidence
         return gain > max(_LEAST_FOR_DRIFT, least_gain(len(rows)))
 
-    def learned(self, plain: Design, first: Model | None = None) -> Learned:
+    def learned(self, plain: Design, first: FittedDesign | None = None) -> Learned:
         tasks, (design, evidence, estimate, facts) = plain.tasks, self._search(plain, first)
         was_cut_short = evidence.is_spent
         if evidence.n_tasks < len(tasks):
@@ -96,7 +101,7 @@ class Learning:
         origin = replace(prior.origin, estimates=estimates_of(design, evidence, estimate))
         return Learned(replace(prior, origin=origin), found, was_cut_short or evidence.is_spent)
 
-    def _search(self, plain: Design, first: Model | None) -> _Found:
+    def _search(self, plain: Design, first: FittedDesign | None) -> _Found:
         settings, tasks = self.settings, plain.tasks
         if settings.is_plain and not (plain.wide or tasks.texts):
             evidence = self.evidence_of(plain, tasks.members)
@@ -110,7 +115,7 @@ class Learning:
         return _Found(model.design, model.evidence, estimate, facts)
 
     def prior(
-        self, design: Design, estimate: Estimate, facts: dict[str, Any] | None = None
+        self, design: Design, estimate: PopulationFit, facts: dict[str, Any] | None = None
     ) -> Prior:
         settings, tasks = self.settings, design.tasks
         origin = Origin(settings.name, len(tasks), len(tasks.y), facts or {})

@@ -30,7 +30,7 @@ Form = TypeVar("Form", Factored, Shrunk)
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate(Generic[Form]):
+class PopulationFit(Generic[Form]):
     """A population, and the statistics from which the last step toward it was taken."""
 
     mixture_weights: np.ndarray
@@ -57,7 +57,7 @@ class Estimate(Generic[Form]):
         penalties = self.means.penalty + self.form.penalty(self.gradient) + share_penalty
         return self.statistics.log_evidence - penalties
 
-    def stepped(self, evidence: Evidence, keeps_family: bool = False) -> "Estimate[Form]":
+    def stepped(self, evidence: Evidence, keeps_family: bool = False) -> "PopulationFit[Form]":
         found = _step(
             evidence, self.mixture_weights, self.means, self.form, self.family, self.processes
         )
@@ -65,7 +65,7 @@ class Estimate(Generic[Form]):
         return replace(found, statistics=found.statistics._replace(family=family))
 
 
-def first_estimate(evidence: Evidence, design: Design) -> Estimate[Factored]:
+def first_estimate(evidence: Evidence, design: Design) -> PopulationFit[Factored]:
     """Of one cluster."""
     means, form = Means.at_zero(design), Factored.guess(design.is_slope[evidence.varies])
     start = _step(evidence, np.ones(1), means, form, design.family, design.processes)
@@ -75,7 +75,7 @@ def first_estimate(evidence: Evidence, design: Design) -> Estimate[Factored]:
     return _with_factors(evidence, start)
 
 
-def reml_estimate(evidence: Evidence, design: Design) -> Estimate[Shrunk]:
+def reml_estimate(evidence: Evidence, design: Design) -> PopulationFit[Shrunk]:
     """A plain mixed model: one cluster, with no prior on μ or on Σ.
 
     As in lme4, only normal noise gets REML, and other outcomes plain maximum likelihood.
@@ -87,8 +87,12 @@ def reml_estimate(evidence: Evidence, design: Design) -> Estimate[Shrunk]:
 
 
 def resumed(
-    evidence: Evidence, design: Design, earlier: Estimate[Factored], smaller: Design, to_beat: float
-) -> Estimate[Factored]:
+    evidence: Evidence,
+    design: Design,
+    earlier: PopulationFit[Factored],
+    smaller: Design,
+    to_beat: float,
+) -> PopulationFit[Factored]:
     """Of one cluster, starting from the estimate for a design with some of the weights."""
     is_old = np.tile(np.isin(design.layout.names, smaller.layout.names), design.family.n_scores)
     means, form = Means.at_zero(design), Factored.guess(design.is_slope[evidence.varies])
@@ -107,8 +111,8 @@ def resumed(
 
 
 def with_likeliest_drift(
-    evidence: Evidence, estimate: Estimate[Form], design: Design
-) -> Estimate[Form]:
+    evidence: Evidence, estimate: PopulationFit[Form], design: Design
+) -> PopulationFit[Form]:
     if not design.drifts:
         return estimate
     drift = likeliest_drift(evidence, estimate.population, estimate.statistics, design)
@@ -116,8 +120,11 @@ def with_likeliest_drift(
 
 
 def best_estimate(
-    evidence: Evidence, single: Estimate[Factored], most_clusters: int, rng: np.random.Generator
-) -> Estimate[Shrunk]:
+    evidence: Evidence,
+    single: PopulationFit[Factored],
+    most_clusters: int,
+    rng: np.random.Generator,
+) -> PopulationFit[Shrunk]:
     """Clusters are added for as long as each pays."""
     factored, best = single, _in_full(evidence, single)
     marginals, least = evidence.sweeper.marginals, _LEAST_GAIN * evidence.n_tasks
@@ -138,7 +145,9 @@ def best_estimate(
     return best
 
 
-def climb(evidence: Evidence, estimate: Estimate[Form], to_beat: float = -np.inf) -> Estimate[Form]:
+def climb(
+    evidence: Evidence, estimate: PopulationFit[Form], to_beat: float = -np.inf
+) -> PopulationFit[Form]:
     """Step until the net evidence has all but stopped rising, and keep the best of the last few."""
     negligible = max(0.02 + 4e-4 * evidence.n_tasks, _NEGLIGIBLE * len(evidence.positions))
     negligible *= _ROUGHLY if isinstance(estimate.form, Factored) else 1
@@ -158,8 +167,8 @@ def climb(evidence: Evidence, estimate: Estimate[Form], to_beat: float = -np.inf
 
 
 def _with_factors(
-    evidence: Evidence, estimate: Estimate[Factored], to_beat: float = -np.inf
-) -> Estimate[Factored]:
+    evidence: Evidence, estimate: PopulationFit[Factored], to_beat: float = -np.inf
+) -> PopulationFit[Factored]:
     estimate, least = climb(evidence, estimate, to_beat), 10 * _NEGLIGIBLE * len(evidence.positions)
     while not evidence.is_spent:
         richer, gain = estimate.form.with_more_factors(estimate.gradient)
@@ -173,8 +182,8 @@ def _with_factors(
 
 
 def _in_full(
-    evidence: Evidence, estimate: Estimate[Factored], to_beat: float = -np.inf
-) -> Estimate[Shrunk]:
+    evidence: Evidence, estimate: PopulationFit[Factored], to_beat: float = -np.inf
+) -> PopulationFit[Shrunk]:
     form = Shrunk.around(estimate.form)
     start = _step(
         evidence,
@@ -188,8 +197,8 @@ def _in_full(
 
 
 def _split(
-    evidence: Evidence, single: Estimate[Factored], n_clusters: int, rng: np.random.Generator
-) -> Estimate[Factored]:
+    evidence: Evidence, single: PopulationFit[Factored], n_clusters: int, rng: np.random.Generator
+) -> PopulationFit[Factored]:
     """Start clusters from k-means on the tasks' weights, in a metric of what the rows can tell."""
     weights, (values, axes) = single.statistics.weights, np.linalg.eigh(single.gradient.information)
     points = weights[:, evidence.varies] @ axes * np.sqrt(values.clip(0))
@@ -211,7 +220,7 @@ def _step(
     form: Form,
     family: Family,
     processes: tuple[Process, ...] = (),
-) -> Estimate[Form]:
+) -> PopulationFit[Form]:
     """One pass over the tasks, and one step for each of π, μ and Σ."""
     population = Population(mixture_weights, means.values, form.matrix, family, processes)
     precision = 1 / means.prior_variances if means.learned else None
@@ -224,6 +233,6 @@ def _step(
     sums = moved.scatter_about(means, statistics), statistics.information.sum(axis=0)
     gradient = Gradient(sums[0][varying], sums[1][varying], evidence.n_tasks)
     counts = statistics.membership.sum(axis=0) + 1
-    return Estimate(
+    return PopulationFit(
         counts / counts.sum(), moved, form.step(gradient), statistics, gradient, processes
     )

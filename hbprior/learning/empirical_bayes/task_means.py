@@ -8,7 +8,7 @@ from hbprior.features.columns import COLUMNS
 from hbprior.features.task_means import TaskMeans
 from hbprior.latent.term import Rows, Term
 from hbprior.learning.design import Design
-from hbprior.learning.empirical_bayes.search import Estimate
+from hbprior.learning.empirical_bayes.search import PopulationFit
 from hbprior.matrices import selection
 
 _STANDARD_ERRORS, _MOST_COLUMNS, _FEWEST_TASKS = 2.5, 3, 10
@@ -17,7 +17,7 @@ _LEAST_BETWEEN = 0.02  # as a share of the variance within tasks
 
 
 def likely_task_means(
-    design: Design, estimate: Estimate, sample: list[np.ndarray]
+    design: Design, estimate: PopulationFit, sample: list[np.ndarray]
 ) -> TaskMeans | None:
     """A term with no slopes yet, over the columns that pass a score test."""
     task, sizes = design.tasks.index, np.bincount(design.tasks.index)
@@ -53,7 +53,9 @@ def with_free_slopes(design: Design, term: TaskMeans) -> Design:
     return replace(wider, varies=wider.varies & ~is_new[:, None])
 
 
-def with_known_slopes(design: Design, term: TaskMeans, free: Design, estimate: Estimate) -> Design:
+def with_known_slopes(
+    design: Design, term: TaskMeans, free: Design, estimate: PopulationFit
+) -> Design:
     """With the slopes that `estimate` found for the `free` design."""
     weights = estimate.means.values.reshape(free.given.T.shape).T
     slopes = design.start.unit * weights[free.layout.slices[_Placeholder.name]]
