@@ -18,15 +18,9 @@ from hbprior.inference.predictive import Compute, Predictive
 from hbprior.inference.updating import fit_encoded
 from hbprior.latent.prior import Prior
 from hbprior.learning.design import Design
+from hbprior.learning.empirical_bayes import tuning
 from hbprior.matrices import as_dense, by_score
 from hbprior.messages import warn
-
-_MOST_ROWS, _MOST_ROWS_A_TASK, _ROWS_WITH_INTERVALS = 8000, 1000, 500
-_FEWEST_ROWS = 40
-_STANDARD_ERRORS = 2
-_MOST_EXCESS_LOSS, _MOST_BIAS, _LEAST_COVERAGE = 0.05, 0.07, 0.8
-_NOTICEABLE_BIAS = 0.04
-_SPARE_LABELS = 20  # so that a label or two of a very rare class is no bias
 
 
 class Measure(NamedTuple):
@@ -35,7 +29,7 @@ class Measure(NamedTuple):
 
     def exceeds(self, limit: float) -> bool:
         """By more than luck would explain. So does a value that is not a number."""
-        return not self.value <= max(limit, _STANDARD_ERRORS * self.error)
+        return not self.value <= max(limit, tuning.CHECK_STANDARD_ERRORS * self.error)
 
 
 class Check(NamedTuple):
@@ -51,7 +45,7 @@ class Check(NamedTuple):
 
     @property
     def is_biased(self) -> bool:
-        return self.sure_bias > _NOTICEABLE_BIAS
+        return self.sure_bias > tuning.NOTICEABLE_BIAS
 
     @property
     def is_a_clear_gain(self) -> bool:
@@ -69,12 +63,12 @@ class Check(NamedTuple):
 
     def troubles(self) -> Iterator[str]:
         excess, bias, sure_bias, coverage = self
-        if excess.exceeds(_MOST_EXCESS_LOSS):
+        if excess.exceeds(tuning.MOST_EXCESS_LOSS):
             yield f"its loss is {1 + excess.value:.3g} times a plain pooled model's"
-        if not sure_bias <= _MOST_BIAS:
+        if not sure_bias <= tuning.MOST_BIAS:
             yield f"its predictions add up to {1 + bias:.3g} times the real total"
         if coverage and Measure(CHECKED_LEVEL - coverage.value, coverage.error).exceeds(
-            CHECKED_LEVEL - _LEAST_COVERAGE
+            CHECKED_LEVEL - tuning.LEAST_COVERAGE
         ):
             yield f"its {CHECKED_LEVEL:.0%} intervals hold only {coverage.value:.0%} of the labels"
 
@@ -100,7 +94,7 @@ def check(
 ) -> Check | None:
     """`relearn` takes some of each task's rows. Outliers are not tested on. None if too few are."""
     tasks, halves = design.tasks, _halves(design, rng)
-    if min(is_inlier[half].sum() for half in halves) < _FEWEST_ROWS / 2:
+    if min(is_inlier[half].sum() for half in halves) < tuning.FEWEST_CHECKED_ROWS / 2:
         return None
     found = [_predicted(design, relearn, a, b, is_inlier, rng) for a, b in (halves, halves[::-1])]
     family, parts = found[0][0], zip(*(each[1:] for each in found), strict=True)
@@ -110,7 +104,7 @@ def check(
         ours, real = (it.reshape(len(rows), -1) for it in family.totals(scores, tasks.y[rows]))
         return tasks.weight[rows] @ (ours - real) / (tasks.weight[rows] @ np.abs(real) + slack)
 
-    slack = _SPARE_LABELS * tasks.weight.mean() if family.has_classes else 1e-300
+    slack = tuning.SPARE_LABELS * tasks.weight.mean() if family.has_classes else 1e-300
     unseen, seen = biases(scores, tested), biases(own_scores, fitted)
     worst = np.argmax(sure := np.minimum(np.abs(unseen), np.sign(unseen) * seen))
     ours, theirs = (family.deviance(each, tasks.y[tested]) for each in (scores, pooled))
@@ -147,7 +141,7 @@ def _predicted(
         )
         return many.over(owner[rows], lambda fit, own: compute(fit, encoded[own]))
 
-    inside, some = np.full(len(unseen), np.nan), unseen[:_ROWS_WITH_INTERVALS]
+    inside, some = np.full(len(unseen), np.nan), unseen[: tuning.CHECKED_INTERVALS]
     if not prior.family.has_classes:
         ends = apply(lambda fit, rows: fit.interval(rows, CHECKED_LEVEL), some)
         inside[: len(some)] = prior.family.is_inside(ends, tasks.y[some])
@@ -164,8 +158,10 @@ def _halves(design: Design, rng: np.random.Generator) -> list[np.ndarray]:
         key = (1e3 * design.rows @ rng.random(design.layout.width) + owner * rng.random()) % 1
     rank = pd.Series(key).groupby(owner).rank(method="dense").to_numpy(dtype=int)
     order = rng.permutation(len(tasks))
-    sizes = np.bincount(owner).clip(max=_MOST_ROWS_A_TASK)[order]
-    is_kept = np.isin(owner, order[sizes.cumsum() <= _MOST_ROWS]) & (rank <= _MOST_ROWS_A_TASK)
+    sizes = np.bincount(owner).clip(max=tuning.CHECKED_ROWS_A_TASK)[order]
+    is_kept = np.isin(owner, order[sizes.cumsum() <= tuning.CHECKED_ROWS]) & (
+        rank <= tuning.CHECKED_ROWS_A_TASK
+    )
     side = (rank + np.argsort(order)[owner]) % 2
     return [np.flatnonzero(is_kept & (side == each)) for each in (0, 1)]
 

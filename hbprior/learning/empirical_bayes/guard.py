@@ -9,11 +9,10 @@ from hbprior.latent.covariance import Dense
 from hbprior.latent.distributions import Gaussian, Mixture
 from hbprior.latent.posterior import Posterior
 from hbprior.learning.design import Design
+from hbprior.learning.empirical_bayes import tuning
 from hbprior.matrices import as_dense
 
-_FAR_SHARE = 0.02
-_FAR = 1e3  # in the design's units
-_ROWS_MATCHED, _MOST_STEPS, _CLOSE = 200, 30, 1e-3
+_MOST_STEPS, _CLOSE = 30, 1e-3
 
 
 def guarded(mixture: Mixture, guard: float, design: Design, family: Family) -> Mixture:
@@ -35,8 +34,8 @@ def guarded(mixture: Mixture, guard: float, design: Design, family: Family) -> M
         even += 2 * total * ~is_slope
     matrices, mixture_weights = [(moment + np.diag(even)) / 2], np.array([guard])
     if family.robust:
-        matrices.append(matrices[0] + np.diag(_FAR**2 * ~is_slope))
-        mixture_weights = guard * np.array([1 - _FAR_SHARE, _FAR_SHARE])
+        matrices.append(matrices[0] + np.diag(tuning.FAR_DEVIATION**2 * ~is_slope))
+        mixture_weights = guard * np.array([1 - tuning.FAR_SHARE, tuning.FAR_SHARE])
     vague = [Gaussian(centre, Dense.of(each)) for each in matrices]
     if family.is_curved and design.tasks.schema.shared:
         vague[0] = _levelled(vague[0], mixture, design, family)
@@ -47,7 +46,7 @@ def guarded(mixture: Mixture, guard: float, design: Design, family: Family) -> M
 def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family) -> Gaussian:
     """With the intercept at which it predicts the clusters' total. A rare class stays rare."""
     by_score = np.argsort(design.rows @ mixture.mean[: design.layout.width], kind="stable")
-    step = 1 + len(by_score) // _ROWS_MATCHED
+    step = 1 + len(by_score) // tuning.ROWS_LEVELLED
     some, (_, centre, unit) = by_score[step // 2 :: step], design.start
     rows, offset = unit * as_dense(design.rows[some]), design.tasks.offsets[some, None]
 

@@ -13,16 +13,11 @@ from hbprior.inference.passes import Elimination, Parabolas, Paths, scores_of
 from hbprior.inference.shared import SolvedTerm
 from hbprior.latent.markov import Process, nodes_of
 from hbprior.learning.design import Design
+from hbprior.learning.empirical_bayes import tuning
 from hbprior.learning.empirical_bayes.evidence import Evidence, Population, Statistics
 from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
 from hbprior.matrices import selection
 from hbprior.messages import logger
-
-_ROWS_FOR_DRIFT = 6000
-_SMALLEST, _LARGEST = 1e-3, 30  # a deviation, as a multiple of its first guess
-_DOUBT_IN_A_TIMESCALE = 1.5  # the deviation of its log about its first guess
-_LONGEST = 12_000  # a timescale, in steps of the resolution: past it the chains lose their digits
-_MOST_DRIFTING, _STANDARD_ERRORS = 2, 4
 
 
 def refitted(fitted: SolvedTerm) -> Process:
@@ -31,7 +26,9 @@ def refitted(fitted: SolvedTerm) -> Process:
     process, guess = term.process, factor.term
     if isinstance(term, Groups):  # MacKay's (1992) step
         growth = np.sqrt(factor.states @ factor.states / max(narrowing.sum(), 1e-9))
-        deviations = np.maximum(process.deviations * growth, _SMALLEST * guess.process.deviations)
+        deviations = np.maximum(
+            process.deviations * growth, tuning.SMALLEST_DEVIATION * guess.process.deviations
+        )
         factor.states = factor.states * (process.deviations / deviations)
         return replace(process, deviations=deviations)
 
@@ -52,7 +49,7 @@ def likeliest_drift(
     rescaled along with it.
     """
     sweeper, family, root = evidence.sweeper, population.family, evidence.root(population)
-    share, some = min(_ROWS_FOR_DRIFT / len(evidence.positions), 1), []
+    share, some = min(tuning.ROWS_FOR_DRIFT / len(evidence.positions), 1), []
     for k, (problem, at) in enumerate(zip(sweeper.problems, sweeper.marginals, strict=True)):
         assert at and statistics.shared
         usual = sweeper.usual(k, population.means) + statistics.shared.effects[k]
@@ -93,7 +90,11 @@ def with_drifting_effects(design: Design, residuals: WorkingResiduals) -> Design
     scores *= design.varies[: len(scores), 0] * design.is_slope[: len(scores)]
     scores[-1] = 0  # the intercept, whose drift is the level's
     if not (
-        chosen := [k for k in np.argsort(-scores)[:_MOST_DRIFTING] if scores[k] > _STANDARD_ERRORS]
+        chosen := [
+            k
+            for k in np.argsort(-scores)[: tuning.MOST_COLUMNS]
+            if scores[k] > tuning.STANDARD_ERRORS
+        ]
     ):
         return None
     drift: Any = terms[-1]
@@ -123,7 +124,7 @@ def with_interactions(design: Design, residuals: WorkingResiduals) -> Design | N
         return (sums**2 - squares).sum() / np.sqrt(2 * max((squares**2 - fourths).sum(), 1e-9))
 
     best = max(range(len(design.tasks.groups)), key=agreement)
-    if agreement(best) < _STANDARD_ERRORS:
+    if agreement(best) < tuning.STANDARD_ERRORS:
         return None
     group: Any = terms[best]
     term = Interactions.unseen(group.column, group.process, group.n_scores, levels=group.levels)
@@ -137,7 +138,7 @@ def point_out_drift(design: Design, residuals: Callable[[], WorkingResiduals]) -
         if not len(term.kept) or term.kept[0]:  # the first is the trend
             continue
         found, days = residuals(), design.rows[:, design.layout.slices[term.name].start]
-        if _persistence(found, days, np.ones((len(days), 1)))[0] > _STANDARD_ERRORS:
+        if _persistence(found, days, np.ones((len(days), 1)))[0] > tuning.STANDARD_ERRORS:
             logger.info(
                 "The tasks drift along %r. To predict later rows, say time=%r (--time).",
                 *[term.column] * 2,
@@ -169,11 +170,19 @@ def _likeliest(
         return replace(start, deviations=deviations, timescales=timescales)
 
     def cost(point: np.ndarray) -> float:
-        apart = (point[size : 2 * size] - np.log(first.timescales)) / _DOUBT_IN_A_TIMESCALE
+        apart = (point[size : 2 * size] - np.log(first.timescales)) / tuning.TIMESCALE_DEVIATION
         return apart @ apart / 2 - log_evidence(process_at(point), np.exp(point[2 * size :]))
 
-    low = np.r_[_SMALLEST * first.deviations, [guess.resolution / 4] * size, [0.05] * n_scales]
-    high = np.r_[_LARGEST * first.deviations, [_LONGEST * guess.resolution] * size, [20] * n_scales]
+    low = np.r_[
+        tuning.SMALLEST_DEVIATION * first.deviations,
+        [guess.resolution / 4] * size,
+        [0.05] * n_scales,
+    ]
+    high = np.r_[
+        tuning.LARGEST_DEVIATION * first.deviations,
+        [tuning.LONGEST_TIMESCALE * guess.resolution] * size,
+        [20] * n_scales,
+    ]
     found = optimize.minimize(
         cost,
         np.log(np.r_[start.deviations, start.timescales, [1] * n_scales].clip(low, high)),
