@@ -15,19 +15,20 @@ from experiments.common import publish, run
 from experiments.mcmc import THINNING, first_of_each
 from hbprior.families.amount import Amount
 from hbprior.families.duration import Duration
-from hbprior.families.estimate import Estimate
 from hbprior.families.family import Family
+from hbprior.families.measurement import Measurement
 from hbprior.families.successes import Successes
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.models import correlated_model, scale_of
 from hbprior.hierarchical.nuts import Sampler, run_nuts
+from hbprior.hierarchical.outcomes import sampled
 
 SIMULATIONS, RANKS, UNIT = 100, 5, 0.3
 TASK = np.repeat(np.arange(6), 5)
 GIVEN = np.resize(np.arange(1.0, 8), len(TASK))
 # Each with labels whose given parts the simulated ones keep: trials, errors or censoring times.
 CASES = {
-    "estimate": (Estimate(), np.c_[0 * GIVEN, GIVEN / 5]),
+    "estimate": (Measurement(), np.c_[0 * GIVEN, GIVEN / 5]),
     "duration": (Duration(np.array([0, 0.4, 1]), np.zeros(3)), np.c_[GIVEN / 2, 0 * GIVEN]),
     "amount": (Amount(), 0 * GIVEN),
     "successes": (Successes(), np.c_[0 * GIVEN, 3 * GIVEN]),
@@ -37,7 +38,7 @@ CASES = {
 def ranks_of_truth(family: Family, given: np.ndarray) -> pd.DataFrame:
     X = np.c_[np.random.default_rng(0).normal(size=len(TASK)), np.ones(len(TASK))]
     rows = {"X": X, "task": TASK, "n_tasks": 6, "family": family, "unit": np.array(UNIT)}
-    sites = ["weights", "mu", "signed", "root", *family.parameters]
+    sites = ["weights", "mu", "signed", "root", *sampled(family).parameters]
     with jax.enable_x64(True):
         truths = Predictive(correlated_model, num_samples=SIMULATIONS, return_sites=sites)(
             key(0), **rows
@@ -46,7 +47,8 @@ def ranks_of_truth(family: Family, given: np.ndarray) -> pd.DataFrame:
 
     def compared(values: dict) -> dict[str, np.ndarray]:
         own = {
-            name: values[name].reshape(len(values["mu"]), -1)[:, 0] for name in family.parameters
+            name: values[name].reshape(len(values["mu"]), -1)[:, 0]
+            for name in sampled(family).parameters
         }
         return first_of_each(values) | own
 
@@ -56,10 +58,13 @@ def ranks_of_truth(family: Family, given: np.ndarray) -> pd.DataFrame:
             np.random.default_rng(seed),
         )
         drawn = {
-            name: scale_of(each, UNIT) * truth[name] for name, each in family.parameters.items()
+            name: scale_of(each, UNIT) * truth[name]
+            for name, each in sampled(family).parameters.items()
         }
-        y = family.with_parameters(drawn).replicate(
-            UNIT * (X * truth["weights"][TASK]).sum(axis=1), given, rng
+        y = (
+            sampled(family)
+            .at(drawn)
+            .draw(UNIT * (X * truth["weights"][TASK]).sum(axis=1), given, rng)
         )
         labelled = in_blocks(rows | {"y": y.astype(float), "weight": np.ones(len(TASK))})
         draws = compared(run_nuts(correlated_model, labelled, sampler, rng).together)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tags import join_tags
+from hbprior.families.wording import warn_if_off_the_scale
 from hbprior.summaries.tagged import Tagged
 
 
@@ -14,7 +15,7 @@ def predictions(fitted: Any, X: Any, threshold: float | None = None) -> pd.DataF
         both = fitted.apply(
             lambda fit, rows: np.c_[fit.predicted(rows), fit.interval(rows, 0.9)], X
         )
-        fitted.family.check_intervals(both[:, 1:])
+        warn_if_off_the_scale(fitted.family, both[:, 1:])
         return pd.DataFrame(both, columns=["prediction", "low", "high"])
     p, classes = fitted.apply(lambda fit, rows: fit.expected(rows), X), fitted.classes
     if isinstance(fitted, Tagged):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hbprior.data.tasks import Tasks
+from hbprior.families.wording import score_name
 from hbprior.matrices import Matrix
 from hbprior.messages import warn
 
@@ -16,7 +17,7 @@ def check_what_can_be_learned(tasks: Tasks, rows: Matrix) -> None:
     follows, is_same = owner[1:] == owner[:-1], (y[1:] == y[:-1]).all(axis=1)
     if is_same.all():
         warn("Every label is the same, so there is nothing to learn. Check the label's column.")
-    elif not follows.any() and tasks.family.needs_repeats:
+    elif not follows.any() and not tasks.family.parts:  # which tell a row's noise, as trials do
         warn(
             "Every task has one row, so noise cannot be told from how tasks differ, and a task's "
             "own effects and intervals are guesses. Check the task's column, or add rows."
@@ -50,7 +51,7 @@ def likely_cause(tasks: Tasks) -> str:
     """Of a prior that predicts badly."""
     if tasks.offset and tasks.family.is_curved and tasks.offsets.min() > 0:
         return (
-            f"The offset {tasks.offset!r} is added to the {tasks.family.score_name} as it is. If "
+            f"The offset {tasks.offset!r} is added to the {score_name(tasks.family)} as it is. If "
             "it is an exposure, give its log."
         )
     if (tasks.weight != 1).any():

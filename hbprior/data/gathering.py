@@ -16,6 +16,7 @@ from hbprior.data.tasks import Tasks
 from hbprior.families.catalogue import AUTO, family_for
 from hbprior.families.classes import family_of
 from hbprior.families.family import Family
+from hbprior.families.wording import outcome_advice
 from hbprior.families.yes_no import YES_NO
 from hbprior.features.inputs import as_features
 from hbprior.features.kinds import kind_of
@@ -178,4 +179,6 @@ def _say_how_labels_relate(tasks: Tasks) -> None:
         )
     else:
         relation = "each have their own labels, so only the size and pattern of effects transfer"
-    logger.info("The %s %s.%s", counted(len(tasks), "old task"), relation, family.advice(tasks.y))
+    logger.info(
+        "The %s %s.%s", counted(len(tasks), "old task"), relation, outcome_advice(family, tasks.y)
+    )

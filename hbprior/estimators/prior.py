@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from hbprior.families.wording import require_classes
 from hbprior.features.inputs import in_days
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.predictive import Predictive
@@ -62,8 +63,7 @@ class Prior(parts.Prior, Summarised):
         Returns:
             An array of shape (rows, classes), with columns in the order of `classes_`.
         """
-        if not self.family.has_classes:
-            raise InputError(f"This prior's label is {self.family.noun}. Use predict.")
+        require_classes(self.family, "Use predict.")
         return Fitted.from_old_tasks_alone(self).apply(Predictive.expected, X)
 
     def predict(self, X: Any) -> np.ndarray:

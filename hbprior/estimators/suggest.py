@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.estimators.finder import Finder, as_kept
+from hbprior.families.wording import require_classes
 from hbprior.features.inputs import as_pandas
 from hbprior.features.kinds import kind_of
 from hbprior.inference.fitted import Fitted
@@ -103,8 +104,7 @@ def target_of(fit: Fitted, goal: str, target: Any) -> int | None:
         raise InputError(f"goal is {goal!r}. Give 'learn', or 'find' with an optional target.")
     if goal == LEARN:
         return None
-    if not fit.family.has_classes:
-        raise InputError(f"The label is {fit.family.noun}, so there is no class to find.")
+    require_classes(fit.family, "There is no class to find, so leave the goal out.")
     classes = fit.classes.tolist()
     if fit.schema.classes and target is not None and target not in classes:
         raise InputError(f"There is no class {target!r} to find. Name one of {listing(classes)}.")

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hbprior.data.roles import ColumnRoles, roles_of
 from hbprior.estimators.repeats import check_update
-from hbprior.families.family import CHECKED_LEVEL
+from hbprior.families.checks import CHECKED_LEVEL, is_inside
 from hbprior.inference.fitted import Fitted, Given
 from hbprior.inference.many import ManyFitted
 from hbprior.inference.predictive import Predictive
@@ -93,7 +93,7 @@ def check_forecasts(
         ends = before.over(owner[rows], intervals)
     else:
         ends = intervals(before, np.arange(len(rows)))
-    held = int(before.family.is_inside(ends, given.y[rows]).sum())
+    held = int(is_inside(before.family, ends, given.y[rows]).sum())
     if (
         held < _FEWEST_HELD * len(rows)
         and special.bdtr(held, len(rows), CHECKED_LEVEL) < _BY_CHANCE

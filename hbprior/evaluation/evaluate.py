@@ -21,6 +21,8 @@ from hbprior.evaluation.episodes import choose_sizes, draw_folds
 from hbprior.evaluation.horizons import KNOWN, NEW, PRIOR, Backtest
 from hbprior.evaluation.metrics import metrics_in
 from hbprior.evaluation.scoring import score_folds
+from hbprior.families.duration import survival_times
+from hbprior.families.wording import score_name
 from hbprior.learning.method import Method, require
 from hbprior.messages import InputError, listing, warn
 from hbprior.summaries.summary import Summarised, Summary
@@ -140,7 +142,7 @@ class Evaluation(Summarised):
             return figures.task_changes(self.scores, kinds[0], ax=ax)
         if kind == "prior":
             return figures.prior_picture(
-                self._example.summary().tables, self._tasks.family.score_name, ax=ax
+                self._example.summary().tables, score_name(self._tasks.family), ax=ax
             )
         return figures.learning_curves(self.curves, kind, ax=ax)
 
@@ -195,8 +197,7 @@ class Evaluation(Summarised):
             map(np.concatenate, zip(*self._survival, strict=True)),
         )
         return Curves(
-            tasks.family,
-            tasks.family.horizons(tasks.y),
+            survival_times(tasks.family, tasks.y),
             predicted,
             tasks.y[rows],
             tasks.weight[rows],

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from hbprior.data.tasks import Tasks
+from hbprior.evaluation.metrics import scorer_for
 from hbprior.families.family import Family
 
 PRIOR = "prior"
@@ -25,7 +26,7 @@ def tally(
         n_rows=1,
         weight=weight,
         loss=weight * tasks.family.deviance(scores, y),
-        error=weight * tasks.family.errors(scores, y),
+        error=weight * scorer_for(tasks.family).errors(scores, y),
         checked=weight * ~np.isnan(inside),
         inside=weight * inside,
     )
@@ -72,7 +73,8 @@ class Backtest(NamedTuple):
 
 
 def _means(tallies: pd.DataFrame, keys: list[str], family: Family) -> pd.DataFrame:
-    sums, (loss, error, *_) = tallies.groupby(keys, sort=False)[_SUMS].sum(), family.metric_names
+    sums = tallies.groupby(keys, sort=False)[_SUMS].sum()
+    loss, error, *_ = scorer_for(family).names
     means = {loss: sums["loss"] / sums["weight"], error: sums["error"] / sums["weight"]}
     return sums[["n_rows"]].assign(**means, coverage=sums["inside"] / sums["checked"])
 

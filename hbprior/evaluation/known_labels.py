@@ -9,7 +9,8 @@ from hbprior.data.labels import as_weights
 from hbprior.data.outcomes import as_numbers
 from hbprior.evaluation.by_class import class_tables
 from hbprior.evaluation.known_tags import against_tags
-from hbprior.evaluation.metrics import metrics
+from hbprior.evaluation.metrics import metrics, scorer_for
+from hbprior.families.checks import CHECKED_LEVEL, is_inside
 from hbprior.families.family import Scores
 from hbprior.inference.predictive import Fit, Predictive
 from hbprior.messages import InputError, counted, listing, warn
@@ -33,22 +34,24 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
     )
     scores = fit.apply(Predictive.scores, X)
     scores = scores if family.n_scores > 1 else scores[:, 0]
-    if family.has_classes:
+    scorer, tables = scorer_for(family), {}
+    if scorer.checks_intervals:
+        is_scored = np.ones(len(labels), dtype=bool)
+        inside = is_inside(family, fit.intervals(X, CHECKED_LEVEL), labels)
+    else:
         p = family.expected(Scores(scores.reshape(len(labels), -1)))
         is_scored = labels < p.shape[1]
-    else:
-        is_scored = np.ones(len(labels), dtype=bool)
-        inside = family.is_inside(fit.intervals(X, 0.9), labels)
+        tables = class_tables([*fit.classes.tolist(), *_unknown(fit, y[known])], labels, p, weight)
 
     def measured(rows: np.ndarray) -> dict[str, Any]:
-        found = dict.fromkeys(family.metric_names, np.nan)
+        found = dict.fromkeys(scorer.names, np.nan)
         if len(own := rows[is_scored[rows]]):
             values = metrics(scores[None, own], labels[None, own], family, weight[None, own])
-            found = dict(zip(family.metric_names, values.tolist(), strict=True))
+            found = dict(zip(scorer.names, values.tolist(), strict=True))
         if len(own) < len(rows):
             right = (1 - found["error"]) * weight[own].sum() if len(own) else 0
             found["error"] = float(1 - right / weight[rows].sum())
-        if not family.has_classes:
+        if scorer.checks_intervals:
             found["inside_90%_interval"] = float(np.average(inside[rows], weights=weight[rows]))
         return {"rows": len(rows)} | {k: None if np.isnan(it) else it for k, it in found.items()}
 
@@ -57,12 +60,9 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
         {"task": name} | measured(rows)
         for name, rows in ids.groupby(ids, sort=False).indices.items()
     ]
-    table = pd.DataFrame(lines).sort_values(family.metric_names[0], ascending=False)
+    table = pd.DataFrame(lines).sort_values(scorer.names[0], ascending=False)
     title = f"Scored on {counted(len(labels), 'labelled row')} of {counted(len(table), 'task')}."
-    tables = {"by_task": table}
-    if family.has_classes:
-        tables |= class_tables([*fit.classes.tolist(), *_unknown(fit, y[known])], labels, p, weight)
-    return Summary(title, measured(np.arange(len(labels))), tables)
+    return Summary(title, measured(np.arange(len(labels))), {"by_task": table} | tables)
 
 
 def _encoded(fit: Fit, X: Any, y: pd.Series) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from hbprior.evaluation.curves import calibration_error
 from hbprior.evaluation.horizons import KNOWN, NEW, Backtest
-from hbprior.evaluation.metrics import metrics_in
+from hbprior.evaluation.metrics import metrics_in, scorer_for
 from hbprior.messages import counted
 from hbprior.report import figures, horizons
 from hbprior.report.html import Section, write_page
@@ -81,7 +81,7 @@ def _curves(evaluation: "Evaluation") -> Section:
     return Section(
         "What a new task's labels add" if evaluation._backtest else "How good the predictions are",
         f"Each of {counted(summary.facts['held_out_tasks'], 'task')} played the new task: {how} "
-        f"were predicted. {evaluation._tasks.family.loss_meaning} "
+        f"were predicted. {scorer_for(evaluation._tasks.family).loss_meaning} "
         "Bands are 95% intervals over tasks. The other methods were tuned in hindsight, which "
         "favours them. A p below 0.05 means that the prior's lead is unlikely to be chance.",
         {f"Learning curves of {each}": evaluation.plot(each) for each in (loss, second)},

@@ -11,8 +11,9 @@ import pandas as pd
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.baselines import baseline_logits
 from hbprior.evaluation.episodes import Trial
-from hbprior.evaluation.metrics import metrics, metrics_in
-from hbprior.families.family import CHECKED_LEVEL
+from hbprior.evaluation.metrics import metrics, metrics_in, scorer_for
+from hbprior.families.checks import CHECKED_LEVEL, is_inside
+from hbprior.families.duration import survival_times
 from hbprior.inference.fitted import Fitted, Labelled
 from hbprior.inference.joint import fit_one, with_effects
 from hbprior.inference.predictive import Predictive
@@ -99,13 +100,14 @@ def score_prior(
     Intervals are slow, so only some rows of some trials have one.
     """
     logits, inside, survival, intervals = [], [], [], []
-    times = tasks.family.horizons(tasks.y)
+    times = survival_times(tasks.family, tasks.y)
+    stride = -(-len(trials) // _TRIALS_WITH_INTERVALS)
     for number, trial in enumerate(trials):
         fits, rows = _fits(prior, tasks, trial, sizes), tasks.members[trial.task][trial.test[0]]
         first = [*islice(fits, len(sizes))]
         logits.append(_scores(chain(first, fits), trial))
         inside.append(np.full((len(sizes), len(rows)), np.nan))
-        if not (tasks.family.has_classes or number % -(-len(trials) // _TRIALS_WITH_INTERVALS)):
+        if scorer_for(tasks.family).checks_intervals and not number % stride:
             some = slice(None, None, -(-len(rows) // _ROWS_WITH_INTERVALS))
             y, weight = tasks.y[rows[some]], tasks.weight[rows[some]]
             for size, own, (fitted, tested) in zip(sizes, inside[-1], first, strict=True):
@@ -121,9 +123,9 @@ def score_prior(
 
 def held_by_intervals(fit: Predictive, rows: Matrix, y: np.ndarray) -> np.ndarray:
     """Whether each label is in its 90% interval. A class has no interval, and gets NaN."""
-    if fit.family.has_classes:
+    if not scorer_for(fit.family).checks_intervals:
         return np.full(len(y), np.nan)
-    return 1.0 * fit.family.is_inside(fit.interval(rows, CHECKED_LEVEL), y)
+    return 1.0 * is_inside(fit.family, fit.interval(rows, CHECKED_LEVEL), y)
 
 
 def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]) -> np.ndarray:
@@ -161,7 +163,7 @@ def measure(
         metrics(scores, _test_labels(tasks, trial), tasks.family, _test_weights(tasks, trial))
         for trial, scores in zip(trials, logits, strict=True)
     ]
-    table = pd.DataFrame(np.vstack(values), columns=tasks.family.metric_names)
+    table = pd.DataFrame(np.vstack(values), columns=scorer_for(tasks.family).names)
     names = [tasks.names[trial.task] for trial in trials for _ in sizes]
     return table.assign(task=names, n_labels=list(sizes) * len(trials))
 
@@ -177,14 +179,14 @@ def _test_weights(tasks: Tasks, trial: Trial) -> np.ndarray:
 def _calibration_sums(
     tasks: Tasks, trials: Sequence[Trial], sizes: Sequence[int], logits: Sequence[np.ndarray]
 ) -> pd.DataFrame:
-    family, edges = tasks.family, np.arange(1, _BINS) / _BINS
-    edges = edges if family.has_classes else np.quantile(family.observed(tasks.y), edges)
+    scorer = scorer_for(tasks.family)
+    edges = scorer.bin_edges(tasks.y, np.arange(1, _BINS) / _BINS)
     parts = []
     for column, size in enumerate(sizes):
         each = [
             [
                 it.ravel()
-                for it in family.calibration(own[:, column], _test_labels(tasks, trial)[:, 0])
+                for it in scorer.calibration(own[:, column], _test_labels(tasks, trial)[:, 0])
             ]
             for trial, own in zip(trials, logits, strict=True)
         ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,7 +10,6 @@ from hbprior.families.dispersion import likelier, thinned
 from hbprior.families.family import (
     NODE_SHARES,
     HessianVectorProduct,
-    Parameter,
     Residuals,
     Scores,
     Start,
@@ -23,9 +21,9 @@ from hbprior.families.family import (
     special_functions,
 )
 from hbprior.families.log_link import LogLink
-from hbprior.families.roots import quantile_between
+from hbprior.families.quantiles import mixture_quantile
 
-_POWERS = 1.05, 1.995
+POWERS = 1.05, 1.995
 _VARIATIONS = 1e-4, 100.0
 _TERMS, _TABULATED = 20, 512
 _LARGEST_EXPONENT = 100.0
@@ -40,29 +38,12 @@ class Amount(LogLink):
 
     outcome = "amount"
     noun = "an amount"
-    score_name = "log of the amount"
-    loss_meaning = "Tweedie deviance is 0 for perfect predictions, and forgives large amounts more."
     variation: float = 1.0
     power: float = 1.5
     typical: float = 1.0
 
     def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"zero or more (for other numbers, use the outcome 'number')": y < 0}
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        dispersion = self.variation**2 * self.typical ** (2 - self.power)
-        return {"variance_power": self.power, "dispersion": dispersion}
-
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        return {
-            "variation": Parameter(self.variation, 5.0),
-            "power": Parameter(self.power, 5.0, *_POWERS),
-        }
-
-    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
-        return "Mean square root of the label", np.sqrt(y)
 
     def _terms(self, scores: Values, y: Values, variance: Values = 0.0) -> tuple[Values, Values]:
         """The mean number of gamma variables, and y over their scale, averaged over a score."""
@@ -128,25 +109,21 @@ class Amount(LogLink):
         mean, widening = np.swapaxes([*map(self._at_nodes, parts)], 0, 1)
         rate = self._terms(np.log(mean), 0)[0].clip(1e-9)
         # The squared coefficient of variation of one gamma variable, which takes the widening.
-        each = widening / (2 - self.power) + rate * (widening - 1) - 1
+        squared_cv = widening / (2 - self.power) + rate * (widening - 1) - 1
         none, one, several = np.exp(-rate), rate * np.exp(-rate), special.gammainc(2, rate)
         count = -rate * np.expm1(-rate) / several
-        variance = np.maximum(rate**2 / several + count - count**2, 0) + count * each
+        variance = np.maximum(rate**2 / several + count - count**2, 0) + count * squared_cv
 
-        def mass_below(log_point: np.ndarray) -> np.ndarray:
-            point = np.exp(log_point)[:, None] * rate / mean
-            below = none + one * special.gammainc(1 / each, point / each)
-            below += several * special.gammainc(count**2 / variance, point * count / variance)
-            return mixed(mixture_weights, below @ NODE_SHARES)
-
+        gammas = mean / rate, none, one, several, squared_cv, count, variance
         high = np.log(mean.max(axis=(0, 2)) / (1 - level))  # by Markov's inequality
         is_zero = mixed(mixture_weights, none @ NODE_SHARES) >= level
-        return ~is_zero * np.exp(quantile_between(mass_below, level, high - 50 * ~is_zero, high))
+        bracket = high - 50 * ~is_zero, high
+        return ~is_zero * np.exp(mixture_quantile(_cdf, gammas, mixture_weights, level, bracket))
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         return (expected / self.typical) ** (2 - self.power) / self.variation**2
 
-    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         rate, per_unit = self._terms(
             np.minimum(scores, self.highest + _LARGEST_EXPONENT, dtype=float), 1
         )
@@ -167,6 +144,15 @@ class Amount(LogLink):
         def cost(variation: float, odds: float) -> float:
             return weight @ at(variation, odds).averaged(centre, variance, y)[0]
 
-        odds, *ends = ((power - 1) / (2 - power) for power in (self.power, *_POWERS))
+        odds, *ends = ((power - 1) / (2 - power) for power in (self.power, *POWERS))
         variation = likelier(lambda it: cost(it, odds), self.variation, *_VARIATIONS)
         return at(variation, likelier(lambda it: cost(variation, it), odds, *ends))
+
+
+def _cdf(log_point: np.ndarray, *gammas: np.ndarray) -> np.ndarray:
+    """Of no gamma variable, one or several, averaged over the nodes."""
+    mean_of_one, none, one, several, squared_cv, count, variance = gammas
+    point = np.exp(log_point)[:, None] / mean_of_one
+    below = none + one * special.gammainc(1 / squared_cv, point / squared_cv)
+    below += several * special.gammainc(count**2 / variance, point * count / variance)
+    return below @ NODE_SHARES

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from hbprior.families.amount import Amount
 from hbprior.families.count import Count
 from hbprior.families.duration import Duration
-from hbprior.families.estimate import Estimate
 from hbprior.families.family import Family
+from hbprior.families.measurement import Measurement
 from hbprior.families.number import Number
 from hbprior.families.successes import Successes
 from hbprior.families.yes_no import YES_NO
@@ -14,7 +14,15 @@ from hbprior.messages import InputError, listing
 
 AUTO = "auto"
 # Families of one outcome differ in their label's parts. Classes are counted once they are read.
-FAMILIES: list[Family] = [YES_NO, Number(), Count(), Amount(), Successes(), Estimate(), Duration()]
+FAMILIES: list[Family] = [
+    YES_NO,
+    Number(),
+    Count(),
+    Amount(),
+    Successes(),
+    Measurement(),
+    Duration(),
+]
 
 
 def families_of(outcome: str) -> list[Family]:

@@ -13,10 +13,9 @@ from hbprior.families.family import (
     HessianVectorProduct,
     Scores,
     Values,
-    auc,
     namespace,
-    normal_quantile,
 )
+from hbprior.families.quantiles import normal_quantile
 from hbprior.families.yes_no import YES_NO
 
 _MOST_INTEGRATED, _POINTS = 10, 256
@@ -94,24 +93,14 @@ class Classes(ClassFamily):
         rest = special.softmax(others, axis=2)
         return centre, (rest * (variance - rest @ variance / 2)).sum(axis=2)
 
-    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        is_best = scores == scores.max(axis=-1, keepdims=True)
-        return 1 - (is_best * self._indicators(y)).sum(axis=-1) / is_best.sum(axis=-1)
-
-    def rankings(self, scores: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
-        return [auc(*(np.moveaxis(each, -1, 0) for each in self.totals(scores, y)))]
-
     def information(self, expected: np.ndarray) -> np.ndarray:
         return (1 - (expected**2).sum(axis=1)) / 2
 
-    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return (scores + rng.gumbel(size=scores.shape)).argmax(axis=-1)
 
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return np.bincount(y, weight, self.n_classes)
-
-    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
-        return "Share of the commonest class", y == np.bincount(observed).argmax()
 
 
 def family_of(n_classes: int) -> Family:

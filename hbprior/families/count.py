@@ -1,8 +1,7 @@
 """A count: negative binomial, with mean exp(score) and variance mean + mean² / shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,7 +10,6 @@ from hbprior.families.dispersion import likelier, log_rising, thinned
 from hbprior.families.family import (
     NODE_SHARES,
     HessianVectorProduct,
-    Parameter,
     Residuals,
     Scores,
     Start,
@@ -37,29 +35,12 @@ class Count(LogLink):
 
     outcome = "count"
     noun = "a count"
-    score_name = "log of the count"
-    loss_meaning = "Poisson deviance is 0 for perfect predictions, and forgives large counts more."
     shape: float = 3.0
     extra_zeros: float = 0.0
     shape_of_the_rest: float = 1.0
 
     def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"a count (for other numbers, use the outcome 'number')": (y < 0) | (y % 1 > 0)}
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        zeros = {"share_of_extra_zeros": self.extra_zeros} if self.extra_zeros else {}
-        return {"overdispersion": 1 / self.shape} | zeros
-
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        return {"overdispersion": Parameter(1 / self.shape)}
-
-    def with_parameters(self, values: Mapping[str, Values]) -> "Count":
-        return replace(self, shape=1 / values["overdispersion"])
-
-    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
-        return "Mean of log(1 + label)", np.log1p(y)
 
     def loss(self, scores: Values, y: Values) -> Values:
         return _loss(scores, y, self.shape)
@@ -99,7 +80,7 @@ class Count(LogLink):
     def information(self, expected: np.ndarray) -> np.ndarray:
         return expected * self.shape / (expected + self.shape)
 
-    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         mean = np.exp(np.minimum(scores, _LARGEST_DRAWN, dtype=float))
         return rng.poisson(rng.gamma(self.shape, mean / self.shape))
 

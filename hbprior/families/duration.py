@@ -5,7 +5,7 @@ integral, the chance of no event by t is exp(-H(t) · exp(score)). A task's inte
 survival analysis calls its log frailty.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,10 +13,8 @@ import numpy as np
 from scipy import special
 
 from hbprior.families.family import (
-    CHECKED_LEVEL,
     Family,
     HessianVectorProduct,
-    Parameter,
     Residuals,
     Scores,
     Start,
@@ -25,7 +23,8 @@ from hbprior.families.family import (
     namespace,
     rounded,
 )
-from hbprior.families.roots import quantile_between
+from hbprior.families.quantiles import mixture_quantile
+from hbprior.messages import InputError
 from hbprior.value import Value
 
 _MOST_PIECES = 30
@@ -46,9 +45,6 @@ class Duration(Value, Family):
     outcome = "duration"
     noun = "a duration"
     parts = ("event",)
-    score_name = "log of the hazard"
-    loss_meaning = "The deviance is the censored log likelihood, measured from a perfect fit's."
-    needs_repeats = False
     knots: np.ndarray = field(default_factory=lambda: np.empty(0))
     log_hazards: np.ndarray = field(default_factory=lambda: np.empty(0))
     resolution: float = 0.0
@@ -60,30 +56,13 @@ class Duration(Value, Family):
             "a time with an event of 1 (it came) or 0 (censored)": ~np.isin(y[:, 1], (0, 1)),
         }
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        return {"pieces_of_the_baseline_hazard": len(self.knots)}
-
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        """The baseline's shape, as a random walk. Its level is the intercept's to set."""
-        steps = self.log_hazards[1:] - self.log_hazards[:-1]
-        return {"hazard_steps": Parameter(steps, low=None)} if len(steps) else {}
-
-    def with_parameters(self, values: Mapping[str, Values]) -> "Duration":
-        if not values:
-            return self
-        xp = namespace(steps := values["hazard_steps"])
-        shape = xp.cumsum(xp.concatenate([xp.zeros(1), steps]))
-        return replace(self, log_hazards=self.log_hazards.mean() + shape - shape.mean())
-
     def _placed(self, times: Values) -> tuple[Values, Values]:
         """Each time's piece, and how far into it that is."""
         xp = namespace(times)
         piece = xp.maximum(xp.searchsorted(self.knots, times) - 1, 0)
         return piece, times - xp.asarray(self.knots)[piece]
 
-    def _baseline(self, times: Values) -> tuple[Values, Values]:
+    def baseline(self, times: Values) -> tuple[Values, Values]:
         """H and log h."""
         xp, (piece, into) = namespace(times), self._placed(times)
         log_hazard = xp.asarray(self.log_hazards)[piece]
@@ -99,14 +78,14 @@ class Duration(Value, Family):
         piece = np.maximum(at_knots.searchsorted(cumulative) - 1, 0)
         return self.knots[piece] + (cumulative - at_knots[piece]) / np.exp(self.log_hazards[piece])
 
-    def _times(self, y: Values) -> Values:
+    def times_at_risk(self, y: Values) -> Values:
         half = y[..., 1] * self.resolution / 2
         return namespace(y).maximum(y[..., 0] - half, half)
 
     def averaged(
         self, scores: Values, variance: Values, y: Values
     ) -> tuple[Values, Values, Values]:
-        cumulative, log_hazard = self._baseline(self._times(y))
+        cumulative, log_hazard = self.baseline(self.times_at_risk(y))
         events = cumulative * _exp(scores + variance / 2)
         return events - y[..., 1] * (scores + log_hazard), events - y[..., 1], events
 
@@ -117,30 +96,16 @@ class Duration(Value, Family):
         _, gradient, curvature = self.averaged(scores, 0, y)
         return gradient, lambda change: curvature[..., None] * change
 
-    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The events expected while each row was watched, and those seen."""
-        return self.averaged(scores, 0, y)[2], y[..., 1]
+    def expected_events(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """While each row was watched."""
+        return self.averaged(scores, 0, y)[2]
 
     def deviance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        expected, seen = self.totals(scores, y)
-        return 2 * special.kl_div(seen, expected + 1e-300)
+        return 2 * special.kl_div(y[..., 1], self.expected_events(scores, y) + 1e-300)
 
-    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Of the median. A censored row shows an error only if it outlasted that."""
-        late = y[..., 0] - self._time_of(np.log(2) * _exp(-scores))
-        return np.where(y[..., 1] > 0, np.abs(late), np.maximum(late, 0))
-
-    def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
-        return self._time_of(np.log(2) * _exp(-scores)), *self.totals(scores, y)
-
-    def is_inside(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """For a censored row it is the chance given its time, on a curve through both ends."""
-        low, high, own = np.log(self._baseline(np.c_[ends, self._times(y)].T)[0] + 1e-300)
-        along, tail = (own - low) / np.maximum(high - low, 1e-9), (1 - CHECKED_LEVEL) / 2
-        first, last = np.log(-np.log([1 - tail, tail]))
-        lasted = np.exp(-np.exp(first + np.minimum(along, 1) * (last - first)))
-        chance = (np.minimum(lasted, 1 - tail) - tail) / lasted
-        return np.where(y[:, 1] > 0, (along >= 0) & (along <= 1), chance.clip(0))
+    def median_at(self, scores: np.ndarray) -> np.ndarray:
+        """If the scores are certain."""
+        return self._time_of(np.log(2) * _exp(-scores))
 
     def expected(self, scores: Scores) -> np.ndarray:
         spread = 0 if scores.variance is None else scores.variance.clip(max=self.largest_variance)
@@ -155,45 +120,32 @@ class Duration(Value, Family):
     def survival(
         self, parts: Sequence[Scores], mixture_weights: np.ndarray, times: np.ndarray
     ) -> np.ndarray:
+        """Each row's chance of no event by each time."""
         ratios = _ratios_at_nodes(parts)
-        return np.column_stack(
-            [_lasting(ratios, mixture_weights, each) for each in self._baseline(times)[0]]
-        )
+        curves = [_lasting(ratios, cumulative) for cumulative in self.baseline(times)[0]]
+        return mixed(mixture_weights, np.stack(curves, axis=-1)).clip(0, 1)
 
     def quantile(
         self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
     ) -> np.ndarray:
         ratios = _ratios_at_nodes(parts)
-        each = np.log(-np.log1p(-level) / ratios)
+        ends = np.log(-np.log1p(-level) / ratios)
 
-        def mass_below(log_cumulative: np.ndarray) -> np.ndarray:
-            return 1 - _lasting(ratios, mixture_weights, np.exp(log_cumulative)[:, None])
+        def cdf(log_cumulative: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+            return 1 - _lasting(ratios, np.exp(log_cumulative)[:, None])
 
-        return self._time_of(
-            np.exp(
-                quantile_between(mass_below, level, each.min(axis=(0, 2)), each.max(axis=(0, 2)))
-            )
-        )
-
-    def horizons(self, y: np.ndarray) -> np.ndarray:
-        return np.linspace(0, np.quantile(y[:, 0], 0.97), _HORIZONS)
-
-    def survivors(self, y: np.ndarray, weight: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Kaplan and Meier's estimate, as far as any row was watched."""
-        distinct, position = np.unique(y[:, 0], return_inverse=True)
-        at_risk = np.bincount(position, weight)[::-1].cumsum()[::-1]
-        hazards = np.bincount(position, weight * y[:, 1]) / np.maximum(at_risk, 1e-300)
-        curve = np.append(1, np.cumprod(1 - hazards))[distinct.searchsorted(times, side="right")]
-        return np.where(times <= distinct[-1], curve, np.nan)
+        bracket = ends.min(axis=(0, 2)), ends.max(axis=(0, 2))
+        log_cumulative = mixture_quantile(cdf, [ratios], mixture_weights, level, bracket)
+        return self._time_of(np.exp(log_cumulative))
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         """The chance of an event while events are still commonly seen."""
         return -np.expm1(-expected * max(self._at_knots()[-1], 1e-9))
 
-    def replicate(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A censored row is watched as long as it was. Others are censored as those were, later."""
         distinct = np.unique(y[:, 0])
-        watched = self.survivors(np.c_[y[:, 0], 1 - y[:, 1]], np.ones(len(y)), distinct)
+        watched = kaplan_meier(np.c_[y[:, 0], 1 - y[:, 1]], np.ones(len(y)), distinct)
         left = np.append(1, watched)[distinct.searchsorted(y[:, 0])] * rng.random(len(y))
         ends = np.where(
             y[:, 1] > 0, np.append(distinct, np.inf)[(-watched).searchsorted(-left)], y[:, 0]
@@ -202,14 +154,10 @@ class Duration(Value, Family):
         times += self.resolution / 2
         return np.column_stack([np.minimum(times, ends), times <= ends])
 
-    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
-        median = np.median(observed[:, 0])
-        return f"Share with an event by {median:.3g}", y[..., 1] * (y[..., 0] <= median)
-
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         family = self if len(self.knots) else self._with_knots(y, weight)
         exposure = special.logsumexp(
-            offset, b=weight * family._baseline(family._times(y))[0] + 1e-300
+            offset, b=weight * family.baseline(family.times_at_risk(y))[0] + 1e-300
         )
         return Start(family, float(np.log(weight @ y[:, 1] + 0.5) - exposure), 0.3)
 
@@ -240,7 +188,7 @@ class Duration(Value, Family):
 
     def _rebalanced(self, y: np.ndarray, weight: np.ndarray, risk: np.ndarray) -> "Duration":
         """So that each piece expects its share of the events. Their total is left to the scores."""
-        (piece, into), n_pieces = self._placed(self._times(y)), len(self.knots)
+        (piece, into), n_pieces = self._placed(self.times_at_risk(y)), len(self.knots)
         outlasting = np.bincount(piece, risk, n_pieces)[::-1].cumsum()[::-1][1:]
         exposure = np.bincount(piece, risk * into, n_pieces) + np.append(
             outlasting * np.diff(self.knots), 0
@@ -256,6 +204,31 @@ class Duration(Value, Family):
         return replace(self, log_hazards=self.log_hazards + np.log(ratios))
 
 
+def as_duration(family: Family) -> Duration:
+    if not isinstance(family, Duration):
+        raise InputError(
+            f"The label is {family.noun}, and only a duration has a survival curve. Learn with "
+            "outcome='duration' (--outcome duration)."
+        )
+    return family
+
+
+def survival_times(family: Family, y: np.ndarray) -> np.ndarray:
+    """Those at which a report draws survival curves. Other outcomes have none."""
+    if not isinstance(family, Duration):
+        return np.empty(0)
+    return np.linspace(0, np.quantile(y[:, 0], 0.97), _HORIZONS)
+
+
+def kaplan_meier(y: np.ndarray, weight: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The share of these labels with no event by each time, as far as any row was watched."""
+    distinct, position = np.unique(y[:, 0], return_inverse=True)
+    at_risk = np.bincount(position, weight)[::-1].cumsum()[::-1]
+    hazards = np.bincount(position, weight * y[:, 1]) / np.maximum(at_risk, 1e-300)
+    curve = np.append(1, np.cumprod(1 - hazards))[distinct.searchsorted(times, side="right")]
+    return np.where(times <= distinct[-1], curve, np.nan)
+
+
 def _exp(values: Values) -> Values:
     xp = namespace(values)
     return xp.exp(xp.clip(values, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
@@ -269,5 +242,6 @@ def _ratios_at_nodes(parts: Sequence[Scores]) -> np.ndarray:
     )
 
 
-def _lasting(ratios: np.ndarray, mixture_weights: np.ndarray, cumulative: Values) -> np.ndarray:
-    return mixed(mixture_weights, np.exp(-cumulative * ratios) @ _MASSES / _MASSES.sum()).clip(0, 1)
+def _lasting(ratios: np.ndarray, cumulative: Values) -> np.ndarray:
+    """The chance of no event, as (components, rows)."""
+    return np.exp(-cumulative * ratios) @ _MASSES / _MASSES.sum()

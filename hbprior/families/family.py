@@ -1,21 +1,17 @@
-"""What a label is, and how it follows from a row's score. The readers, the solver, the evidence,
-the scoring and the sampler all ask a `Family`, and know no outcome of their own.
+"""What a label is, and how it follows from a row's score: valid labels, a likelihood, a link and a
+way to draw. The readers, the solver and the learner ask a `Family`, and know no outcome.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from hbprior.families.roots import quantile_between
-from hbprior.messages import InputError
-
-if TYPE_CHECKING:
-    from hbprior.families.noise import RobustWeights
+from hbprior.families.noise import Noise as Noise
+from hbprior.families.noise import RobustWeights
 
 # NumPy's arrays or JAX's. Code that takes both gets its functions from `namespace`.
 Values: TypeAlias = Any
@@ -24,18 +20,10 @@ HessianVectorProduct: TypeAlias = Callable[[Values], Values]
 
 NODES, _MASSES = np.polynomial.hermite_e.hermegauss(7)
 NODE_SHARES = _MASSES / _MASSES.sum()
-CHECKED_LEVEL = 0.9  # of the intervals that labels are checked against
 
 
 def namespace(values: Values) -> Any:
     return values.__array_namespace__()
-
-
-class Noise(NamedTuple):
-    """What is known of one task's noise variance: a scaled inverse chi-squared distribution."""
-
-    variance: Values
-    degrees_of_freedom: Values
 
 
 class Scores(NamedTuple):
@@ -78,20 +66,6 @@ class Start(NamedTuple):
     unit: float = 1.0
 
 
-class Parameter(NamedTuple):
-    """A number or a vector that a family has beside the scores, and that all tasks share.
-
-    Its hyperprior is `scale` · z, where z is a standard normal that keeps the product between `low`
-    and `high`. None is no bound. If it is `in_score_units`, `Family.score_unit` multiplies it too.
-    """
-
-    value: Values
-    scale: float = 1.0
-    low: float | None = 0.0
-    high: float | None = None
-    in_score_units: bool = False
-
-
 class Family(ABC):
     """A frozen dataclass, which JAX takes as a tree of its fields.
 
@@ -103,41 +77,23 @@ class Family(ABC):
     noun: ClassVar[str]
     # The roles of the columns that belong to the label, in the order in which they follow it in y.
     parts: ClassVar[tuple[str, ...]] = ()
-    score_name: ClassVar[str] = "log odds"
-    # The first is the `deviance`, which `loss_meaning` explains to the reader of a report.
-    metric_names: ClassVar[tuple[str, ...]] = ("deviance", "absolute_error")
-    loss_meaning: ClassVar[str] = "Deviance is 0 for perfect predictions."
     # Whether a prediction depends on the score's variance as well as its centre.
     is_curved: ClassVar[bool] = True
     # Whether it predicts a probability for each class, and so goes with the classifiers.
     has_classes: ClassVar[bool] = False
-    # Whether a task must have several rows for its noise to be told from its level.
-    needs_repeats: ClassVar[bool] = True
 
     @property
     def n_scores(self) -> int:
         return 1
 
     @property
-    def robust(self) -> "RobustWeights | None":
+    def robust(self) -> RobustWeights | None:
         """If a fit is to learn its task's noise, and which labels to distrust."""
         return None
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return {}
 
     def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
         """Each thing that a label must be besides finite, and the rows where it is not."""
         return {}
-
-    def advice(self, y: np.ndarray) -> str:
-        """A sentence, if these labels look as though another outcome would suit them better."""
-        return ""
-
-    def check_intervals(self, ends: np.ndarray) -> None:
-        """Warn of those that hold values which no label could have."""
-        return
 
     def observed(self, y: np.ndarray) -> np.ndarray:
         """One number for each label, on the scale of the predictions."""
@@ -172,32 +128,6 @@ class Family(ABC):
         """The loss's gradient and its Hessian's diagonal, with a column for each score."""
         gradient, hessian_times = self.derivatives(scores, y)
         return gradient[:, None], hessian_times(np.ones((len(gradient), 1)))
-
-    def at(self, scores: np.ndarray) -> np.ndarray:
-        """What certain `scores` of any shape predict. Classes add a last axis."""
-        rows = scores.shape[:-1] if self.n_scores > 1 else scores.shape
-        expected = self.expected(Scores(scores.reshape(-1, self.n_scores), peak=np.inf))
-        return expected.reshape(*rows, *expected.shape[1:])
-
-    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What certain `scores` predict for each row, and what was seen. They should add alike."""
-        return self.at(scores), self.observed(y)
-
-    def is_inside(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Whether each label lies in its 90% interval, or the chance of it if that is not seen."""
-        return (ends[:, 0] <= self.observed(y)) & (self.observed(y) <= ends[:, 1])
-
-    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The second metric, for each row."""
-        return np.abs(self.at(scores) - self.observed(y))
-
-    def rankings(self, scores: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
-        """Any further metrics, along the last axis of rows and averaged over the first."""
-        return []
-
-    def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Predictions to sort into bins, and two values for each that should agree in every bin."""
-        return self.at(scores), *self.totals(scores, y)
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         return Start(self)
@@ -247,9 +177,9 @@ class Family(ABC):
     def information(self, expected: np.ndarray) -> np.ndarray:
         """How much each row's label would tell about its score: the expected curvature."""
 
-    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A label for each row. A family with parts overrides `replicate` instead."""
-        raise NotImplementedError
+    @abstractmethod
+    def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """New labels in place of y, of which only the given parts are read, such as trials."""
 
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """All that a belief may know of the labels: how many there are of each class."""
@@ -259,56 +189,6 @@ class Family(ABC):
         """What `predict` gives, under a mixture of `parts`."""
         return mixed(mixture_weights, [*map(self.expected, parts)])
 
-    # For a label that is a time to an event.
-
-    def survival(
-        self, parts: Sequence[Scores], mixture_weights: np.ndarray, times: np.ndarray
-    ) -> np.ndarray:
-        """Each row's chance of no event by each time."""
-        raise InputError(
-            f"The label is {self.noun}, and only a duration has a survival curve. Learn with "
-            "outcome='duration' (--outcome duration)."
-        )
-
-    def horizons(self, y: np.ndarray) -> np.ndarray:
-        """The times at which a report draws survival curves, if it does."""
-        return np.empty(0)
-
-    def survivors(self, y: np.ndarray, weight: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """The share of these labels with no event by each time."""
-        raise NotImplementedError
-
-    # What the sampler asks. With these defaults it needs only `loss`, and `draw` for its checks.
-
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        """What the sampler draws beside the weights. By default each is the field of its name."""
-        return {}
-
-    def with_parameters(self, values: Mapping[str, Values]) -> "Family":
-        """This family at one draw of its `parameters`."""
-        return replace(self, **values)  # type: ignore[type-var]
-
-    def score_unit(self, start: Start) -> float:
-        """The unit in which the hyperpriors measure a score."""
-        return 1.0
-
-    @property
-    def normal_variance(self) -> Values | None:
-        """v, if `loss` is that of y ~ N(score, v). The tasks' weights then integrate out."""
-        return None
-
-    def replicate(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """New labels in place of y. Parts that are given, such as a number of trials, stay."""
-        return self.draw(scores, rng)
-
-    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
-        """What predictive checks average over a task: its name, and a number for each label.
-
-        y has the shape of the `observed` labels, after any axes of replications.
-        """
-        return "Mean label", self.observed(y)
-
 
 class ClassFamily(Family):
     """A label is its class's position, and a prediction is a probability for each class."""
@@ -316,22 +196,6 @@ class ClassFamily(Family):
     outcome = "classes"
     noun = "a class"
     has_classes = True
-    metric_names = "log_loss", "error", "auc"
-    loss_meaning = "Log loss scores the probabilities: 0 is perfect, and 0.69 is a coin toss."
-
-    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        expected = self.at(scores)
-        return expected, np.eye(expected.shape[-1])[y]
-
-
-def auc(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Averaged over the first two axes: each class against the rest, and the episodes."""
-    from scipy import stats  # which is slow to load, and not needed to predict
-
-    n_yes, n_no = y.sum(axis=-1), (1 - y).sum(axis=-1)
-    wins = (stats.rankdata(scores, axis=-1) * y).sum(axis=-1) - n_yes * (n_yes + 1) / 2
-    ranked = np.count_nonzero(n_yes * n_no) or np.nan  # a test set of one class has no AUC
-    return (wins / np.maximum(n_yes * n_no, 1)).sum(axis=(0, 1)) / ranked
 
 
 def rounded(values: Values, digits: int = 2) -> np.ndarray:
@@ -354,17 +218,3 @@ def mixed(mixture_weights: np.ndarray, values: Values) -> np.ndarray:
     return (
         np.expand_dims(mixture_weights, tuple(range(mixture_weights.ndim, values.ndim))) * values
     ).sum(axis=0)
-
-
-def normal_quantile(
-    centres: np.ndarray, variances: np.ndarray, mixture_weights: np.ndarray, level: float
-) -> np.ndarray:
-    """The quantile of a mixture of normal distributions, whose components lie along axis 0."""
-    deviations = np.sqrt(np.maximum(variances, 1e-300))
-    each = centres + special.ndtri(level) * deviations
-
-    def mass_below(point: np.ndarray) -> np.ndarray:
-        return mixed(mixture_weights, special.ndtr((point - centres) / deviations))
-
-    # A mixture's quantile lies between those of its components.
-    return quantile_between(mass_below, level, each.min(axis=0), each.max(axis=0))

@@ -5,14 +5,19 @@ task's other labels predict for it. Both only change the rows' weights, so the f
 Rows lie along the last axis, and tasks along any before it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from hbprior.families.family import Noise
-
 ROUNDS = 5  # odd, so that two labels that each cast doubt on the other end up both counted
+
+
+class Noise(NamedTuple):
+    """What is known of one task's noise variance: a scaled inverse chi-squared distribution."""
+
+    variance: Any
+    degrees_of_freedom: Any
 
 
 class RowWeights(NamedTuple):

@@ -1,6 +1,6 @@
 """A number: label = score + normal noise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,17 +11,14 @@ from hbprior.families.family import (
     Family,
     HessianVectorProduct,
     Noise,
-    Parameter,
     Residuals,
     Scores,
     Start,
     Values,
-    mixed,
     namespace,
 )
 from hbprior.families.noise import RobustWeights, log_ratio
-from hbprior.families.roots import quantile_between
-from hbprior.messages import warn
+from hbprior.families.quantiles import mixture_quantile
 
 CERTAIN = 1e9  # degrees of freedom at which every task has the same noise
 _DEGREES_RANGE = 3.0, 50.0
@@ -29,7 +26,6 @@ _ORDINARY = 0.98  # the share of old labels that are surely no outliers
 _QUIETEST = 0.1  # of a typical variance: tasks with next to no noise must not set the usual one
 UNITS_IN_A_DEVIATION = 3
 _FAR_DEGREES = 0.1
-_SKEWED = 2.5  # how much longer the labels' upper tail must be, for them to look like amounts
 _ENOUGH_FOR_A_SCALE, _LONGEST_RATING, _PILE = 50, 10, 0.03
 _LOPSIDED = 1.4  # how much longer one tail of the ordinary errors must be, for them to be skewed
 # In steps between neighbouring errors' logs: the gap that parts outliers from the rest, and the
@@ -49,9 +45,6 @@ class Number(Family):
 
     outcome = "number"
     noun = "a number"
-    score_name = "label"
-    metric_names = "squared_error", "absolute_error"
-    loss_meaning = "Squared error is 0 for perfect predictions, and counts large misses most."
     is_curved = False
     variance: float = 1.0
     degrees_of_freedom: float = 10.0
@@ -64,52 +57,12 @@ class Number(Family):
     lowest: float | None = None
     highest: float | None = None
 
-    def advice(self, y: np.ndarray) -> str:
-        if y.min() < 0 or not np.ptp(y):
-            return ""
-        skewness = np.mean(((y - y.mean()) / y.std()) ** 3)
-        below, middle, above = np.quantile(y, [0.05, 0.5, 0.95])
-        if skewness < 1 or above - middle <= _SKEWED * (middle - below):
-            return ""
-        return " They are skewed and never negative, so the outcome 'amount' may fit better."
-
-    def check_intervals(self, ends: np.ndarray) -> None:
-        if self.lowest is not None and (ends < self.lowest).any():
-            side = f"below {self.lowest:g}"
-        elif self.highest is not None and (ends > self.highest).any():
-            side = f"above {self.highest:g}"
-        else:
-            return
-        warn(
-            f"Some intervals reach {side}, where no old label was. To keep to the scale, learn "
-            "with the outcome 'classes' for ratings, or 'amount' or 'count' for sizes."
-        )
-
     @property
     def robust(self) -> RobustWeights | None:
         if self.degrees_of_freedom >= CERTAIN and not self.tail:
             return None
         outliers = self.outlier_deviations, self.outlier_share, self.outlier_spread
         return RobustWeights(Noise(self.variance, self.degrees_of_freedom), self.tail, *outliers)
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return {"noise": float(np.sqrt(self.variance))}
-
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        return {"noise": Parameter(self.variance**0.5, in_score_units=True)}
-
-    def with_parameters(self, values: Mapping[str, Values]) -> "Number":
-        return replace(self, variance=values["noise"] ** 2)
-
-    def score_unit(self, start: Start) -> float:
-        """The labels' standard deviation."""
-        return UNITS_IN_A_DEVIATION * start.unit
-
-    @property
-    def normal_variance(self) -> Values:
-        return self.variance
 
     def plain(self) -> "Number":
         return Number(self.variance, CERTAIN, 0.0, lowest=self.lowest, highest=self.highest)
@@ -165,15 +118,17 @@ class Number(Family):
         centres, scales, freedom = np.swapaxes(each, 0, 1)[..., 0]
         ends = centres + scales * special.stdtrit(freedom, level)
 
-        def mass_below(point: np.ndarray) -> np.ndarray:
-            return mixed(mixture_weights, special.stdtr(freedom, (point - centres) / scales))
+        def cdf(point: np.ndarray, *student: np.ndarray) -> np.ndarray:
+            centre, scale, degrees_of_freedom = student
+            return special.stdtr(degrees_of_freedom, (point - centre) / scale)
 
-        return quantile_between(mass_below, level, ends.min(axis=0), ends.max(axis=0))
+        bracket = ends.min(axis=0), ends.max(axis=0)
+        return mixture_quantile(cdf, (centres, scales, freedom), mixture_weights, level, bracket)
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         return np.full(len(expected), 1 / self.variance)
 
-    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(scores, np.sqrt(self.variance))
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -14,23 +13,20 @@ from hbprior.families.dispersion import (
     with_repeats,
 )
 from hbprior.families.family import (
-    CHECKED_LEVEL,
     NODE_SHARES,
     NODES,
     Family,
     HessianVectorProduct,
-    Parameter,
     Residuals,
     Scores,
     Start,
     Values,
     log_gamma,
-    mixed,
     namespace,
     rounded,
     special_functions,
 )
-from hbprior.families.roots import quantile_between
+from hbprior.families.quantiles import mixture_quantile
 from hbprior.families.yes_no import YES_NO
 
 _LARGEST_SCORE = 100.0
@@ -49,8 +45,6 @@ class Successes(Family):
     outcome = "successes"
     noun = "a count of successes"
     parts = ("trials",)
-    loss_meaning = "Binomial deviance is 0 for perfect predictions, and counts larger rows more."
-    needs_repeats = False
     overdispersion: float = 0.0
     most: float = 10.0
     typical_trials: float = 1.0
@@ -66,14 +60,6 @@ class Successes(Family):
 
     def observed(self, y: np.ndarray) -> np.ndarray:
         return y[..., 0] / namespace(y).maximum(y[..., 1], 1)
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return {"overdispersion": self.overdispersion}
-
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        return {"overdispersion": Parameter(self.overdispersion, 0.2)}
 
     def plain(self) -> "Successes":
         return replace(self, overdispersion=0.0, most=0.0)
@@ -124,21 +110,6 @@ class Successes(Family):
             * (YES_NO.loss(scores, share) - special.entr(share) - special.entr(1 - share))
         )
 
-    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return y[..., 1] * special.expit(scores), y[..., 0]
-
-    def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
-        return special.expit(scores), special.expit(scores), self.observed(y)
-
-    def is_inside(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Whether neither tail beyond the successes is rare, if the rate's log odds are normal."""
-        tail, (low, high) = (1 - CHECKED_LEVEL) / 2, self.link(ends.T.ravel()).reshape(2, -1, 1)
-        rates = special.expit((low + high + (low - high) * NODES / special.ndtri(tail)) / 2)
-        successes, trials = y.T[..., None].astype(int)
-        at_most = special.bdtr(successes, trials, rates) @ NODE_SHARES
-        at_least = special.bdtrc(successes - 1, trials, rates) @ NODE_SHARES
-        return np.minimum(at_most, at_least) >= tail
-
     def expected(self, scores: Scores) -> np.ndarray:
         return YES_NO.expected(scores)[:, 1]
 
@@ -156,24 +127,20 @@ class Successes(Family):
         p, q, size = self._shares(centres + np.sqrt(self.on_nodes * variances) * NODES)
         size = 1 / (1 / size + p * q * np.expm1(rest))
 
-        def mass_below(score: np.ndarray) -> np.ndarray:
-            each = special.betainc(size * p, size * q, special.expit(score)[:, None])
-            return mixed(mixture_weights, each @ NODE_SHARES)
+        def cdf(score: np.ndarray, alpha: np.ndarray, beta: np.ndarray) -> np.ndarray:
+            return special.betainc(alpha, beta, special.expit(score)[:, None]) @ NODE_SHARES
 
-        reach = np.full(p.shape[1], 30.0)
-        return special.expit(quantile_between(mass_below, level, -reach, reach))
+        shapes, reach = (size * p, size * q), np.full(p.shape[1], 30.0)
+        return special.expit(mixture_quantile(cdf, shapes, mixture_weights, level, (-reach, reach)))
 
     def information(self, expected: np.ndarray) -> np.ndarray:
         trials = self.typical_trials / (1 + self.overdispersion * (self.typical_trials - 1))
         return trials * expected * (1 - expected)
 
-    def replicate(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         p, q, size = self._shares(scores.astype(float))
         rate = p if self._is_binomial else rng.beta(size * p, size * q)
         return np.column_stack([rng.binomial(y[:, 1].astype(int), rate), y[:, 1]])
-
-    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
-        return "Mean share of successes", self.observed(y)
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         successes, trials = weight @ y

@@ -11,11 +11,10 @@ from hbprior.families.family import (
     HessianVectorProduct,
     Scores,
     Values,
-    auc,
     namespace,
-    normal_quantile,
     special_functions,
 )
+from hbprior.families.quantiles import normal_quantile
 
 # The logistic function as a mixture of normal distribution functions, Σₖ shareₖ Φ(slopeₖ x),
 # good to 5e-5 (Monahan and Stefanski 1992). Each term has an exact Gaussian average.
@@ -71,26 +70,14 @@ class YesNo(ClassFamily):
         centres, variances = np.swapaxes([(each.centre, each.variance) for each in parts], 0, 1)
         return special.expit(normal_quantile(centres, variances, mixture_weights, level))[:, 0]
 
-    def errors(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.heaviside((1 - 2 * y) * scores, 0.5)
-
-    def rankings(self, scores: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
-        return [auc(scores[None], y[None])]
-
-    def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
-        return special.expit(scores), special.expit(scores), y
-
     def information(self, expected: np.ndarray) -> np.ndarray:
         return expected.prod(axis=1)
 
     def counts(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return np.bincount(y, weight, 2)
 
-    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.random(scores.shape, np.float32) < special.expit(scores)
-
-    def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
-        return "Share of positive labels", y
 
 
 YES_NO = YesNo()

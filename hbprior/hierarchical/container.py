@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from hbprior.hierarchical.nuts import Draws
-from hbprior.hierarchical.problems import AXES, Problem
+from hbprior.hierarchical.problems import AXES, ModelSetup
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):
     import arviz as az
@@ -40,7 +40,7 @@ def container(**groups: Any) -> Any:
     return az.InferenceData(**groups) if _IS_LEGACY else xr.DataTree.from_dict(groups)
 
 
-def with_labels(draws: Draws, problem: Problem, seed: int, as_one_task: bool = False) -> Any:
+def with_labels(draws: Draws, problem: ModelSetup, seed: int, as_one_task: bool = False) -> Any:
     """The stated draws, each with every row's log likelihood and a replicated label."""
     values, rng = problem.stated(draws.values), np.random.default_rng(seed)
     values["weights"] = values["weights"].astype(np.float32)
@@ -56,7 +56,7 @@ def with_labels(draws: Draws, problem: Problem, seed: int, as_one_task: bool = F
         own = {name: each[chain] for name, each in values.items()}
         for draw, (family, scores) in enumerate(problem.likelihoods(own, task)):
             log_likelihood[chain, draw] = -problem.tasks.weight * family.loss(scores, y)
-            replicated[chain, draw] = family.replicate(scores, y, rng)
+            replicated[chain, draw] = family.draw(scores, y, rng)
     by_row, rows = {"y": ["row"]}, {"row": np.arange(len(y))}
     return container(
         posterior=dataset(values, AXES, names),

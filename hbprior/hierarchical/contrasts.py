@@ -5,14 +5,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.hierarchical.problems import Problem, Values
+from hbprior.hierarchical.problems import ModelSetup, Values
 from hbprior.inference.predictive import tails
 from hbprior.messages import InputError, listing
 from hbprior.summaries.describe import weight_names
 
 
 def contrasts(
-    problem: Problem, values: Values, tasks: tuple[Any, ...], level: float, rng: np.random.Generator
+    problem: ModelSetup,
+    values: Values,
+    tasks: tuple[Any, ...],
+    level: float,
+    rng: np.random.Generator,
 ) -> pd.DataFrame:
     known = list(problem.tasks.names)
     if len(tasks) > 2 or any(name not in known for name in tasks):

@@ -11,8 +11,9 @@ from hbprior.features.kinds import TABLE
 from hbprior.hierarchical.groups import SampledGroups
 from hbprior.hierarchical.marginal import grams_of
 from hbprior.hierarchical.models import correlated_model, scale_of
-from hbprior.hierarchical.nuts import Plan
-from hbprior.hierarchical.problems import Problem, Values
+from hbprior.hierarchical.nuts import Kernel
+from hbprior.hierarchical.outcomes import sampled
+from hbprior.hierarchical.problems import ModelSetup, Values
 from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.covariance import correlations
 from hbprior.latent.distributions import Mixture
@@ -26,7 +27,7 @@ MOST_CORRELATED = 60
 _COORDINATES = "root", "signed", "group_signed", "group_z"
 
 
-class CorrelatedProblem(Problem):
+class CorrelatedProblem(ModelSetup):
     """The sampler's weights are about the average score, and in the family's `score_unit`.
 
     A column that is constant within tasks has a mean weight alone.
@@ -47,14 +48,14 @@ class CorrelatedProblem(Problem):
         is_own = ~(design.is_task_level & tasks.schema.shared)
         design = replace(design, varies=design.varies & is_own[:, None])
         self._varies, self._groups = design.varies.T.ravel(), SampledGroups(design.latent)
-        self._unit = design.family.score_unit(design.start)
+        self._unit = sampled(design.family).score_unit(design.start)
         self._design = replace(design, start=design.start._replace(unit=self._unit))
         self.X = as_dense(design.rows)
-        self._is_normal = design.family.normal_variance is not None
+        self._is_normal = sampled(design.family).normal_variance is not None
         if self._is_normal:
             self.usual_draws = 1000
         if tasks.schema.shared:  # the indicators of one category are all but collinear
-            self.plan = Plan(dense=("mu" if self._is_normal else "pooled",))
+            self.kernel = Kernel(dense=("mu" if self._is_normal else "pooled",))
         return EmpiricalBayes(most_clusters=1, guard=0, noise="plain").learn_on(design, rng)
 
     @property
@@ -90,20 +91,20 @@ class CorrelatedProblem(Problem):
             features = [f"{name} → {score}" for score in scores for name in features]
         return super().names | {"feature": features, "other_feature": features} | self._groups.names
 
-    def stated(self, sampled: Values) -> dict[str, np.ndarray]:
-        found = {name: each for name, each in sampled.items() if name not in _COORDINATES}
-        found |= self._groups.stated(sampled, self._unit)
-        if "root" in sampled:
-            root = np.sign(sampled["signed"])[..., None] * sampled["root"][..., self._places, :]
+    def stated(self, draws: Values) -> dict[str, np.ndarray]:
+        found = {name: each for name, each in draws.items() if name not in _COORDINATES}
+        found |= self._groups.stated(draws, self._unit)
+        if "root" in draws:
+            root = np.sign(draws["signed"])[..., None] * draws["root"][..., self._places, :]
             root = self._varying @ root
             found |= {
-                "sigma": self._unit * np.abs(sampled["signed"]) @ self._varying.T,
+                "sigma": self._unit * np.abs(draws["signed"]) @ self._varying.T,
                 "correlation": root @ root.mT + np.diag(~self._varies),
             }
         origin = self._design.start.centre * ~self._design.is_slope
         found |= {name: origin + self._unit * found[name] for name in {"mu", "weights"} & {*found}}
-        for name, each in self.point.family.parameters.items():
-            found[name] = scale_of(each, self._unit) * sampled[name]
+        for name, each in sampled(self.point.family).parameters.items():
+            found[name] = scale_of(each, self._unit) * draws[name]
         return found
 
     def scores(self, stated: Values, task: np.ndarray) -> np.ndarray:
@@ -121,7 +122,7 @@ class CorrelatedProblem(Problem):
         own = np.tile(np.arange(layout.width) < self._design.layout.width, family.n_scores)
         covariance = self.point.mixture(NO_LABELS).covariance_matrix()[np.ix_(own, own)]
         found = {name: each[own] for name, each in super()._point_values().items()}
-        found |= {name: each.value for name, each in family.parameters.items()}
+        found |= {name: each.value for name, each in sampled(family).parameters.items()}
         if groups := [term.process.spread for term in layout.effects if isinstance(term, Groups)]:
             found["group_sigma"] = np.array(groups)
         return found | {"correlation": correlations(covariance)}
@@ -134,9 +135,9 @@ class CorrelatedProblem(Problem):
         return (roots @ roots.mT).mean(axis=0)
 
     def _prior(self, mixture: Mixture, values: Values) -> Prior:
-        family = self.point.family
-        means = self.stated({name: values[name].mean(axis=0) for name in family.parameters})
-        family = family.with_parameters(means)
+        outcome = sampled(self.point.family)
+        means = self.stated({name: values[name].mean(axis=0) for name in outcome.parameters})
+        family = outcome.at(means)
         groups = self._groups.terms(self._groups.stated(values, self._unit))
         design = replace(self._design, fixed=(*groups, *self._design.fixed))
         return design.prior(mixture, family, self._provenance, averaged=True)

@@ -8,8 +8,8 @@ import numpy as np
 from hbprior.data.tasks import Tasks
 from hbprior.features.kinds import TABLE, TEXT
 from hbprior.hierarchical import models
-from hbprior.hierarchical.nuts import Plan
-from hbprior.hierarchical.problems import Problem, Values
+from hbprior.hierarchical.nuts import Kernel
+from hbprior.hierarchical.problems import ModelSetup, Values
 from hbprior.hierarchical.request import MOST_WORDS, Request
 from hbprior.inference.runtime import compiled
 from hbprior.latent.prior import Prior
@@ -25,11 +25,11 @@ _DRAWS_IN_A_COMPONENT = 100
 _unit_root = compiled(models.unit_root)
 
 
-class CovarianceProblem(Problem):
+class CovarianceProblem(ModelSetup):
     name = "covariance"
     reads = (TEXT, TABLE)
     usual_draws = 1000
-    plan = Plan(turns=False)  # each gradient takes an eigendecomposition
+    kernel = Kernel(turns=False)  # each gradient takes an eigendecomposition
     model = staticmethod(models.covariance_model)
 
     def _learn_point(self, rng: np.random.Generator) -> Prior:
@@ -57,11 +57,11 @@ class CovarianceProblem(Problem):
         identified = np.array(self._features.names)[self._identified]
         return super().names | {"pair_feature": identified.tolist()}
 
-    def stated(self, sampled: Values) -> dict[str, np.ndarray]:
-        if "phi" not in sampled:
-            return dict(sampled)
-        psi = self._identity + sampled["phi"] @ self._axes.T
-        return {"psi": psi[..., self._identified], "q": sampled["q"], "weights": sampled["weights"]}
+    def stated(self, draws: Values) -> dict[str, np.ndarray]:
+        if "phi" not in draws:
+            return dict(draws)
+        psi = self._identity + draws["phi"] @ self._axes.T
+        return {"psi": psi[..., self._identified], "q": draws["q"], "weights": draws["weights"]}
 
     def _point_values(self) -> dict[str, Any]:
         """ψ for a mean diagonal of 1, and each q that was searched for times Σ's mean variance."""

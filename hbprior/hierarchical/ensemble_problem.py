@@ -4,14 +4,14 @@ import numpy as np
 
 from hbprior.features.kinds import TABLE
 from hbprior.hierarchical import models
-from hbprior.hierarchical.problems import Problem, Values
+from hbprior.hierarchical.problems import ModelSetup, Values
 from hbprior.latent.prior import Prior
 from hbprior.learning.design import Design
 from hbprior.learning.method import require_yes_no
 from hbprior.papers.marx import MOST_FEATURES, ensemble_prior
 
 
-class EnsembleProblem(Problem):
+class EnsembleProblem(ModelSetup):
     name = "ensemble"
     reads = (TABLE,)
     model = staticmethod(models.ensemble_model)

@@ -10,7 +10,7 @@ from hbprior.data.tasks import Tasks
 from hbprior.evaluation.episodes import choose_sizes, draw_folds
 from hbprior.evaluation.scoring import best_settings, score_priors
 from hbprior.hierarchical.container import convergence
-from hbprior.hierarchical.problems import Problem, Values
+from hbprior.hierarchical.problems import ModelSetup, Values
 from hbprior.hierarchical.request import Request
 from hbprior.latent.belief import Belief, Rule
 from hbprior.latent.distributions import Mixture
@@ -55,7 +55,7 @@ def health(name: str, scalars: Values, diverging: np.ndarray) -> tuple[str, floa
     return name, found["r_hat"].max(), found["bulk_ess"].min(), int(diverging.sum())
 
 
-def held_out(model: type[Problem], tasks: Tasks, request: Request, seed: int) -> HeldOut:
+def held_out(model: type[ModelSetup], tasks: Tasks, request: Request, seed: int) -> HeldOut:
     rng = np.random.default_rng(seed)
     tasks = request.some_tasks(tasks, rng)
     sizes = [size for size in choose_sizes(tasks, None) if size in (2, 8, 32)]

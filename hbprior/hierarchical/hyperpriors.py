@@ -10,22 +10,22 @@ from numpyro.infer import Predictive
 from scipy import special
 
 from hbprior.hierarchical.models import taken_by
-from hbprior.hierarchical.problems import Problem, Values
+from hbprior.hierarchical.problems import ModelSetup, Values
 
 _PRIOR_DRAWS = 300
 _MOST_REWEIGHTED = 4000
 
 
-def prior_labels(problem: Problem, seed: int) -> np.ndarray:
+def prior_labels(problem: ModelSetup, seed: int) -> np.ndarray:
     """Labels simulated from the hyperpriors alone, for each of some draws."""
     simulate = Predictive(problem.model, num_samples=_PRIOR_DRAWS)
     drawn = simulate(jax.random.key(seed), **problem.arguments | {"y": None})
     stated = problem.stated({name: np.asarray(each, float) for name, each in drawn.items()})
     likelihoods, rng = problem.likelihoods(stated, problem.tasks.index), np.random.default_rng(seed)
-    return np.array([family.replicate(it, problem.tasks.y, rng) for family, it in likelihoods])
+    return np.array([family.draw(it, problem.tasks.y, rng) for family, it in likelihoods])
 
 
-def sensitivity(problem: Problem, values: Values) -> pd.DataFrame:
+def sensitivity(problem: ModelSetup, values: Values) -> pd.DataFrame:
     """Halve and double each setting, by reweighting the draws.
 
     A line names the hyperparameter whose mean `moves` most, in posterior deviations. With few

@@ -15,9 +15,10 @@ import numpyro
 from jax import Array
 from numpyro import distributions as dist
 
-from hbprior.families.family import Family, Parameter
+from hbprior.families.family import Family
 from hbprior.families.yes_no import YES_NO
 from hbprior.hierarchical.marginal import integrated, with_labels
+from hbprior.hierarchical.outcomes import Parameter, sampled
 from hbprior.hierarchical.projection import soft_root
 from hbprior.papers.raina.belief import INTERCEPT_VARIANCE
 
@@ -173,7 +174,7 @@ def correlated_model(
         scores = unit * _scores(mu + departures, X, task) + effects
         _observe(family, scores, y, offset, weight)
     else:
-        variance: Any = family.normal_variance
+        variance: Any = sampled(family).normal_variance
         if levels is not None:
             grams = with_labels(grams, unit * X, task, y - offset - effects[0], weight)
         likelihood, weights = integrated(grams / variance, mu, root, z)
@@ -205,12 +206,12 @@ def scale_of(parameter: Parameter, unit: Any) -> Any:
 
 def _drawn(family: Family, unit: Any) -> Family:
     values = {}
-    for name, each in family.parameters.items():
+    for name, each in sampled(family).parameters.items():
         scale = scale_of(each, unit)
         low, high = (None if end is None else end / scale for end in (each.low, each.high))
         standard = dist.TruncatedNormal(low=low, high=high).expand(jnp.shape(each.value))
         values[name] = scale * numpyro.sample(name, standard.to_event())
-    return family.with_parameters(values)
+    return sampled(family).at(values)
 
 
 def _normals(name: str, scales: Any) -> Array:

@@ -32,7 +32,7 @@ _STATISTICS = {
 }
 
 
-class Plan(NamedTuple):
+class Kernel(NamedTuple):
     """What the sampler is told of a model.
 
     The `dense` sites share a dense mass matrix. NUTS `turns` back when a trajectory does, and
@@ -50,7 +50,7 @@ class Sampler:
     warmup: int = 500
     draws: int = 1000
     target_accept: float = 0.9
-    plan: Plan = field(default_factory=Plan)
+    kernel: Kernel = field(default_factory=Kernel)
 
     def __post_init__(self) -> None:
         require(self.chains >= 1, "chains", self.chains, "1 or more")
@@ -112,22 +112,22 @@ def _chain(
     sites = jax.eval_shape(lambda: initialize_model(start_key, bound).param_info.z)
     flat, unflatten = ravel_pytree(jax.tree.map(jnp.zeros_like, sites))
     start = unflatten(jax.random.uniform(start_key, flat.shape, minval=-1))
-    plan = sampler.plan
+    kernel = sampler.kernel
     begin, step = hmc(
-        partial(potential_energy, bound, (), {}), algo="NUTS" if plan.turns else "HMC"
+        partial(potential_energy, bound, (), {}), algo="NUTS" if kernel.turns else "HMC"
     )
     state = begin(
         start,
         sampler.warmup,
-        dense_mass=[plan.dense] if plan.dense else False,
+        dense_mass=[kernel.dense] if kernel.dense else False,
         target_accept_prob=sampler.target_accept,
         max_tree_depth=_DEEPEST,
-        trajectory_length=None if plan.turns else 1.0,
+        trajectory_length=None if kernel.turns else 1.0,
         rng_key=key,
     )
 
     def draw(state: Any, share: Array) -> tuple[Any, Draws]:
-        if not plan.turns:
+        if not kernel.turns:
             longest = jnp.minimum(_LONGEST, _MOST_STEPS * state.adapt_state.step_size)
             state = state._replace(trajectory_length=share * longest)
         state = step(state)

@@ -21,6 +21,7 @@ from hbprior.hierarchical.held_out import (
     health,
 )
 from hbprior.hierarchical.hyperpriors import prior_labels
+from hbprior.hierarchical.outcomes import sampled
 from hbprior.hierarchical.verdict import lowest_bfmi, verdict, worst_first
 from hbprior.messages import counted
 from hbprior.report import diagnostics, figures
@@ -129,7 +130,7 @@ def _check(
 
 def _hyperpriors(posterior: "Posterior") -> Section:
     simulated = prior_labels(posterior._problem, posterior._seed)
-    _, plot = _check(posterior, simulated, posterior._problem.point.family.statistic)
+    _, plot = _check(posterior, simulated, sampled(posterior._problem.point.family).statistic)
     headings = ["setting", "changed to", "moves most", "by posterior deviations", "effective draws"]
     return Section(
         "Do the hyperpriors matter?",
@@ -153,7 +154,7 @@ def _replication(posterior: "Posterior") -> Section:
     def misfit(y: np.ndarray, _: np.ndarray) -> tuple[str, np.ndarray]:
         return "Mean loss under the fit", family.deviance(scores, y)
 
-    plots = dict(_check(posterior, again, each) for each in (family.statistic, misfit))
+    plots = dict(_check(posterior, again, each) for each in (sampled(family).statistic, misfit))
     return Section(
         "Can the model reproduce the labels?",
         "Posterior predictive checks: labels were simulated from each draw. Most tasks' observed "

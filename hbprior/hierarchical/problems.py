@@ -17,7 +17,8 @@ from hbprior.families.family import Family
 from hbprior.features.kinds import Kind
 from hbprior.hierarchical import models
 from hbprior.hierarchical.blocks import in_blocks
-from hbprior.hierarchical.nuts import Draws, Plan, Sampler, run_nuts
+from hbprior.hierarchical.nuts import Draws, Kernel, Sampler, run_nuts
+from hbprior.hierarchical.outcomes import sampled
 from hbprior.hierarchical.request import Request
 from hbprior.latent.belief import NO_LABELS, Fixed
 from hbprior.latent.covariance import Dense
@@ -43,7 +44,7 @@ AXES = {
 Values = Mapping[str, np.ndarray]
 
 
-class Problem(ABC):
+class ModelSetup(ABC):
     """Methods that take `values` get the sampler's draws, with the chains run together.
 
     `stated` draws are in the coordinates of the papers and the units of the labels.
@@ -54,7 +55,7 @@ class Problem(ABC):
     model: Callable[..., None]
     takes_groups: ClassVar[bool] = False
     usual_draws = 2500
-    plan = Plan()
+    kernel = Kernel()
 
     def __init__(self, tasks: Tasks, request: Request, rng: np.random.Generator) -> None:
         require_kind(tasks, self.reads, f"The {self.name} model", "use the model 'covariance'")
@@ -92,15 +93,15 @@ class Problem(ABC):
         return {"task": tasks, "feature": list(self.point.layout.names)}
 
     def sample(self, sampler: Sampler, rng: np.random.Generator) -> Draws:
-        sampler = replace(sampler, plan=self.plan)
+        sampler = replace(sampler, kernel=self.kernel)
         return run_nuts(self.model, in_blocks(self.arguments), sampler, rng, self.request.n_jobs)
 
-    def stated(self, sampled: Values) -> dict[str, np.ndarray]:
-        return dict(sampled)
+    def stated(self, draws: Values) -> dict[str, np.ndarray]:
+        return dict(draws)
 
-    def scalars(self, sampled: Values) -> dict[str, np.ndarray]:
+    def scalars(self, draws: Values) -> dict[str, np.ndarray]:
         """Each hyperparameter's draws by its name, with the leading axes as they were."""
-        stated = self.stated(sampled)
+        stated = self.stated(draws)
         leading = stated.pop("weights").ndim - 2
         stated.pop("group_effects", None)
         return self._entries(stated, leading)
@@ -138,9 +139,9 @@ class Problem(ABC):
 
     def likelihoods(self, stated: Values, task: np.ndarray) -> Iterator[tuple[Family, np.ndarray]]:
         """For each draw, the family and the rows' scores."""
-        family = self.point.family
+        outcome = sampled(self.point.family)
         for k, scores in enumerate(self.scores(stated, task)):
-            yield family.with_parameters({it: stated[it][k] for it in family.parameters}), scores
+            yield outcome.at({name: stated[name][k] for name in outcome.parameters}), scores
 
     def new_task(self, values: Values, rng: np.random.Generator) -> np.ndarray:
         """For each draw, the weights of an unseen task, as the model itself draws them."""

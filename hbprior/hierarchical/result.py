@@ -22,7 +22,7 @@ from hbprior.hierarchical.held_out import BAYES, POINT, HeldOut, held_out
 from hbprior.hierarchical.hyperpriors import sensitivity
 from hbprior.hierarchical.models import taken_by, unpooled_model
 from hbprior.hierarchical.nuts import Draws, run_nuts
-from hbprior.hierarchical.problems import Problem
+from hbprior.hierarchical.problems import ModelSetup
 from hbprior.hierarchical.verdict import troubles, verdict
 from hbprior.messages import InputError, warn
 from hbprior.store.replacing import replacing
@@ -53,7 +53,7 @@ class Posterior(Summarised):
     """
 
     _tasks: Tasks  # all of them, where the problem may have only some
-    _problem: Problem
+    _problem: ModelSetup
     _draws: Draws
     _seed: int
     seconds: float

@@ -14,13 +14,13 @@ from hbprior.hierarchical.correlated_problem import CorrelatedProblem
 from hbprior.hierarchical.covariance_problem import CovarianceProblem
 from hbprior.hierarchical.ensemble_problem import EnsembleProblem
 from hbprior.hierarchical.nuts import Sampler
-from hbprior.hierarchical.problems import Problem
+from hbprior.hierarchical.problems import ModelSetup
 from hbprior.hierarchical.request import Request
 from hbprior.hierarchical.result import Posterior
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.text.reader import accept_documents
 
-PROBLEMS: dict[str, type[Problem]] = {
+PROBLEMS: dict[str, type[ModelSetup]] = {
     it.name: it for it in (EnsembleProblem, CovarianceProblem, CorrelatedProblem)
 }
 MOST_STORED = 200_000_000
@@ -174,7 +174,7 @@ def model_arguments(
     return _chosen(tasks, model)(tasks, Request(words, rows_per_task), rng).arguments
 
 
-def _chosen(tasks: Tasks, model: str) -> type[Problem]:
+def _chosen(tasks: Tasks, model: str) -> type[ModelSetup]:
     if model == "auto" and (tasks.groups or not (tasks.is_plain_yes_no or tasks.kind.has_pool)):
         return CorrelatedProblem
     if model == "auto":

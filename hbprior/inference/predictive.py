@@ -6,7 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from hbprior.families.duration import as_duration
 from hbprior.families.family import Family, Scores, mixed
+from hbprior.families.wording import warn_if_off_the_scale
 from hbprior.latent.prior import Prior, Schema
 from hbprior.matrices import Matrix
 from hbprior.messages import InputError
@@ -40,7 +42,8 @@ class Predictive(ABC):
         return self.family.predicted(parts, self.mixture_weights)
 
     def survival(self, rows: Matrix, times: np.ndarray) -> np.ndarray:
-        return self.family.survival(self.parts(rows, self.is_averaged), self.mixture_weights, times)
+        duration = as_duration(self.family)
+        return duration.survival(self.parts(rows, self.is_averaged), self.mixture_weights, times)
 
     def scores(self, rows: Matrix) -> np.ndarray:
         """The scores that would give `expected` if they were certain."""
@@ -87,9 +90,8 @@ class Fit(ABC):
         return found if found.ndim == 1 else self.classes[found.argmax(axis=1)]
 
     def intervals(self, X: Any, level: float) -> np.ndarray:
-        self.family.check_intervals(
-            ends := self.apply(lambda fit, rows: fit.interval(rows, level), X)
-        )
+        ends = self.apply(lambda fit, rows: fit.interval(rows, level), X)
+        warn_if_off_the_scale(self.family, ends)
         return ends
 
     def survival_curves(self, X: Any, times: Any) -> np.ndarray:

@@ -86,7 +86,7 @@ class Ensemble(Method):
 def _with_fitted_parameters(design: Design, n_jobs: int | None) -> Family:
     """The family with the noise, or the overdispersion, that the fits under N(0, 1) leave."""
     family, width = design.family, design.layout.width
-    if not family.parameters:
+    if family.has_classes:
         return family
     problem = design.problem
     if width > _WIDEST_FOR_NOISE:  # a random projection keeps the rows' inner products

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hbprior.families.family import Family
+from hbprior.families.duration import kaplan_meier
 from hbprior.report.html import Section
 from hbprior.report.style import COLOURS, GREY, canvas, legend_above
 
@@ -16,7 +16,6 @@ _THIRDS = "Highest risk", "Middle", "Lowest risk"
 class Curves(NamedTuple):
     """Rows' `predicted` chances of no event by each of the `times`, and their labels."""
 
-    family: Family
     times: np.ndarray
     predicted: np.ndarray
     y: np.ndarray
@@ -24,14 +23,14 @@ class Curves(NamedTuple):
 
 
 def survival_figure(curves: Curves, *, ax: Axes | None = None) -> Figure:
-    (family, times, predicted, y, weight), (figure, ax) = curves, canvas(ax)
+    (times, predicted, y, weight), (figure, ax) = curves, canvas(ax)
     risk = predicted.mean(axis=1).round(9)
     third = np.quantile(risk, [1 / 3, 2 / 3]).searchsorted(risk)  # equal rows stay together
     for position in np.unique(third):
         own, colour = third == position, COLOURS[position]
         name = _THIRDS[position] if third.any() else "All rows"
         ax.plot(times, np.average(predicted[own], 0, weight[own]), color=colour, label=name)
-        seen = family.survivors(y[own], weight[own], times)
+        seen = kaplan_meier(y[own], weight[own], times)
         ax.step(times, seen, where="mid", color=colour, lw=1, ls="--")
     ax.plot([], [], color=GREY, lw=1, ls="--", label="Kaplan–Meier")
     ax.set(xlabel="Time", ylabel="Share with no event yet", ylim=(0, 1.02))

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hbprior.families.duration import survival_times
+from hbprior.families.wording import score_name
 from hbprior.features.task_column import as_keys
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.messages import InputError, counted, listing
@@ -44,10 +46,10 @@ def write_report(many: ManyFitted, path: str | os.PathLike[str], tasks: Sequence
     # Each part takes its tables, and the last those that are left.
     parts = _paths(many, tables, asked), _differences(many, tables, asked), _groups(many, tables)
     sections = [section for part in (*parts, _shared(many, tables)) for section in part]
-    if len(times := many.family.horizons(many.labelled.y)):
+    if len(times := survival_times(many.family, many.labelled.y)):
         rows, y, weight = many.labelled.rows, many.labelled.y, many.labelled.weight
         predicted = many.over(many.owner, lambda fit, own: fit.survival(rows[own], times))
-        curves = Curves(many.family, times, predicted, y, weight)
+        curves = Curves(times, predicted, y, weight)
         sections.append(survival_section(curves, "The rows that were fitted"))
     write_page(path, "How the tasks differ", [*_findings(many, summary)], sections)
 
@@ -97,8 +99,8 @@ def _paths(many: ManyFitted, tables: dict, asked: np.ndarray) -> Iterator[Sectio
         "How tasks have moved, and where they are heading",
         "A dot is the mean of a task's labels at one time. The forecast is for the task's latest "
         f"rows, with only the time moved on, and its band is for {band}. The table gives the "
-        f"change in each task's own level, on the {many.family.score_name}, apart from its columns "
-        "and from what all tasks share.",
+        f"change in each task's own level, on the {score_name(many.family)}, apart from its "
+        "columns and from what all tasks share.",
         {"Tasks along time": path_panels(paths, drift_of(many).column, label)},
         {"The tasks that changed most of late": changes},
     )
@@ -123,7 +125,7 @@ def _differences(many: ManyFitted, tables: dict, asked: np.ndarray) -> Iterator[
         titles = titles + " → " + effects["toward"].astype(str)
     by_title = [*effects.rename(columns={"task": "name"}).groupby(titles, sort=False)]
     figure = caterpillars(
-        dict(by_title[:_EFFECTS_DRAWN]), many.family.score_name, many.names[asked].tolist()
+        dict(by_title[:_EFFECTS_DRAWN]), score_name(many.family), many.names[asked].tolist()
     )
     yield Section(
         "The effects that differ most between tasks",
@@ -150,7 +152,7 @@ def _groups(many: ManyFitted, tables: dict) -> Iterator[Section]:
         if "class" in table:
             titles = f"{column} → " + table["class"].astype(str)
         by_title = [*table.rename(columns={"level": "name"}).groupby(np.array(titles))]
-        figure = caterpillars(dict(by_title[:_EFFECTS_DRAWN]), many.family.score_name)
+        figure = caterpillars(dict(by_title[:_EFFECTS_DRAWN]), score_name(many.family))
         yield Section(
             f"The levels of {column}",
             "Each level adds its effect to the score of its rows, in any task. Intervals hold 90%. "

@@ -14,7 +14,7 @@ from hbprior.families.amount import Amount
 from hbprior.families.classes import Classes
 from hbprior.families.count import Count
 from hbprior.families.duration import Duration
-from hbprior.families.estimate import Estimate
+from hbprior.families.measurement import Measurement
 from hbprior.families.number import Number
 from hbprior.families.successes import Successes
 from hbprior.families.yes_no import YesNo
@@ -143,7 +143,7 @@ KINDS = {
     "count": RecordType(Count, f"shape extra_zeros shape_of_the_rest {_LOG_LINK}"),
     "amount": RecordType(Amount, f"variation power typical {_LOG_LINK}"),
     "successes": RecordType(Successes, "overdispersion most typical_trials on_nodes"),
-    "estimate": RecordType(Estimate, "noise typical_error learns_noise"),
+    "estimate": RecordType(Measurement, "noise typical_error learns_noise"),
     "duration": RecordType(Duration, "knots log_hazards resolution largest_variance"),
     # Beliefs
     "fixed": RecordType(Fixed, "mixture=gaussians averaged"),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from hbprior.families.wording import family_facts
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.predictive import tails
 from hbprior.latent.belief import NO_LABELS
@@ -39,7 +40,7 @@ def prior_summary(prior: Prior) -> Summary:
         "labels": "shared" if schema.shared else "own",
     }
     if not prior.family.has_classes:
-        facts |= {"outcome": prior.family.outcome, **prior.family.facts}
+        facts |= {"outcome": prior.family.outcome, **family_facts(prior.family)}
     if schema.classes:
         facts["classes"] = list(schema.classes)
     if schema.grades:
@@ -129,7 +130,7 @@ def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
     parts = {"tasks": among_tasks} | {
         name: it for term in prior.layout.effects for name, it in term.variances.items()
     }
-    parts |= {name: it**2 for name, it in prior.family.facts.items() if name in _NOISES}
+    parts |= {name: it**2 for name, it in family_facts(prior.family).items() if name in _NOISES}
     table = pd.DataFrame({"source": [*parts], "variance": [*parts.values()]})
     return table.assign(share=table["variance"] / table["variance"].sum())
 

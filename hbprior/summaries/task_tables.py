@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hbprior.families.family import Scores, mixed, normal_quantile
+from hbprior.families.family import Scores, mixed
+from hbprior.families.quantiles import normal_quantile
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.inference.predictive import Predictive, tails
 from hbprior.latent.layout import INTERCEPT, Layout

@@ -7,13 +7,14 @@ import pytest
 from scipy import stats
 
 from hbprior.data.gathering import gather_tasks
-from hbprior.families.family import Family, Parameter, namespace
+from hbprior.families.family import Family, namespace
 from hbprior.families.yes_no import YesNo
 from hbprior.hierarchical import Posterior
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.correlated_problem import CorrelatedProblem
 from hbprior.hierarchical.models import correlated_model
 from hbprior.hierarchical.nuts import Sampler, run_nuts
+from hbprior.hierarchical.outcomes import Parameter, Sampled, sampled
 from hbprior.hierarchical.request import Request
 from tests import simulated
 
@@ -24,16 +25,19 @@ class LogNormalByArm(Family):
 
     spreads: np.ndarray
 
-    @property
-    def parameters(self):
-        return {"spreads": Parameter(self.spreads, low=0.1, high=3.0)}
-
     def loss(self, scores, y):
         xp = namespace(scores)
         spread = xp.where(y[..., 1] > 0, self.spreads[1], self.spreads[0])
         return ((xp.log(y[..., 0]) - scores) / spread) ** 2 / 2 + xp.log(spread)
 
     derivatives = expected = link = quantile = information = draw = None
+
+
+@sampled.register(LogNormalByArm)
+class SampledSpreads(Sampled):
+    @property
+    def parameters(self):
+        return {"spreads": Parameter(self.family.spreads, low=0.1, high=3.0)}
 
 
 def test_a_label_of_two_parts_and_a_vector_of_parameters_are_recovered():
@@ -57,9 +61,12 @@ class WithIdleParameters(YesNo):
 
     idle: np.ndarray
 
+
+@sampled.register(WithIdleParameters)
+class SampledIdle(Sampled):
     @property
     def parameters(self):
-        return {"idle": Parameter(self.idle, scale=5.0, low=None)}
+        return {"idle": Parameter(self.family.idle, scale=5.0, low=None)}
 
 
 def test_a_familys_parameters_reach_the_results():

@@ -9,8 +9,8 @@ from scipy import integrate, special, stats
 from hbprior.families.amount import Amount
 from hbprior.families.count import Count
 from hbprior.families.dispersion import log_rising
-from hbprior.families.duration import Duration
-from hbprior.families.estimate import Estimate
+from hbprior.families.duration import Duration, kaplan_meier
+from hbprior.families.measurement import Measurement
 from hbprior.families.successes import Successes
 from hbprior.inference.fitted import Labelled
 from hbprior.inference.single import fit
@@ -76,7 +76,7 @@ def test_an_amount():
 @pytest.mark.parametrize("variation", [0.2, 1.0, 3.0])
 def test_tweedies_density_for_few_labels_and_for_many(power, variation):
     family, scores = Amount(variation, power, 2.0), np.full(600, 0.5)
-    y = family.draw(scores, np.random.default_rng(0)).clip(1e-3)
+    y = family.draw(scores, scores, np.random.default_rng(0)).clip(1e-3)
     exact = -np.log(amount_density(family, np.exp(scores[:20]), y[:20], 4000))
     assert family.loss(scores[:20], y[:20]) == pytest.approx(exact, abs=1e-3)
     assert family.loss(scores, y)[:20] == pytest.approx(exact, abs=0.02)
@@ -96,7 +96,7 @@ def test_successes(overdispersion):
 def test_an_estimate():
     errors = np.linspace(0.3, 1.5, 12)
     likelihood = stats.norm.pdf(NUMBERS, SCORES, np.hypot(errors, 0.2))
-    fitted, shares = checked(Estimate(noise=0.2), np.c_[NUMBERS, errors], likelihood)
+    fitted, shares = checked(Measurement(noise=0.2), np.c_[NUMBERS, errors], likelihood)
     below = shares @ stats.norm.cdf(fitted.interval(NEW, 0.9), NEW_SCORES, 0.2)
     assert below == pytest.approx([0.05, 0.95], abs=1e-3)
 
@@ -116,7 +116,7 @@ def test_a_duration():
 def test_kaplan_and_meiers_estimate():
     times, at = NUMBERS.round(0) + 1, np.array([0.5, 1, 2, 2.5])
     theirs = stats.ecdf(stats.CensoredData.right_censored(times, EVENTS == 0)).sf.evaluate(at)
-    assert DURATION.survivors(np.c_[times, EVENTS], np.ones(12), at) == pytest.approx(theirs)
+    assert kaplan_meier(np.c_[times, EVENTS], np.ones(12), at) == pytest.approx(theirs)
 
 
 def test_a_count_with_no_overdispersion_is_poisson():

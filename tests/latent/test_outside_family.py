@@ -10,7 +10,8 @@ from scipy import special
 import hbprior
 from hbprior import hierarchical
 from hbprior.families import catalogue
-from hbprior.families.family import Family, Start, namespace, normal_quantile
+from hbprior.families.family import Family, Start, namespace
+from hbprior.families.quantiles import normal_quantile
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Waiting(Family):
     def information(self, expected):
         return np.full(len(expected), 5.0)
 
-    def replicate(self, scores, y, rng):
+    def draw(self, scores, y, rng):
         return np.c_[rng.gamma(y[:, 1], np.exp(scores)), y[:, 1]]
 
 

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.causes import likely_cause
-from hbprior.families.family import CHECKED_LEVEL, Family
+from hbprior.families.checks import CHECKED_LEVEL, is_inside, totals
+from hbprior.families.family import Family
+from hbprior.families.wording import outcome_advice
 from hbprior.inference.fitted import Labelled
 from hbprior.inference.joint import with_effects
 from hbprior.inference.objective import Problem, mode_of
@@ -78,7 +80,9 @@ class Check(NamedTuple):
                 f"The prior failed its test on rows that it did not see: {troubles}. "
                 + likely_cause(design.tasks)
             )
-        elif (advice := design.tasks.family.advice(design.tasks.y)) and not self.is_a_clear_gain:
+        elif (
+            advice := outcome_advice(design.tasks.family, design.tasks.y)
+        ) and not self.is_a_clear_gain:
             # A few large labels can mislead the fit, and they make this test too noisy to show it.
             warn(
                 "On labels that it did not see, the prior was not clearly better than a plain "
@@ -101,7 +105,7 @@ def check(
     tested, scores, pooled, inside, fitted, own_scores = map(np.concatenate, parts)
 
     def biases(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        ours, real = (it.reshape(len(rows), -1) for it in family.totals(scores, tasks.y[rows]))
+        ours, real = (it.reshape(len(rows), -1) for it in totals(family, scores, tasks.y[rows]))
         return tasks.weight[rows] @ (ours - real) / (tasks.weight[rows] @ np.abs(real) + slack)
 
     slack = tuning.SPARE_LABELS * tasks.weight.mean() if family.has_classes else 1e-300
@@ -144,7 +148,7 @@ def _predicted(
     inside, some = np.full(len(unseen), np.nan), unseen[: tuning.CHECKED_INTERVALS]
     if not prior.family.has_classes:
         ends = apply(lambda fit, rows: fit.interval(rows, CHECKED_LEVEL), some)
-        inside[: len(some)] = prior.family.is_inside(ends, tasks.y[some])
+        inside[: len(some)] = is_inside(prior.family, ends, tasks.y[some])
     scores = apply(Predictive.scores, np.append(unseen, seen)).squeeze()
     pooled = _pooled_scores(design, prior.family.without_robust_weights(), seen, unseen)
     return prior.family, unseen, scores[: len(unseen)], pooled, inside, seen, scores[len(unseen) :]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hbprior.families.family import Residuals
+from hbprior.families.wording import family_facts
 from hbprior.features.noise_scale import NoiseScale
 from hbprior.inference.newton import minimise
 from hbprior.latent.layout import INTERCEPT
@@ -21,7 +22,7 @@ def with_noise_scale(design: Design, found: Residuals, left: WorkingResiduals) -
     that it did not see. `found` is in the rows' own order.
     """
     rows, weight = np.asarray(design.rows), left.weight / left.weight.mean()
-    free = 1 - found.variance * found.precision / left.family.facts["noise"] ** 2
+    free = 1 - found.variance * found.precision / family_facts(left.family)["noise"] ** 2
     squares = (found.y - found.centre) ** 2 * found.precision / free.clip(0.05)
     squares = squares.clip(max=np.quantile(squares, _LARGEST_SQUARE))
     squares, weight = squares / (np.average(squares, weights=weight) or 1), weight * free.clip(0)

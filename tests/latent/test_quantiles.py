@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from hbprior.families.roots import quantile_between
+from hbprior.families.quantiles import mixture_quantile
 
 
 @pytest.mark.parametrize("level", [1e-6, 0.05, 0.5, 0.975])
@@ -15,11 +15,21 @@ def test_a_mixtures_quantiles_match_brents_method(law, level):
     shares = rng.dirichlet([1, 1, 0.1], 40).T
     ends = centres + scales * law.ppf(level)
 
-    def mass_below(point, own=slice(None)):
+    def cdf(point, centre, scale):
+        return law.cdf((point - centre) / scale)
+
+    def mass_below(point, own):
         return (shares[:, own] * law.cdf((point - centres[:, own]) / scales[:, own])).sum(axis=0)
 
     expected = [
         optimize.brentq(lambda x, k=k: mass_below(x, k) - level, -1e7, 1e7) for k in range(40)
     ]
-    found = quantile_between(mass_below, level, ends.min(axis=0), ends.max(axis=0))
+    bracket = ends.min(axis=0), ends.max(axis=0)
+    found = mixture_quantile(cdf, (centres, scales), shares, level, bracket)
     assert found == pytest.approx(expected, rel=1e-7, abs=1e-7)
+
+
+def test_a_quantile_outside_its_bracket_is_the_nearer_end():
+    centres, bracket = np.array([[-9.0, 0.2, 3.0]]), (np.full(3, -1.0), np.ones(3))
+    quantiles = mixture_quantile(stats.norm.cdf, [centres], np.ones(1), 0.5, bracket)
+    assert quantiles == pytest.approx([-1, 0.2, 1])

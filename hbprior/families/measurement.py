@@ -2,32 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-from scipy import special
 
 from hbprior.families.dispersion import likelier, with_repeats
 from hbprior.families.family import (
-    CHECKED_LEVEL,
     Family,
     HessianVectorProduct,
-    Parameter,
     Residuals,
     Scores,
     Start,
     Values,
     namespace,
-    normal_quantile,
     rounded,
 )
-from hbprior.families.number import UNITS_IN_A_DEVIATION, Number
+from hbprior.families.number import UNITS_IN_A_DEVIATION
+from hbprior.families.quantiles import normal_quantile
 
 _NEGLIGIBLE = 0.03  # of the smallest standard error
 
 
 @dataclass(frozen=True)
-class Estimate(Family):
+class Measurement(Family):
     """y is the estimate and its error: estimate ~ N(score, error² + `noise`²).
 
     The `noise` is how far a row's true value lies from its score. If it `learns_noise`, that is
@@ -37,11 +33,7 @@ class Estimate(Family):
     outcome = "number"
     noun = "an estimate"
     parts = ("standard_error",)
-    score_name = "label"
-    metric_names = Number.metric_names
-    loss_meaning = Number.loss_meaning
     is_curved = False
-    needs_repeats = False
     noise: float = 0.0
     typical_error: float = 1.0
     learns_noise: bool = field(default=True, metadata={"static": True})
@@ -49,18 +41,7 @@ class Estimate(Family):
     def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"an estimate with a standard error above zero": y[:, 1] <= 0}
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        return {"noise_beyond_the_standard_errors": self.noise} if self.noise else {}
-
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        return {"noise": Parameter(self.noise, in_score_units=True)} if self.learns_noise else {}
-
-    def score_unit(self, start: Start) -> float:
-        return UNITS_IN_A_DEVIATION * start.unit
-
-    def plain(self) -> "Estimate":
+    def plain(self) -> "Measurement":
         return replace(self, noise=0.0, learns_noise=False)
 
     def _variance(self, y: Values) -> Values:
@@ -88,19 +69,6 @@ class Estimate(Family):
     def deviance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (y[..., 0] - scores) ** 2
 
-    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A very rough estimate counts for little, as it does in a fit."""
-        weight = 1 / (1 + (y[..., 1] / self.typical_error) ** 2)
-        return weight * scores, weight * y[..., 0]
-
-    def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
-        return scores, scores, y[..., 0]
-
-    def is_inside(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The interval is for the true value, so the estimate's own error widens it."""
-        own = special.ndtri((1 + CHECKED_LEVEL) / 2) * y[:, 1]
-        return np.abs(y[:, 0] - ends.mean(axis=1)) <= np.hypot(np.ptp(ends, axis=1) / 2, own)
-
     def expected(self, scores: Scores) -> np.ndarray:
         return scores.centre[:, 0]
 
@@ -117,7 +85,7 @@ class Estimate(Family):
     def information(self, expected: np.ndarray) -> np.ndarray:
         return np.full(len(expected), 1 / (self.typical_error**2 + self.noise**2))
 
-    def replicate(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.column_stack([rng.normal(scores, np.sqrt(self._variance(y))), y[:, 1]])
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
@@ -127,7 +95,7 @@ class Estimate(Family):
         centre = float(np.average(values, weights=weight))
         return Start(replace(self, typical_error=typical), centre, spread / UNITS_IN_A_DEVIATION)
 
-    def refitted(self, residuals: Residuals) -> "Estimate":
+    def refitted(self, residuals: Residuals) -> "Measurement":
         y, centre, variance, weight, *_ = with_repeats(residuals)
         if not (self.learns_noise and len(y)):
             return self.plain()
