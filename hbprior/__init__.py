@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from hbprior.evaluation.evaluate import Evaluation, evaluate
     from hbprior.files.new_rows import read_rows
     from hbprior.files.reading import read_tasks
-    from hbprior.files.references.reading import read_references
     from hbprior.files.sheet import FileFormat
+    from hbprior.labelling.references import read_references
     from hbprior.learning.empirical_bayes.method import EmpiricalBayes
     from hbprior.learning.text.method import Blocks
     from hbprior.messages import HbpriorWarning, InputError
@@ -47,7 +47,7 @@ _HOMES = {
     "learn_prior": "estimators.learning",
     "load": "estimators.loading",
     "progress": "estimators.progress",
-    "read_references": "files.references.reading",
+    "read_references": "labelling.references",
     "read_rows": "files.new_rows",
     "read_tasks": "files.reading",
     "simulate_meetings": "data.simulate",

@@ -7,6 +7,7 @@ import textwrap
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
 from typing import Any, TypeVar
@@ -115,3 +116,33 @@ def _in_a_notebook(steps: Iterable[T], description: str, total: int) -> Iterator
     finally:
         if is_shown:
             handle.update(HTML(""))
+
+
+_is_watched = ContextVar("is_watched", default=False)
+
+
+def say(message: object) -> None:
+    """In a log a message stays on one line, so that it can be searched for."""
+    text, is_read = printable(message), sys.stderr.isatty() or _is_watched.get()
+    print(wrapped(text, break_words=False) if is_read else text, file=sys.stderr)
+
+
+@contextmanager
+def watched() -> Iterator[None]:
+    """Lay messages out for a reader, wherever they go."""
+    token = _is_watched.set(True)
+    try:
+        yield
+    finally:
+        _is_watched.reset(token)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

@@ -30,6 +30,7 @@ TIERS = [
     ["files"],
     ["evaluation"],
     ["hierarchical"],
+    ["labelling"],
     ["cli"],
 ]
 LAYERS = [layer for tier in TIERS for layer in tier]
@@ -46,6 +47,16 @@ def test_each_layer_imports_only_from_those_before_it(layer):
     [tier] = (tier for tier in TIERS if layer in tier)
     later = LAYERS[LAYERS.index(tier[-1]) + 1 :]
     assert source and not set(re.findall(r"from hbprior\.(\w+)", source)) & set(later)
+
+
+def test_only_the_command_line_and_the_exports_import_the_labelling_application():
+    imports_it = re.compile(r"hbprior\.labelling\b|from hbprior import .*\blabelling\b")
+    importers = {
+        path.relative_to(ROOT / "hbprior").parts[0]
+        for path in SOURCES
+        if imports_it.search(path.read_text("utf-8"))
+    }
+    assert importers == {"__init__.py", "cli", "labelling"}
 
 
 def test_the_modules_import_in_no_circle():

@@ -19,8 +19,8 @@ from hbprior.cli.options import (
     flags,
 )
 from hbprior.cli.outputs import check_output, keep_answers, keep_labels, write_table
-from hbprior.cli.terminal import say, show
-from hbprior.messages import InputError, listing
+from hbprior.cli.terminal import show
+from hbprior.messages import InputError, listing, say
 from hbprior.spelling import matching, name_key
 
 

@@ -10,8 +10,7 @@ from typer import Argument, Option
 
 import hbprior
 from hbprior.cli.outputs import write_table
-from hbprior.cli.terminal import say, watched
-from hbprior.messages import InputError, wrapped
+from hbprior.messages import InputError, say, watched, wrapped
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,14 +8,14 @@ from typer import Argument, Option
 
 import hbprior
 from hbprior.cli import options
-from hbprior.cli.known_classes import KnownClasses, known_classes
+from hbprior.cli.known_classes import known_classes
 from hbprior.cli.models import open_prior, open_public
 from hbprior.cli.old_input import Input
 from hbprior.cli.options import Jobs, Label, Seed, Text, Weight, flags
 from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.cli.roles import column_roles, flag_for
-from hbprior.cli.terminal import say
-from hbprior.messages import InputError, counted, warn
+from hbprior.files.known_classes import KnownClasses
+from hbprior.messages import InputError, counted, say, warn
 
 _LONGEST_WAIT = 3600  # seconds, for other updates of the same model
 

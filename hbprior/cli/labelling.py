@@ -8,12 +8,12 @@ from typer import Argument, Option
 
 import hbprior
 from hbprior.cli import options
-from hbprior.cli.known_classes import KnownClasses, known_classes
+from hbprior.cli.known_classes import known_classes
 from hbprior.cli.models import open_prior
 from hbprior.cli.options import Label, Seed, Text, flags
 from hbprior.cli.outputs import check_output, keep_labels
-from hbprior.cli.terminal import say, silenced
-from hbprior.messages import InputError, counted
+from hbprior.files.known_classes import KnownClasses
+from hbprior.messages import InputError, counted, say, silenced
 from hbprior.spelling import name_key
 
 _WORDS_OF_A_DOCUMENT = 4
@@ -75,10 +75,10 @@ def label(
     file_format: Any,
 ) -> None:
     """Label rows with one key each. Every answer is saved at once, and the command resumes."""
-    from hbprior.cli.resuming import resume
-    from hbprior.cli.session import checked_name
-    from hbprior.files.answers import notes_on
     from hbprior.inference.runtime import one_off
+    from hbprior.labelling.answers import notes_on
+    from hbprior.labelling.resuming import resume
+    from hbprior.labelling.session import checked_name
 
     if "-" in rows or str(output) == "-":
         raise InputError("The answers come from standard input. Name files for ROWS and for -o.")
@@ -117,9 +117,9 @@ def label(
 
 def _files(rows: list[str], output: Path, report: Path | None) -> list[Any]:
     """What this command wrote into a folder of exports is no input when it resumes."""
-    from hbprior.files.answers import notes_on
     from hbprior.files.joining import each_once
     from hbprior.files.opening import files_of_rows
+    from hbprior.labelling.answers import notes_on
 
     own = [output] if notes_on(output) else []
     own += [report] if report and report.suffix == ".html" else []
@@ -128,20 +128,19 @@ def _files(rows: list[str], output: Path, report: Path | None) -> list[Any]:
 
 def _ask(session: Any, page: _Page | None, who: str) -> None:
     if page:
-        from hbprior.cli.browser.server import serve
+        from hbprior.labelling.page.server import serve
 
         serve(session, page.host, page.port, who)
     else:
-        from hbprior.cli.dialogue import Dialogue
-        from hbprior.cli.keyboard import keyboard
+        from hbprior.labelling.keyboard import keyboard
+        from hbprior.labelling.terminal import Dialogue
 
         with keyboard() as keys:
             Dialogue(session, keys, who).run()
 
 
 def _write_report(session: Any, path: Path) -> None:
-    from hbprior.cli.flow import flow_of
-    from hbprior.report.screening import write_report
+    from hbprior.labelling.report import flow_of, write_report
 
     write_report(flow_of(session), path)
     say(f"Wrote {path}.")

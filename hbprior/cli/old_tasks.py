@@ -10,8 +10,8 @@ import hbprior
 from hbprior.cli.old_input import Input, old_input
 from hbprior.cli.options import Jobs, Json, flags
 from hbprior.cli.outputs import check_output, keep_labels
-from hbprior.cli.terminal import say, show
-from hbprior.messages import InputError, wrapped
+from hbprior.cli.terminal import show
+from hbprior.messages import InputError, say, wrapped
 
 
 class Choice(NamedTuple):

@@ -1,17 +1,14 @@
 """Writing a command's output without destroying an input, or labels that a user typed."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hbprior.cli.terminal import say, silenced
 from hbprior.files.folders import files_read
-from hbprior.messages import InputError
+from hbprior.messages import InputError, say, silenced
 from hbprior.spelling import name_key
 
 if TYPE_CHECKING:
@@ -40,6 +37,8 @@ def _is_read(file: Path, source: str | Path) -> bool:
 
 def keep_labels(output: Path | None, label: str, rewritten: Iterable[str] = ()) -> None:
     """Copy `output` aside if it is a table with labels other than those about to be `rewritten`."""
+    from hbprior.files.output import copy_aside
+
     if output and output.is_file() and output.stat().st_size < _LARGEST_HAND_LABELLED:
         labels = _cells(output, label).get(name_key(label), ())
         if any(labels) and list(labels) != [each.strip() for each in rewritten]:
@@ -48,6 +47,8 @@ def keep_labels(output: Path | None, label: str, rewritten: Iterable[str] = ()) 
 
 def keep_answers(output: Path | None, label: str, columns: Iterable[str]) -> None:
     """Copy `output` aside unless it is plainly a request for labels that nobody has filled in."""
+    from hbprior.files.output import copy_aside
+
     if output and output.is_file() and output.stat().st_size:
         cells = _cells(output, label)
         is_request = set(cells) == {*map(name_key, [label, *columns])}
@@ -64,13 +65,6 @@ def _cells(path: Path, label: str) -> dict[str, Any]:
         cells = open_sheet(path, Expected.of([label], documents=False), FileFormat()).cells
         return {name_key(name): column.str.strip() for name, column in cells.items()}
     return {}
-
-
-def copy_aside(path: Path) -> None:
-    names = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
-    copy = next(name for name in names if not os.path.lexists(name))
-    shutil.copy2(path, copy)
-    say(f"{path} may hold your labels, so it is kept as {copy}.")
 
 
 def write_table(parts: Iterable["pd.DataFrame"], output: Path | None) -> None:

@@ -49,8 +49,8 @@ def predict(
     file_format: Any,
 ) -> None:
     """Write the rows as CSV, with a prediction and each class's probability or a 90% interval."""
-    from hbprior.cli.predictions import beside, predictions
     from hbprior.files.new_rows import RowReader
+    from hbprior.files.predictions import beside, predictions
 
     check_output(output, [model, rows])
     fitted = open_fit(model)

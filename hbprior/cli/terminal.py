@@ -7,31 +7,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
 import typer
 
-from hbprior.messages import InputError, MissingExtraError, logger, printable, tracker, wrapped
-
-_is_watched = ContextVar("is_watched", default=False)
-
-
-def say(message: object) -> None:
-    """In a log a message stays on one line, so that it can be searched for."""
-    text, is_read = printable(message), sys.stderr.isatty() or _is_watched.get()
-    print(wrapped(text, break_words=False) if is_read else text, file=sys.stderr)
-
-
-@contextmanager
-def watched() -> Iterator[None]:
-    """Lay messages out for a reader, wherever they go."""
-    token = _is_watched.set(True)
-    try:
-        yield
-    finally:
-        _is_watched.reset(token)
+from hbprior.messages import InputError, MissingExtraError, logger, say, tracker
 
 
 def reporting(command: Callable[..., None]) -> Callable[..., None]:
@@ -81,17 +62,6 @@ def _messages_shown_once() -> Iterator[None]:
             yield
     finally:
         logger.handlers = handlers
-        logger.setLevel(level)
-
-
-@contextmanager
-def silenced() -> Iterator[None]:
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
         logger.setLevel(level)
 
 

@@ -1,14 +1,18 @@
-"""Writing CSV in which users' text stays text."""
+"""Writing CSV in which users' text stays text, and keeping a file that it would replace."""
 
 import csv
 import io
+import os
 import re
+import shutil
 from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
 from typing import TextIO
 
 import pandas as pd
 
-from hbprior.messages import printable
+from hbprior.messages import printable, say
 
 # What a spreadsheet would evaluate. A sign followed only by a number is left alone.
 _FORMULA = r"^(?s:'*(?:[=@\t\r]|[+-].*[^\d\s.,eE%+-]|[+-].*[^eE][+-]))"
@@ -42,3 +46,10 @@ def restore_formulas(cells: pd.Series) -> pd.Series:
     if not marked.any():
         return cells
     return cells.mask(marked & cells.str.contains(_FORMULA), cells.str[1:])
+
+
+def copy_aside(path: Path) -> None:
+    names = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
+    copy = next(name for name in names if not os.path.lexists(name))
+    shutil.copy2(path, copy)
+    say(f"{path} may hold your labels, so it is kept as {copy}.")

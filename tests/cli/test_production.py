@@ -11,7 +11,7 @@ import pytest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 import hbprior
-from hbprior.cli import keyboard
+from hbprior.labelling import keyboard
 from tests import simulated
 from tests.cli.running import run, table
 from tests.tagged import POOL, TAGS

@@ -10,11 +10,11 @@ from scipy import stats
 
 import hbprior
 from hbprior import GaussianPrior, HbpriorWarning, InputError, PriorClassifier, generic_prior
-from hbprior.estimators import learner
-from hbprior.estimators.decisions import Decisions
-from hbprior.estimators.labelling import Labelling
 from hbprior.estimators.progress import recall_reached
 from hbprior.inference.left_out import left_out
+from hbprior.labelling import learner
+from hbprior.labelling.decisions import Decisions
+from hbprior.labelling.loop import Labelling
 from tests import simulated
 
 ROWS = simulated.documents(*simulated.TOPICS, per_topic=200)

@@ -1,1 +1,1 @@
-"""Exports of a literature search: their formats, their fields and their duplicates."""
+"""Exports of a literature search: their formats and their fields, for every command."""

@@ -4,12 +4,11 @@ import shutil
 import textwrap
 import uuid
 
-from hbprior.cli.keyboard import BACK, DONE, MORE, Keys, Pipe
-from hbprior.cli.session import ADD, COMMANDS, DOUBTS, QUIT, SKIP, UNDO, Session, citation
-from hbprior.cli.terminal import say
 from hbprior.data.tags import NO_TAG, SEPARATOR, join_tags, split_tags
-from hbprior.estimators.agreement import agreement
-from hbprior.messages import InputError, counted, printable
+from hbprior.labelling.agreement import agreement
+from hbprior.labelling.keyboard import BACK, DONE, MORE, Keys, Pipe
+from hbprior.labelling.session import ADD, COMMANDS, DOUBTS, QUIT, SKIP, UNDO, Session, citation
+from hbprior.messages import InputError, counted, printable, say
 
 _SPLIT = "/"
 _LINES_INTO_A_PIPE, _FEWEST_LINES, _LINES_BELOW = 60, 5, 7

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from hbprior.estimators.decisions import Decisions
+from hbprior.labelling.decisions import Decisions
 
 
 class Agreement(NamedTuple):

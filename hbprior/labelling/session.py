@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 
 import hbprior
-from hbprior.cli.predictions import beside, predictions
-from hbprior.cli.terminal import say
-from hbprior.estimators.labelling import Labelling
-from hbprior.files.answers import AnswerFile
-from hbprior.messages import InputError
+from hbprior.files.predictions import beside, predictions
+from hbprior.labelling.answers import AnswerFile
+from hbprior.labelling.loop import Labelling
+from hbprior.messages import InputError, say
 from hbprior.store.replacing import replacing
 
 SKIP, UNDO, ADD, DOUBTS, QUIT = COMMANDS = "s", "u", "a", "d", "q"

@@ -12,11 +12,10 @@ from contextlib import suppress
 
 from waitress import create_server
 
-from hbprior.cli.browser.app import MOST_BYTES, create_app
-from hbprior.cli.browser.room import Room
-from hbprior.cli.session import Session
-from hbprior.cli.terminal import say
-from hbprior.messages import InputError
+from hbprior.labelling.page.app import MOST_BYTES, create_app
+from hbprior.labelling.page.room import Room
+from hbprior.labelling.session import Session
+from hbprior.messages import InputError, say
 
 _THREADS = 16  # each person may have one request waiting for the model, beside their answer
 

@@ -1,32 +1,34 @@
 """The file of labels that `hbprior label` keeps, as CSV or as RIS, and the notes beside it."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import pandas as pd
 
-from hbprior.estimators.decisions import Decisions, Step, agreed
-from hbprior.estimators.works import Works, members
-from hbprior.files.answer_lines import Line, LineWriter
-from hbprior.files.audit import AUDIT, COPY, WHEN, WHO, audit_of, steps_in
+from hbprior.files.audit import ANSWERS, AUDIT, COPY, NOTE, WHEN, WHO
 from hbprior.files.cells import identifiers
 from hbprior.files.header import Expected
 from hbprior.files.joining import require, respelt
-from hbprior.files.matching import positions_in
 from hbprior.files.opening import open_sheet
-from hbprior.files.references.ris import records_of
+from hbprior.files.output import copy_aside, csv_line
+from hbprior.files.references.ris import records_of, with_decision
 from hbprior.files.references.tables import with_fields, with_text
 from hbprior.files.sheet import AND, FileFormat, Sheet
+from hbprior.labelling.decisions import Decisions, Step, agreed
+from hbprior.labelling.matching import positions_in
+from hbprior.labelling.works import Works, members
 from hbprior.messages import InputError
 from hbprior.spelling import name_key
 from hbprior.store.locking import locked
 from hbprior.store.replacing import replacing
+
+_BETWEEN = " | "
 
 
 def notes_on(path: Path) -> dict[str, Any]:
@@ -44,11 +46,43 @@ def _notes_path(path: Path) -> Path:
     return (path := path.resolve()).with_name(f".{path.name}.json")
 
 
+class Line(NamedTuple):
+    """What a file says of a row, beside the row's own cells."""
+
+    label: Any = None
+    audit: Mapping[str, str] = {}
+
+
+class LineWriter:
+    """The file is written whole after each answer, so lines that have not changed are kept."""
+
+    def __init__(self, rows: Sheet, label: str, as_ris: bool) -> None:
+        self._rows, self._label, self._as_ris = rows, label, as_ris
+        self._columns: list[str] = []
+        self._known: dict[int, tuple[Line, bytes]] = {}
+
+    def encoded(self, lines: dict[int, Line]) -> bytes:
+        used = {name for line in lines.values() for name in line.audit}
+        if (columns := [name for name in AUDIT if name in used]) != self._columns:
+            self._columns, self._known = columns, {}
+        new = [row for row, it in lines.items() if self._known.get(row, [None])[0] != it]
+        for row, cells in zip(new, self._rows.cells.iloc[new].to_numpy(), strict=True):
+            self._known[row] = lines[row], self._written(row, cells, lines[row]).encode()
+        header = "" if self._as_ris else csv_line([*self._rows.cells, self._label, *columns])
+        return b"".join([header.encode(), *(self._known[row][1] for row in lines)])
+
+    def _written(self, row: int, cells: Any, line: Line) -> str:
+        label = "" if line.label is None else str(line.label)
+        if self._as_ris:
+            return with_decision(self._rows.records[row], label, line.audit)
+        return csv_line([*cells, label, *(line.audit.get(name, "") for name in self._columns)])
+
+
 class AnswerFile:
     """A `Store` of decisions. Its rows are the source's, and then any that only the file has.
 
     `document` names the column of text, if there is one, and `names` maps known labels to their
-    classes. `keep` is called before a file that was edited elsewhere is rewritten. A decision on
+    classes. A file that was edited elsewhere is copied aside before it is rewritten. A decision on
     one of `works` is written on each of its copies.
     """
 
@@ -60,7 +94,6 @@ class AnswerFile:
         document: str | None,
         names: dict[str, str],
         decimal: str | None,
-        keep: Callable[[Path], None],
         works: Works,
     ) -> None:
         self.path, self._is_ris = path, path.suffix.lower() == ".ris"
@@ -68,7 +101,7 @@ class AnswerFile:
             if not len(source.fields):
                 raise InputError(f"Only references can be written to {path}. Name a .csv file.")
             source = source._replace(records=records_of(source.fields))
-        self.label, self._names, self._decimal, self._keep = label, names, decimal, keep
+        self.label, self._names, self._decimal = label, names, decimal
         spelling = {name_key(name): name for name in source.cells}
         self._columns = [
             name for name in source.cells if name_key(name) != name_key(label) and name not in AUDIT
@@ -216,7 +249,7 @@ class AnswerFile:
             files.enter_context(replacing(_notes_path(self.path))).write_text(json.dumps(notes))
             if has_changed:
                 if not self._is_ours:
-                    self._keep(self.path)
+                    copy_aside(self.path)
                     self._is_ours = True
                 data = self._writer.encoded(lines) if lines else b""
                 files.enter_context(replacing(self.path)).write_bytes(data)
@@ -252,3 +285,36 @@ def _copy_names(source: Sheet, works: Works) -> dict[str, int]:
     )
     repeats = names.groupby(names.to_numpy()).cumcount()
     return {f"{name:x}-{k}": row for name, k, row in zip(names, repeats, rows, strict=True)}
+
+
+def audit_of(steps: Sequence[Step]) -> dict[str, str]:
+    """A row's answers, side by side in each cell. Those of nobody in particular leave no trace."""
+    if not any(step.who for step in steps):
+        return {}
+    values = {
+        WHO: [it.who for it in steps],
+        WHEN: [it.when for it in steps],
+        ANSWERS: [str(it.label) for it in steps] * (len(steps) > 1),
+        NOTE: [it.note for it in steps] * any(it.note for it in steps),
+    }
+    return {
+        name: _BETWEEN.join(it.replace("|", "¦") if len(each) > 1 else it for it in each).strip()
+        for name, each in values.items()
+        if each
+    }
+
+
+def steps_in(cells: Mapping[str, str], row: int, label: str | None) -> list[Step]:
+    """The answers that `audit_of` wrote, for a file that has lost its notes."""
+    if not cells.get(ANSWERS):
+        who, when, note = (cells.get(name, "") for name in (WHO, WHEN, NOTE))
+        return [Step(row, label, None, "", who, when, note, bool(who))] * (label is not None)
+    answers, names, times, notes = (
+        [it.strip().replace("¦", "|") for it in cells.get(name, "").split("|")]
+        for name in (ANSWERS, WHO, WHEN, NOTE)
+    )
+    more = ([*each, *[""] * len(answers)] for each in (names, times, notes))
+    return [
+        Step(row, answer, None, "", who, when, note, k < 2 or label is None)
+        for k, (answer, who, when, note) in enumerate(zip(answers, *more, strict=False))
+    ]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hbprior.estimators.decisions import Decisions
+from hbprior.labelling.decisions import Decisions
 
 
 class Works:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import hbprior
-from hbprior.cli import keyboard
+from hbprior.labelling import keyboard
 from tests import simulated
 from tests.cli.running import run, table
 

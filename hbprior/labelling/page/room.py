@@ -3,9 +3,9 @@
 from threading import Lock
 from typing import Any, NamedTuple
 
-from hbprior.cli.browser import views
-from hbprior.cli.browser.views import Json
-from hbprior.cli.session import Session, checked_name
+from hbprior.labelling.page import views
+from hbprior.labelling.page.views import Json
+from hbprior.labelling.session import Session, checked_name
 from hbprior.messages import InputError
 
 _LONGEST_NOTE = 5000

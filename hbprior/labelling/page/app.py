@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 from flask import Blueprint, Flask, Response, abort, current_app, request, send_file
 from werkzeug.exceptions import HTTPException
 
-from hbprior.cli.browser.downloads import DOWNLOADS
-from hbprior.cli.browser.room import Room, Visitor
-from hbprior.cli.session import checked_name
 from hbprior.inference.runtime import one_off
+from hbprior.labelling.page.downloads import DOWNLOADS
+from hbprior.labelling.page.room import Room, Visitor
+from hbprior.labelling.session import checked_name
 from hbprior.messages import InputError
 
 MOST_BYTES = 100_000  # of a request

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from hbprior.cli.session import Session, citation
-from hbprior.estimators.agreement import agreement
-from hbprior.estimators.decisions import Step
-from hbprior.estimators.works import members
+from hbprior.labelling.agreement import agreement
+from hbprior.labelling.decisions import Step
+from hbprior.labelling.session import Session, citation
+from hbprior.labelling.works import members
 from hbprior.spelling import folded
 
 Json = dict[str, Any]

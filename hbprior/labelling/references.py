@@ -10,11 +10,11 @@ from hbprior.files.audit import AUDIT
 from hbprior.files.header import Expected
 from hbprior.files.joining import each_once
 from hbprior.files.opening import files_of_rows, open_sheet
-from hbprior.files.references.duplicates import works_of
 from hbprior.files.references.fields import EARLIER, FIELDS
 from hbprior.files.references.ris import with_decision
 from hbprior.files.references.tables import HEADER_NAMES, with_fields
 from hbprior.files.sheet import FileFormat, Sheet, Source
+from hbprior.labelling.duplicates import works_of
 from hbprior.messages import InputError, listing
 from hbprior.spelling import name_key
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from hbprior.cli.browser.room import Room
-from hbprior.cli.flow import flow_of
 from hbprior.files.output import write_csv
+from hbprior.labelling.page.room import Room
+from hbprior.labelling.report import flow_of
 
 Download = tuple[str, io.BytesIO]
 
@@ -30,7 +30,7 @@ def _model(room: Room) -> Download:
 
 
 def _report(room: Room) -> Download:
-    from hbprior.report.screening import write_report
+    from hbprior.labelling.report import write_report
 
     with room.lock:
         flow = flow_of(room.session)

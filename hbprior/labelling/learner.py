@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.labels import Coded
+from hbprior.data.tags import split_tags
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.finder import Finder
 from hbprior.estimators.guessing import guess_codes, learned_guesses
 from hbprior.estimators.hints import hints_for
 from hbprior.estimators.progress import Progress, likely_gain
 from hbprior.estimators.suggest import most_telling
+from hbprior.estimators.tagging import hints_for_tag
 from hbprior.families.classes import family_of
 from hbprior.inference.fitted import NO_HINTS, Fitted, Hints, Labelled
 from hbprior.inference.guesses import Guesses
@@ -26,6 +28,7 @@ from hbprior.inference.runtime import few_blas_threads
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import Features, take
 from hbprior.matrices import Matrix, stacked
+from hbprior.spelling import matching
 from hbprior.summaries.explain import explain
 
 _SAMPLE = 400
@@ -275,6 +278,23 @@ class Learner:
             for it in terms.itertuples()
         )
         return [it for it in found if it.toward is not None]
+
+
+class TagLearner(Learner):
+    """The tags take turns to choose rows, so that a refit costs the same however many they are."""
+
+    _turn = 0
+
+    def _task(self, labels: dict[int, Any], classes: list[Any]) -> tuple[np.ndarray, tuple, Hints]:
+        if not classes:
+            return np.zeros(len(labels), dtype=int), (False, True), NO_HINTS
+        tag, self._turn = classes[self._turn % len(classes)], self._turn + 1
+        has_it = {it: tag in matching(split_tags(it), classes) for it in {*labels.values()}}
+        y = np.array([*map(has_it.get, labels.values())], dtype=int)
+        return y, (False, True), hints_for_tag(self.prior.layout, tag, *self._said)
+
+    def _recent(self) -> None:
+        """One tag's fit describes nothing of the others."""
 
 
 def _accuracy(fit: Fitted, typical: Matrix) -> pd.Series:

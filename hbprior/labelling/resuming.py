@@ -7,10 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.cli.known_classes import KnownClasses
-from hbprior.cli.outputs import copy_aside
-from hbprior.cli.session import Session
-from hbprior.cli.terminal import silenced
 from hbprior.data.tags import check_joined, tags_named
 from hbprior.estimators.guessing import (
     as_guesses,
@@ -19,19 +15,21 @@ from hbprior.estimators.guessing import (
     checked_codes,
     guessed_classes,
 )
-from hbprior.estimators.labelling import Labelling
 from hbprior.estimators.tagging import check_takes_tags
-from hbprior.estimators.works import Works
-from hbprior.files.answers import AnswerFile, notes_on
 from hbprior.files.audit import to_learn_from
-from hbprior.files.matching import once_each
+from hbprior.files.known_classes import KnownClasses
 from hbprior.files.merging import merged
 from hbprior.files.new_rows import RowReader
 from hbprior.files.references.fields import EARLIER, EXCLUDE, FIELDS, INCLUDE
-from hbprior.files.references.reading import references_in, sources_of
 from hbprior.files.references.tables import with_text
 from hbprior.files.sheet import AND, FileFormat, Sheet, Source
-from hbprior.messages import InputError, counted, listing, logger, warn
+from hbprior.labelling.answers import AnswerFile, notes_on
+from hbprior.labelling.loop import Labelling
+from hbprior.labelling.matching import once_each
+from hbprior.labelling.references import references_in, sources_of
+from hbprior.labelling.session import Session
+from hbprior.labelling.works import Works
+from hbprior.messages import InputError, counted, listing, logger, silenced, warn
 from hbprior.spelling import name_key
 
 
@@ -82,7 +80,7 @@ def resume(
     document = str(X.name) if X.ndim == 1 else None
     given = {row: names[str(it)] for row, it in enumerate(y) if not pd.isna(it)}
     works = _works(references, given)
-    file = AnswerFile(output, source, str(y.name), document, names, form.decimal, copy_aside, works)
+    file = AnswerFile(output, source, str(y.name), document, names, form.decimal, works)
     saved, prior = file.load().labels, prior.adapt(X)
     if len(only_saved := file.rows.cells[len(X) :]):
         with silenced():

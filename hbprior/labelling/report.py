@@ -1,6 +1,7 @@
 """The page of a screening: what PRISMA asks of the records, from identification to inclusion."""
 
 import os
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from hbprior.labelling.agreement import agreement
+from hbprior.labelling.loop import RECALL
+from hbprior.labelling.session import Session
 from hbprior.messages import counted
 from hbprior.report.html import Section, write_page
 from hbprior.report.style import BLUE, GREY, canvas
@@ -58,6 +62,30 @@ class Flow(NamedTuple):
             return conflicts | {"Labelled": sum(self.labels.values())}
         included = self.labels[target]
         return {"Excluded": sum(self.labels.values()) - included, **conflicts, "Included": included}
+
+
+def flow_of(session: Session) -> Flow:
+    """Labelled rows that have left the input count as a source of their own."""
+    loop = session.loop
+    rows = range(len(loop.is_unread))
+    sources = session.sources.reindex(rows, fill_value=f"only in {session.file.path.name}")
+    is_work = loop.is_unread | sources.index.isin([*loop.labels, *loop.steps])
+    table = pd.DataFrame({"source": sources, "records": 1, "duplicates": ~is_work})
+    counts, stopping = loop.counts(), None
+    if loop.find is not None:
+        found, (is_found, unordered) = loop.progress(), loop.is_found()
+        assert found.p_value is not None
+        stopping = Stopping(loop.find, RECALL, found.stop, found.p_value, is_found, unordered)
+    people = Counter(step.who for steps in loop.steps.values() for step in steps if step.who)
+    return Flow(
+        table.groupby("source", sort=False, as_index=False).sum(),
+        Counter(loop.labels.values()) if loop.tags else {it: counts[it] for it in loop.classes},
+        len(loop.conflicts()),
+        int(loop.is_unread.sum()),
+        stopping,
+        dict(people),
+        str(agreed) if (agreed := agreement(loop.decisions)) else None,
+    )
 
 
 def write_report(flow: Flow, path: str | os.PathLike[str]) -> None:

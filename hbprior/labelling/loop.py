@@ -11,11 +11,10 @@ import pandas as pd
 
 from hbprior.data.labels import Coded
 from hbprior.data.tags import join_tags, split_tags, tags_named
-from hbprior.estimators.decisions import Decisions, Step, Store, standing
-from hbprior.estimators.learner import Learner
 from hbprior.estimators.progress import Progress, recall_reached
-from hbprior.estimators.tag_learner import TagLearner
-from hbprior.estimators.works import Works, members
+from hbprior.labelling.decisions import Decisions, Step, Store, standing
+from hbprior.labelling.learner import Learner, TagLearner
+from hbprior.labelling.works import Works, members
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import Features
 from hbprior.messages import InputError, counted, listing, logger, warn

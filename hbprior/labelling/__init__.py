@@ -1,0 +1,1 @@
+"""`hbprior label`: the loop, its answers on disk, references, the terminal and the page."""
