@@ -30,7 +30,7 @@ lint: $(VENV)/installed
 docs: $(VENV)/installed
 	rm -rf build/manual
 	mkdir -p build/manual/experiments
-	cp -R README.md LICENSE docs models build/manual
+	cp -R README.md CHANGELOG.md LICENSE docs models build/manual
 	cp -R experiments/results build/manual/experiments
 	$(VENV)/bin/mkdocs build --strict
 

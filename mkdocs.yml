@@ -62,6 +62,7 @@ nav:
       - docs/file-format.md
       - docs/results.md
       - docs/architecture.md
+      - CHANGELOG.md
   - Models:
       - models/empirical-bayes/README.md
       - models/many-tasks/README.md

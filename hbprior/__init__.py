@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from hbprior.estimators.learning import learn_prior
     from hbprior.estimators.loading import load
     from hbprior.estimators.multi_task import MultiTaskClassifier, MultiTaskRegressor
-    from hbprior.estimators.prior import Prior, english_prior, generic_prior
+    from hbprior.estimators.prior import Prior, generic_prior
     from hbprior.estimators.progress import progress
     from hbprior.estimators.regressor import PriorRegressor
     from hbprior.estimators.suggest import suggest
@@ -41,7 +41,6 @@ _HOMES = {
     "Prior": "estimators.prior",
     "PriorClassifier": "estimators.classifier",
     "PriorRegressor": "estimators.regressor",
-    "english_prior": "estimators.prior",
     "evaluate": "evaluation.evaluate",
     "generic_prior": "estimators.prior",
     "learn_prior": "estimators.learning",
@@ -69,7 +68,6 @@ __all__ = [
     "Prior",
     "PriorClassifier",
     "PriorRegressor",
-    "english_prior",
     "evaluate",
     "generic_prior",
     "learn_prior",

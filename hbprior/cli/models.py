@@ -8,7 +8,11 @@ from hbprior.messages import InputError
 
 
 def _is_generic(name: str, encoder: str | None) -> bool:
-    is_generic = name in ("generic", "english") and not Path(name).is_file()
+    if name != "generic" and not Path(name).expanduser().exists():
+        raise InputError(
+            f"There is no file {name}. Check the path, or say 'generic' for the ready-made prior."
+        )
+    is_generic = name == "generic" and not Path(name).is_file()
     if encoder and not is_generic:
         raise InputError(f"{name} keeps the encoder that it was made with. Leave --encoder out.")
     return is_generic

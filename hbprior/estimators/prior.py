@@ -170,18 +170,3 @@ def generic_prior(encoder: str | os.PathLike[str] | None = None) -> Prior:
         ['billing', 'outage']
     """
     return Prior.of(generic(None if encoder is None else os.fspath(encoder)))
-
-
-def english_prior() -> Prior:
-    """The same as `generic_prior()`.
-
-    Returns:
-        A prior for `PriorClassifier` on English documents.
-
-    Examples:
-        >>> import hbprior
-        >>> model = hbprior.PriorClassifier(hbprior.english_prior())
-        >>> model.fit(["a rocket", "a cake"], ["space", "food"]).predict(["a pie"]).tolist()
-        ['food']
-    """
-    return generic_prior()

@@ -56,13 +56,13 @@ def test_column_names_and_graded_labels_are_remembered():
 def test_suggested_rows_can_be_filled_in_and_fitted_with_three_classes():
     rows = simulated.documents("space", "cooking", "law")
     rows[["text"]].assign(id=[f"{n:04}" for n in rows.index]).to_csv("docs.csv", index=False)
-    run("suggest english docs.csv -n 9 -o ask.csv")
+    run("suggest generic docs.csv -n 9 -o ask.csv")
     asked = pd.read_csv("ask.csv", dtype=str)
     assert len(asked) == 9 and asked["label"].isna().all() and asked["id"].str.len().eq(4).all()
     asked.assign(label=rows["label"][asked["id"].astype(int)].to_numpy()).to_csv(
         "ask.csv", index=False
     )
-    run("fit ask.csv docs.csv --prior english -o model.hbp")
+    run("fit ask.csv docs.csv --prior generic -o model.hbp")
     assert (table(run("predict model.hbp docs.csv"))["prediction"] == rows["label"]).mean() > 0.9
 
 
@@ -77,8 +77,9 @@ def test_suggested_rows_can_be_filled_in_and_fitted_with_three_classes():
         ("learn old.csv -o old.csv", "also an input"),
         ("fit new.csv --prior old.csv -o out", "not an hbprior file"),
         ("fit new.csv --prior prior.hbp -o out --label sender", "not among the known"),
-        ("fit new.csv --prior english -o out", "--text"),
-        ("predict english new.csv --text sender -o out", "fit first"),
+        ("fit new.csv --prior generic -o out", "--text"),
+        ("fit new.csv --prior english -o out", "or say 'generic'"),
+        ("predict generic new.csv --text sender -o out", "fit first"),
         ("predict prior.hbp new.csv -o absent/out", "folder that exists"),
         ("sample old.csv -o folder --model covariance", "Put a number"),
     ],

@@ -15,7 +15,7 @@ from tests.cli.running import run, table
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     simulated.documents("space", "cooking", per_topic=10).to_csv("new.csv", index=False)
-    run("fit new.csv --prior english -o model")
+    run("fit new.csv --prior generic -o model")
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_every_row_is_predicted(misread, name, n_rows):
     ],
 )
 def test_slips_are_named(misread, name, messages):
-    said = run(f"fit {misread}/{name} --prior english -o out").stderr
+    said = run(f"fit {misread}/{name} --prior generic -o out").stderr
     assert all(message in said for message in messages)
 
 
@@ -61,7 +61,7 @@ def test_a_missing_header_is_noticed(misread):
 
 @pytest.mark.parametrize("classes", ["NA", "NA,EU,APAC", "EU --classes NA --classes APAC"])
 def test_a_class_named_na(misread, classes):
-    done = run(f"fit {misread}/class-named-NA.csv --prior english -o out --classes {classes}")
+    done = run(f"fit {misread}/class-named-NA.csv --prior generic -o out --classes {classes}")
     assert list(labels_in("out")) == ["APAC", "EU", "NA"] and "Warning" not in done.stderr
 
 
@@ -72,13 +72,13 @@ def test_typed_columns(misread):
 
 
 def test_a_file_given_twice_counts_once():
-    assert "counts once" in run("fit new.csv ./new.csv --prior english -o twice").stderr
+    assert "counts once" in run("fit new.csv ./new.csv --prior generic -o twice").stderr
     assert labels_in("twice") == labels_in("model")
 
 
 def test_a_column_that_only_some_files_have_is_named():
     Path("more.csv").write_text("lable,text\nspace,A comet")
-    assert "new.csv lacks 'lable'" in run("fit new.csv more.csv --prior english -o out").stderr
+    assert "new.csv lacks 'lable'" in run("fit new.csv more.csv --prior generic -o out").stderr
     Path("a").write_text("label,income,age\n0,1,1\n1,2,5\n")
     Path("b").write_text("label,incme,age\n0,1,1\n1,2,3\n")
     assert "a lacks 'incme'; b lacks 'income'" in run("learn a b -o out --method ensemble").stderr
@@ -87,7 +87,7 @@ def test_a_column_that_only_some_files_have_is_named():
 def test_the_columns_named_at_fit_are_remembered():
     rows = pd.read_csv("new.csv").set_axis(["topic", "title"], axis=1)
     rows.assign(text="The same for all").to_csv("titles.csv", index=False)
-    run("fit titles.csv --prior english --text title --label topic -o out")
+    run("fit titles.csv --prior generic --text title --label topic -o out")
     assert table(run("predict out titles.csv"))["prediction"].equals(rows["topic"])
     assert list(table(run("suggest out titles.csv")))[-1] == "topic"
     assert table(run("predict out new.csv"))["prediction"].equals(rows["topic"])

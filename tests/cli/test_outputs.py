@@ -10,7 +10,7 @@ import pytest
 from tests import simulated
 from tests.cli.running import run
 
-ASK = "suggest english docs.csv -n 4 -o ask.csv"
+ASK = "suggest generic docs.csv -n 4 -o ask.csv"
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def folder(tmp_path, monkeypatch):
     rows = simulated.documents("space", "cooking", per_topic=10)
     rows.to_csv("new.csv", index=False)
     rows[["text"]].to_csv("docs.csv", index=False)
-    run("fit new.csv --prior english -o model")
+    run("fit new.csv --prior generic -o model")
 
 
 def fill_in(column="label", **options):
@@ -38,7 +38,7 @@ def test_each_round_of_answers_is_kept():
 
 
 @pytest.mark.parametrize(
-    "line", [ASK, "predict model new.csv -o out.csv", "fit new.csv --prior english -o model"]
+    "line", [ASK, "predict model new.csv -o out.csv", "fit new.csv --prior generic -o model"]
 )
 def test_an_untouched_output_is_just_replaced(line):
     run(line)
@@ -46,7 +46,7 @@ def test_an_untouched_output_is_just_replaced(line):
     assert "kept" not in run(line).stderr and sorted(Path().iterdir()) == before
 
 
-@pytest.mark.parametrize("line", ["predict model docs.csv", "fit new.csv --prior english"])
+@pytest.mark.parametrize("line", ["predict model docs.csv", "fit new.csv --prior generic"])
 def test_other_commands_keep_labels_too(line):
     run(ASK)
     answers = fill_in()
@@ -70,7 +70,7 @@ def test_a_file_read_from_a_folder_is_not_replaced(line):
 
 
 def test_a_file_on_standard_input_is_not_replaced():
-    command = [sys.executable, "-m", "hbprior", "suggest", "english", "-", "-o", "new.csv"]
+    command = [sys.executable, "-m", "hbprior", "suggest", "generic", "-", "-o", "new.csv"]
     with Path("new.csv").open() as rows:
         done = subprocess.run(command, stdin=rows, capture_output=True, text=True, check=False)
     assert done.returncode == 2 and "also an input" in done.stderr

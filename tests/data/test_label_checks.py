@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hbprior import HbpriorWarning, PriorClassifier, english_prior, learn_prior
+from hbprior import HbpriorWarning, PriorClassifier, generic_prior, learn_prior
 from tests import simulated
 
 
@@ -58,7 +58,7 @@ def test_without_a_prior_rows_may_lack_a_label(labels):
 
 def test_a_document_with_two_labels():
     with pytest.warns(HbpriorWarning, match="different labels: 'a', 'b' at rows 0, 2"):
-        PriorClassifier(english_prior()).fit(
+        PriorClassifier(generic_prior()).fit(
             ["moon", "oven", "moon ", "oven"], ["a", "b", "b", None]
         )
 

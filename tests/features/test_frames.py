@@ -4,7 +4,7 @@ import polars
 import pyarrow as pa
 import pytest
 
-from hbprior import HbpriorWarning, PriorClassifier, english_prior
+from hbprior import HbpriorWarning, PriorClassifier, generic_prior
 from tests.simulated import learn, meetings
 
 FORMS = [pa.Table.from_pandas, polars.from_pandas, lambda frame: frame.to_dict("records")]
@@ -52,5 +52,5 @@ def test_positions_never_overrule_a_name(prior):
 
 def test_one_column_of_documents(topic_task):
     texts, labels = topic_task
-    model = PriorClassifier(english_prior()).fit(pa.table({"body": texts}), labels)
+    model = PriorClassifier(generic_prior()).fit(pa.table({"body": texts}), labels)
     assert model.predict([{"body": "moon"}, {"body": "oven"}]).tolist() == ["space", "cooking"]

@@ -19,7 +19,7 @@ SENTENCES = {
 @pytest.mark.parametrize("language", SENTENCES)
 def test_another_language_is_noticed_and_an_encoder_named(language):
     with pytest.warns(HbpriorWarning, match="not look like English.*multilingual-MiniLM"):
-        hbprior.english_prior().adapt([f"{SENTENCES[language]} {k}" for k in range(20)])
+        hbprior.generic_prior().adapt([f"{SENTENCES[language]} {k}" for k in range(20)])
 
 
 def test_english_of_any_kind_draws_no_warning(data, recwarn):
@@ -35,6 +35,6 @@ def test_text_without_spaces_is_learned_from_its_characters(data):
     rows = pd.read_parquet(data / "text/chinese.parquet")
     rows = rows[rows["label"].isin(rows["label"].unique()[:2])].sample(400, random_state=0)
     with pytest.warns(HbpriorWarning, match="not look like English"):
-        prior = hbprior.english_prior().adapt(rows["text"])
+        prior = hbprior.generic_prior().adapt(rows["text"])
     model = hbprior.PriorClassifier(prior).fit(rows["text"][:30], rows["label"][:30])
     assert model.score(rows["text"][30:], rows["label"][30:]) > 0.75

@@ -5,14 +5,14 @@ import logging
 import pandas as pd
 import pytest
 
-from hbprior import FileFormat, HbpriorWarning, InputError, english_prior, read_rows, read_tasks
+from hbprior import FileFormat, HbpriorWarning, InputError, generic_prior, read_rows, read_tasks
 
 DOCUMENTS = [f"Please send parcel number {number} again" for number in range(700)]
 NO_HEADER = FileFormat(header="none")
 
 
 def documents(path, **options):
-    return read_rows(path, model=english_prior(), **options).X.tolist()
+    return read_rows(path, model=generic_prior(), **options).X.tolist()
 
 
 def with_changes(changes):
@@ -102,7 +102,7 @@ def test_columns_without_a_header_match_a_prior_by_position(saved, table_prior, 
 
 def test_a_file_of_labels_keeps_its_header_beside_documents_without_one(saved):
     paths = saved("text,label\none,a", "ask"), saved("one\ntwo", "all")
-    X, y, _ = read_rows(*paths, model=english_prior(), file_format=NO_HEADER)
+    X, y, _ = read_rows(*paths, model=generic_prior(), file_format=NO_HEADER)
     assert (X.tolist(), y.tolist()) == (["one", "one", "two"], ["a", None, None])
 
 

@@ -70,7 +70,7 @@ FORKED = """
 import multiprocessing, hbprior
 
 def fit():
-    return hbprior.PriorClassifier(hbprior.english_prior()).fit(["moon", "oven"], ["a", "b"])
+    return hbprior.PriorClassifier(hbprior.generic_prior()).fit(["moon", "oven"], ["a", "b"])
 
 def predict():
     return model.predict(["a rocket"]).tolist()

@@ -148,7 +148,7 @@ def test_a_sentence_encoder_is_used_recorded_and_checked(
         model.predict(X)
 
 
-def test_the_english_prior_sorts_a_corpus_that_it_never_saw(data):
+def test_the_generic_prior_sorts_a_corpus_that_it_never_saw(data):
     pages, errors = (
         pd.read_parquet(data / "text" / "dmoz.parquet").sample(frac=1, random_state=0),
         [],
@@ -159,7 +159,7 @@ def test_the_english_prior_sorts_a_corpus_that_it_never_saw(data):
         labels = pool["label"].where(pool.groupby("label").cumcount() < 2)
         errors.append(
             1
-            - PriorClassifier(hbprior.english_prior())
+            - PriorClassifier(hbprior.generic_prior())
             .fit(pool["text"], labels)
             .score(test["text"], test["label"])
         )

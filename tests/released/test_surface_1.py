@@ -91,7 +91,7 @@ def test_text_methods(method):
 
 def test_ready_made_priors():
     labels = [*NEW["label"][:2], *[None] * 38]
-    model = hbprior.PriorClassifier(hbprior.english_prior()).fit(NEW["text"], labels)
+    model = hbprior.PriorClassifier(hbprior.generic_prior()).fit(NEW["text"], labels)
     assert model.score(NEW["text"], NEW["label"]) > 0.9
     stated = hbprior.GaussianPrior(
         mean=[1, 0],
@@ -253,11 +253,11 @@ def test_the_commands_on_text():
     simulated.old_documents().rename(columns={"text": "body"}).to_csv("old.csv", index=False)
     NEW.rename(columns={"text": "title"}).assign(id=1).to_csv("new.csv", index=False)
     run("learn old.csv -o prior --text body --method pair-covariance --background new.csv")
-    for prior in ("prior", "english"):
+    for prior in ("prior", "generic"):
         run(f"fit new.csv --prior {prior} -o model --text title --classes space --classes cooking")
         found = pd.read_csv(io.StringIO(run("predict model new.csv --text title")))
         assert (found["prediction"] == found["label"]).mean() > 0.9
-    assert len(run("suggest english new.csv --text title").splitlines()) == 11
+    assert len(run("suggest generic new.csv --text title").splitlines()) == 11
     run(f"sample old.csv -o drawn --text body --words 12 --pool new.csv --jobs 1 {SAMPLER}")
     assert Path("drawn/posterior.nc").exists()
 
@@ -282,10 +282,10 @@ def test_help_and_the_demo():
 def test_classes_need_not_have_a_label_yet(classes, n_seen):
     texts, y = NEW["text"][:6], (classes[:n_seen] * 6)[:6]
     pd.DataFrame({"text": texts, "label": y}).to_csv("new.csv", index=False)
-    model = hbprior.PriorClassifier(hbprior.english_prior(), classes=classes).fit(texts, y)
+    model = hbprior.PriorClassifier(hbprior.generic_prior(), classes=classes).fit(texts, y)
     assert model.classes_.tolist() == sorted(classes)
     for joint in (",", " --classes "):
-        run(f"fit new.csv --prior english -o model --classes {joint.join(map(str, classes))}")
+        run(f"fit new.csv --prior generic -o model --classes {joint.join(map(str, classes))}")
         assert hbprior.load("model").classes_.tolist() == sorted(classes)
         assert hbprior.load("model").predict_proba(texts) == pytest.approx(
             model.predict_proba(texts)
