@@ -108,7 +108,7 @@ def test_a_search_that_is_cut_short_says_so_and_still_learns(caplog):
 
 
 def test_a_fit_of_all_tasks_that_is_cut_short_says_so_too(caplog, monkeypatch):
-    monkeypatch.setattr("hbprior.learning.empirical_bayes.learning._TASKS_SEARCHED", 5)
+    monkeypatch.setattr("hbprior.learning.empirical_bayes.tuning.TASKS_SEARCHED", 5)
     monkeypatch.setattr(Evidence, "is_spent", property(lambda evidence: evidence.n_tasks > 5))
     with caplog.at_level("INFO", "hbprior"):
         learn(logistic_tasks(np.tile([2.0, -2, 0], (20, 1)), 40))

@@ -1,4 +1,4 @@
-"""Choosing a table's terms: each candidate is kept only if it raises the evidence."""
+"""Choosing a table's terms: each candidate is kept only if it raises the objective enough."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,41 +11,37 @@ from scipy import sparse
 from hbprior.families.family import Residuals
 from hbprior.features.trees import TREES
 from hbprior.learning.design import Design
+from hbprior.learning.empirical_bayes import tuning
+from hbprior.learning.empirical_bayes.curved import with_splines, with_trees
 from hbprior.learning.empirical_bayes.evidence import Evidence
 from hbprior.learning.empirical_bayes.noise_scale import with_noise_scale
 from hbprior.learning.empirical_bayes.processes import with_drifting_effects, with_interactions
-from hbprior.learning.empirical_bayes.residuals import WorkingResiduals, least_gain
+from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
 from hbprior.learning.empirical_bayes.ridge import with_shared_effects
 from hbprior.learning.empirical_bayes.search import (
-    PopulationFit,
+    FactoredFit,
     climb,
-    first_estimate,
+    fit_one_cluster,
     resumed,
     with_likeliest_drift,
 )
-from hbprior.learning.empirical_bayes.splines import with_splines
-from hbprior.learning.empirical_bayes.structure import Factored
 from hbprior.learning.empirical_bayes.task_means import (
     likely_task_means,
     with_free_slopes,
     with_known_slopes,
 )
-from hbprior.learning.empirical_bayes.trees import with_trees
 from hbprior.messages import track
 
 EvidenceOf = Callable[[Design, list[np.ndarray]], Evidence]
-_DOUBT_A_ROW, _MOST_DOUBT = 0.01, 100.0  # nats
-_LEAST_FOR_MEANS = 5.0
-_CELLS_TESTED = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class FittedDesign:
-    """A design, and its one-cluster `estimate` on the `sample` of tasks that judges them all."""
+    """A design, and its one-cluster `fit` to the `sample` of tasks that judges all candidates."""
 
     design: Design
     evidence: Evidence
-    estimate: PopulationFit[Factored]
+    fit: FactoredFit
     evidence_of: EvidenceOf
     sample: list[np.ndarray]
     fold_of: np.ndarray
@@ -55,36 +51,38 @@ class FittedDesign:
         cls, design: Design, evidence_of: EvidenceOf, sample: list[np.ndarray], fold_of: np.ndarray
     ) -> "FittedDesign":
         evidence = evidence_of(design, sample)
-        return cls(design, evidence, first_estimate(evidence, design), evidence_of, sample, fold_of)
+        fit = fit_one_cluster(evidence, design)
+        return cls(design, evidence, fit, evidence_of, sample, fold_of)
 
-    def or_better(self, design: Design | None, least: float | None = None) -> "FittedDesign":
-        """Pooled scores are cross-fitted, so the evidence is a fair judge of them."""
-        if design is None:
+    @property
+    def n_rows(self) -> int:
+        return len(self.evidence.positions)
+
+    def or_better(self, candidate: Design | None, n_observations: int) -> "FittedDesign":
+        """The fitted `candidate` if it is to be kept, and otherwise this."""
+        if candidate is None:
             return self
-        evidence, n_rows = self.evidence_of(design, self.sample), len(self.evidence.positions)
-        to_beat = self.estimate.net_evidence + (least or least_gain(n_rows))
-        if (
-            design.family.has_classes and TREES in design.layout and least is None
-        ):  # their stopping flatters them most
-            to_beat += min(_DOUBT_A_ROW * n_rows, _MOST_DOUBT)
+        to_beat = self.fit.objective + tuning.least_gain(n_observations)
+        evidence = self.evidence_of(candidate, self.sample)
         evidence.sweeper.marginals = self.evidence.sweeper.marginals
-        estimate = resumed(evidence, design, self.estimate, self.design, to_beat)
-        if estimate.net_evidence <= to_beat:
+        fit = resumed(evidence, candidate, self.fit, self.design, to_beat)
+        if fit.objective <= to_beat:
             return self
-        return replace(self, design=design, evidence=evidence, estimate=estimate)
+        return replace(self, design=candidate, evidence=evidence, fit=fit)
 
     def with_task_means(self) -> "FittedDesign":
-        """They can gain only a little for each task, however many rows it has."""
-        if not self.design.tasks.schema.shared or not (
-            term := likely_task_means(self.design, self.estimate, self.sample)
-        ):
+        """They explain only the tasks' levels, so a task is one observation."""
+        if not self.design.tasks.schema.shared:
             return self
-        if (free := self.or_better(with_free_slopes(self.design, term), _LEAST_FOR_MEANS)) is self:
+        if (term := likely_task_means(self.design, self.fit, self.sample)) is None:
             return self
-        return self._moved_to(with_known_slopes(self.design, term, free.design, free.estimate))
+        free = self.or_better(with_free_slopes(self.design, term), len(self.sample))
+        if free is self:
+            return self
+        return self._refitted_to(with_known_slopes(self.design, term, free.design, free.fit))
 
     def with_noise_scale(self) -> "FittedDesign":
-        design, robust = self.design, self.estimate.family.robust
+        design, robust = self.design, self.fit.family.robust
         if (
             not (robust and robust.differs_by_task)
             or design.latent.terms
@@ -92,97 +90,98 @@ class FittedDesign:
         ):
             return self
         scaled = with_noise_scale(design, self._by_row, self.residuals)
-        return self._moved_to(scaled) if scaled else self
+        return self._refitted_to(scaled) if scaled else self
 
-    def _moved_to(self, design: Design) -> "FittedDesign":
+    def _refitted_to(self, design: Design) -> "FittedDesign":
+        """For a design with the same weights."""
         evidence = self.evidence_of(design, self.sample)
-        return replace(
-            self, design=design, evidence=evidence, estimate=climb(evidence, self.estimate)
-        )
+        return replace(self, design=design, evidence=evidence, fit=climb(evidence, self.fit))
 
     @cached_property
     def _by_row(self) -> Residuals:
-        evidence, found, members = (
-            self.evidence,
-            self.estimate.statistics,
-            self.design.tasks.members,
-        )
-        if len(self.sample) < len(members):
-            found = (evidence := self.evidence_of(self.design, members))(self.estimate.population)
+        """Of all the tasks, in the design's order."""
+        evidence, statistics = self.evidence, self.fit.statistics
+        if len(self.sample) < len(self.design.tasks):
+            evidence = self.evidence_of(self.design, self.design.tasks.members)
+            statistics = evidence(self.fit.population)
         order = np.argsort(evidence.positions)
-        return Residuals(*(each[order] for each in found.residuals))
+        return Residuals(*(field[order] for field in statistics.residuals))
 
     @cached_property
     def residuals(self) -> WorkingResiduals:
         """What the tasks' own fits leave, on all the rows."""
-        return WorkingResiduals.of(self.estimate.family, self._by_row, self.fold_of)
+        return WorkingResiduals.of(self.fit.family, self._by_row, self.fold_of)
 
     @property
     def starts(self) -> tuple[np.ndarray, np.ndarray]:
         """For trees: the scores without the columns, and those with each task's own level too."""
         (rows, offset, *_), task = self.design.problem, self.design.tasks.index
-        usual = rows @ self.estimate.means.values.reshape(self.design.given.T.shape).T
+        usual = rows @ self.fit.means.values.reshape(self.design.given.T.shape).T
         across, drift = offset.reshape(usual.shape), 0 * usual
         if self.design.latent.terms:
-            effects = self.estimate.statistics.effects[np.argsort(self.evidence.positions)]
+            effects = self.fit.statistics.effects[np.argsort(self.evidence.positions)]
             across, drift = across + effects[..., 0], effects[..., 1]
         apart = self.residuals.scores - usual - across - drift
-        levels = np.transpose([np.bincount(task, it) / np.bincount(task) for it in apart.T])
+        levels = np.transpose([np.bincount(task, score) / np.bincount(task) for score in apart.T])
         return across, across + drift + levels[task]
 
 
-def best_model(
-    model: FittedDesign, curves: bool, rng: np.random.Generator
+def choose_terms(
+    model: FittedDesign, may_curve: bool, rng: np.random.Generator
 ) -> tuple[FittedDesign, dict[str, Any]]:
     """The model that is left after each candidate has had its turn, and what to say of it."""
-    plain, is_shared = model.design, model.design.tasks.schema.shared
+    plain, tasks = model.design, model.design.tasks
 
-    def shared_effects(it: FittedDesign) -> Design | None:
-        is_needed = is_shared and (plain.wide or plain.tasks.texts)
-        return with_shared_effects(it.design, plain, it.residuals) if is_needed else None
+    def interactions(best: FittedDesign) -> Design | None:
+        return with_interactions(best.design, best.residuals) if tasks.groups else None
 
-    def trees(it: FittedDesign) -> Design | None:
-        return with_trees(it.design, plain, it.residuals, it.starts, rng) if curves else None
+    def shared_effects(best: FittedDesign) -> Design | None:
+        is_needed = tasks.schema.shared and (plain.wide or tasks.texts)
+        return with_shared_effects(best.design, plain, best.residuals) if is_needed else None
 
-    def splines(it: FittedDesign) -> Design | None:
-        return with_splines(it.design, plain, it.residuals) if TREES in it.design.layout else None
+    def drifting_effects(best: FittedDesign) -> Design | None:
+        return with_drifting_effects(best.design, best.residuals) if plain.drifts else None
 
-    def interactions(it: FittedDesign) -> Design | None:
-        return with_interactions(it.design, it.residuals) if plain.tasks.groups else None
+    def trees(best: FittedDesign) -> Design | None:
+        if not may_curve:
+            return None
+        return with_trees(best.design, plain, best.residuals, best.starts, rng)
 
-    def drifting_effects(it: FittedDesign) -> Design | None:
-        return with_drifting_effects(it.design, it.residuals) if plain.drifts else None
+    def splines(best: FittedDesign) -> Design | None:
+        has_trees = TREES in best.design.layout
+        return with_splines(best.design, plain, best.residuals) if has_trees else None
 
-    gains, candidates = (
-        {},
-        (interactions, shared_effects, _varying_categories, drifting_effects, trees, splines),
-    )
-    for candidate in track(candidates, "Choosing terms", len(candidates)):
-        model, before = model.or_better(candidate(model)), model.estimate.net_evidence
-        gains[candidate] = (model.estimate.net_evidence - before) / len(model.evidence.positions)
-    model = replace(
-        model, estimate=with_likeliest_drift(model.evidence, model.estimate, model.design)
-    )
+    proposers = interactions, shared_effects, _varying_categories, drifting_effects, trees, splines
+    gains_a_row = {}
+    for propose in track(proposers, "Choosing terms", len(proposers)):
+        before = model.fit.objective
+        model = model.or_better(propose(model), model.n_rows)
+        gains_a_row[propose] = (model.fit.objective - before) / model.n_rows
+    model = replace(model, fit=with_likeliest_drift(model.evidence, model.fit, model.design))
     model = model.with_task_means().with_noise_scale()
-    said = "none, since trees gained nothing on held-out old tasks"
-    if gains[trees]:
-        gain = np.expm1(min(gains[trees], 10))
-        said = f"trees, which made each label of held-out old tasks {gain:.1%} likelier"
-        said += "; and a curve for each task" * bool(gains[splines])
-    return model, {"curved_effects": said} if curves else {}
+    if not may_curve:
+        return model, {}
+    return model, {"curved_effects": _curves_in_words(gains_a_row[trees], gains_a_row[splines])}
+
+
+def _curves_in_words(gain_of_trees: float, gain_of_splines: float) -> str:
+    if not gain_of_trees:
+        return "none, since trees gained nothing on held-out old tasks"
+    likelier = np.expm1(min(gain_of_trees, 10))
+    words = f"trees, which made each label of held-out old tasks {likelier:.1%} likelier"
+    return f"{words}; and a curve for each task" if gain_of_splines else words
 
 
 def _varying_categories(model: FittedDesign) -> Design | None:
-    """A large category's effects differ by task only if a score test says that this would pay."""
-    design, n_rows = model.design, len(model.design.tasks.y)
-    some = np.arange(min(n_rows, _CELLS_TESTED // design.layout.width))
-    chosen = [
-        own
-        for own in (design.blocks == block for block in range(1, design.blocks.max() + 1))
-        if not design.is_task_level[own].all()
-        and model.residuals.take(some).agreement(np.asarray(design.rows)[some][:, own])
-        > np.sqrt(2 * least_gain(len(some)))
-    ]
-    return (
-        replace(design, varies=design.varies | np.any(chosen, axis=0)[:, None]) if chosen else None
-    )
+    """With effects that differ by task, for each large category that passes a score test."""
+    design = model.design
+    tested = np.arange(min(len(design.tasks.y), tuning.CELLS_TESTED // design.layout.width))
+    is_chosen = np.zeros(design.layout.width, dtype=bool)
+    for block in range(1, design.blocks.max() + 1):
+        in_block = design.blocks == block
+        if design.is_task_level[in_block].all():
+            continue
+        indicators = np.asarray(design.rows)[tested][:, in_block]
+        if model.residuals.take(tested).score_test(indicators) > tuning.STANDARD_ERRORS:
+            is_chosen |= in_block
+    return replace(design, varies=design.varies | is_chosen[:, None]) if is_chosen.any() else None

@@ -1,55 +1,130 @@
-"""Whether a table's effects are curved, and how far to trust the trees that say so."""
+"""Curved effects: trees that all tasks share, how far to trust them, and a task's own splines."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from hbprior.features.forest import Forest
+from hbprior.features.splines import LinearSpline, hat_basis
+from hbprior.features.trees import Trees
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.joint import with_effects
 from hbprior.latent.prior import Prior
 from hbprior.learning.design import Design
+from hbprior.learning.empirical_bayes import tuning
+from hbprior.learning.empirical_bayes.boosting import SHAPES, boost, could_gain
+from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
 from hbprior.learning.empirical_bayes.search import PopulationFit
 
-_ROWS_COMPARED = 20_000
-_STANDARD_ERRORS = 3
+
+def with_trees(
+    design: Design,
+    plain: Design,
+    residuals: WorkingResiduals,
+    starts: tuple[np.ndarray, np.ndarray],
+    rng: np.random.Generator,
+) -> Design | None:
+    """With two scores on the `plain` design's columns, each worth half to begin with.
+
+    One is boosted across the tasks, and also learns what tells them apart. The other is boosted
+    from each task's own level, and so learns the shape that holds within them.
+    """
+    inputs, (n_rows, n_scores) = _inputs(plain), residuals.scores.shape
+    if not could_gain(inputs, residuals, rng):
+        return None
+    from_nothing, from_levels = (replace(residuals, scores=start).centred() for start in starts)
+    within, best_shape = boost(inputs, from_levels, rng, SHAPES)
+    across, _ = boost(inputs, from_nothing, rng, [best_shape])
+    if not (grown := [by_fold for by_fold in (across, within) if by_fold]):
+        return None
+
+    forests = tuple(Forest.side_by_side(pair, n_scores) for pair in zip(*grown, strict=True))
+    n_columns = len(grown) * n_scores
+    held_out = np.zeros((n_rows, n_columns))
+    for fold, forest in enumerate(forests):
+        is_out = residuals.fold == fold
+        held_out[is_out] = forest.scores(inputs[is_out], n_columns)
+
+    centre = held_out.mean(axis=0)
+    scale = np.full(n_columns, (held_out - centre).std())
+    columns = (held_out - centre) / scale
+    given = np.tile(np.eye(n_scores), (len(grown), 1)) * scale[:, None] / len(grown)
+    term = Trees(*plain.imitation(columns), forests, centre, scale)
+    return design.with_scores(term, columns, given)
 
 
-def halfway_to_the_trees(design: Design, estimate: PopulationFit) -> PopulationFit:
+def with_splines(design: Design, plain: Design, residuals: WorkingResiduals) -> Design | None:
+    """Along those of the `plain` design's columns where a task's neighbouring rows err alike."""
+    if design.family.n_scores > 1:
+        return None
+    inputs = _inputs(plain)
+    quantiles = np.quantile(inputs, np.linspace(0.01, 0.99, tuning.KNOTS), axis=0)
+    knots = [np.unique(of_column) for of_column in quantiles.T]
+
+    def score_test(column: int) -> float:
+        if len(knots[column]) <= tuning.KNOTS / 2:  # too few values to bend
+            return 0.0
+        hats, line = hat_basis(inputs[:, column], knots[column]), np.vander(inputs[:, column], 2)
+        bends = hats - line @ np.linalg.lstsq(line, hats)[0]  # a task has its own line already
+        return residuals.score_test(bends)
+
+    z_scores = np.array([score_test(column) for column in range(len(knots))])
+    strongest = np.argsort(-z_scores, kind="stable")[: tuning.MOST_COLUMNS]
+    chosen = strongest[z_scores[strongest] > tuning.STANDARD_ERRORS].tolist()
+    for column in chosen:
+        hats = hat_basis(inputs[:, column], knots[column])
+        centre = hats.mean(axis=0)
+        term = LinearSpline(*plain.imitation(hats - centre), column, knots[column], centre)
+        design = design.with_scores(term, hats - centre, np.zeros((len(centre), 1)))
+    return design if chosen else None
+
+
+def _inputs(plain: Design) -> np.ndarray:
+    return np.asarray(plain.rows)[:, plain.layout.is_slope]
+
+
+def halfway_to_the_trees(design: Design, fit: PopulationFit) -> PopulationFit:
     """μ suits a task whose level is known, and the trees alone a task of which nothing is.
 
     This is their midpoint, with the variance to reach either.
     """
-    means, given = estimate.means, design.given
-    whole = design.whole(estimate.mixture_weights @ means.values).reshape(given.T.shape).T
-    whole[~design.layout.is_slope] = 0
-    usual = np.asarray(design.rows).mean(axis=0)
-    own, pooled = (design.rows @ each - usual @ each for each in (whole, given))
-    if given.shape[1] > 1:  # only the differences between classes count
-        own, pooled = (each - each.mean(axis=1, keepdims=True) for each in (own, pooled))
-    # Pooled log odds are flatter than any one task's, so the trees grow to the size that μ has.
-    size = np.vdot(own, pooled) / np.vdot(pooled, pooled) * design.family.is_curved
-    size = max(size, 1 / design.start.unit)
-    half = (whole - size * given) / 2
-    half[~design.layout.is_slope] = -usual @ half
-    half = half.T
-    uncertainty = means.uncertainty + np.outer(half, half)
-    moved = replace(means, values=means.values - half.ravel(), uncertainty=uncertainty)
-    return replace(estimate, means=moved)
+    means, trees_alone, is_intercept = fit.means, design.given, ~design.layout.is_slope
+    mean = design.whole(fit.mixture_weights @ means.values)
+    slopes = mean.reshape(trees_alone.T.shape).T  # (columns, scores)
+    slopes[is_intercept] = 0
+    average_row = np.asarray(design.rows).mean(axis=0)
+
+    def centred_scores(weights: np.ndarray) -> np.ndarray:
+        scores = design.rows @ weights - average_row @ weights
+        # Only the differences between classes count.
+        return scores - scores.mean(axis=1, keepdims=True) if scores.shape[1] > 1 else scores
+
+    size = 1 / design.start.unit
+    if design.family.is_curved:
+        # Pooled log odds are flatter than any one task's, so the trees grow to the size that μ has.
+        by_mean, by_trees = centred_scores(slopes), centred_scores(trees_alone)
+        size = max(size, np.vdot(by_mean, by_trees) / np.vdot(by_trees, by_trees))
+    half_gap = (slopes - size * trees_alone) / 2
+    half_gap[is_intercept] = -average_row @ half_gap  # so the average row's score stays
+    move = half_gap.T.ravel()
+    uncertainty = means.uncertainty + np.outer(move, move)
+    return replace(fit, means=replace(means, values=means.values - move, uncertainty=uncertainty))
 
 
 def is_clearly_better(prior: Prior, other: Prior, design: Design) -> bool:
     """At predicting the old tasks without their labels, in a paired test over those tasks."""
-    tasks, some = design.tasks, slice(None, None, 1 + len(design.tasks.y) // _ROWS_COMPARED)
-    rows = design.in_prior_layout(np.arange(len(tasks.y))[some], prior)
+    tasks = design.tasks
+    compared = np.arange(0, len(tasks.y), 1 + len(tasks.y) // tuning.ROWS_COMPARED)
+    rows = design.in_prior_layout(compared, prior)
     rows = with_effects(rows, np.full(len(rows), -1), prior, prior.layout.effects)
 
-    def losses(each: Prior) -> np.ndarray:
-        fitted = Fitted.without_labels(each)
-        parts = np.array_split(rows, 1 + len(rows) // each.rows_at_once)
-        scores = np.concatenate([*map(fitted.scores, parts)])
-        return each.family.deviance(scores.squeeze(), tasks.y[some])
+    def losses(candidate: Prior) -> np.ndarray:
+        fitted = Fitted.without_labels(candidate)
+        parts = np.array_split(rows, 1 + len(rows) // candidate.rows_at_once)
+        scores = np.concatenate([fitted.scores(part) for part in parts])
+        return candidate.family.deviance(scores.squeeze(), tasks.y[compared])
 
-    task, weight = np.unique(tasks.index[some], return_inverse=True)[1], tasks.weight[some]
+    task, weight = np.unique(tasks.index[compared], return_inverse=True)[1], tasks.weight[compared]
     totals = np.bincount(task, weight * (losses(other) - losses(prior)))
     gains = totals / np.maximum(np.bincount(task, weight), 1e-300)
-    return gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))
+    return gains.mean() > tuning.STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))

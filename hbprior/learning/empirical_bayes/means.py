@@ -1,4 +1,4 @@
-"""The clusters' means: a Newton step up the evidence, under a prior that is learned too."""
+"""The clusters' means: a Newton step up the objective, under a prior that is learned too."""
 
 from dataclasses import dataclass, replace
 
@@ -6,18 +6,21 @@ import numpy as np
 from scipy import linalg
 
 from hbprior.learning.design import Design
+from hbprior.learning.empirical_bayes import tuning
 from hbprior.learning.empirical_bayes.evidence import Statistics
 
-_FLAT = 1e4
-_SIZE, _GAP, _INTERCEPT_VARIANCE = 1.0, 0.1, 10.0  # guesses, in the design's units
+_FLAT = 1e4  # a variance that stands for no prior
+_TIED = 1e-6  # a share of one that stands for none at all
 
 
 @dataclass(frozen=True, eq=False)
 class Means:
-    """μₖ = μ + δₖ. μ's slopes are drawn from N(0, `sizes`), and each δₖ from N(0, `gap`).
+    """μₖ = μ + δₖ, whose `values` are (clusters, weights). With own labels they are not `learned`.
 
-    There is one size for each of the design's `blocks`, and clusters differ only where tasks may.
+    The slopes of μ in each of the design's `blocks` are drawn from N(0, its `block_variances`), and
+    an intercept's block is -1. Where tasks may differ, each δₖ is from N(0, `gap_variance`).
     `uncertainty` is each μₖ's posterior covariance and `penalty` their Occam factor, in nats.
+    A plain mixed model's prior `is_flat`, and the model `is_restricted` if it is fitted by REML.
     """
 
     values: np.ndarray
@@ -25,8 +28,8 @@ class Means:
     blocks: np.ndarray
     varies: np.ndarray
     learned: bool
-    sizes: np.ndarray
-    gap: float = _GAP
+    block_variances: np.ndarray
+    gap_variance: float = tuning.SLOPE_VARIANCE
     penalty: float = 0.0
     is_flat: bool = False
     is_restricted: bool = True
@@ -34,17 +37,21 @@ class Means:
     @classmethod
     def at_zero(cls, design: Design) -> "Means":
         blocks = np.where(design.is_slope, np.tile(design.blocks, design.family.n_scores), -1)
-        values, sizes = np.zeros((1, len(blocks))), np.full(design.blocks.max() + 1, _GAP)
-        sizes[0] = _SIZE
-        known = np.zeros((*values.shape, len(blocks)))
+        width = len(blocks)
         return cls(
-            values, known, blocks, design.varies.T.ravel(), design.tasks.schema.shared, sizes
+            values=np.zeros((1, width)),
+            uncertainty=np.zeros((1, width, width)),
+            blocks=blocks,
+            varies=design.varies.T.ravel(),
+            learned=design.tasks.schema.shared,
+            block_variances=_guesses(design.blocks.max() + 1),
         )
 
     @property
     def prior_variances(self) -> np.ndarray:
-        learned = np.append(self.sizes, _INTERCEPT_VARIANCE)[self.blocks]
-        return np.where(self.is_flat & (self.blocks < 1), _FLAT, learned)
+        """Of μ."""
+        variances = np.append(self.block_variances, tuning.MEAN_INTERCEPT_VARIANCE)[self.blocks]
+        return np.where(self.is_flat & (self.blocks < 1), _FLAT, variances)
 
     @property
     def doubt(self) -> np.ndarray:
@@ -54,49 +61,70 @@ class Means:
         return self.uncertainty - self.uncertainty / self.prior_variances @ self.uncertainty
 
     def step(self, statistics: Statistics) -> "Means":
+        """In the subscripts, k and l run over clusters, and d and e over weights."""
         if not self.learned:
             return self
         n_clusters, width = self.values.shape
-        common = self.prior_variances
-        own = np.where(self.varies, self.gap, 1e-6 * common) * (n_clusters > 1)
-        # Each weight's prior is over the clusters, and independent of the others'.
-        each = np.linalg.inv(common[:, None, None] + own[:, None, None] * np.eye(n_clusters))
-        precision = np.einsum("dkl,de->kdle", each, np.eye(width)).reshape(self.values.size, -1)
+        by_weight, values = self._prior_precisions(), self.values.ravel()
+        precision = np.einsum("dkl,de->kdle", by_weight, np.eye(width)).reshape(len(values), -1)
         information = linalg.block_diag(*statistics.information) + precision
-        covariance, flat = np.linalg.inv(information), self.values.ravel()
-        narrowing = np.linalg.slogdet(information)[1] - np.linalg.slogdet(each)[1].sum()
-        moved = flat + covariance @ (statistics.score.ravel() - precision @ flat)
-        force = (precision @ moved).reshape(self.values.shape)
-        covariance = covariance.reshape(self.values.shape * 2)
-        informed = each - each @ np.einsum("kdld->dkl", covariance) @ each
+        covariance = np.linalg.inv(information)
+        moved = values + covariance @ (statistics.score.ravel() - precision @ values)
+        log_determinant_ratio = (
+            np.linalg.slogdet(information)[1] - np.linalg.slogdet(by_weight)[1].sum()
+        )
 
-        def refitted(
-            variance: float, seen: np.ndarray, expected: np.ndarray, guess: float
-        ) -> float:
-            return (variance**2 * (seen**2).sum() + guess) / (variance * expected.sum() + 1)
-
-        sizes = [
-            refitted(size, force.sum(axis=0)[its], informed[its], _GAP if block else _SIZE)
-            for block, size in enumerate(self.sizes)
-            for its in [self.blocks == block]
-        ]
-        differing = self.varies * (n_clusters > 1)
+        # The objective's gradient in a prior variance is half of: score² − `informed`.
+        covariance = covariance.reshape(n_clusters, width, n_clusters, width)
+        score = (precision @ moved).reshape(n_clusters, width)
+        informed = by_weight - by_weight @ np.einsum("kdld->dkl", covariance) @ by_weight
+        block_variances = _guesses(len(self.block_variances))
+        for block, variance in enumerate(self.block_variances):
+            in_block = self.blocks == block
+            block_variances[block] = _stepped_variance(
+                variance, score.sum(axis=0)[in_block], informed[in_block], block_variances[block]
+            )
+        has_gap = self.varies & (n_clusters > 1)
+        gap_variance = _stepped_variance(
+            self.gap_variance,
+            score[:, has_gap],
+            np.einsum("dkk->dk", informed[has_gap]),
+            tuning.SLOPE_VARIANCE,
+        )
         return replace(
             self,
             values=moved.reshape(n_clusters, width),
             uncertainty=np.einsum("kdke->kde", covariance),
-            sizes=np.array(sizes),
-            gap=refitted(
-                self.gap, force[:, differing], informed[differing].diagonal(0, 1, 2), _GAP
-            ),
-            penalty=(narrowing + flat @ precision @ flat) / 2,
+            block_variances=block_variances,
+            gap_variance=gap_variance,
+            penalty=(log_determinant_ratio + values @ precision @ values) / 2,
         )
+
+    def _prior_precisions(self) -> np.ndarray:
+        """(weights, clusters, clusters): each weight's prior is independent of the others'."""
+        n_clusters, common = len(self.values), self.prior_variances
+        gaps = np.where(self.varies, self.gap_variance, _TIED * common) * (n_clusters > 1)
+        return np.linalg.inv(common[:, None, None] + gaps[:, None, None] * np.eye(n_clusters))
 
     def scatter_about(self, earlier: "Means", statistics: Statistics) -> np.ndarray:
         """Σₜ ggᵀ about these means, not `earlier`, plus what fitting them took out (REML)."""
-        information, score = statistics.information, statistics.score
-        left = score - np.einsum("kde,ke->kd", information, self.values - earlier.values)
-        added = left[:, :, None] * left[:, None] - score[:, :, None] * score[:, None]
-        added += information @ self.uncertainty @ information * self.is_restricted
+        information, before = statistics.information, statistics.score
+        after = before - np.einsum("kde,ke->kd", information, self.values - earlier.values)
+        added = after[:, :, None] * after[:, None] - before[:, :, None] * before[:, None]
+        if self.is_restricted:
+            added += information @ self.uncertainty @ information
         counts = statistics.membership.sum(axis=0) + 1e-9
         return (statistics.scatter + added / counts[:, None, None]).sum(axis=0)
+
+
+def _guesses(n_blocks: int) -> np.ndarray:
+    """Of the blocks' variances. All but the first block are large categories."""
+    return np.where(np.arange(n_blocks), tuning.SLOPE_VARIANCE, tuning.MEAN_SLOPE_VARIANCE)
+
+
+def _stepped_variance(
+    variance: float, score: np.ndarray, informed: np.ndarray, guess: float
+) -> float:
+    """MacKay's (1992) step, with the `guess` counted as one more weight."""
+    sum_of_squares, n_well_determined = variance**2 * (score**2).sum(), variance * informed.sum()
+    return (sum_of_squares + guess) / (n_well_determined + 1)

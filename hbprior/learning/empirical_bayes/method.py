@@ -1,26 +1,38 @@
-"""The `EmpiricalBayes` method."""
+"""The `EmpiricalBayes` method: the steps from old tasks to a prior that has been checked."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from hbprior.data.causes import check_what_can_be_learned
 from hbprior.data.tasks import Tasks
 from hbprior.features.kinds import TABLE
 from hbprior.features.table_layout import width_for
+from hbprior.features.trees import TREES
 from hbprior.inference.runtime import few_blas_threads
-from hbprior.latent.prior import Prior
+from hbprior.latent.prior import Origin, Prior
 from hbprior.latent.rows import Features
 from hbprior.learning.design import Design
-from hbprior.learning.empirical_bayes.learning import Learning
+from hbprior.learning.empirical_bayes import tuning
+from hbprior.learning.empirical_bayes.assembly import assembled
+from hbprior.learning.empirical_bayes.candidates import FittedDesign, choose_terms
+from hbprior.learning.empirical_bayes.check import Check, check
+from hbprior.learning.empirical_bayes.curved import halfway_to_the_trees, is_clearly_better
+from hbprior.learning.empirical_bayes.estimates import estimates_of
+from hbprior.learning.empirical_bayes.evidence import Evidence
+from hbprior.learning.empirical_bayes.processes import point_out_drift
 from hbprior.learning.empirical_bayes.residuals import deal_folds
 from hbprior.learning.empirical_bayes.search import (
-    MOST_CLUSTERS,
-    best_estimate,
-    first_estimate,
+    PopulationFit,
+    climb,
+    fit_clusters,
+    fit_one_cluster,
+    fit_plain_model,
 )
 from hbprior.learning.method import Method, require
-from hbprior.messages import logger
+from hbprior.messages import counted, logger
 
 MOST_FEATURES = 1000
 
@@ -55,7 +67,7 @@ class EmpiricalBayes(Method):
     name = "empirical-bayes"
     reads = (TABLE,)
     takes_any_outcome = takes_effects = True
-    most_clusters: int = MOST_CLUSTERS
+    most_clusters: int = 6
     guard: float = 0.05
     keep_tasks: bool = False
     effort: float = 1.0
@@ -89,35 +101,145 @@ class EmpiricalBayes(Method):
         """
         if self.noise == "plain":
             tasks = replace(tasks, family=tasks.family.plain())
-        design = Design.of(tasks, self.name, MOST_FEATURES, pools_levels=tasks.schema.shared)
         fold_of = deal_folds(np.bincount(tasks.index), rng.spawn(1)[0], finely)
-        learning, first, facts = Learning(self, fold_of, rng, n_jobs), None, {}
+        return _Learner(self, fold_of, rng, n_jobs).learn(tasks), fold_of
+
+    def learn_on(self, design: Design, rng: np.random.Generator) -> Prior:
+        """With the design's own columns, and no pooled terms."""
+        learner = _Learner(self, np.zeros(len(design.tasks), int), rng, None)
+        evidence = learner.evidence_of(design, design.tasks.members)
         with few_blas_threads(design.varies.sum()):
-            if tasks.time and not learning.drift_pays(first := learning.first_model(design)):
-                facts = {"drift": f"none, so {tasks.time} is an ordinary column"}
-                tasks, first = replace(tasks, roles=replace(tasks.roles, time=None)), None
-                design = Design.of(tasks, self.name, MOST_FEATURES, tasks.schema.shared)
+            single = fit_one_cluster(evidence, design)
+            return learner.prior(design, fit_clusters(evidence, single, self.most_clusters, rng))
+
+
+class _Chosen(NamedTuple):
+    """The end of the search. `evidence` and `fit` may be of a sample of the tasks."""
+
+    design: Design
+    evidence: Evidence
+    fit: PopulationFit
+    facts: dict[str, Any]
+
+
+class _Checked(NamedTuple):
+    prior: Prior
+    check: Check | None
+    was_cut_short: bool
+
+
+@dataclass(frozen=True)
+class _Learner:
+    """One run of the method. `fold_of` holds each task's fold, for the pooled terms."""
+
+    settings: EmpiricalBayes
+    fold_of: np.ndarray
+    rng: np.random.Generator
+    n_jobs: int | None
+
+    def learn(self, tasks: Tasks) -> Prior:
+        design, start, facts = self.design_of(tasks), None, {}
+        with few_blas_threads(design.varies.sum()):
+            if tasks.time:
+                start = self.fitted(design)
+                if not self.drift_pays(start):
+                    facts = {"drift": f"none, so {tasks.time} is an ordinary column"}
+                    tasks = replace(tasks, roles=replace(tasks.roles, time=None))
+                    design, start = self.design_of(tasks), None
             check_what_can_be_learned(tasks, design.rows)
-            found = learning.learned(design, first)
-            if found.check and found.check.is_biased and (simpler := design.family.simpler()):
-                other = learning.learned(
-                    replace(design, start=design.start._replace(family=simpler))
-                )
-                found = min(found, other, key=lambda it: it.check.sure_bias if it.check else 0)
-        if found.was_cut_short:
+            result = self.finish(self.search(design, start))
+            result = self.or_less_biased(result, design)
+        if result.was_cut_short:
             logger.info(
                 "The table is large, so the search for related effects and clusters was cut short. "
                 "Keep fewer columns (--features), or raise EmpiricalBayes(effort=)."
             )
-        if found.check:
-            found.check.report(design)
-        origin = replace(found.prior.origin, facts=found.prior.origin.facts | facts)
-        return replace(found.prior, origin=origin), fold_of
+        if result.check:
+            result.check.report(design)
+        origin = result.prior.origin
+        return replace(result.prior, origin=replace(origin, facts=origin.facts | facts))
 
-    def learn_on(self, design: Design, rng: np.random.Generator) -> Prior:
-        """With the design's own columns, and no pooled terms."""
-        learning = Learning(self, np.zeros(len(design.tasks), int), rng, None)
-        evidence = learning.evidence_of(design, design.tasks.members)
-        with few_blas_threads(design.varies.sum()):
-            single = first_estimate(evidence, design)
-            return learning.prior(design, best_estimate(evidence, single, self.most_clusters, rng))
+    def design_of(self, tasks: Tasks) -> Design:
+        return Design.of(tasks, self.settings.name, MOST_FEATURES, pools_levels=tasks.schema.shared)
+
+    def evidence_of(self, design: Design, members: list[np.ndarray]) -> Evidence:
+        budget, varies = self.settings.effort * tuning.BUDGET, design.varies.T.ravel()
+        return Evidence(design.problem, members, varies, self.n_jobs, budget, design.latent)
+
+    def fitted(self, design: Design) -> FittedDesign:
+        """A sample of the tasks is enough to choose the form, unless effects tie them together."""
+        sample = design.tasks.members
+        if not design.latent.terms:
+            drawn = self.rng.permutation(len(sample))[: tuning.TASKS_SEARCHED]
+            sample = [sample[task] for task in np.sort(drawn)]
+        return FittedDesign.of(design, self.evidence_of, sample, self.fold_of)
+
+    def drift_pays(self, model: FittedDesign) -> bool:
+        terms, keys, rows, _ = (design := model.design).latent
+        if not design.drifts:
+            return False
+        still = replace(design, latent=design.latent._replace(terms=terms[:-2], keys=keys[:, :-2]))
+        other = FittedDesign.of(still, self.evidence_of, model.sample, self.fold_of)
+        return model.fit.objective - other.fit.objective > tuning.least_gain(len(rows))
+
+    def search(self, plain: Design, start: FittedDesign | None = None) -> _Chosen:
+        """Choose the terms, then the clusters. `start` is `plain`, if that is fitted already."""
+        settings, tasks = self.settings, plain.tasks
+        if settings.is_plain and not (plain.wide or tasks.texts):
+            evidence = self.evidence_of(plain, tasks.members)
+            return _Chosen(plain, evidence, fit_plain_model(evidence, plain), {})
+        may_curve = settings.trees and tasks.schema.shared and not sparse.issparse(plain.rows)
+        model, facts = choose_terms(start or self.fitted(plain), may_curve, self.rng)
+        if not tasks.time:
+            point_out_drift(plain, lambda: model.residuals)
+        may_cluster = tasks.schema.shared and not plain.latent.terms
+        most_clusters = settings.most_clusters if may_cluster else 1
+        fit = fit_clusters(model.evidence, model.fit, most_clusters, self.rng)
+        return _Chosen(model.design, model.evidence, fit, facts)
+
+    def finish(self, chosen: _Chosen) -> _Checked:
+        """Fit the chosen form to all the tasks, check it on held-out rows, and make it a prior."""
+        design, evidence, fit, facts = chosen
+        if evidence.n_tasks < len(design.tasks):
+            evidence = self.evidence_of(design, design.tasks.members)
+            fit = climb(evidence, fit)
+        residuals = fit.statistics.residuals
+        fit = fit.with_family(fit.family.finished(residuals))
+        is_inlier = residuals.inlier[np.argsort(evidence.positions)] > 0.5
+        if n_outliers := int(np.sum(~is_inlier)):
+            logger.info("Set aside %s far from all the others.", counted(n_outliers, "label"))
+
+        def relearn(members: list[np.ndarray]) -> Prior:
+            on_half, refit = self.evidence_of(design, members), fit
+            for _ in range(2):  # from so near, that is enough
+                refit = refit.stepped(on_half).with_family(fit.family)
+            return self.prior(design, refit)
+
+        held_out = None
+        if design.tasks.schema.shared:
+            held_out = check(design, relearn, is_inlier, self.rng)
+        facts = facts | (held_out.facts if held_out else {})
+        prior = self.prior(design, fit, facts)
+        if TREES in design.layout:
+            wary = self.prior(design, halfway_to_the_trees(design, fit), facts)
+            prior = prior if is_clearly_better(prior, wary, design) else wary
+        origin = replace(prior.origin, estimates=estimates_of(design, evidence, fit))
+        was_cut_short = chosen.evidence.is_spent or evidence.is_spent
+        return _Checked(replace(prior, origin=origin), held_out, was_cut_short)
+
+    def or_less_biased(self, result: _Checked, plain: Design) -> _Checked:
+        """If its predictions miss the total, learn again under a simpler family."""
+        if not (result.check and result.check.is_biased and (simpler := plain.family.simpler())):
+            return result
+        other = self.finish(self.search(replace(plain, start=plain.start._replace(family=simpler))))
+        return result if other.check and result.check.sure_bias <= other.check.sure_bias else other
+
+    def prior(
+        self, design: Design, fit: PopulationFit, facts: dict[str, Any] | None = None
+    ) -> Prior:
+        settings, tasks = self.settings, design.tasks
+        origin = Origin(settings.name, len(tasks), len(tasks.y), facts or {})
+        prior = assembled(design, fit, settings.guard, origin, settings.keep_tasks)
+        # A plain mixed model predicts from its conditional modes.
+        belief: Any = prior.belief
+        return replace(prior, belief=replace(belief, averaged=not settings.is_plain))

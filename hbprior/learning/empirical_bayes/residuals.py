@@ -7,10 +7,8 @@ import numpy as np
 
 from hbprior.families.family import Family, Residuals
 from hbprior.inference.newton import minimise
+from hbprior.learning.empirical_bayes import tuning
 from hbprior.matrices import Matrix, selection
-
-FEW_ROWS = 30_000
-_FEWEST_NATS, _FEWEST_NATS_A_ROW = 4.0, 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +26,14 @@ class WorkingResiduals:
     def of(cls, family: Family, residuals: Residuals, fold_of: np.ndarray) -> "WorkingResiduals":
         """With the scores from each task's fit to its other rows."""
         y, centre, variance, weight, inlier, precision, task = residuals
-        found = cls(family, y, weight * inlier, centre.reshape(len(y), -1), task, fold_of[task])
-        if family.n_scores > 1:  # one label moves many classes' weights too little to matter
-            return found
-        # A Newton step that takes the row's own label out of its task's fit.
-        _, gradient, curvature = family.averaged(centre, variance, y)
-        reach = variance * np.minimum(weight, 1) * precision
-        return found.moved((reach * gradient / np.maximum(1 - reach * curvature, 0.05))[:, None])
+        scores = centre.reshape(len(y), -1)
+        if family.n_scores == 1:  # with many classes, one label moves the weights too little
+            # A Newton step that takes the row's own label out of its task's fit.
+            _, gradient, curvature = family.averaged(centre, variance, y)
+            reach = variance * np.minimum(weight, 1) * precision
+            unexplained = np.maximum(1 - reach * curvature, 1 - tuning.MOST_LEVERAGE)
+            scores = scores + (reach * gradient / unexplained)[:, None]
+        return cls(family, y, weight * inlier, scores, task, fold_of[task])
 
     @property
     def n_folds(self) -> int:
@@ -42,7 +41,7 @@ class WorkingResiduals:
 
     def take(self, rows: np.ndarray) -> "WorkingResiduals":
         by_row = self.y, self.weight, self.scores, self.task, self.fold
-        return WorkingResiduals(self.family, *(each[rows] for each in by_row))
+        return WorkingResiduals(self.family, *(field[rows] for field in by_row))
 
     def moved(self, change: np.ndarray) -> "WorkingResiduals":
         return replace(self, scores=self.scores + change)
@@ -51,7 +50,7 @@ class WorkingResiduals:
         """Moved by the constant that fits best."""
 
         def newton_step(shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            gradient, curvature = (each.sum(axis=0) for each in self.derivatives(shift))
+            gradient, curvature = (by_row.sum(axis=0) for by_row in self.derivatives(shift))
             return gradient, -gradient / (curvature + 1e-300)
 
         start = np.zeros(self.scores.shape[1])
@@ -73,31 +72,32 @@ class WorkingResiduals:
         self, rows: Matrix, fit: Callable[[Matrix, "WorkingResiduals"], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         """The weights that `fit` finds without each fold, and each row's scores under its own."""
-        others = (np.flatnonzero(self.fold != fold) for fold in range(self.n_folds))
-        by_fold = np.array([fit(rows[own], self.take(own)) for own in others])
-        scores = np.array([rows @ each for each in by_fold])
+        training_sets = (np.flatnonzero(self.fold != fold) for fold in range(self.n_folds))
+        by_fold = np.array([fit(rows[seen], self.take(seen)) for seen in training_sets])
+        scores = np.array([rows @ weights for weights in by_fold])
         return by_fold, scores[self.fold, np.arange(len(self.y))]
 
-    def agreement(self, columns: np.ndarray) -> float:
-        """The score test for weights on `columns` that vary by task, in standard errors."""
-        gradients, by_task = self.derivatives(0)[0], selection(self.task, self.task.max() + 1).T
-        limit = np.quantile(np.abs(gradients), 0.98)  # or a few outliers would decide
+    def score_test(self, columns: np.ndarray) -> float:
+        """For weights on `columns` that vary by task, in standard errors.
+
+        It sums the products of the gradients over each pair of rows that share a task.
+        """
+        gradients = self.derivatives(0)[0]
+        limit = np.quantile(np.abs(gradients), 1 - tuning.SHARE_CLIPPED)
+        sum_by_task = selection(self.task, self.task.max() + 1).T
         statistic = variance = 0.0
         for gradient in gradients.clip(-limit, limit).T:
-            each = gradient[:, None] * columns
-            squares = by_task @ (squared := each * each)
-            statistic += ((by_task @ each) ** 2 - squares).sum()
-            variance += 2 * (np.vdot(squares, squares) - np.vdot(squared, squared))
+            on_weights = gradient[:, None] * columns  # (rows, columns)
+            squares = on_weights**2
+            task_squares = sum_by_task @ squares
+            statistic += ((sum_by_task @ on_weights) ** 2 - task_squares).sum()
+            variance += 2 * (np.vdot(task_squares, task_squares) - np.vdot(squares, squares))
         return statistic / np.sqrt(max(variance, 1e-300))
-
-
-def least_gain(n_rows: int) -> float:
-    """In nats. Less could be luck, or is not worth a larger model."""
-    return max(_FEWEST_NATS, _FEWEST_NATS_A_ROW * n_rows)
 
 
 def deal_folds(sizes: np.ndarray, rng: np.random.Generator, finely: bool = False) -> np.ndarray:
     """Each task's fold. Dealing from the largest down makes the folds alike in size."""
-    n_folds = (5 if sizes.sum() <= FEW_ROWS else 3) * (2 if finely else 1)
-    order = rng.permutation(len(sizes))
-    return np.argsort(order[np.argsort(-sizes[order], kind="stable")]) % n_folds
+    n_folds = tuning.FOLDS if sizes.sum() <= tuning.MANY_ROWS else tuning.FEW_FOLDS
+    shuffled = rng.permutation(len(sizes))
+    largest_first = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
+    return np.argsort(largest_first) % (2 * n_folds if finely else n_folds)

@@ -14,16 +14,16 @@ from hbprior.features.levels import Levels
 from hbprior.features.text_column import ColumnWords, read_column
 from hbprior.inference.newton import minimise
 from hbprior.learning.design import Design
-from hbprior.learning.empirical_bayes.residuals import WorkingResiduals, least_gain
+from hbprior.learning.empirical_bayes import tuning
+from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
 from hbprior.learning.text.pooled import common_phrases
 from hbprior.matrices import selection
 from hbprior.text.reader import Text
 
-_VARIANCES = 0.01 * 4.0 ** np.arange(7)  # in units in which a typical row has curvature 1
-_FEWEST_ROWS = 2  # a level seen once says little, and would give its row's label away
-
 
 class _Ridge(NamedTuple):
+    """A prior `variance`, the weights without each fold, and each row's scores under its own."""
+
     variance: float
     by_fold: np.ndarray
     held_out: np.ndarray
@@ -37,24 +37,24 @@ def with_shared_effects(
     design: Design, plain: Design, residuals: WorkingResiduals
 ) -> Design | None:
     """With each wide category and text column that gains on the tasks that it did not see."""
-    before, frame = design, pd.DataFrame(design.tasks.X) if plain.wide or plain.tasks.texts else {}
-    learners = [(it, _levels) for it in plain.wide], [(it, _words) for it in plain.tasks.texts]
-    for name, learn in (*learners[0], *learners[1]):
-        if found := learn(frame[name], residuals):
-            term, (_, _, effects) = found
-            design = design.with_scores(term, effects / term.scale, np.diag(term.scale))
-            residuals = residuals.moved(effects)
-    return None if design is before else design
+    wider, frame = design, pd.DataFrame(design.tasks.X)
+    for name in (*plain.wide, *plain.tasks.texts):
+        learn = _levels if name in plain.wide else _words
+        if learned := learn(frame[name], residuals):
+            term, ridge = learned
+            wider = wider.with_scores(term, ridge.held_out / term.scale, np.diag(term.scale))
+            residuals = residuals.moved(ridge.held_out)
+    return None if wider is design else wider
 
 
 def _levels(column: pd.Series, residuals: WorkingResiduals) -> tuple[Levels, _Ridge] | None:
     counts = column.value_counts()
     counts = counts.groupby([category(value) for value in counts.index]).sum()
-    levels = tuple(counts.index[counts >= _FEWEST_ROWS])
-    member = selection(codes_of(column, levels), len(levels))
-    if (best := _best_ridge(member, residuals)) is None:
+    levels = tuple(counts.index[counts >= tuning.FEWEST_ROWS_A_LEVEL])
+    indicators = selection(codes_of(column, levels), len(levels))
+    if (best := _best_ridge(indicators, residuals)) is None:
         return None
-    effects = _ridge(best.variance, member, residuals)
+    effects = _ridge(best.variance, indicators, residuals)
     return Levels(str(column.name), levels, effects, best.scale, best.by_fold), best
 
 
@@ -72,12 +72,12 @@ def _words(column: pd.Series, residuals: WorkingResiduals) -> tuple[ColumnWords,
 def _best_ridge(rows: sparse.csr_array, residuals: WorkingResiduals) -> _Ridge | None:
     """Ever weaker ones, until the held-out loss rises. None if the best gains next to nothing."""
     unit, best, lowest = 1 / residuals.derivatives(0)[1].mean(), None, np.inf
-    for variance in unit * _VARIANCES:
-        found = _Ridge(variance, *residuals.cross_fitted(rows, partial(_ridge, variance)))
-        if (loss := residuals.loss(found.held_out)) >= lowest:
+    for variance in unit * tuning.RIDGE_VARIANCES:
+        ridge = _Ridge(variance, *residuals.cross_fitted(rows, partial(_ridge, variance)))
+        if (loss := residuals.loss(ridge.held_out)) >= lowest:
             break
-        best, lowest = found, loss
-    return best if lowest < residuals.loss(0) - least_gain(rows.shape[0]) else None
+        best, lowest = ridge, loss
+    return best if residuals.loss(0) - lowest > tuning.least_gain(rows.shape[0]) else None
 
 
 def _ridge(variance: float, rows: sparse.csr_array, residuals: WorkingResiduals) -> np.ndarray:

@@ -4,11 +4,79 @@ Weights are in the design's units: standardised columns, and scores in which a l
 about 1. So one set of values serves every table.
 """
 
+import numpy as np
+
+# Keeping a candidate
+
+LEAST_NATS = 5.0  # a Bayes factor of about 150: Kass and Raftery's (1995) "very strong"
+LEAST_NATS_AN_OBSERVATION = 0.001  # on a long table, 0.1% likelier is not worth a larger model
+
+
+def least_gain(n_observations: int) -> float:
+    """What any candidate must gain to be kept, in nats, if it explains so many rows or tasks."""
+    return max(LEAST_NATS, LEAST_NATS_AN_OBSERVATION * n_observations)
+
+
 # Proposing a candidate
 
-# A score test sees many columns, and a false proposal costs a whole fit.
-STANDARD_ERRORS = 4.0
-MOST_COLUMNS = 2  # of one proposal: each adds states or weights to every task
+STANDARD_ERRORS = 3.0  # of a score test. It promises z²/2 nats, which is then near `LEAST_NATS`
+SHARE_CLIPPED = 0.02  # of the gradients in a test, or a few outliers would decide it
+CELLS_TESTED = 5_000_000  # of the design, for a large category: its test copies them a few times
+MOST_COLUMNS = 2  # that bend or drift: each adds several weights or states to every task
+MOST_TASK_MEANS = 3  # each is one weight, but only as many tasks as there are inform it
+MOST_CORRELATION = 0.9  # of two columns' task means, past which the second adds only noise
+MOST_LEVERAGE = 0.95  # a row's error is divided by 1 − leverage, which must stay clear of 0
+
+# Hyperpriors: guesses at variances, each of which counts as one task or one weight
+
+SLOPE_VARIANCE = 0.1  # among tasks, clusters or a large category's levels: a modest effect
+INTERCEPT_VARIANCE = 1.0  # among tasks, whose levels differ far more than their slopes
+MEAN_SLOPE_VARIANCE = 1.0  # of μ's slopes: a column may well explain all of the label
+MEAN_INTERCEPT_VARIANCE = 10.0  # of μ's intercept, which is never learned and so has to be vague
+POOLING_IN_TASKS = 4.0  # how strongly each slope's variance is drawn to the slopes' common one
+
+# Climbing
+
+BUDGET = 4e11  # multiplications at `effort=1`: under a minute on two cores
+TASKS_SEARCHED = 2000  # enough to choose the form. Its parameters are then fitted to all
+TOLERANCE_A_ROW = 5e-5  # nats a step: a twentieth of what a candidate must gain
+ROUGHLY = 3.0  # times the tolerance, while the form is still open
+CLOSELY = 0.01  # times it for a plain mixed model, whose variances are compared with lme4's
+MOST_STEPS = 50  # a backstop: most climbs take under ten
+STEPS_OF_GRACE = 5  # a candidate stops if this many more at its pace would leave it behind
+MOMENTUM, CREEPING = 0.7, 0.2  # for a log variance whose steps are this small
+SMALLEST_CLUSTER = 3  # tasks. Fewer are odd tasks, which the guard is for
+
+# Pooled terms
+
+MANY_ROWS = 30_000  # past this, time matters more than the last bit of loss
+FOLDS, FEW_FOLDS = 5, 3  # the latter with many rows, and in a trial
+RIDGE_VARIANCES = 0.01 * 4.0 ** np.arange(7)  # where a typical row has curvature 1
+FEWEST_ROWS_A_LEVEL = 2  # a level seen once says little, and would give its row's label away
+KNOTS = 8  # of a task's own spline: a rise and a fall, which a few labels can still move
+NOISE_SLOPE_PRECISION = 4.0  # a column is expected to move the log variance by about 0.5
+NOISE_TAIL = 0.001  # the share of squares and scales clipped: an outlier is not a noisy category
+ROWS_COMPARED = 20_000  # to choose between μ and halfway to the trees, at a fraction of a pass
+
+# Boosting. A path's length is its rounds times its rate
+
+FEWEST_BOOSTED_ROWS = 50  # with fewer, a fold has too few for two leaves
+MOST_BOOSTED_ROWS = 300_000  # a sample that trees this small cannot exhaust
+ROWS_WORTH_THREADS = 100_000  # with fewer, threads mostly wait for one another
+BINS = 128  # of an input. Edges are ours, so that an unseen category goes the commoner way
+RATE, FAST_RATE = 0.1, 0.3  # LightGBM's default, and the one for many rows
+FEW_LEAVES, TRIAL_LEAVES = 4, 8  # of the shallow shape, and of the trial that stands for all shapes
+TRIAL_SHARE = 0.25  # of `least_gain`, for the trial to find: it is cruder than the real fit
+LONGEST_PATH = 30.0  # bounds the time, and the size of a saved prior
+PATIENCE = 1.0  # past the best held-out loss, which is noisy from round to round
+RECENT_PATH, PATH_OF_GRACE = 0.5, 5.0  # a shape stops if its recent pace would not catch up in time
+TREE_SETTINGS = {
+    "min_data_in_leaf": 10,  # half LightGBM's default, since these tables are small
+    "lambda_l2": 5,  # a leaf's value is shrunk as if by this many more rows
+    "max_delta_step": 3,  # a leaf of one class, or of zero counts, would step without bound
+    "feature_fraction_bynode": 0.6,  # these two make trees differ, so that their sum is smoother
+    "bagging_fraction": 0.7,
+}
 
 # Processes in time
 

@@ -1,4 +1,4 @@
-"""Forms for Σ, each with a fixed-point step up the evidence and a penalty for its complexity.
+"""Forms for Σ, each with a fixed-point step up the objective, and an Occam factor.
 
 With M = Σₜ ggᵀ and J = Σₜ Jₜ, the evidence is stationary where M = J. The steps multiply by their
 ratio, as in MacKay (1992), which is far faster than EM when each task says little.
@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-# Weak hyperpriors, each as a guess for standardised features and its size in tasks.
-_SLOPE_VARIANCE, _INTERCEPT_VARIANCE, _PRIOR_SIZE = 0.1, 1.0, 1.0
-_COMMON_PRIOR_SIZE = 4.0
-_SHRINKAGE_RANGE = 2.0, 1e7
+from hbprior.learning.empirical_bayes import tuning
+
 _NO_SHRINKAGE = 1e-3  # but enough to keep Σ positive definite
-_MOMENTUM, _CREEPING = 0.7, 0.2
+_SHRINKAGE_RANGE = 2.0, 1e7  # in tasks: from next to none, to Σ being its target
+_MOST_STRETCH = 1e3  # of a variance in one step
 
 
 class Gradient(NamedTuple):
+    """The gradient in Σ is half of M − J: the `scatter` less the `information`."""
+
     scatter: np.ndarray
     information: np.ndarray
     n_tasks: int
@@ -27,7 +28,11 @@ class Gradient(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Factored:
-    """Σ = diag(`diagonal`) + FFᵀ, with the slopes' variances shrunk toward their common value."""
+    """Σ = diag(`diagonal`) + FFᵀ, with the slopes' variances shrunk toward their common value.
+
+    The last three fields are the steps' memory: F's last move, the share of a move that each
+    loading takes, and the last change in the log of the diagonal.
+    """
 
     diagonal: np.ndarray
     factor: np.ndarray
@@ -39,7 +44,9 @@ class Factored:
     @classmethod
     def guess(cls, is_slope: np.ndarray) -> "Factored":
         width = len(is_slope)
-        diagonal = np.where(is_slope, min(_SLOPE_VARIANCE, 2 / width), _INTERCEPT_VARIANCE)
+        diagonal = np.where(
+            is_slope, min(tuning.SLOPE_VARIANCE, 2 / width), tuning.INTERCEPT_VARIANCE
+        )
         return cls(diagonal, np.empty((width, 0)), is_slope)
 
     @property
@@ -51,51 +58,65 @@ class Factored:
         return self.factor.shape[1]
 
     def step(self, gradient: Gradient) -> "Factored":
+        stretch = np.log(self._growth(gradient).clip(1 / _MOST_STRETCH, _MOST_STRETCH))
+        # A variance that the tasks say little about creeps, so it gathers momentum.
+        is_creeping = (stretch * self.last_stretch > 0) & (np.abs(stretch) < tuning.CREEPING)
+        carried = np.clip(self.last_stretch, -2 * tuning.CREEPING, 2 * tuning.CREEPING)
+        stretch += tuning.MOMENTUM * is_creeping * carried
+        diagonal = self.diagonal * np.exp(stretch)
+
+        # F goes halfway, since a whole step would swing from side to side, as in Heron's root.
+        fixed_point = linalg.solve(self._precision(gradient), gradient.scatter @ self.factor)
+        move = fixed_point - self.factor
+        # Where one task holds most of what is known of a weight, even that swings ever wider.
+        swings = move * self.last_move < -(self.last_move**2) / 2
+        rate = np.where(swings, self.rate / 3, self.rate)
+        return Factored(diagonal, self.factor + rate * move, self.is_slope, move, rate, stretch)
+
+    def _growth(self, gradient: Gradient) -> np.ndarray:
+        """The ratio by which the fixed-point step multiplies the diagonal."""
         seen = self.diagonal * np.diag(gradient.scatter)
         expected = self.diagonal * np.diag(gradient.information)
-        slopes = self.is_slope
-        common = 1 / np.mean(1 / self.diagonal[slopes]) if slopes.any() else _SLOPE_VARIANCE
+        of_intercepts = _ratio(seen, expected, tuning.INTERCEPT_VARIANCE / self.diagonal)
+        if not (slopes := self.is_slope).any():
+            return of_intercepts
         # All slopes move together first: each alone may say too little to move their common value.
-        growth = _ratio(seen[slopes].sum(), expected[slopes].sum(), _SLOPE_VARIANCE / common)
-        own = _ratio(seen / growth, expected, common / self.diagonal, _COMMON_PRIOR_SIZE)
-        intercept = _ratio(seen, expected, _INTERCEPT_VARIANCE / self.diagonal)
-        # A variance that the tasks say little about creeps, so it gathers momentum.
-        stretch = np.log(np.where(slopes, growth * own, intercept).clip(1e-3, 1e3))
-        is_steady = (stretch * self.last_stretch > 0) & (np.abs(stretch) < _CREEPING)
-        stretch += _MOMENTUM * is_steady * np.clip(self.last_stretch, -2 * _CREEPING, 2 * _CREEPING)
-        diagonal = self.diagonal * np.exp(stretch)
-        # Halfway, since the whole step would swing from side to side, as in Heron's square root.
-        target = linalg.solve(self._resistance(gradient), gradient.scatter @ self.factor)
-        move = target - self.factor
-        # Where one task holds most of what is known of a weight, even that swings ever wider.
-        rate = np.where(move * self.last_move < -(self.last_move**2) / 2, self.rate / 3, self.rate)
-        return Factored(diagonal, self.factor + rate * move, slopes, move, rate, stretch)
+        common = 1 / np.mean(1 / self.diagonal[slopes])
+        together = _ratio(
+            seen[slopes].sum(), expected[slopes].sum(), tuning.SLOPE_VARIANCE / common
+        )
+        alone = _ratio(seen / together, expected, common / self.diagonal, tuning.POOLING_IN_TASKS)
+        return np.where(slopes, together * alone, of_intercepts)
 
     def with_more_factors(self, gradient: Gradient) -> tuple["Factored", float]:
-        """With the directions in which tasks vary most beyond Σ and that pay, and their gain."""
+        """With the directions in which tasks vary most beyond Σ, and the gain that they promise."""
         width, n_tasks = len(self.diagonal), gradient.n_tasks
-        if (room := min(width // 2, n_tasks // 4, 2 * self.rank + 2) - self.rank) < 1:
+        # No more than the weights and the tasks can determine, and only a few at a time.
+        n_new = min(width // 2, n_tasks // 4, 2 * self.rank + 2) - self.rank
+        if n_new < 1:
             return self, 0.0
         excess, directions = linalg.eigh(
-            gradient.scatter, self._resistance(gradient), subset_by_index=[width - room, width - 1]
+            gradient.scatter, self._precision(gradient), subset_by_index=[width - n_new, width - 1]
         )
-        excess = excess.clip(1)
+        excess = excess.clip(1)  # the ratio of the variance seen to the one expected
         columns = directions * np.sqrt(n_tasks * (excess - 1))
-        each = (columns / np.sqrt(excess)).T[..., None]
-        penalties = [replace(self, factor=it).penalty(gradient) for it in each]
+        penalties = [
+            replace(self, factor=column[:, None]).penalty(gradient)
+            for column in (columns / np.sqrt(excess)).T
+        ]
         gains = n_tasks / 2 * (excess - 1 - np.log(excess)) - penalties
         factor = np.hstack([self.factor, columns[:, gains > 0]])
         richer = replace(self, factor=factor, last_move=0.0, rate=Factored.rate)
         return richer, gains.clip(0).sum()
 
     def penalty(self, gradient: Gradient) -> float:
-        """The Occam factor of F, in nats: how far the tasks narrow each loading from its prior."""
+        """The Occam factor of F, in nats. Each loading's prior variance is its row's `diagonal`."""
         reliability = np.einsum("dr,de,er->r", self.factor, gradient.information, self.factor)
         informed = self.diagonal * np.diag(gradient.information)
-        narrowing = np.log1p(np.outer(informed, reliability / gradient.n_tasks)).sum()
-        return (narrowing + (self.factor.T**2 / self.diagonal).sum()) / 2
+        log_determinant_ratio = np.log1p(np.outer(informed, reliability / gradient.n_tasks)).sum()
+        return (log_determinant_ratio + (self.factor.T**2 / self.diagonal).sum()) / 2
 
-    def _resistance(self, gradient: Gradient) -> np.ndarray:
+    def _precision(self, gradient: Gradient) -> np.ndarray:
         return gradient.information + np.diag(1 / self.diagonal)
 
 
@@ -117,14 +138,13 @@ class Shrunk:
         return cls(target.matrix, target, 2.0 * len(target.diagonal))
 
     def step(self, gradient: Gradient) -> "Shrunk":
+        # In coordinates in which Σ is the identity and J is diagonal.
         root = np.linalg.cholesky(self.matrix)
         reliabilities, axes = np.linalg.eigh(root.T @ gradient.information @ root)
         root = root @ axes
-        unroot = np.linalg.inv(root)
-        seen = (
-            root.T @ gradient.scatter @ root
-            + self.shrinkage * unroot @ self.target.matrix @ unroot.T
-        )
+        whiten = np.linalg.inv(root)
+        target = whiten @ self.target.matrix @ whiten.T
+        seen = root.T @ gradient.scatter @ root + self.shrinkage * target
         root = root / np.sqrt(reliabilities + self.shrinkage)
         matrix = root @ seen @ root.T
         moved = replace(self, matrix=(matrix + matrix.T) / 2)
@@ -142,8 +162,9 @@ class Shrunk:
         root = np.linalg.cholesky(self.matrix)
         reliabilities = np.linalg.eigvalsh(root.T @ gradient.information @ root)
         informed = self._entry_information(reliabilities, gradient.n_tasks)
-        narrowing = self._free_share * np.log1p(informed / self.shrinkage).sum()
-        return self.target.penalty(gradient) + (self.shrinkage * self._distance + narrowing) / 2
+        log_determinant_ratio = self._free_share * np.log1p(informed / self.shrinkage).sum()
+        of_the_gap = (self.shrinkage * self._distance + log_determinant_ratio) / 2
+        return self.target.penalty(gradient) + of_the_gap
 
     @property
     def _distance(self) -> float:
@@ -158,14 +179,13 @@ class Shrunk:
 
     @staticmethod
     def _entry_information(reliabilities: np.ndarray, n_tasks: int) -> np.ndarray:
+        """How many tasks' worth is known of each entry of Σ, in the step's coordinates."""
         products = np.outer(reliabilities, reliabilities).clip(0) / n_tasks
         return products[np.triu_indices(len(reliabilities))]
 
 
 def _ratio(
-    seen: np.ndarray,
-    expected: np.ndarray,
-    guess: np.ndarray | float,
-    prior_size: float = _PRIOR_SIZE,
+    seen: np.ndarray, expected: np.ndarray, guess: np.ndarray | float, n_tasks: float = 1.0
 ) -> np.ndarray:
-    return (seen + prior_size * guess) / (expected + prior_size)
+    """With a `guess` at it that counts as `n_tasks` more tasks."""
+    return (seen + n_tasks * guess) / (expected + n_tasks)
