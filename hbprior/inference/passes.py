@@ -146,18 +146,21 @@ class Elimination:
             usual + move,
         )
 
-    def moments(self, found: Solution, doubts: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's scores and their covariance. `doubts` is a root of what shared effects add."""
+    def moments(self, found: Solution, doubts: np.ndarray | None) -> tuple[np.ndarray, ...]:
+        """Each row's scores, their covariance, and its part within clusters.
+
+        `doubts` is a root of what shared effects add.
+        """
         shape = *self.parabolas.hessian.shape[:3], -1
         each = found.scores.reshape(shape)
         mean = np.einsum("thsk,tk->ths", each, found.membership)
         apart = (each - mean[..., None]) * np.sqrt(found.membership[:, None, None])
-        covariance = _outer(self._factor.reshape(shape)) + _outer(apart)
+        covariance = _outer(self._factor.reshape(shape))
         if doubts is not None:
             covariance += _outer(doubts.reshape(shape))
         if self.paths:
             covariance += self.paths.covariances.reshape(covariance.shape)
-        return mean, covariance
+        return mean, covariance + _outer(apart), covariance
 
     def information(self, rows: np.ndarray, membership: np.ndarray) -> np.ndarray:
         """About each cluster's μ: Σₜ membership · XᵀV⁻¹X."""
@@ -191,14 +194,20 @@ def opening(
 
 
 def advanced(
-    family: Family, problem: Problem, before: Marginals, mean: np.ndarray, covariance: np.ndarray
+    family: Family,
+    problem: Problem,
+    before: Marginals,
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    within: np.ndarray,
 ) -> tuple[Marginals, float]:
     """Where the next pass takes its parabolas, and what robust weights left out of the evidence."""
     variance, weights, extra = np.einsum("thss->ths", covariance), None, np.zeros(1)
     if family.robust and before.row_weights:
         errors = problem.y - mean[..., 0]
+        # With the spread between clusters, a label's leverage could pass 1.
         weights, extra = family.robust.step(
-            before.row_weights, errors, variance[..., 0], problem.weight
+            before.row_weights, errors, within[..., 0, 0], problem.weight
         )
     if family.is_curved:  # a parabola holds only near where it was taken
         reach = _LONGEST_MOVE * np.sqrt(1 + variance)

@@ -115,8 +115,8 @@ class Sweeper:
             doubts = elimination.left_of(shared.doubts[k]) if shared else None
             usual = self.usual(k, shared.mean[None] if shared else means) + effects
             solution = elimination.solve(usual, mixture_weights)
-            mean, covariance = elimination.moments(solution, doubts)
-            after, extra = advanced(family, self.problems[k], before, mean, covariance)
+            mean, covariance, within = elimination.moments(solution, doubts)
+            after, extra = advanced(family, self.problems[k], before, mean, covariance, within)
             solution = solution._replace(log_evidence=solution.log_evidence + extra)
             return after, keep(
                 k, Swept(elimination, solution, effects, doubts, mean, covariance, before, after)

@@ -2,11 +2,12 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 from sklearn.metrics import adjusted_rand_score
 
 import hbprior
 from hbprior import EmpiricalBayes, HbpriorWarning, InputError, PriorClassifier
+from hbprior.families.number import Number
 from hbprior.families.yes_no import YES_NO
 from hbprior.inference.objective import Problem
 from hbprior.learning.empirical_bayes.evidence import Evidence, Population
@@ -39,6 +40,26 @@ def test_evidence_and_its_gradients_match_quadrature():
     )
     slopes = [(exact(mean, covariance + step * np.diag(e)) - base) / step for e in np.eye(2)]
     assert np.diag(found.scatter[0] - found.information[0]) / 2 == pytest.approx(slopes, abs=0.05)
+
+
+def test_a_task_that_is_between_clusters_does_not_inflate_the_evidence():
+    rng, n_tasks, noise = np.random.default_rng(0), 100, 0.3
+    means, covariance = np.array([[-1.0, -1], [1, 1]]), 0.3 * np.eye(2)
+    weights = means[np.arange(n_tasks) % 2] + rng.multivariate_normal([0, 0], covariance, n_tasks)
+    rows = np.stack([rng.normal(size=(n_tasks, 3)), np.ones((n_tasks, 3))], axis=-1)
+    y = np.einsum("trd,td->tr", rows, weights) + rng.normal(0, noise, (n_tasks, 3))
+
+    def under_normal_noise(X, labels):
+        spread = X @ covariance @ X.T + noise**2 * np.eye(len(X))
+        by_cluster = [stats.multivariate_normal(X @ mean, spread).logpdf(labels) for mean in means]
+        return special.logsumexp(by_cluster, b=0.5)
+
+    problem = Problem(rows.reshape(-1, 2), np.zeros(y.size), y.ravel(), np.ones(y.size))
+    evidence = Evidence(problem, np.split(np.arange(y.size), n_tasks), np.ones(2, bool), None)
+    robust = Population(np.full(2, 0.5), means, covariance, Number(variance=noise**2, tail=noise))
+    # Allowing for outliers and uneven noise costs a little where there are none.
+    expected = pytest.approx(sum(map(under_normal_noise, rows, y)), rel=0.03)
+    assert [evidence(robust).log_evidence for _ in range(2)] == [expected] * 2
 
 
 def test_a_known_mean_and_covariance_are_recovered():
