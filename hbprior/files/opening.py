@@ -145,13 +145,15 @@ def _decoded(name: str, stream: BinaryIO, encoding: str | None) -> Iterator[io.T
             f"{name} is not text, Excel or Parquet. Unpack it or save it as CSV, or if it is text, "
             "name its encoding (--encoding)."
         )
+    remedy = "Name its encoding (--encoding), or save it as UTF-8."
     try:
-        yield io.TextIOWrapper(stream, encoding, newline="")
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{name} could not be read as {encoding} ({error}). Name its encoding (--encoding), or "
-            "save it as UTF-8."
-        ) from error
+        text = io.TextIOWrapper(stream, encoding, newline="")
+    except LookupError as error:
+        raise InputError(f"{name} could not be read as {encoding} ({error}). {remedy}") from error
+    try:
+        yield text
+    except UnicodeError as error:
+        raise InputError(f"{name} could not be read as {encoding} ({error}). {remedy}") from error
 
 
 def _encoding(data: bytes) -> str | None:

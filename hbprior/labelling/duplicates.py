@@ -25,6 +25,7 @@ _TELLING = re.compile(
 )
 _LONGEST_TITLE = 1000  # characters that are compared
 _SAME_SPELLING = 85  # of 100, for a word with a typo or a British ending
+_SAME_ABSTRACT = 70  # of 100; unrelated prose scores about 50
 _DISTINCTIVE, _DISTINCTIVE_ABSTRACT = 30, 200  # letters
 _NEIGHBOURS = 20  # within a block, so that a thousand "Editorial"s take linear time
 _END_OF_A_TITLE = 25  # letters
@@ -118,7 +119,18 @@ def _surnames(authors: str) -> tuple[str, ...]:
 def contradict(one: Citation, other: Citation) -> bool:
     """Whether nothing could make them one work, not even a third record that is like both."""
     has_moved = _differ(one.volume, other.volume) or _differ(one.year, other.year)
-    return _differ(one.doi, other.doi) or (has_moved and _differ(one.page, other.page))
+    if _differ(one.doi, other.doi) or (has_moved and _differ(one.page, other.page)):
+        return True
+    # Two talks by one team may share a page, and all of the title but its end.
+    is_retitled = "".join(one.title) != "".join(other.title) and not _agree(one.doi, other.doi)
+    return is_retitled and _same_abstract(one, other) is False
+
+
+def _same_abstract(one: Citation, other: Citation) -> bool | None:
+    """By their starts, either of which may have gained a heading or a notice."""
+    if not one.abstract or not other.abstract:
+        return None
+    return fuzz.partial_ratio(one.abstract, other.abstract) >= _SAME_ABSTRACT
 
 
 def are_one_work(one: Citation, other: Citation) -> bool:

@@ -1,4 +1,5 @@
 import warnings
+from itertools import permutations
 from pathlib import Path
 
 import pandas as pd
@@ -107,6 +108,49 @@ def test_joined_files_with_trailing_spaces_lose_nothing(name):
     assert read_references(name)[list(RECORD)].to_dict("records") == [RECORD] * 3
 
 
+@pytest.mark.parametrize("name", [it for it in EXPORTS if "csv" not in it])
+@pytest.mark.parametrize("seam", ["", " ", "\ufeff"])
+def test_files_joined_without_a_line_break_lose_nothing(name, seam):
+    Path(name).write_text(seam.join([EXPORTS[name].format(**RECORD).strip()] * 3), "utf-8")
+    assert read_references(name)[list(RECORD)].to_dict("records") == [RECORD] * 3
+
+
+@pytest.mark.parametrize("names", [*permutations([it for it in EXPORTS if "csv" not in it], 2)])
+def test_two_formats_in_one_file_are_refused(names):
+    Path("both").write_text("".join(EXPORTS[name].format(**RECORD) for name in names), "utf-8")
+    with pytest.raises(InputError, match=r"another format at line \d+"):
+        read_references("both")
+
+
+@pytest.mark.parametrize(
+    ("latex", "plain"),
+    [
+        (r"p {\textless} 0.05 at \href{https://a.org}{us}", "p < 0.05 at us (https://a.org)"),
+        (r"\texttt{BERT}, \unheard{of} and {\em \LaTeX} too", "BERT, of and LaTeX too"),
+        (r"$5 for ~3\\% of \#1 & #2", "$5 for ~3% of #1 & #2"),
+        (r'$\alpha$ \textbar{} 5% % of "all', 'α | 5% % of "all'),
+    ],
+)
+def test_bibtex_keeps_every_word_and_sign(latex, plain):
+    above = '@Comment{by "a tool"}\n' + "% a long notice\n" * 50
+    Path("a.bib").write_text(f"{above}@book{{a, % one, = {{\n title = {{{latex}}}, % two\n}}")
+    assert read_references("a.bib")["title"].tolist() == [plain]
+
+
+def test_dividers_and_blank_rows_are_no_records():
+    lines = (
+        "(internal) id,abstract,title",
+        "1,a,One",
+        ",,",
+        "",
+        "not yet labeled,,",
+        " , ,",
+        "2,,Two",
+    )
+    Path("a.csv").write_text("\n".join(lines))
+    assert read_references("a.csv")["title"].tolist() == ["One", "Two"]
+
+
 def test_a_workbook():
     names = {"title": "Article Title", "year": "Publication Year", "journal": "Source Title"}
     pd.DataFrame([RECORD | {"year": 2020}]).rename(columns=names).to_excel("a.xlsx", index=False)
@@ -193,6 +237,10 @@ def test_copies_are_one_work(copy):
         ({"title": f"{TITLE} I", "pages": "9"}, {"title": f"{TITLE} II", "pages": "9"}),
         ({"pages": "9"}, {"title": f"{TITLE}, part 2", "pages": "9"}),
         ({}, {"volume": "13"}),
+        (
+            {"pages": "9", "abstract": "We counted the urchins in twelve bays."},
+            {"pages": "9", "abstract": "Fishers told us why.", "title": f"{TITLE}: interviews"},
+        ),
         ({"title": f"Typical {TITLE}"}, {"title": f"Atypical {TITLE}"} | UNPLACED),
         ({"title": f"{TITLE} in men", "pages": "9"}, {"title": f"{TITLE} in women", "pages": "9"}),
         ({"title": "Editorial"} | UNPLACED, {"title": "Editorial"} | UNPLACED),
@@ -218,11 +266,47 @@ def test_a_record_like_two_works_does_not_join_them():
 def test_the_real_exports(data):
     with warnings.catch_warnings(action="ignore"):
         found = read_references(data / "references/exports")
-    counts = {"abstrackr.csv": 11, "cinahl.ris": 9, "pubmed.ris": 50, "scopus.bib": 3}
+    counts = {"abstrackr.csv": 10, "cinahl.ris": 9, "pubmed.ris": 50, "scopus.bib": 3}
     counts |= {"webofscience.ciw": 5}
     assert found["source"].value_counts().to_dict() == dict.fromkeys(found["source"], 10) | counts
-    assert (found["title"] == "").sum() <= 1 and found["source"].nunique() == 10
+    assert all(found["title"]) and found["source"].nunique() == 10
     assert not found["abstract"].str.contains("is the property of").any()
+
+
+MISREAD = {
+    "joined.ris": ["One abs", "Two abs"],
+    "indented.ris": ["One abs", "Two abs"],
+    "joined.nbib": ["One a", "Two b"],
+    "eric.nbib": ["One study An abstract.", "Two study Another."],
+    "no-type.ris": ["One abs", "Two b"],
+    "book.ris": ["A book", "Chap", "Translated"],
+    "book.nbib": [
+        "Screening for depression in adults and older adults in primary care: an updated review "
+        "Plain summary that wraps over two lines."
+    ],
+    "href.bib": ["First Code is at our site (https://example.org). More.", "Last"],
+    "zotero.bib": ["First p < 0.05, >3, E. coli, CO2, ~5 µm, ®", "Last"],
+    "macros.bib": [
+        "First We use BERT and Foo, COVID-19, Bar, “quoted”, “said”, H2O, u, hb, up LaTeX",
+        "Last",
+    ],
+    "percent.bib": ["First path C: 5% of all. Rest of it.", "Last"],
+    "comment.bib": ["Last", "Second"],
+}
+
+
+@pytest.mark.parametrize("name", MISREAD)
+def test_awkward_exports_keep_every_record_and_word(data, name):
+    records = read_references(data / "references/misread" / name)
+    assert (records["title"] + " " + records["abstract"]).str.strip().tolist() == MISREAD[name]
+
+
+def test_awkward_exports_keep_their_other_fields(data):
+    names = "refworks.tsv", "group-author.bib", "two-talks-twice.ris"
+    refworks, group, talks = (read_references(data / "references/misread" / it) for it in names)
+    assert len(refworks) == 10 and (refworks[["title", "authors", "year"]] != "").all(axis=None)
+    assert group["authors"][0] == "Food and Drug Administration; Lee, A"
+    assert group["doi"][0] == "10.1/a_b--c" and talks["work"].tolist() == [1, 2, 1, 2]
 
 
 @pytest.mark.parametrize(("name", "removed"), [("stroke", 0.984), ("haematology", 0.879)])

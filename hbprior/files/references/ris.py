@@ -1,7 +1,7 @@
 """RIS, as reference managers export it. A decision is written back as a keyword."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,12 @@ from hbprior.files.audit import AUDIT
 from hbprior.files.references.fields import EARLIER, EXCLUDE, INCLUDE, sheet_of
 from hbprior.files.sheet import Sheet
 
-_START = re.compile(r"^\ufeff?(?=TY  -)", re.MULTILINE)
+# A file that lacks its last line break leaves the next one's start in mid-line.
+_START = re.compile(
+    rf"^[\ufeff \t]*(?=TY  -)|\ufeff?(?=TY  - (?:{'|'.join(rispy.TYPE_OF_REFERENCE_MAPPING)}) *$)",
+    re.MULTILINE,
+)
+_END = re.compile(r"^[ \t]*ER  -", re.MULTILINE)
 # A word processor makes a tag's spaces unbreakable, and its hyphen a dash.
 _TAG = re.compile(r"^([A-Z][A-Z0-9])[ \xa0]{2}[-–][ \xa0]?", re.MULTILINE)
 _NEXT_TAG = re.compile(r"\n(?=[A-Z][A-Z0-9]  -)")
@@ -21,7 +26,7 @@ _OURS = re.compile(rf"(hbprior|{'|'.join(AUDIT)}): (.*)")
 _ASREVIEW = {"ASReview_relevant": INCLUDE, "ASReview_irrelevant": EXCLUDE}
 # The tags that hold each field, the usual one first.
 _TAGS = {
-    "title": ("TI", "T1", "ST"),
+    "title": ("TI", "T1", "CT", "BT", "ST", "TT"),
     "abstract": ("AB", "N2"),
     "authors": ("AU", "A1"),
     "year": ("PY", "Y1", "DA"),
@@ -32,6 +37,7 @@ _TAGS = {
     "last_page": ("EP",),
     "doi": ("DO", "L3"),
 }
+_TITLE = re.compile(rf"^({'|'.join(_TAGS['title'])})  - ", re.MULTILINE)
 _READ = {tag: tag for tags in (("TY", "ER", "UK"), *_TAGS.values()) for tag in tags}
 
 
@@ -42,13 +48,24 @@ def is_ris(start: str) -> bool:
 
 def read_ris(name: str, text: str) -> Sheet:
     """Records are parsed one by one, so none is lost."""
-    above, *parts = _START.split(_TAG.sub(r"\1  - ", re.sub(r"\r\n?", "\n", text)))
-    records = tuple(re.split(r"\nER  -", part)[0].rstrip() for part in parts)
-    lines = pd.Series([part.count("\n") for part in (above, *parts[:-1])]).cumsum() + 1
+    lines, records = zip(*_records(_TAG.sub(r"\1  - ", text)), strict=True)
     sheet = sheet_of(name, [*map(_entry, records)], lines)
     said = [{it[1]: it[2] for it in map(_OURS.fullmatch, _remarks(each)) if it} for each in records]
     ours = pd.DataFrame(said, sheet.cells.index, dtype="str").rename(columns={"hbprior": "label"})
     return sheet._replace(cells=sheet.cells.join(ours.fillna("")), records=records)
+
+
+def _records(text: str) -> Iterator[tuple[int, str]]:
+    """Each with its first line. One that lacks its type is known by its title."""
+    line = 1
+    for part in _START.split(text):
+        for piece in _END.split(part):
+            if piece.startswith("TY  -"):
+                yield line, piece.rstrip()
+            elif _TITLE.search(piece) and (tag := _TAG.search(piece)):
+                above, tagged = piece[: tag.start()], piece[tag.start() :]
+                yield line + above.count("\n"), f"TY  - GEN\n{tagged.rstrip()}"
+            line += piece.count("\n")
 
 
 def _entry(record: str) -> dict[str, str]:

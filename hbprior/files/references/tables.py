@@ -8,24 +8,25 @@ from hbprior.files.references.fields import EARLIER, EXCLUDE, INCLUDE, text_of, 
 from hbprior.files.sheet import Sheet
 from hbprior.spelling import name_key
 
-# As Scopus, Embase, PubMed, Web of Science, Ovid, IEEE, Springer, Zotero and screening tools
-# name each field, the surest first.
+# As Scopus, Embase, PubMed, Web of Science, Ovid, IEEE, Springer, Zotero, RefWorks and screening
+# tools name each field, the surest first.
 _NAMES = {
-    "title": "title, article title, document title, item title, primary title, study title, ti, t1",
-    "abstract": "abstract, abstract note, notes abstract, brief summary, ab, n2",
-    "authors": "authors, author, author names, author(s), author/s, first authors, "
-    "contributors, au",
-    "year": "year, publication year, published year, pubyear, yr, py, publication date, "
-    "publicationdate, date",
-    "journal": "journal, source title, publication title, journal/book, journal name, "
-    "secondary title, pubtitle, jn, so, source",
-    "volume": "volume, journal volume, vl",
-    "issue": "issue, journal issue, number, is",
-    "pages": "pages, page start, start page, first page, pagination, bp, pg",
-    "last_page": "page end, end page, last page, ep",
-    "doi": "doi, item doi, digitalobjectidentifier, di, do",
+    "title": "title; article title; document title; item title; primary title; title primary; "
+    "study title; ti; t1",
+    "abstract": "abstract; abstract note; notes abstract; brief summary; ab; n2",
+    "authors": "authors; author; author names; author(s); author/s; first authors; "
+    "authors, primary; contributors; au",
+    "year": "year; publication year; published year; pubyear; pub year; yr; py; publication date; "
+    "publicationdate; date",
+    "journal": "journal; source title; publication title; journal/book; journal name; "
+    "periodical full; secondary title; pubtitle; jn; so; source",
+    "volume": "volume; journal volume; vl",
+    "issue": "issue; journal issue; number; is",
+    "pages": "pages; page start; start page; first page; pagination; bp; pg",
+    "last_page": "page end; end page; last page; other pages; ep",
+    "doi": "doi; item doi; digitalobjectidentifier; di; do",
 }
-_COLUMNS = {field: names.split(", ") for field, names in _NAMES.items()}
+_COLUMNS = {field: names.split("; ") for field, names in _NAMES.items()}
 HEADER_NAMES = frozenset(_COLUMNS["title"] + _COLUMNS["abstract"])
 # Any table may have these.
 _VAGUE = {"source", "date", "number"}
@@ -42,6 +43,7 @@ def is_export(names: Iterable[str]) -> bool:
 
 def with_fields(sheet: Sheet) -> Sheet:
     """A column whose name is repeated is numbered, since nobody chose an export's names."""
+    sheet = _without_dividers(sheet)
     names = pd.Series(sheet.cells.columns)
     repeat = names.groupby(names).cumcount()
     cells = sheet.cells.set_axis(
@@ -60,6 +62,17 @@ def with_fields(sheet: Sheet) -> Sheet:
     fields["authors"] = fields["authors"].str.replace(" and ", "; ")
     numbers = pd.DataFrame() if repeat.any() else sheet.numbers
     return sheet._replace(cells=cells, numbers=numbers, fields=fields)
+
+
+def _without_dividers(sheet: Sheet) -> Sheet:
+    """Abstrackr heads its sections with a sentence in the first column, which holds its ids."""
+    cells = sheet.cells
+    if name_key(cells.columns[0]) != "(internal) id":
+        return sheet
+    is_record = (cells.iloc[:, 1:] != "").any(axis=1)
+    return sheet._replace(
+        cells=cells[is_record], numbers=sheet.numbers.drop(cells.index[~is_record], errors="ignore")
+    )
 
 
 def with_text(sheet: Sheet) -> Sheet:
