@@ -11,6 +11,7 @@ from scipy import sparse
 
 from hbprior.features.inputs import in_days, is_timedelta
 from hbprior.features.ranges import Ranges
+from hbprior.latent.layout import Layout
 from hbprior.latent.rows import Features
 from hbprior.latent.term import Rows, Term
 from hbprior.matrices import Matrix, scale_columns
@@ -65,7 +66,8 @@ class Columns(Term):
 
     Each is (value - `centre`) / `scale`. Whatever is unknown, be it a gap, an absent column or an
     unseen category, is encoded as 0: the old tasks' average. Without `ranges` there were no old
-    tasks, and so a gap is refused.
+    tasks, and so a gap is refused. The first level of a `binary` category has no indicator, so that
+    the column is just as if it had been written 0 and 1.
     """
 
     name = COLUMNS
@@ -75,16 +77,22 @@ class Columns(Term):
     centre: np.ndarray
     scale: np.ndarray
     ranges: Ranges | None
+    binary: tuple[str, ...] = ()
+
+    @cached_property
+    def indicated(self) -> dict[str, tuple[str, ...]]:
+        """Each category's levels that have an indicator."""
+        return {name: levels[name in self.binary :] for name, levels in self.categories.items()}
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        levels = [f"{name}={level}" for name, found in self.categories.items() for level in found]
+        levels = [f"{name}={level}" for name, shown in self.indicated.items() for level in shown]
         return (*self.numbers, *levels, *(f"{name} is missing" for name in self.missing))
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
         """The user's column behind each encoded one."""
-        levels = [name for name, found in self.categories.items() for _ in found]
+        levels = [name for name, shown in self.indicated.items() for _ in shown]
         return (*self.numbers, *levels, *self.missing)
 
     def units(self) -> tuple[np.ndarray, np.ndarray]:
@@ -140,7 +148,8 @@ class Columns(Term):
         blocks = [self._checked(cells.numbers(self.numbers, absent=0))]
         for name, levels in self.categories.items():
             codes = codes_of(cells[name], levels)
-            blocks.append(np.where(codes[:, None] < 0, np.nan, np.eye(len(levels))[codes]))
+            indicators = np.eye(len(levels))[codes, int(name in self.binary) :]
+            blocks.append(np.where(codes[:, None] < 0, np.nan, indicators))
         blocks += [np.asarray(pd.isna(cells[name]))[:, None] for name in self.missing]
         values = np.hstack(blocks)
         values[:, [name not in cells for name in self.sources]] = np.nan
@@ -156,6 +165,27 @@ class Columns(Term):
             remedy = "a finite number" + (" or a gap" if self.ranges else "")
             raise InputError(f"Column {self.numbers[column]!r} holds {what}. Put {remedy} there.")
         return numbers
+
+
+def contrast_matrix(layout: Layout) -> sparse.csr_array:
+    """It takes each level's weight against the mean of its category's, and leaves the others.
+
+    A category's centred indicators add up to zero, so this changes no score. It drops the one
+    direction that no label can inform, whose doubt would otherwise swamp every interval.
+    """
+    blocks, end = [], 0
+    if COLUMNS in layout:
+        end = layout.slices[COLUMNS].start + len(layout[COLUMNS].numbers)
+        blocks.append(sparse.eye_array(end))
+        for count in map(len, layout[COLUMNS].indicated.values()):
+            blocks.append(np.eye(count) - (count > 1) / count)
+            end += count
+    return sparse.csr_array(sparse.block_diag([*blocks, sparse.eye_array(layout.width - end)]))
+
+
+def reported_weights(layout: Layout, weights: np.ndarray) -> np.ndarray:
+    """Columns of weights as a user is shown them: linear in the features, and as contrasts."""
+    return contrast_matrix(layout) @ layout.summarised(weights)
 
 
 def ends_of(X: sparse.csr_array) -> np.ndarray:

@@ -144,7 +144,8 @@ def plan_for(
         )
     empty_share = frame[[*numbers, *categories, *reader.dates]].isna().mean()
     missing = tuple(name for name, share in empty_share.items() if 0 < share < 1)
-    columns = Columns(numbers, categories, missing, np.empty(0), np.empty(0), _UNCHECKED)
+    binary = tuple(name for name, levels in categories.items() if len(levels) == 2)
+    columns = Columns(numbers, categories, missing, np.empty(0), np.empty(0), _UNCHECKED, binary)
     components = (PrincipalComponents.of(frame, name) for name in texts)
     return Plan(reader, columns, (*dates, *seasons, *components), wide, frame)
 
@@ -174,8 +175,10 @@ def _scaled(columns: Columns, values: np.ndarray) -> Columns:
     constant = spread <= 1e-12 * np.abs(centre)
     centre[constant] = np.nan_to_num(np.fmax.reduce(values[:, constant], axis=0))
     scale = np.where(constant, np.where(centre == 0, 1, np.abs(centre)), spread)
-    # Indicators stay unscaled, or a rare category would get a huge prior effect.
-    scale[len(columns.numbers) :] = 1
+    # Other indicators stay unscaled, or a rare level would get a huge prior effect.
+    is_scaled = np.isin(columns.sources, (*columns.numbers, *columns.binary))
+    is_scaled[len(scale) - len(columns.missing) :] = False
+    scale = np.where(is_scaled, scale, 1)
     ranges = Ranges.of(values[:, : len(columns.numbers)])
     return replace(columns, centre=centre, scale=scale, ranges=ranges)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.features.columns import contrast_matrix
 from hbprior.hierarchical.problems import ModelSetup, Values
 from hbprior.inference.predictive import tails
 from hbprior.messages import InputError, listing
@@ -30,7 +31,8 @@ def contrasts(
     by_score = prior.levelled(draws.reshape(len(draws), prior.family.n_scores, -1).mT).T
     # The last weights, those of an offset and of groups, are fixed.
     padded = np.pad(by_score, ((0, 0), (0, layout.width - by_score.shape[1]), (0, 0)))
-    effects = np.vstack([np.vstack(layout.in_own_units(each)) for each in padded])
+    contrasted = (contrast_matrix(layout) @ weights for weights in padded)
+    effects = np.vstack([np.vstack(layout.in_own_units(weights)) for weights in contrasted])
     low, high = np.quantile(effects, tails(level), axis=1)
     return weight_names(prior, layout.names[layout.is_feature | ~layout.is_slope]).assign(
         estimate=effects.mean(axis=1), low=low, high=high, p_positive=(effects > 0).mean(axis=1)

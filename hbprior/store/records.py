@@ -102,7 +102,7 @@ KINDS = {
     ),
     "vocabulary": RecordType(Vocabulary, "stems words"),
     "intercept": RecordType(Intercept),
-    "columns": RecordType(Columns, "numbers categories gaps=missing centre scale ranges"),
+    "columns": RecordType(Columns, "numbers categories gaps=missing centre scale ranges binary"),
     "dates": RecordType(Dates, "column kept centre scale reach"),
     "levels": RecordType(Levels, "column levels effects scale by_fold"),
     "trees": RecordType(Trees, "over forests centre scale linear"),

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
 from hbprior.families.wording import family_facts
+from hbprior.features.columns import contrast_matrix, reported_weights
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.predictive import tails
 from hbprior.latent.belief import NO_LABELS
@@ -16,7 +17,7 @@ from hbprior.latent.distributions import Mixture
 from hbprior.latent.layout import TASK_MEANS
 from hbprior.latent.prior import OldTasks, Prior
 from hbprior.latent.term import Details
-from hbprior.matrices import by_score
+from hbprior.matrices import by_score, squared_lengths
 from hbprior.messages import counted
 from hbprior.summaries.summary import Summary
 
@@ -111,9 +112,7 @@ def standard_effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
     if found := prior.origin.estimates:
         mean, spread, intervals = found.means, found.spreads, found.intervals(level)
     else:
-        mixture = _over_features(prior, NO_LABELS)[0]
-        shown = np.tile(prior.layout.is_reported, prior.family.n_scores)
-        mean, spread = mixture.mean[shown], np.sqrt(mixture.variances[shown])
+        mean, spread = _moments_of_contrasts(prior)
         intervals = pd.DataFrame(np.nan, range(len(mean)), _IN_UNITS[2:])
     same_sign = special.ndtr(np.abs(mean) / np.maximum(spread, 1e-300))
     table = weight_names(prior, prior.layout.names[prior.layout.is_reported].tolist()).assign(
@@ -123,6 +122,20 @@ def standard_effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
         pattern=np.where(found.varies if found else same_sign < 0.95, "varies", "shared"),
     )
     return table.join(intervals).iloc[np.argsort(-np.hypot(mean, spread), kind="stable")]
+
+
+def _moments_of_contrasts(prior: Prior) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of each reported effect, under the prior itself."""
+    mixture, layout = _over_features(prior, NO_LABELS)[0], prior.layout
+    shown = contrast_matrix(layout)[layout.is_reported]
+    contrasts = sparse.block_diag([shown] * prior.family.n_scores, format="csr")
+    mean = contrasts @ mixture.mean
+    mean_squares = [
+        squared_lengths(cluster.covariance.whiten(contrasts))
+        + (contrasts @ cluster.mean - mean) ** 2
+        for cluster in mixture.components
+    ]
+    return mean, np.sqrt(mixture.mixture_weights @ mean_squares)
 
 
 def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
@@ -158,7 +171,8 @@ def _cluster_effects(prior: Prior) -> pd.DataFrame:
     layout, clusters = prior.layout, _over_features(prior, NO_LABELS)[0]
     means = np.array([each.mean for each in clusters.components]).T
     shown, own, gaps = layout.is_feature | ~layout.is_slope, [], []
-    for weights in np.split(means, prior.family.n_scores):
+    for block in np.split(means, prior.family.n_scores):
+        weights = contrast_matrix(layout) @ block
         own.append(np.vstack(layout.in_own_units(weights)))
         gaps.append(np.ptp(weights[shown], axis=1))
     table = pd.DataFrame(
@@ -207,7 +221,7 @@ def _weights(fitted: Fitted) -> pd.DataFrame:
     """Each weight as a positive one, toward the class that it favours. The largest come first."""
     layout = fitted.prior.layout
     names, scales = layout.feature_names, layout.scales
-    weights = layout.summarised(fitted.weights)[layout.is_feature]
+    weights = reported_weights(layout, fitted.weights)[layout.is_feature]
     if not fitted.family.has_classes:
         table = pd.DataFrame({"feature": names, "weight": weights[:, 0] / scales})
         return table.iloc[np.argsort(-np.abs(weights[:, 0]), kind="stable")].reset_index(drop=True)

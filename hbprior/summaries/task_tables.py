@@ -1,15 +1,16 @@
 """What a fit of many tasks says of each one, as tables that a person can read."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hbprior.families.family import Scores, mixed
 from hbprior.families.quantiles import normal_quantile
+from hbprior.features.columns import reported_weights
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.inference.predictive import Predictive, tails
-from hbprior.latent.layout import INTERCEPT, Layout
+from hbprior.latent.layout import INTERCEPT
 from hbprior.messages import InputError, counted
 from hbprior.summaries import describe
 from hbprior.summaries.paths import recent_changes
@@ -31,7 +32,7 @@ def in_own_units(many: ManyFitted) -> Readouts:
     layout = many.prior.layout
     if layout.width > _MOST_FEATURES or layout.width * len(many.names) > _MOST_LINES:
         raise InputError("There are too many effects to list. Look at single tasks: model[task].")
-    matrix = np.vstack(layout.in_own_units(layout.summarised(np.eye(layout.width))))
+    matrix = np.vstack(layout.in_own_units(reported_weights(layout, np.eye(layout.width))))
     return Readouts([*layout.feature_names, f"({INTERCEPT})"], matrix)
 
 
@@ -40,20 +41,9 @@ def as_summarised(many: ManyFitted) -> Readouts:
     layout = many.prior.layout
     if layout.width > _MOST_FEATURES or many.schema.text_column:
         return Readouts([LEVEL], 1.0 * ~layout.is_slope[None])
-    summary = layout.summarised(np.eye(layout.width))
-    if many.prior.origin.estimates:
-        _centre_categories(summary, layout)
+    summary = reported_weights(layout, np.eye(layout.width))
     slopes = summary[layout.is_feature] / layout.scales[:, None]
     return Readouts([LEVEL, *layout.feature_names], np.vstack([summary[~layout.is_slope], slopes]))
-
-
-def _centre_categories(matrix: np.ndarray, layout: Layout) -> None:
-    """Each level against the mean of its column's levels."""
-    columns: Any = layout.terms[0]
-    start = len(columns.numbers)
-    for levels in columns.categories.values():
-        own = matrix[start : (start := start + len(levels))]
-        own -= own.mean(axis=0) * (len(levels) > 1)
 
 
 def effects(many: ManyFitted, readouts: Readouts, level: float | None) -> pd.DataFrame:

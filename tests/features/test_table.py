@@ -12,17 +12,14 @@ from tests.simulated import learn, logistic_tasks, meetings
 def test_columns_are_scaled_and_gaps_are_average():
     frame = pd.DataFrame({"size": [1, 3, None, None], "kind": ["a", " A", "b", "b"]})
     layout = learn_layout(frame)
-    assert layout.feature_names == ["size", "kind=a", "kind=b", "size is missing"]
-    assert layout.encode(frame)[[0, 2]].tolist() == [
-        [-1, 0.5, -0.5, -0.5, 1],
-        [0, -0.5, 0.5, 0.5, 1],
-    ]
+    assert layout.feature_names == ["size", "kind=b", "size is missing"]
+    assert layout.encode(frame)[[0, 2]].tolist() == [[-1, -1, -0.5, 1], [0, 1, 0.5, 1]]
 
 
 @pytest.mark.parametrize("typed", ["Pro\xa0Plus", "pro  plus", "pro\tplus ", "pro plus\0\0"])
 def test_a_category_matches_however_it_is_spaced(typed):
     layout = learn_layout(pd.DataFrame({"plan": ["basic", "pro plus"] * 2}))
-    assert layout.encode(pd.DataFrame({"plan": [typed]})).tolist() == [[-0.5, 0.5, 1]]
+    assert layout.encode(pd.DataFrame({"plan": [typed]})).tolist() == [[1, 1]]
 
 
 def test_a_missing_column_is_the_average_and_a_new_one_is_ignored(table_prior, person):

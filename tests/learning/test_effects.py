@@ -51,13 +51,13 @@ def test_chance_correlations_do_not_make_an_effect_vary():
 def test_a_category_is_stated_in_contrasts_and_a_higher_level_is_wider():
     X, score, task, rng = sites(0)
     X["arm"] = rng.choice(["drug", "placebo"], len(X))
-    prior = learn((X, score + (X["arm"] == "drug") + rng.normal(size=len(X)), task), method=LINEAR)
+    prior = learn(
+        (X, score + (X["arm"] == "placebo") + rng.normal(size=len(X)), task), method=LINEAR
+    )
     usual, wide = (
-        prior.effects(level=it).set_index("feature").loc["arm=drug"] for it in (0.9, 0.99)
+        prior.effects(level=it).set_index("feature").loc["arm=placebo"] for it in (0.9, 0.99)
     )
-    assert (
-        0.35 < wide["mean_low"] < usual["mean_low"] < usual["mean_high"] < wide["mean_high"] < 0.65
-    )
+    assert 0.7 < wide["mean_low"] < usual["mean_low"] < usual["mean_high"] < wide["mean_high"] < 1.3
 
 
 def test_a_task_level_column_moves_the_mean_and_has_no_spread():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hbprior.features.columns import COLUMNS
+from hbprior.features.columns import reported_weights
 from hbprior.inference.passes import scores_of
 from hbprior.inference.sweeps import Swept
 from hbprior.latent.estimates import Estimates
@@ -84,12 +84,8 @@ def estimates_of(design: Design, evidence: Evidence, estimate: PopulationFit) ->
 def _readouts(design: Design) -> np.ndarray:
     """A row for each feature and class. Only contrasts among levels, or classes, are identified."""
     layout, n_scores = design.layout, design.family.n_scores
-    found, columns = layout.summarised(np.eye(layout.width)), layout[COLUMNS]
-    start = len(columns.numbers)
-    for levels in columns.categories.values():
-        own = found[start : (start := start + len(levels))]
-        own -= own.mean(axis=0) * (len(levels) > 1)
-    return np.kron(np.eye(n_scores) - (n_scores > 1) / n_scores, found[layout.is_reported])
+    contrasts = reported_weights(layout, np.eye(layout.width))[layout.is_reported]
+    return np.kron(np.eye(n_scores) - (n_scores > 1) / n_scores, contrasts)
 
 
 def _without_the_effect(variance: np.ndarray, *along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
