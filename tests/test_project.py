@@ -60,19 +60,22 @@ def test_only_the_command_line_and_the_exports_import_the_labelling_application(
 
 
 def test_the_modules_import_in_no_circle():
-    def name_of(path):
-        return ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    modules = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in SOURCES
+    }
 
     def imported(path):
-        lines = (node for node in parsed(path).body if isinstance(node, ast.ImportFrom))
-        return {
-            each
-            for it in lines
-            for to in it.names
-            for each in (it.module, f"{it.module}.{to.name}")
-        }
+        for node in ast.walk(parsed(path)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                yield from (name if name in modules else node.module for name in names)
 
-    graph = {name_of(path): imported(path) for path in SOURCES}
+    graph = {name: set(imported(path)) for name, path in modules.items()}
+    assert "hbprior.evaluation.page" in graph["hbprior.evaluation.evaluate"]
     assert set(graph) <= set(TopologicalSorter(graph).static_order())
 
 

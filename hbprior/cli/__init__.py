@@ -4,40 +4,14 @@ import atexit
 import gc
 import os
 from contextlib import suppress
-from typing import Annotated
 
 import platformdirs
-import typer
 
-import hbprior
 from hbprior.cli import asking, demo, fitting, labelling, old_tasks, predicting
+from hbprior.cli.program import app
 from hbprior.cli.terminal import reporting
 
 _MOST_CACHED_BYTES = 200_000_000
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"hbprior {hbprior.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _program(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Learn a prior from old tasks, and fit a new one from a few labels."""
-
 
 for command in (
     old_tasks.learn,

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import hbprior
 from hbprior.cli.outputs import write_table
+from hbprior.cli.program import app
 from hbprior.messages import InputError, say, watched, wrapped
 
 if TYPE_CHECKING:
@@ -152,8 +153,6 @@ def _without_prior(labelled: "pd.DataFrame", rows: "pd.DataFrame") -> Any:
 
 
 def _run(line: str) -> None:
-    from hbprior.cli import app
-
     say("")
     say(f"$ hbprior {line}")
     if status := app(shlex.split(line), standalone_mode=False):

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from hbprior.evaluation.curves import calibration_error
+from hbprior.evaluation.findings import Findings
 from hbprior.evaluation.horizons import KNOWN, NEW, Backtest
 from hbprior.evaluation.metrics import metrics_in, scorer_for
 from hbprior.messages import counted
@@ -15,13 +15,10 @@ from hbprior.report.html import Section, write_page
 from hbprior.report.survival import survival_section
 from hbprior.summaries.summary import heading
 
-if TYPE_CHECKING:
-    from hbprior.evaluation.evaluate import Evaluation
-
 _LISTED_TASKS = 5
 
 
-def write_report(evaluation: "Evaluation", path: str | os.PathLike[str]) -> None:
+def write_report(evaluation: Findings, path: str | os.PathLike[str]) -> None:
     title, sections = "Do the old tasks help a new one?", []
     if found := evaluation._backtest:
         title, sections = "How good would the forecasts have been?", _by_horizon(found)
@@ -68,7 +65,7 @@ def _by_horizon(backtest: Backtest) -> list[Section]:
     return sections
 
 
-def _curves(evaluation: "Evaluation") -> Section:
+def _curves(evaluation: Findings) -> Section:
     summary, (loss, second, *_) = evaluation.summary(), metrics_in(evaluation.curves)
     how = "a prior was learned without it, a few of its labels were drawn, and its other rows"
     if evaluation._backtest:
@@ -89,7 +86,7 @@ def _curves(evaluation: "Evaluation") -> Section:
     )
 
 
-def _coverage(evaluation: "Evaluation") -> Iterator[Section]:
+def _coverage(evaluation: Findings) -> Iterator[Section]:
     if len(table := evaluation.coverage):
         shares = table["coverage"].map("{:.0%}".format)
         yield Section(
@@ -100,7 +97,7 @@ def _coverage(evaluation: "Evaluation") -> Iterator[Section]:
         )
 
 
-def _calibration(evaluation: "Evaluation") -> Section:
+def _calibration(evaluation: Findings) -> Section:
     if evaluation._survival:
         most = counted(evaluation.curves["n_labels"].max(), "label")
         return survival_section(
@@ -123,7 +120,7 @@ def _calibration(evaluation: "Evaluation") -> Section:
     )
 
 
-def _tasks(evaluation: "Evaluation") -> Section:
+def _tasks(evaluation: Findings) -> Section:
     loss, *_ = metrics_in(evaluation.scores)
     changes, sizes = figures.changes_by_task(evaluation.scores, loss), evaluation.scores["n_labels"]
     helped, hurt = changes[changes["change"] < 0], changes[changes["change"] > 0][::-1]
@@ -137,7 +134,7 @@ def _tasks(evaluation: "Evaluation") -> Section:
     )
 
 
-def _learned(evaluation: "Evaluation") -> Section:
+def _learned(evaluation: Findings) -> Section:
     summary = evaluation._example.summary()
     text = (
         "The picture shows how far one standard deviation of a number, or a category, moves the "

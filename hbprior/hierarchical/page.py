@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from hbprior.evaluation.baselines import ALONE
 from hbprior.evaluation.curves import learning_curves
 from hbprior.evaluation.metrics import metrics_in
 from hbprior.hierarchical.container import leave_one_out
+from hbprior.hierarchical.findings import Findings
 from hbprior.hierarchical.held_out import (
     BAYES,
     BAYES_AT_A_POINT,
@@ -26,9 +26,6 @@ from hbprior.hierarchical.verdict import lowest_bfmi, verdict, worst_first
 from hbprior.messages import counted
 from hbprior.report import diagnostics, figures
 from hbprior.report.html import Section, write_page
-
-if TYPE_CHECKING:
-    from hbprior.hierarchical.result import Posterior
 
 _WORST_TRACED = 4
 _WORST_LISTED = 10
@@ -45,7 +42,7 @@ _FORESTS = {
 }
 
 
-def write_report(posterior: "Posterior", path: str | os.PathLike[str]) -> None:
+def write_report(posterior: Findings, path: str | os.PathLike[str]) -> None:
     comparison = posterior.compare()
     sections = [
         _convergence(posterior),
@@ -58,7 +55,7 @@ def write_report(posterior: "Posterior", path: str | os.PathLike[str]) -> None:
     write_page(path, title, verdict(posterior.troubles, comparison), sections)
 
 
-def _convergence(posterior: "Posterior") -> Section:
+def _convergence(posterior: Findings) -> Section:
     worst = worst_first(posterior.diagnostics).head(_WORST_LISTED)
     energies = posterior._draws.statistics["energy"]
     traced = {name: posterior._hyperparameters[name] for name in worst["name"][:_WORST_TRACED]}
@@ -78,7 +75,7 @@ def _convergence(posterior: "Posterior") -> Section:
     )
 
 
-def _shorter_runs(posterior: "Posterior") -> pd.DataFrame:
+def _shorter_runs(posterior: Findings) -> pd.DataFrame:
     lines = [] if posterior._held_out is None else posterior._held_out.health.to_numpy().tolist()
     for name, idata in [*posterior.alternatives.items()][1:]:
         weights = idata.posterior["weights"].values
@@ -95,7 +92,7 @@ def _as_shown(table: pd.DataFrame, headings: list[str]) -> pd.DataFrame:
     return shown.assign(**{headings[1]: shown[headings[1]].map("{:.3f}".format)})
 
 
-def _estimates(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
+def _estimates(posterior: Findings, comparison: pd.DataFrame) -> Section:
     plots = {}
     for kind, label in _FORESTS.items():
         lines = comparison[comparison["kind"] == kind].head(_MOST_IN_A_FOREST).copy()
@@ -116,7 +113,7 @@ def _estimates(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
 
 
 def _check(
-    posterior: "Posterior", replicated: np.ndarray, statistic: Callable[..., tuple[str, np.ndarray]]
+    posterior: Findings, replicated: np.ndarray, statistic: Callable[..., tuple[str, np.ndarray]]
 ) -> tuple[str, Figure]:
     """A statistic of the labels, averaged over each task, beside that of `replicated` ones."""
     tasks = posterior._problem.tasks
@@ -128,7 +125,7 @@ def _check(
     return name, diagnostics.predictive_check(seen, again, name)
 
 
-def _hyperpriors(posterior: "Posterior") -> Section:
+def _hyperpriors(posterior: Findings) -> Section:
     simulated = prior_labels(posterior._problem, posterior._seed)
     _, plot = _check(posterior, simulated, sampled(posterior._problem.point.family).statistic)
     headings = ["setting", "changed to", "moves most", "by posterior deviations", "effective draws"]
@@ -143,7 +140,7 @@ def _hyperpriors(posterior: "Posterior") -> Section:
     )
 
 
-def _replication(posterior: "Posterior") -> Section:
+def _replication(posterior: Findings) -> Section:
     problem = posterior._problem
     again = np.concatenate(posterior.idata.posterior_predictive["y"].values)
     again = again[:: -(-len(again) // _REPLICATIONS)]
@@ -164,7 +161,7 @@ def _replication(posterior: "Posterior") -> Section:
     )
 
 
-def _prediction(posterior: "Posterior", comparison: pd.DataFrame) -> Section:
+def _prediction(posterior: Findings, comparison: pd.DataFrame) -> Section:
     found = {name: leave_one_out(idata) for name, idata in posterior.alternatives.items()}
     (own, own_k), lines = found["hierarchical"], []
     for name, (elpd, k) in found.items():

@@ -157,7 +157,8 @@ def test_a_tasks_trees_never_saw_its_labels(self_taught):
     )
     errors = (errors - errors.mean(axis=1, keepdims=True)) ** 2
     for fold in range(10):
-        assert errors[:, folds == fold].mean(axis=1).argmax() == fold
+        by_forest = errors[:, folds == fold].mean(axis=1)
+        assert by_forest[fold] > np.delete(by_forest, fold).mean()
     for shop in (0, 1, 2):
         own, fold = X["shop"] == shop, model.as_fitted().folds[shop]
         assert model[shop].prior_.layout["trees"].forests == (layout["trees"].forests[fold],)

@@ -87,7 +87,9 @@ def test_the_labelling_loop():
     found = hbprior.progress(model=model, X=pool, goal="find", recall=0.9, target="space")
     assert not found.stop and found.p_value > 0.05 and "Go on" in found.verdict
     learned = hbprior.progress(model, pool, goal="learn", random_state=1)
-    assert learned.gain >= 0 and learned.accuracy_gain >= 0
+    # Neither gain can be negative, so the test is that they follow what is left to learn.
+    unsure = hbprior.progress(hbprior.PriorClassifier(prior).fit(pool[:0:-20], ["a", "b"]), pool)
+    assert unsure.gain > 2 * learned.gain and unsure.accuracy_gain > learned.accuracy_gain + 0.01
 
 
 def test_evaluation_in_order():
