@@ -10,6 +10,7 @@ A pooled term, such as trees, enters each task with the scores of a fit that did
 
 One rule keeps a candidate, be it a term, a drift or a cluster: it must raise the objective by more
 than `tuning.least_gain`. Score tests and trials only decide which candidates are worth a fit.
+Two choices are made on held-out tasks instead: see `noise_scale` and `curved.is_clearly_better`.
 
 Read `method` for the steps, `candidates` for the terms, `search` for the climb, `evidence` for the
 objective's first part, and `means` and `covariance` for its second. `tuning` has the tuned values.

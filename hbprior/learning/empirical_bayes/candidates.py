@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from hbprior.families.family import Residuals
-from hbprior.features.trees import TREES
+from hbprior.features.splines import LinearSpline
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
-from hbprior.learning.empirical_bayes.curved import with_splines, with_trees
+from hbprior.learning.empirical_bayes.curved import with_spline, with_trees
 from hbprior.learning.empirical_bayes.evidence import Evidence
 from hbprior.learning.empirical_bayes.noise_scale import with_noise_scale
 from hbprior.learning.empirical_bayes.processes import with_drifting_effects, with_interactions
@@ -69,6 +69,16 @@ class FittedDesign:
         if fit.objective <= to_beat:
             return self
         return replace(self, design=candidate, evidence=evidence, fit=fit)
+
+    def with_splines(self, plain: Design) -> "FittedDesign":
+        """One at a time, so that a weak one neither rides on a strong one nor sinks it."""
+        best = self
+        for _ in range(tuning.MOST_COLUMNS):
+            bent = best.or_better(with_spline(best.design, plain, best.residuals), self.n_rows)
+            if bent is best:
+                break
+            best = bent
+        return best
 
     def with_task_means(self) -> "FittedDesign":
         """They explain only the tasks' levels, so a task is one observation."""
@@ -147,29 +157,28 @@ def choose_terms(
             return None
         return with_trees(best.design, plain, best.residuals, best.starts, rng)
 
-    def splines(best: FittedDesign) -> Design | None:
-        has_trees = TREES in best.design.layout
-        return with_splines(best.design, plain, best.residuals) if has_trees else None
-
-    proposers = interactions, shared_effects, _varying_categories, drifting_effects, trees, splines
+    proposers = interactions, shared_effects, _varying_categories, drifting_effects, trees
     gains_a_row = {}
     for propose in track(proposers, "Choosing terms", len(proposers)):
         before = model.fit.objective
         model = model.or_better(propose(model), model.n_rows)
         gains_a_row[propose] = (model.fit.objective - before) / model.n_rows
+    if gains_a_row[trees]:
+        model = model.with_splines(plain)
     model = replace(model, fit=with_likeliest_drift(model.evidence, model.fit, model.design))
     model = model.with_task_means().with_noise_scale()
     if not may_curve:
         return model, {}
-    return model, {"curved_effects": _curves_in_words(gains_a_row[trees], gains_a_row[splines])}
+    return model, {"curved_effects": _curves_in_words(model.design, gains_a_row[trees])}
 
 
-def _curves_in_words(gain_of_trees: float, gain_of_splines: float) -> str:
+def _curves_in_words(design: Design, gain_of_trees: float) -> str:
     if not gain_of_trees:
         return "none, since trees gained nothing on held-out old tasks"
     likelier = np.expm1(min(gain_of_trees, 10))
     words = f"trees, which made each label of held-out old tasks {likelier:.1%} likelier"
-    return f"{words}; and a curve for each task" if gain_of_splines else words
+    has_splines = any(isinstance(term, LinearSpline) for term in design.layout.terms)
+    return f"{words}; and a curve for each task" if has_splines else words
 
 
 def _varying_categories(model: FittedDesign) -> Design | None:

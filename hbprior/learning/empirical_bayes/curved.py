@@ -53,30 +53,30 @@ def with_trees(
     return design.with_scores(term, columns, given)
 
 
-def with_splines(design: Design, plain: Design, residuals: WorkingResiduals) -> Design | None:
-    """Along those of the `plain` design's columns where a task's neighbouring rows err alike."""
+def with_spline(design: Design, plain: Design, residuals: WorkingResiduals) -> Design | None:
+    """Along one more of the `plain` design's columns, where a task's nearby rows err most alike."""
     if design.family.n_scores > 1:
         return None
+    bent = [term.column for term in design.layout.terms if isinstance(term, LinearSpline)]
     inputs = _inputs(plain)
     quantiles = np.quantile(inputs, np.linspace(0.01, 0.99, tuning.KNOTS), axis=0)
     knots = [np.unique(of_column) for of_column in quantiles.T]
 
     def score_test(column: int) -> float:
-        if len(knots[column]) <= tuning.KNOTS / 2:  # too few values to bend
+        if column in bent or len(knots[column]) <= tuning.KNOTS / 2:  # too few values to bend
             return 0.0
         hats, line = hat_basis(inputs[:, column], knots[column]), np.vander(inputs[:, column], 2)
         bends = hats - line @ np.linalg.lstsq(line, hats)[0]  # a task has its own line already
         return residuals.score_test(bends)
 
-    z_scores = np.array([score_test(column) for column in range(len(knots))])
-    strongest = np.argsort(-z_scores, kind="stable")[: tuning.MOST_COLUMNS]
-    chosen = strongest[z_scores[strongest] > tuning.STANDARD_ERRORS].tolist()
-    for column in chosen:
-        hats = hat_basis(inputs[:, column], knots[column])
-        centre = hats.mean(axis=0)
-        term = LinearSpline(*plain.imitation(hats - centre), column, knots[column], centre)
-        design = design.with_scores(term, hats - centre, np.zeros((len(centre), 1)))
-    return design if chosen else None
+    z_scores = [score_test(column) for column in range(len(knots))]
+    if not max(z_scores) > tuning.STANDARD_ERRORS:
+        return None
+    column = int(np.argmax(z_scores))
+    hats = hat_basis(inputs[:, column], knots[column])
+    centre = hats.mean(axis=0)
+    term = LinearSpline(*plain.imitation(hats - centre), column, knots[column], centre)
+    return design.with_scores(term, hats - centre, np.zeros((len(centre), 1)))
 
 
 def _inputs(plain: Design) -> np.ndarray:

@@ -24,7 +24,8 @@ def with_noise_scale(
     `by_row` is in the design's order.
     """
     rows, squares = np.asarray(design.rows), _squared_errors(by_row, residuals)
-    if not _held_out_gain(rows, squares) > tuning.least_gain(len(rows)):
+    least_gain = max(tuning.least_gain(len(rows)), tuning.UNEVEN_NOISE_NATS_A_ROW * len(rows))
+    if not _held_out_gain(rows, squares) > least_gain:
         return None
     slopes = _log_variance_slopes(rows, squares)[:, 0] / 2
     # Rounded, so that they give away no row's value.
@@ -46,12 +47,10 @@ def _squared_errors(by_row: Residuals, residuals: WorkingResiduals) -> WorkingRe
 
 
 def _held_out_gain(rows: np.ndarray, squares: WorkingResiduals) -> float:
-    """In nats of quasi-likelihood, since heavy tails make a square say less than a normal one's."""
+    """In the log likelihood of normal errors, over a noise that is the same for all rows."""
     logs = squares.cross_fitted(rows, _log_variance_slopes)[1][:, 0]
     rescaled = squares.y * np.exp(-logs.clip(_LEAST_LOG))
-    gain = squares.weight @ (squares.y - logs - rescaled) / 2
-    dispersion = squares.weight @ (rescaled - 1) ** 2 / squares.weight.sum() / 2  # 1 if normal
-    return gain / max(dispersion, 1)
+    return squares.weight @ (squares.y - logs - rescaled) / 2
 
 
 def _log_variance_slopes(rows: np.ndarray, squares: WorkingResiduals) -> np.ndarray:

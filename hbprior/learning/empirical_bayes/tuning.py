@@ -10,6 +10,9 @@ import numpy as np
 
 LEAST_NATS = 5.0  # a Bayes factor of about 150: Kass and Raftery's (1995) "very strong"
 LEAST_NATS_AN_OBSERVATION = 0.001  # on a long table, 0.1% likelier is not worth a larger model
+# Uneven noise also asks for this, as from a noise 1.4 times larger in half the rows. Its gain is
+# not in the objective, and reweighting the rows for less cost new tasks up to 2% of their loss.
+UNEVEN_NOISE_NATS_A_ROW = 0.03
 
 
 def least_gain(n_observations: int) -> float:
