@@ -95,7 +95,8 @@ def three_priors(
     )
     size, held_out = len(full.feature_names), []
     for task in range(len(old)):
-        (presence, y), own = study.documents(task), study.class_words(task, size)
+        presence, y = study.documents(task)
+        own = study.class_words(task, size) if study.words else np.arange(size)
         held_out.append(HeldOut(presence[:, own], y, np.eye(len(own))))
     isotropic = made_isotropic(full, search_scales(held_out, rng))
     return dict(zip(LOOKS, (full, diagonal, isotropic), strict=True)), study
@@ -253,11 +254,11 @@ def digit_tasks() -> Iterator[tuple[Tasks, np.ndarray, np.ndarray]]:
         yield old, X[new], (labels[new] == pair[1]).astype(int)
 
 
-def by_nearness(**settings: float) -> PairCovariance:
+def by_nearness() -> PairCovariance:
     places = np.indices((8, 8)).reshape(2, -1).T
     distances = np.linalg.norm(places[:, None] - places, axis=-1)
     features = {f"nearness {width}": np.exp(-((distances / width) ** 2)) for width in (1, 2, 4)}
-    return PairCovariance(pair_features=features, **settings)
+    return PairCovariance(pair_features=features)
 
 
 def digits() -> None:
@@ -269,25 +270,6 @@ def digits() -> None:
     print("Shares of the identity:", shares)
     means = pd.concat(scores).pivot_table("error", "labels", "prior")
     publish("raina-digits", with_reduction(means))
-
-
-def digits_by_k() -> None:
-    """The paper's Σ as it is, by the size K of Algorithm 1's vocabularies, at its best q."""
-    lines = []
-    for (old, X, y), K in product(digit_tasks(), (2, 5, 8)):
-        prior = by_nearness(subproblem_words=K, n_pairs=500, scale=1).learn(
-            old, np.random.default_rng(0)
-        )
-        values = np.linalg.svdvals(prior.belief.root) ** 2
-        for q in np.geomspace(1, 10_000, 5) / values.mean():
-            scaled = replace(prior, belief=replace(prior.belief, scales=np.full(len(SIZES), q)))
-            error = errors(scaled, X, y, (10,))["error"].item()
-            lines.append(
-                (K, round(q * values.mean(), 1), error, values.sum() ** 2 / (values**2).sum())
-            )
-    found = pd.DataFrame(lines, columns=["K", "q", "error", "effective_rank"])
-    found = found.groupby(["K", "q"], as_index=False).mean()
-    publish("raina-digits-by-k", found.loc[found.groupby("K")["error"].idxmin()])
 
 
 def idf() -> None:
@@ -317,4 +299,4 @@ def idf() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, newsgroups, idf, dmoz, digits, digits_by_k)
+    run(__doc__, newsgroups, idf, dmoz, digits)

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 import hbprior
-from hbprior import hierarchical
+from hbprior import hierarchical, papers
 
-PUBLIC = {name: getattr(home, name) for home in (hbprior, hierarchical) for name in home.__all__}
+HOMES = hbprior, hierarchical, papers
+PUBLIC = {name: getattr(home, name) for home in HOMES for name in home.__all__}
 REFERENCE = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
 LISTED = set(re.findall(r"`(\w+)", REFERENCE))
 

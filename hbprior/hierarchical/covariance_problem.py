@@ -93,7 +93,8 @@ def traceless_axes(features: PairFeatures) -> tuple[np.ndarray, np.ndarray]:
     without_trace = np.eye(len(identity)) - np.outer(identity, products[0])
     remaining = without_trace.T @ products @ without_trace
     varies = np.diag(remaining) > 1e-12 * np.diag(products)
-    return identity, without_trace @ orthonormal_axes(remaining * np.outer(varies, varies))
+    axes = orthonormal_axes(remaining * np.outer(varies, varies))
+    return identity, without_trace @ axes[:, axes.any(axis=0)]
 
 
 def telling_words(tasks: Tasks, request: Request) -> list[str]:

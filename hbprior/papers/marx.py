@@ -4,8 +4,8 @@ Every fit, an old task's under N(0, 1) and the new task's under N(μ, diag σ²)
 
     Σᵢ loss(yᵢ, w · xᵢ) + Σⱼ (wⱼ - μⱼ)² / 2σⱼ².
 
-That is `hbprior.inference.objective.objective`, in z = (w - μ) / σ. `fit_many` jits its Newton
-solve and maps it over the old tasks.
+That is `map_objective`, for any family's loss. `fit_many` jits its Newton solve and maps it over
+the old tasks.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from hbprior.data.tasks import Tasks
-from hbprior.families.family import Family
+from hbprior.families.family import Family, Values
 from hbprior.features.kinds import TABLE
 from hbprior.inference.batch import fit_many
 from hbprior.latent.distributions import Gaussian, Mixture
@@ -29,8 +29,27 @@ MOST_JOINT = 3000  # weights over all classes
 _WIDEST_FOR_NOISE, _STEPS_FOR_NOISE = 512, 6
 
 
+def marx_prior(weights: Values) -> tuple[Values, Values]:
+    """Marx et al.'s prior N(μ, diag σ²): the mean and the deviation of the old tasks' weights.
+
+    Args:
+        weights: Each old task's own fit, of shape (tasks, d), with two tasks or more.
+
+    Returns:
+        μ and σ, each of shape (d,). σ is the sample standard deviation, and can serve as a `root`.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from hbprior import papers
+        >>> mu, sigma = papers.marx_prior(jnp.array([[1.0, 0.0], [2.0, 2.0], [3.0, 4.0]]))
+        >>> mu.tolist(), sigma.tolist()
+        ([2.0, 2.0], [1.0, 2.0])
+    """
+    return weights.mean(axis=0), weights.std(axis=0, ddof=1)
+
+
 def marx_estimator(weights: np.ndarray, shared: bool = True) -> Gaussian:
-    """N(μ, diag σ²), where μⱼ is the mean over old tasks t of wₜⱼ, and σⱼ its standard deviation.
+    """`marx_prior`, extended to tasks with their own labels and to weights that no task moved.
 
     Args:
         weights: w, as (tasks, weights).
@@ -38,7 +57,8 @@ def marx_estimator(weights: np.ndarray, shared: bool = True) -> Gaussian:
             so μ is 0 and σ² is the mean square.
     """
     if shared:
-        mean, variances = weights.mean(axis=0), weights.var(axis=0, ddof=1)
+        mean, deviations = marx_prior(weights)
+        variances = deviations**2
     else:
         mean, variances = np.zeros(weights.shape[1]), (weights**2).mean(axis=0)
     # No spread means no evidence, not certainty: such a weight must stay free to move.

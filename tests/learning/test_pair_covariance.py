@@ -79,9 +79,9 @@ def test_equation_4_matches_cvxpy(joint, weight):
 
 
 def test_the_sampled_hessian_of_large_vocabularies_finds_the_same_optimum(joint, monkeypatch):
-    expected, exact = equation_4.solve([joint], 1)[1], equation_4._minimise
+    expected, exact = equation_4.solve([joint], 1)[1], equation_4._minimum
     monkeypatch.setattr(equation_4, "_EXACT_HESSIAN", 8)
-    monkeypatch.setattr(equation_4, "_minimise", compiled(lambda it: exact.__wrapped__(it)))
+    monkeypatch.setattr(equation_4, "_compiled_minimum", compiled(lambda it: exact(it)))
     assert equation_4.solve([joint], 1)[1] == pytest.approx(expected, rel=1e-6)
 
 
@@ -178,8 +178,36 @@ def test_refusals_say_what_to_do():
         learned(vocabulary_size=50_000)
     with pytest.raises(InputError, match="none of the vocabulary"):
         learned(vocabulary=["quark", "gluon", "meson"])
-    with pytest.raises(InputError, match="0 or 1"):
-        simulated.learn(simulated.logistic_tasks(np.ones((3, 3)), 9), method="pair-covariance")
+
+
+def neighbouring_weights(kind, n_tasks=24, width=12):
+    """Simulated tasks in which the weights of neighbouring columns correlate 0.95."""
+    rng, task = np.random.default_rng(0), np.arange(n_tasks).repeat(400)
+    kernel = 0.95 ** np.abs(np.subtract.outer(range(width), range(width)))
+    weights = rng.multivariate_normal(np.zeros(width), 0.5 * kernel, n_tasks)
+    centred = rng.normal(size=(len(task), width))
+    centred = centred if kind == "continuous" else (centred > 0) - 0.5
+    y = rng.random(len(task)) < expit((centred * weights[task]).sum(axis=1))
+    return 50 + 7 * centred if kind == "continuous" else centred > 0, y, task, kernel
+
+
+@pytest.mark.parametrize("kind", ["continuous", "binary"])
+def test_the_mapping_recovers_how_neighbouring_columns_correlate(kind):
+    X, y, task, kernel = neighbouring_weights(kind)
+    method = PairCovariance(pair_features={"near": kernel}, scale=1.0)
+    prior = hbprior.learn_prior(X, y, task=task, labels="own", method=method)
+    covariance = prior.covariance().to_numpy()
+    assert list(prior.belief.psi) == ["column: constant", "pair: own near"]
+    assert 0.85 < covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]) < 0.99
+
+
+def test_without_pair_features_correlated_columns_lead_the_way():
+    rng, task, group = np.random.default_rng(0), np.arange(20).repeat(100), np.arange(6) // 3
+    X = rng.normal(size=(2000, 2))[:, group] + rng.normal(size=(2000, 6))
+    y = rng.random(2000) < expit((X * rng.normal(0, 0.5, (20, 2))[task][:, group]).sum(axis=1))
+    method = PairCovariance(scale=1.0)
+    covariance = hbprior.learn_prior(X, y, task=task, labels="own", method=method).covariance()
+    assert covariance.iloc[0, 1] > 0.6 * covariance.iloc[0, 0] > abs(covariance.iloc[0, 3])
 
 
 def test_wordnet_relations(with_wordnet):

@@ -9,17 +9,23 @@ eigenvalues. What is left is convex in the few numbers ψ, and Newton's method s
 longer touch it, so that variant is this same problem with the word features alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from hbprior.families.family import Values
+from hbprior.families.family import Values, namespace
+from hbprior.inference.arrays import solve_positive
 from hbprior.inference.newton import Minimum, minimise
 from hbprior.inference.runtime import compiled, pad, padded_size
 from hbprior.learning.method import check_convergence
+from hbprior.messages import InputError
+from hbprior.papers.objectives import as_floats
+from hbprior.papers.raina import cone
 from hbprior.papers.raina.features import PairFeatures
 
 _EXACT_HESSIAN = 256
@@ -36,9 +42,101 @@ class Estimates(NamedTuple):
 class _Problem(NamedTuple):
     word: Values  # (vocabularies, features, n)
     pair: Values  # (vocabularies, features, n, n)
-    triangle: Values  # R from [F e] = QR, so that ‖e - Fψ‖ = ‖R(ψ, -1)‖
+    triangle: Values  # [F e], or R from its QR, so that ‖e - Fψ‖ = ‖R(ψ, -1)‖
     axes: Values  # ψ = axes · φ, where φ's features are orthonormal
-    weight: float
+    weight: Values
+
+
+def psi_objective(
+    psi: ArrayLike,
+    features: ArrayLike,
+    estimates: ArrayLike,
+    observed: ArrayLike,
+    psd_weight: ArrayLike,
+) -> Array:
+    """Equation (4) of Raina et al., with Σ at its best for this ψ. It is convex in ψ.
+
+        Σ_G (eᵢⱼ - ψ · Fᵢⱼ)² + λ min over Σ ⪰ 0 of Σᵢⱼ (Σᵢⱼ - ψ · Fᵢⱼ)²
+
+    Args:
+        psi: ψ, of shape (k,).
+        features: F, of shape (d, d, k), and symmetric in its first two axes.
+        estimates: e, of shape (d, d). Entries that are not observed may hold anything.
+        observed: G, as booleans of shape (d, d). Each marked entry counts once.
+        psd_weight: λ, which is 0 or more.
+
+    Returns:
+        A scalar.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from hbprior import papers
+        >>> features, estimates = jnp.eye(2)[..., None], 2 * jnp.eye(2)
+        >>> float(papers.psi_objective(-jnp.ones(1), features, estimates, estimates > 0, 0.5))
+        19.0
+    """
+    psi, features, estimates, weight = as_floats(psi, features, estimates, psd_weight)
+    return _objective(psi, _stated(features, estimates, jnp.asarray(observed, bool), weight))
+
+
+def fit_covariance(
+    features: ArrayLike, estimates: ArrayLike, observed: ArrayLike, psd_weight: ArrayLike
+) -> tuple[Array, Array]:
+    """The minimum of `psi_objective`, by Newton's method, with implicit derivatives.
+
+    Args:
+        features, estimates, observed, psd_weight: As in `psi_objective`. With a weight of 0, ψ is
+            fitted first and Σ projected after, as in equation (3).
+
+    Returns:
+        ψ, and Σ: the positive semidefinite matrix nearest to [ψ · Fᵢⱼ].
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from hbprior import papers
+        >>> features = jnp.stack([jnp.eye(2), 1 - jnp.eye(2)], axis=-1)
+        >>> estimates = jnp.array([[1.0, 0.5], [0.5, 3.0]])
+        >>> psi, covariance = papers.fit_covariance(features, estimates, estimates > 0, 1.0)
+        >>> [round(value, 3) for value in psi.tolist()]
+        [2.0, 0.5]
+    """
+    features, estimates, weight = as_floats(features, estimates, psd_weight)
+    return _fit_covariance(features, estimates, jnp.asarray(observed, bool), weight)
+
+
+@jax.jit
+def _fit_covariance(
+    features: Array, estimates: Array, observed: Array, weight: Array
+) -> tuple[Array, Array]:
+    problem = _stated(features, estimates, observed, weight)
+    fixed = lax.stop_gradient(problem)
+    fitted, every = fixed.triangle[:, :-1], fixed.pair.reshape(features.shape[-1], -1)
+    axes = orthonormal_axes(fitted.T @ fitted + fixed.weight * every @ every.T)
+    fixed = fixed._replace(axes=axes)
+    # Near the minimum a line search sees only rounding error, so the last step goes without one.
+    start = _minimum(fixed).point
+    slopes, hessian = _derivatives(start, fixed)
+    inverse = solve_positive(hessian, jnp.eye(len(axes), dtype=axes.dtype))[0]
+
+    def tangent_solve(_: Callable[[Array], Array], vector: Array) -> Array:
+        return inverse @ vector
+
+    gradient = jax.grad(lambda phi: _objective(axes @ phi, problem))
+    phi = lax.custom_root(gradient, start - inverse @ slopes, lambda _, end: end, tangent_solve)
+    candidate = features @ (psi := axes @ phi)
+    return psi, candidate - cone.negative_part(candidate)
+
+
+def _stated(features: Array, estimates: Array, observed: Array, weight: Array) -> _Problem:
+    if features.ndim != 3 or not features.shape[:2] == estimates.shape == observed.shape:
+        raise InputError(
+            f"features has shape {features.shape}, estimates {estimates.shape} and observed "
+            f"{observed.shape}. Make them (d, d, k), (d, d) and (d, d)."
+        )
+    size, _, n_features = features.shape
+    rows = jnp.where(observed[..., None], jnp.dstack([features, estimates]), 0)
+    no_words, pair = jnp.zeros((1, 0, size), features.dtype), jnp.moveaxis(features, -1, 0)[None]
+    return _Problem(no_words, pair, rows.reshape(-1, n_features + 1), None, weight)
 
 
 def solve(
@@ -57,8 +155,8 @@ def solve(
         word[index, :, :n], pair[index, :, :n, :n] = each.word, each.pair
 
     axes = orthonormal_axes(triangle[:, :-1].T @ triangle[:, :-1] + weight * sum(map(gram, every)))
-    problem = _Problem(word, pair, triangle, pad(axes, n_features, n_features), float(weight))
-    minimum = _minimise(problem)
+    problem = _Problem(word, pair, triangle, axes, float(weight))
+    minimum = _compiled_minimum(problem)
     check_convergence(minimum.converged, "The fit of ψ")
     return problem.axes @ minimum.point, float(minimum.value)
 
@@ -72,13 +170,14 @@ def gram(features: PairFeatures) -> np.ndarray:
     return products
 
 
-def orthonormal_axes(products: np.ndarray) -> np.ndarray:
-    """Combinations of features that are orthonormal. Redundant features get no axis."""
-    norms = np.sqrt(np.diag(products))
-    norms[norms == 0] = np.inf
-    values, vectors = np.linalg.eigh(products / np.outer(norms, norms))
-    kept = values > 1e-11
-    return vectors[:, kept] / np.sqrt(values[kept]) / norms[:, None]
+def orthonormal_axes(products: Values) -> Values:
+    """Combinations of features that are orthonormal. A redundant feature's is zero."""
+    xp, least = namespace(products), max(1e-11, 100 * float(np.finfo(products.dtype).eps))
+    norms = xp.sqrt(xp.diag(products))
+    norms = xp.where(norms > 0, norms, xp.inf)
+    decompose = np.linalg.eigh if xp is np else cone.eigenpairs
+    values, vectors = decompose(products / xp.outer(norms, norms))
+    return vectors / xp.sqrt(xp.where(values > least, values, xp.inf)) / norms[:, None]
 
 
 def _candidate(psi: Array, word: Array, pair: Array) -> Array:
@@ -87,7 +186,7 @@ def _candidate(psi: Array, word: Array, pair: Array) -> Array:
 
 def _objective(psi: Array, problem: _Problem) -> Array:
     def distance_to_cone(features: tuple[Array, Array]) -> Array:
-        return (jnp.minimum(jnp.linalg.eigvalsh(_candidate(psi, *features)), 0) ** 2).sum()
+        return cone.squared_distance(_candidate(psi, *features))
 
     misfit = problem.triangle @ jnp.append(psi, -1)
     distances = lax.map(distance_to_cone, (problem.word, problem.pair))
@@ -96,20 +195,19 @@ def _objective(psi: Array, problem: _Problem) -> Array:
 
 def _cone_derivatives(psi: Array, word: Array, pair: Array) -> tuple[Array, Array]:
     """Half the gradient and Hessian in ψ of the squared distance from M(ψ) to the cone."""
-    values, vectors = jnp.linalg.eigh(_candidate(psi, word, pair))
+    values, vectors = cone.eigenpairs(_candidate(psi, word, pair))
     negative = jnp.minimum(values, 0)
     excess = (vectors * negative) @ vectors.T
     gradient = jnp.append(word @ jnp.diag(excess), jnp.tensordot(pair, excess, 2))
 
-    # The divided differences of min(λ, 0), in a form that is safe at equal eigenvalues.
-    (rows, stands_for), sizes = _representatives(len(values)), jnp.abs(values)
-    slopes = -(negative[rows, None] + negative) / (sizes[rows, None] + sizes + 1e-300)
+    rows, stands_for = _representatives(len(values))
+    slopes = cone.divided_differences(values[rows], values)
 
     def rotated(direction: Array) -> Array:
         change = vectors[:, rows].T @ _candidate(direction, word, pair) @ vectors
-        return (jnp.sqrt(stands_for[:, None] * slopes) * change).ravel()
+        return (jnp.sqrt(stands_for[:, None].astype(psi.dtype) * slopes) * change).ravel()
 
-    changes = lax.map(rotated, jnp.eye(len(psi)))
+    changes = lax.map(rotated, jnp.eye(len(psi), dtype=psi.dtype))
     return gradient, changes @ changes.T
 
 
@@ -125,20 +223,31 @@ def _representatives(size: int) -> tuple[np.ndarray, np.ndarray]:
     return rows, np.where(at_an_end[rows], 1, stride)
 
 
-@compiled
-def _minimise(problem: _Problem) -> Minimum:
-    axes, fitted = problem.axes, problem.triangle[:, :-1]
+def _derivatives(phi: Array, problem: _Problem) -> tuple[Array, Array]:
+    """The objective's gradient and Hessian in φ."""
+    axes, fitted, psi = problem.axes, problem.triangle[:, :-1], problem.axes @ phi
+    slopes, curvatures = lax.map(
+        lambda features: _cone_derivatives(psi, *features), (problem.word, problem.pair)
+    )
+    misfit = problem.triangle @ jnp.append(psi, -1)
+    gradient = 2 * axes.T @ (fitted.T @ misfit + problem.weight * slopes.sum(axis=0))
+    hessian = 2 * axes.T @ (fitted.T @ fitted + problem.weight * curvatures.sum(axis=0)) @ axes
+    ridge = max(1e-9, float(jnp.finfo(phi.dtype).eps))  # for the axes of redundant features
+    return gradient, hessian + ridge * jnp.eye(len(phi), dtype=phi.dtype)
+
+
+def _minimum(problem: _Problem) -> Minimum:
+    def value(phi: Array) -> Array:
+        return _objective(problem.axes @ phi, problem)
 
     def newton_step(phi: Array) -> tuple[Array, Array]:
-        psi = axes @ phi
-        slopes, curvatures = lax.map(
-            lambda features: _cone_derivatives(psi, *features), (problem.word, problem.pair)
-        )
-        misfit = problem.triangle @ jnp.append(psi, -1)
-        gradient = 2 * axes.T @ (fitted.T @ misfit + problem.weight * slopes.sum(axis=0))
-        hessian = 2 * axes.T @ (fitted.T @ fitted + problem.weight * curvatures.sum(axis=0)) @ axes
-        return gradient, -jnp.linalg.solve(hessian + 1e-9 * jnp.eye(len(phi)), gradient)
+        gradient, hessian = _derivatives(phi, problem)
+        return gradient, -solve_positive(hessian, gradient[:, None])[0][:, 0]
 
     # One step of the paper's alternation from Σ = 0.
-    start = axes.T @ fitted.T @ problem.triangle[:, -1]
-    return minimise(lambda phi: _objective(axes @ phi, problem), newton_step, start, tolerance=1e-8)
+    start = problem.axes.T @ problem.triangle[:, :-1].T @ problem.triangle[:, -1]
+    tolerance = max(1e-8, 100 * float(jnp.finfo(start.dtype).eps))
+    return minimise(value, newton_step, start, tolerance=tolerance)
+
+
+_compiled_minimum = compiled(_minimum)

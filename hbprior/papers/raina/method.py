@@ -1,21 +1,24 @@
 """The `PairCovariance` method: its settings, and the study of the old tasks that they ask for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from hbprior.data.tasks import Tasks
+from hbprior.features.columns import COLUMNS
 from hbprior.features.intercept import Intercept
 from hbprior.features.kinds import TABLE, TEXT
-from hbprior.features.table_layout import plain_layout
+from hbprior.features.table_layout import learn_layout, plain_layout
 from hbprior.latent.layout import Layout
 from hbprior.latent.prior import Prior
 from hbprior.learning.method import Method, require
 from hbprior.messages import InputError
 from hbprior.papers.raina.algorithm_1 import Sampling
+from hbprior.papers.raina.columns import ColumnLearner
 from hbprior.papers.raina.study import Study
 from hbprior.papers.raina.vocabularies import NAME, PAPER_SIZE, Learner
 from hbprior.text.reader import Text
@@ -27,7 +30,7 @@ MOST_WORDS = 5000
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PairCovariance(Method):
-    """Raina, Ng and Koller's prior for text or binary features: a full covariance over the words.
+    """Raina, Ng and Koller's prior for text or a table: a full covariance over words or columns.
 
     A new task's weights are N(0, qΣ), with Σᵢⱼ ≈ ψ · Fᵢⱼ. Fᵢⱼ holds features of words i and j, such
     as how often they occur together. ψ is fitted to covariances that are estimated on the old
@@ -39,10 +42,12 @@ class PairCovariance(Method):
             it, `adapt` builds Σ for the most frequent words of any later task.
         pair_features: Your own symmetric matrices over the features: a dict of them by name, an
             array of shape (n, n) or (n, n, features), or a function of the feature names that
-            returns either. For text they need `vocabulary`.
+            returns either. For text they need `vocabulary`, and join the paper's features. For a
+            table they replace those.
         vocabulary_size: How many words `adapt` keeps.
         n_pairs: How many covariances Algorithm 1 estimates, at most.
-        subproblem_words, vocabularies, training_sets: Algorithm 1's K, V and T.
+        subproblem_words, vocabularies, training_sets: Algorithm 1's K, V and T. A table with
+            `pair_features`, or with columns other than 0 and 1, is fitted whole and uses only T.
         psd_weight: λ in equation (4). At 0, ψ is fitted first and Σ projected after, as in (3).
         diagonal: Constrain Σ to be diagonal.
         scale: A fixed q, in place of the search.
@@ -94,11 +99,16 @@ class PairCovariance(Method):
 
     def learner(self, tasks: Tasks) -> Learner:
         """Its layout has no features if the vocabulary is left to each later pool."""
-        study, layout = {TEXT: self._of_words, TABLE: self._of_binary_columns}[tasks.kind](tasks)
+        study, layout = {TEXT: self._of_words, TABLE: self._of_table}[tasks.kind](tasks)
         n_pairs = 0 if self.diagonal else self.n_pairs
         sampling = Sampling(self.subproblem_words, self.vocabularies, self.training_sets, n_pairs)
         own_features = self._own_features(layout.feature_names)
-        return Learner(study, layout, sampling, self.psd_weight, self.scale, own_features)
+        learner = Learner if self._are_like_words(tasks) else ColumnLearner
+        return learner(study, layout, sampling, self.psd_weight, self.scale, own_features)
+
+    def _are_like_words(self, tasks: Tasks) -> bool:
+        """Columns of 0 and 1 are, unless the user says how they relate."""
+        return tasks.kind == TEXT or (self.pair_features is None and _is_binary(tasks.X))
 
     def _of_words(self, tasks: Tasks) -> tuple[Study, Layout]:
         if self.vocabulary is None and self.pair_features is not None:
@@ -110,20 +120,21 @@ class PairCovariance(Method):
         layout = Layout(Text(), (Words(vocabulary), Intercept()))
         return Study.of_text(tasks, self.background, vocabulary), layout
 
-    def _of_binary_columns(self, tasks: Tasks) -> tuple[Study, Layout]:
+    def _of_table(self, tasks: Tasks) -> tuple[Study, Layout]:
         if self.vocabulary is not None or self.background is not None:
             raise InputError(
                 "vocabulary and background are for text, and X is a table. Leave them out."
             )
-        layout = plain_layout(_check_size(tasks.X.shape[1]), getattr(tasks.X, "columns", None))
-        presence = sparse.csr_array(layout.encode(layout.accept(tasks.X)))[:, layout.is_slope]
-        presence.eliminate_zeros()
-        if (presence.data != 1).any():
-            raise InputError(
-                "'pair-covariance' needs text, or features that are all 0 or 1. Binarise them, or "
-                "use 'empirical-bayes'."
-            )
-        return Study(tasks, presence), layout
+        width = _check_size(tasks.X.shape[1])
+        if self._are_like_words(tasks):
+            layout = plain_layout(width, getattr(tasks.X, "columns", None))
+        else:
+            _check_size(len((layout := learn_layout(tasks.X)).feature_names))
+            if _is_binary(tasks.X):  # scaled up, a rare column would get a huge weight
+                layout = layout.with_term(replace(layout[COLUMNS], scale=np.ones(width)))
+        columns = sparse.csr_array(layout.encode(layout.reader.accept(tasks.X)))[:, layout.is_slope]
+        columns.eliminate_zeros()
+        return Study(tasks, columns), layout
 
     def _own_features(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         given: Any = self.pair_features
@@ -138,9 +149,14 @@ class PairCovariance(Method):
             if not (square and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)):
                 raise InputError(
                     f"Pair feature {name!r} has shape {matrix.shape}. Make it finite, symmetric "
-                    f"and {len(names)} × {len(names)}; words that share a stem count once."
+                    f"and {len(names)} × {len(names)}. Words that share a stem count once; to see "
+                    "the features, give a function of their names."
                 )
         return matrices
+
+
+def _is_binary(X: Any) -> bool:
+    return bool(pd.DataFrame(X.data if sparse.issparse(X) else X).isin([0, 1]).all(axis=None))
 
 
 def _check_size(size: int) -> int:

@@ -54,9 +54,8 @@ class Learner:
         auxiliary = {
             task: study.class_words(task, max(size, PAPER_SIZE)) for task in range(len(study.tasks))
         }
-        settings = self.sampling, self.psd_weight
         features = partial(self._features, target, extra=self.own_features)
-        learned = algorithm_2(study, [Target(target, auxiliary, features)], *settings, rng)
+        learned = self._learn_psi(Target(target, auxiliary, features), rng)
         if learned is None:
             raise InputError(
                 "The old tasks' frequent words include (almost) none of the vocabulary, so nothing "
@@ -71,7 +70,7 @@ class Learner:
             if can_redo and len(own := study.class_words(task, size)):
                 others = {other: words for other, words in auxiliary.items() if other != task}
                 again = Target(own, others, partial(self._features, own, as_target=task))
-                if found := algorithm_2(study, [again], *settings, rng):
+                if found := self._learn_psi(again, rng):
                     return HeldOut(presence[:, own], y, found.root)
             return HeldOut(presence[:, target], y, root)
 
@@ -114,6 +113,9 @@ class Learner:
         prior = self._prior(replace(belief, source=source))
         # Until it meets a pool, the prior is over the source's most frequent words.
         return prior.adapt([]) if len(counts.vocabulary) else prior
+
+    def _learn_psi(self, target: Target, rng: np.random.Generator) -> Learned | None:
+        return algorithm_2(self.study, [target], self.sampling, self.psd_weight, rng)
 
     def _features(self, vocabulary: np.ndarray, **options: Any) -> PairFeatures:
         features = self.study.features(vocabulary, **options)
