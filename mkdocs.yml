@@ -51,6 +51,8 @@ nav:
       - docs/time.md
       - docs/effects.md
       - docs/mcmc.md
+      - docs/exchange.md
+      - docs/papers.md
   - Text:
       - docs/text.md
       - docs/labelling.md

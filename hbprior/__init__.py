@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hbprior.data.simulate import simulate_meetings
     from hbprior.estimators.classifier import PriorClassifier
+    from hbprior.estimators.from_fits import learn_prior_from_fits
     from hbprior.estimators.gaussian_prior import GaussianPrior
     from hbprior.estimators.learning import learn_prior
     from hbprior.estimators.loading import load
@@ -44,6 +45,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "generic_prior": "estimators.prior",
     "learn_prior": "estimators.learning",
+    "learn_prior_from_fits": "estimators.from_fits",
     "load": "estimators.loading",
     "progress": "estimators.progress",
     "read_references": "labelling.references",
@@ -71,6 +73,7 @@ __all__ = [
     "evaluate",
     "generic_prior",
     "learn_prior",
+    "learn_prior_from_fits",
     "load",
     "progress",
     "read_references",

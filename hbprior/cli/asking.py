@@ -79,7 +79,7 @@ def inspect(
     """Show what a prior or a model has learned."""
     from hbprior.inference.fitted import Fitted
     from hbprior.inference.many import ManyFitted
-    from hbprior.summaries import describe, task_tables
+    from hbprior.summaries import describe, distribution, task_tables
     from hbprior.summaries.tagged import Tagged
 
     check_output(report, [file])
@@ -98,4 +98,9 @@ def inspect(
         keep_labels(report, loaded.schema.label_column)
         write_report(loaded, report)
         say(f"Wrote {report}.")
-    show(summary, summary.to_dict if as_json else None)
+
+    def with_distribution() -> dict[str, Any]:
+        source = loaded.prior if isinstance(loaded, ManyFitted | Tagged) else loaded
+        return summary.to_dict() | distribution.as_json(source)
+
+    show(summary, with_distribution if as_json else None)

@@ -25,6 +25,7 @@ from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features, joined, take
 from hbprior.messages import InputError
 from hbprior.summaries import describe
+from hbprior.summaries.distribution import Distribution, posterior_distribution
 from hbprior.summaries.explain import explain
 from hbprior.summaries.summary import Summary
 
@@ -175,6 +176,14 @@ class PriorEstimator(Predictor, ABC):
                 "EmpiricalBayes(keep_tasks=True) (--keep-tasks)."
             )
         return describe.similar_tasks(fitted, fitted.prior.origin.tasks)
+
+    def distribution(self) -> Distribution:
+        """The posterior of the task's intercept and slopes, as `Prior.distribution` gives a prior.
+
+        Returns:
+            A mixture of Gaussians in the columns' own units.
+        """
+        return posterior_distribution(self.as_fitted())
 
     def summary(self) -> Summary:
         """Describe the fit, then the prior under it.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from hbprior.estimators.prior import Prior
 from hbprior.families.yes_no import YES_NO
@@ -11,9 +12,9 @@ from hbprior.features.table_layout import plain_layout
 from hbprior.latent.belief import Fixed
 from hbprior.latent.covariance import Covariance, Dense, Diagonal, LowRank, correlations
 from hbprior.latent.distributions import Gaussian, Mixture
-from hbprior.latent.layout import Layout
 from hbprior.latent.prior import Origin, Schema
 from hbprior.messages import InputError
+from hbprior.summaries.distribution import INTERCEPT_NAME
 
 
 class GaussianPrior(Prior):
@@ -23,7 +24,8 @@ class GaussianPrior(Prior):
         mean: μ, one number for each column, or one for all.
         covariance: Σ, as a matrix (which may be singular), its diagonal, or one variance.
         feature_names: Names by which a DataFrame's columns are matched, rather than by position.
-        intercept_mean, intercept_variance: The intercept's own Gaussian.
+            One may be "(intercept)", which then keeps its covariances with the slopes.
+        intercept_mean, intercept_variance: Otherwise, the intercept's own Gaussian.
         factor: F, of shape (columns, rank), for Σ = FFᵀ + diag(`covariance`).
 
     Examples:
@@ -47,9 +49,23 @@ class GaussianPrior(Prior):
         factor = None if factor is None else _finite(factor, "factor")
         intercept = _finite([intercept_mean, intercept_variance], "The intercept's prior")
         width = _common_width(mean, covariance, factor, feature_names)
-        layout = plain_layout(width, feature_names)
-        structure = _structure(covariance, factor, layout, intercept[1])
-        belief = Fixed(Mixture.of(Gaussian(layout.filled(mean, intercept[0]), structure)))
+        names = None if feature_names is None else list(feature_names)
+        mean = np.broadcast_to(mean, width)
+        covariance = covariance if covariance.ndim else np.full(width, covariance)
+        if names is None or INTERCEPT_NAME not in names:
+            mean, covariance, factor = _with_intercept(mean, covariance, factor, *intercept)
+        elif (intercept_mean, intercept_variance) != (0, 100) or names.count(INTERCEPT_NAME) > 1:
+            raise InputError(
+                f"The intercept is stated twice. With {INTERCEPT_NAME!r} among feature_names, "
+                "leave intercept_mean and intercept_variance out."
+            )
+        else:
+            order = np.argsort([name == INTERCEPT_NAME for name in names], kind="stable")
+            mean, factor = mean[order], None if factor is None else factor[order]
+            covariance = covariance[np.ix_(*[order] * covariance.ndim)]
+            names.remove(INTERCEPT_NAME)
+        layout = plain_layout(len(mean) - 1, names)
+        belief = Fixed(Mixture.of(Gaussian(mean, _structure(covariance, factor))))
         super().__init__(
             layout, YES_NO, belief, Schema(shared=True), Origin("gaussian"), is_stated=True
         )
@@ -78,30 +94,42 @@ def _common_width(
     return widths.pop()
 
 
-def _structure(
-    covariance: np.ndarray, factor: np.ndarray | None, layout: Layout, intercept_variance: float
-) -> Covariance:
+def _with_intercept(
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    factor: np.ndarray | None,
+    intercept_mean: float,
+    variance: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Last, and independent of the slopes."""
+    extend = linalg.block_diag if covariance.ndim == 2 else np.append
+    factor = None if factor is None else np.pad(factor, [(0, 1), (0, 0)])
+    return np.append(mean, intercept_mean), extend(covariance, variance), factor
+
+
+def _structure(covariance: np.ndarray, factor: np.ndarray | None) -> Covariance:
+    check_covariance(covariance, "The covariance")
+    if covariance.ndim == 2:
+        return Dense.of((covariance + covariance.T) / 2)
+    variances = np.maximum(covariance, 0)
+    return Diagonal(variances) if factor is None else LowRank(factor, variances)
+
+
+def check_covariance(covariance: np.ndarray, what: str) -> None:
+    """A matrix, or its diagonal."""
     variances = np.diag(covariance) if covariance.ndim == 2 else covariance
-    variances = layout.filled(variances, intercept_variance)
     if variances.min() < -1e-14 * np.abs(covariance).max():
         raise InputError(
-            f"The covariance is not positive semidefinite: it has a variance of {variances.min():g}"
-            ". Make every variance zero or more."
+            f"{what} is not positive semidefinite: it has a variance of {variances.min():g}. "
+            "Make every variance zero or more."
         )
     if covariance.ndim < 2:
-        variances = np.maximum(variances, 0)
-        if factor is None:
-            return Diagonal(variances)
-        loadings = np.zeros((layout.width, factor.shape[1]))
-        loadings[layout.is_slope] = factor
-        return LowRank(loadings, variances)
-
+        return
     scaled = correlations(covariance)
     if not np.allclose(scaled, scaled.T, atol=1e-6):
-        raise InputError("The covariance is not symmetric. Use (Σ + Σᵀ) / 2 if that is rounding.")
+        raise InputError(f"{what} is not symmetric. Use (Σ + Σᵀ) / 2 if that is rounding.")
     if (lowest := np.linalg.eigvalsh(scaled)[0]) < -1e-6:
         raise InputError(
-            "The covariance is not positive semidefinite: as correlations it has an eigenvalue of "
+            f"{what} is not positive semidefinite: as correlations it has an eigenvalue of "
             f"{lowest:.3g}. Set its negative eigenvalues to zero, or add to its diagonal."
         )
-    return Dense.of(layout.with_intercept((covariance + covariance.T) / 2, intercept_variance))

@@ -16,6 +16,7 @@ from hbprior.learning.generic.prior import generic
 from hbprior.messages import InputError, printable
 from hbprior.store import saving
 from hbprior.summaries import describe
+from hbprior.summaries.distribution import Distribution, prior_distribution
 from hbprior.summaries.summary import Summarised, Summary
 
 _WIDEST_COVARIANCE = 10_000
@@ -131,6 +132,23 @@ class Prior(parts.Prior, Summarised):
         if len(self.feature_names) > _WIDEST_COVARIANCE:
             raise InputError("Σ is too large to form over 10,000 features. Use effects() instead.")
         return describe.slope_covariance(self, n_labels)
+
+    def distribution(self, *, n_labels: int = 10) -> Distribution:
+        """A new task's intercept and slopes as a mixture of Gaussians, for other tools.
+
+        An offset, and the effects of groups and of time, add to the score besides.
+
+        Args:
+            n_labels: As in `covariance`.
+
+        Returns:
+            Its `names`, `weights`, `means` and `covariances` in the columns' own units, with
+            `to_numpyro()` and `to_dict()`.
+
+        Raises:
+            InputError: If it is not linear in its columns, with the setting that makes it so.
+        """
+        return prior_distribution(self, n_labels)
 
     def summary(self) -> Summary:
         """Describe what was learned.

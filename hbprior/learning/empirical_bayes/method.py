@@ -109,8 +109,13 @@ class EmpiricalBayes(Method):
         learner = _Learner(self, np.zeros(len(design.tasks), int), rng, None)
         evidence = learner.evidence_of(design, design.tasks.members)
         with few_blas_threads(design.varies.sum()):
-            single = fit_one_cluster(evidence, design)
-            return learner.prior(design, fit_clusters(evidence, single, self.most_clusters, rng))
+            if self.is_plain:
+                fit = fit_plain_model(evidence, design)
+            else:
+                single = fit_one_cluster(evidence, design)
+                fit = fit_clusters(evidence, single, self.most_clusters, rng)
+            prior, estimates = learner.prior(design, fit), estimates_of(design, evidence, fit)
+        return replace(prior, origin=replace(prior.origin, estimates=estimates))
 
 
 class _Chosen(NamedTuple):

@@ -66,7 +66,8 @@ class ColumnLearner(Learner):
 
         _, rough = fitted(identity := np.eye(len(moment)))
         psi, _ = fitted(np.linalg.inv(np.linalg.cholesky(rough + noise * identity)))
-        return Learned(psi, [(features, Estimates(*np.nonzero(observed), moment.ravel()))])
+        i, j = np.nonzero(observed)
+        return Learned(psi, [(features, Estimates(i, j, moment[i, j]))])
 
     def _moments(self, rng: np.random.Generator) -> Moments:
         """θᵢ and θⱼ come from disjoint rows, so their errors leave no bias in the product."""
