@@ -45,7 +45,9 @@ class Factored:
     def guess(cls, is_slope: np.ndarray) -> "Factored":
         width = len(is_slope)
         diagonal = np.where(
-            is_slope, min(tuning.SLOPE_VARIANCE, 2 / width), tuning.INTERCEPT_VARIANCE
+            is_slope,
+            min(tuning.SLOPE_VARIANCE, tuning.FIRST_SCORE_VARIANCE / width),
+            tuning.INTERCEPT_VARIANCE,
         )
         return cls(diagonal, np.empty((width, 0)), is_slope)
 

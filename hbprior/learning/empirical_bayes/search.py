@@ -165,7 +165,8 @@ def climb(
 def _tolerance(evidence: Evidence, fit: PopulationFit) -> float:
     """The gain, in nats a step, that is not worth another pass over the tasks."""
     tolerance = max(
-        0.02 + 4e-4 * evidence.n_tasks, tuning.TOLERANCE_A_ROW * len(evidence.positions)
+        tuning.TOLERANCE + tuning.TOLERANCE_A_TASK * evidence.n_tasks,
+        tuning.TOLERANCE_A_ROW * len(evidence.positions),
     )
     if fit.means.is_flat:
         return tuning.CLOSELY * tolerance
@@ -173,12 +174,15 @@ def _tolerance(evidence: Evidence, fit: PopulationFit) -> float:
 
 
 def _with_factors(evidence: Evidence, fit: FactoredFit, to_beat: float = -np.inf) -> FactoredFit:
-    """Climb, and add factors to Σ for as long as they promise a gain and deliver one."""
+    """Climb, and add factors to Σ for as long as they promise a gain and deliver one.
+
+    They are part of fitting Σ and no candidates: held to `least_gain`, they predicted worse.
+    """
     fit = climb(evidence, fit, to_beat)
     while not evidence.is_spent:
         richer, promise = fit.form.with_more_factors(fit.gradient)
-        is_behind = fit.objective + 3 * promise < to_beat
-        if promise <= 10 * tuning.TOLERANCE_A_ROW * len(evidence.positions) or is_behind:
+        is_behind = fit.objective + tuning.UNDERPROMISE * promise < to_beat
+        if promise <= tuning.FACTOR_NATS_A_ROW * len(evidence.positions) or is_behind:
             break
         candidate = climb(evidence, replace(fit, form=richer), to_beat)
         if candidate.objective < fit.objective:
@@ -205,10 +209,11 @@ def _split(
     sizes = np.bincount(cluster, minlength=n_clusters) + 1e-3  # k-means can leave one empty
     gaps = np.eye(n_clusters)[cluster].T @ (weights - single.means.values) / sizes[:, None]
     means = replace(single.means, values=single.means.values + gaps)
-    between = gaps[cluster].var(axis=0)
-    kept = np.maximum(1 - between[evidence.varies] / np.diag(single.form.matrix), 1 / 4)
-    within = kept * single.form.diagonal, np.sqrt(kept)[:, None] * single.form.factor
-    form = Factored(*within, single.form.is_slope)
+    # Σ gives up the spread between the clusters, or they would merge again.
+    between = gaps[cluster].var(axis=0)[evidence.varies] / np.diag(single.form.matrix)
+    within = np.maximum(1 - between, tuning.LEAST_SHARE_WITHIN)
+    factor = np.sqrt(within)[:, None] * single.form.factor
+    form = Factored(within * single.form.diagonal, factor, single.form.is_slope)
     return _step(evidence, sizes / sizes.sum(), means, form, single.family)
 
 

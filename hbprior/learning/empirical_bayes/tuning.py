@@ -43,11 +43,16 @@ POOLING_IN_TASKS = 4.0  # how strongly each slope's variance is drawn to the slo
 BUDGET = 4e11  # multiplications at `effort=1`: under a minute on two cores
 TASKS_SEARCHED = 2000  # enough to choose the form. Its parameters are then fitted to all
 TOLERANCE_A_ROW = 5e-5  # nats a step: a twentieth of what a candidate must gain
+TOLERANCE, TOLERANCE_A_TASK = 0.02, 4e-4  # its floor, since variances creep where tasks are short
+FIRST_SCORE_VARIANCE = 2.0  # bounds the slopes' first guess, or a wide table would start saturated
+FACTOR_NATS_A_ROW = 5e-4  # what more factors of Σ must promise: about ten steps' tolerance
+UNDERPROMISE = 3.0  # factors often gain a few times what they promise to second order
 ROUGHLY = 3.0  # times the tolerance, while the form is still open
 CLOSELY = 0.01  # times it for a plain mixed model, whose variances are compared with lme4's
-MOST_STEPS = 50  # a backstop: most climbs take under ten
+MOST_STEPS = 50  # a backstop for a climb that swings for ever
 STEPS_OF_GRACE = 5  # a candidate stops if this many more at its pace would leave it behind
-MOMENTUM, CREEPING = 0.7, 0.2  # for a log variance whose steps are this small
+MOMENTUM, CREEPING = 0.7, 0.2  # for a log variance with steps this small, or it stops short
+LEAST_SHARE_WITHIN = 0.25  # of Σ that new clusters start with, since k-means overstates their gaps
 SMALLEST_CLUSTER = 3  # tasks. Fewer are odd tasks, which the guard is for
 
 # Pooled terms
