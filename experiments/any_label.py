@@ -32,7 +32,7 @@ from experiments.label_kinds import (
 )
 from hbprior import PriorClassifier, generic_prior
 from hbprior.families.classes import family_of
-from hbprior.inference.fitted import Labelled
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.single import fit
 from hbprior.latent.prior import Prior
 from hbprior.learning.text.belief import BlockVariances

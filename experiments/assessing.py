@@ -17,7 +17,8 @@ from hbprior.estimators.assessing import assess
 from hbprior.estimators.progress import likely_gain
 from hbprior.estimators.suggest import most_telling
 from hbprior.families.classes import family_of
-from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.left_out import doubts
 from hbprior.inference.single import fit
 from hbprior.learning.text.gate import Gate
@@ -44,7 +45,7 @@ class Trial:
 
     def ten_more(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         left = rng.permutation(np.setdiff1d(self.task.pool, rows))[:_CANDIDATES]
-        return np.append(rows, left[most_telling(self.fitted(rows), self.pool[left], 10)])
+        return np.append(rows, left[most_telling(self.fitted(rows), self.pool[left], None, 10)])
 
     def log_loss(self, rows: np.ndarray) -> float:
         p, y = self.fitted(rows).expected(self.test), self.task.y[self.task.test]
@@ -119,7 +120,7 @@ def _gains(number: int, gate: Gate) -> list[dict]:
     runs, lines = _suggested(number, gate), []
     for size in (20, 80):
         rows = runs[0][:size]
-        said = likely_gain(trial.fitted(rows), trial.pool[:_CANDIDATES], rng)
+        said = likely_gain(trial.fitted(rows), trial.pool[:_CANDIDATES], None, rng)
         real = np.mean([trial.log_loss(it[:size]) - trial.log_loss(it[: size + 10]) for it in runs])
         lines.append({"task": task.name, "labels": size, "forecast": said.gain, "real": real})
     return lines

@@ -21,7 +21,8 @@ from experiments.common import (
 from hbprior import generic_prior
 from hbprior.estimators.finder import Finder
 from hbprior.estimators.progress import recall_reached
-from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Labelled
 from hbprior.latent.belief import Ridge
 from hbprior.latent.prior import Prior
 from hbprior.learning.text.belief import block_layout

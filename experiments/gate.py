@@ -16,8 +16,9 @@ from experiments.label_kinds import ANY, OTHER, PAIR, RARE_PAIR, Task, all_tasks
 from hbprior import generic_prior
 from hbprior.data.tasks import draw_labels
 from hbprior.families.classes import family_of
-from hbprior.inference.fitted import NO_HINTS, Hints, Labelled
+from hbprior.inference.fitted import NO_HINTS, Hints
 from hbprior.inference.hinted import fit_with_hints
+from hbprior.inference.labelled import Labelled
 from hbprior.latent.prior import Prior
 from hbprior.learning.text.gate import FEATURES, Gate, gated
 

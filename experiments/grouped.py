@@ -7,6 +7,7 @@ task, and tests on up to 100 others.
 import time
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,8 @@ import hbprior
 from experiments import grouped_peers
 from experiments.common import CACHE, publish, run, table
 from experiments.grouped_peers import SIZES, Episode, loss_of
-from hbprior.inference.fitted import Labelled
-from hbprior.inference.joint import with_effects
+from hbprior.inference.labelled import Labelled
+from hbprior.inference.predictive import Predictive
 from hbprior.inference.updating import fit_encoded
 
 YES_NO = "flights", "churn", "swings", "crashes", "train", "lectures"
@@ -68,12 +69,10 @@ def ours(name: str, fold: int) -> Iterator[dict]:
     for size in SIZES:
         first, owner = train[:, :size].ravel(), np.arange(len(episodes)).repeat(size)
         many = fit_encoded(prior, Labelled.of(rows[first], y[first]), owner, len(episodes))
-        asked = with_effects(rows[test], episode, prior, many.effects)
-        expected = many.over(episode, lambda fit, own, asked=asked: fit.expected(asked[own]))
+        expected = many.apply_encoded(Predictive.expected, rows[test], episode, None)
         if outcome != "classes":
-            low, high = many.over(
-                episode, lambda fit, own, asked=asked: fit.interval(asked[own], 0.9)
-            ).T
+            interval = partial(Predictive.interval, level=0.9)
+            low, high = many.apply_encoded(interval, rows[test], episode, None).T
         for own in pd.Series(test).groupby(episode).indices.values():
             line = {"table": name, "labels": size, "seconds": taken}
             line["loss"] = loss_of(outcome, expected[own], truth := y[test[own]])

@@ -14,8 +14,9 @@ from hbprior import PriorClassifier, generic_prior
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.routing import Router
 from hbprior.families.classes import family_of
-from hbprior.inference.fitted import Fitted, Hints, Labelled
+from hbprior.inference.fitted import Fitted, Hints
 from hbprior.inference.guessed import lean_on, learn_guesses
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.runtime import one_off
 from hbprior.inference.single import fit
 from hbprior.latent.prior import Prior
@@ -95,7 +96,7 @@ def _routed(each: Task) -> Iterator[dict]:
         is_right = p.argmax(axis=1) == y
         in_hindsight = is_right[np.argsort(-p.max(axis=1))].cumsum() / np.arange(1, len(y) + 1)
         for precision in PRECISIONS:
-            is_routed = Router(fitted, precision).choose(test) >= 0
+            is_routed = Router(fitted, precision).choose(fitted, test) >= 0
             yield {"precision": precision, "task": each.name, "accuracy": is_right.mean()} | {
                 "routed": is_routed.mean(),
                 "best": (np.flatnonzero(in_hindsight >= precision).max(initial=-1) + 1) / len(y),

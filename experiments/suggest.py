@@ -12,7 +12,7 @@ from experiments.text_protocol import folds
 from hbprior import Blocks, EmpiricalBayes, Prior, suggest
 from hbprior.data.gathering import gather_tasks
 from hbprior.evaluation.metrics import metrics
-from hbprior.inference.fitted import Labelled
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.single import fit
 from hbprior.latent.rows import Features, take
 

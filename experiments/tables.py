@@ -29,7 +29,7 @@ from hbprior.evaluation.curves import calibration, calibration_error, learning_c
 from hbprior.evaluation.episodes import Trial, draw_folds
 from hbprior.evaluation.scoring import Results, best_settings, score_priors
 from hbprior.features.table_layout import learn_layout
-from hbprior.inference.fitted import Labelled
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.single import fit
 from hbprior.latent.belief import Fixed
 from hbprior.latent.distributions import Gaussian, Mixture

@@ -15,7 +15,7 @@ from experiments.common import logistic_regression, paired, sentence_vectors, to
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.tasks import Tasks, draw_labels
 from hbprior.evaluation.metrics import metrics
-from hbprior.inference.fitted import Labelled
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.single import fit
 from hbprior.latent.prior import Prior
 from hbprior.matrices import Matrix

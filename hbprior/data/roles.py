@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.features.effects import Groups, SharedLevel
+from hbprior.features.blocks import Groups
 from hbprior.features.table import positional_names
 from hbprior.features.text_column import PrincipalComponents
 from hbprior.latent.prior import Prior
@@ -76,12 +76,14 @@ NO_ROLES = ColumnRoles()
 
 def roles_of(prior: Prior) -> ColumnRoles:
     """Those that it was learned with, and found a use for."""
-    layout = prior.layout
+    layout, blocks = prior.layout, prior.random_effects.every_block if prior.random_effects else ()
     return ColumnRoles(
         getattr(layout.reader, "offset", None),
         tuple(it.column for it in layout.terms if isinstance(it, PrincipalComponents)),
-        next((it.column for it in layout.effects if isinstance(it, SharedLevel)), None),
-        tuple(it.column for it in layout.effects if type(it) is Groups),
+        next((block.column for block in blocks if block.is_in_time), None),
+        tuple(dict.fromkeys(block.column for block in blocks[::-1] if isinstance(block, Groups)))[
+            ::-1
+        ],
         **prior.label_parts,
     )
 

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.left_out import left_out
 from hbprior.inference.predictive import tails
 from hbprior.inference.recalibration import recalibrated, recalibration

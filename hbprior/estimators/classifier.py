@@ -27,7 +27,8 @@ from hbprior.estimators.prior import Prior
 from hbprior.families.classes import family_of
 from hbprior.families.yes_no import YES_NO
 from hbprior.features.table_layout import plain_layout
-from hbprior.inference.fitted import Fitted, Given
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Given
 from hbprior.inference.left_out import doubts
 from hbprior.latent import prior as parts
 from hbprior.latent.belief import Ridge

@@ -20,7 +20,8 @@ from hbprior.estimators.task_warnings import check_fit, check_forecasts
 from hbprior.families.family import Family
 from hbprior.features.inputs import as_pandas, in_days, named_by_position, was_converted
 from hbprior.features.table import Table
-from hbprior.inference.fitted import NO_HINTS, Fitted, Given, Hints, Labelled
+from hbprior.inference.fitted import NO_HINTS, Fitted, Hints
+from hbprior.inference.labelled import Given, Labelled
 from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features, joined, take
 from hbprior.messages import InputError
@@ -84,7 +85,7 @@ class PriorEstimator(Predictor, ABC):
     ) -> Self:
         pool = given if prior.awaits_pool else None
         prior = prior.adapt(given.X) if pool else prior
-        prior = prior.with_terms(term.knowing(given.X) for term in prior.layout.effects)
+        prior = prior.knowing(given.labelled_rows)
         kept = {"schema": schema, "pool": pool, "has_label": given.has_label}
         if not isinstance(prior.layout.reader, Table):
             kept["documents"] = as_kept(take(given.X, given.has_label))
@@ -96,11 +97,8 @@ class PriorEstimator(Predictor, ABC):
         fitted, prior, hints = self._fitted, self.prior_, self._fitted.hints
         check_forecasts(fitted, given)
         if (pool := fitted.pool) is None:
-            prior, now = (
-                it.with_terms(term.knowing(given.X) for term in it.layout.effects)
-                for it in (prior, fitted.prior)
-            )
-            labelled = fitted.labelled + given.labelled(now)
+            prior = prior.knowing(given.labelled_rows)
+            labelled = fitted.labelled + given.labelled(prior)
         else:
             prior = prior.adapt((pool := pool + given).X)
             labelled = pool.labelled(prior)

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Labelled
 from hbprior.latent.layout import Layout
 from hbprior.latent.rows import Features, chunks
 from hbprior.latent.term import Rows

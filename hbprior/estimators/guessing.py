@@ -8,8 +8,9 @@ import numpy as np
 
 from hbprior.data.labels import Coded, as_column, distinct
 from hbprior.data.roles import roles_of
-from hbprior.inference.fitted import Given, Hints
+from hbprior.inference.fitted import Hints
 from hbprior.inference.guesses import Guesses
+from hbprior.inference.labelled import Given
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import Features
 from hbprior.messages import InputError, counted, listing, warn
@@ -21,12 +22,10 @@ _RAREST_CLASS, _FEWEST_OF_A_CLASS = 0.002, 3
 
 
 def check_takes_guesses(prior: Prior) -> None:
-    """Leaning on guesses shrinks every weight, and these terms' weights are fixed."""
-    roles = roles_of(prior)
-    if roles.offset or roles.time or roles.groups:
+    """Leaning on guesses shrinks the whole score, and an offset must stay as it is."""
+    if roles_of(prior).offset:
         raise InputError(
-            "A prior with an offset, time or groups takes no guesses. Learn one with the guesses "
-            "as a column instead."
+            "A prior with an offset takes no guesses. Learn one with them as a column instead."
         )
 
 

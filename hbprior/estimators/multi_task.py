@@ -39,7 +39,7 @@ from hbprior.families.family import Family
 from hbprior.families.yes_no import YES_NO
 from hbprior.features.inputs import as_pandas
 from hbprior.features.task_column import as_keys, split_off
-from hbprior.inference.fitted import Given, Labelled
+from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features

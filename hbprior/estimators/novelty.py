@@ -3,6 +3,7 @@
 import numpy as np
 
 from hbprior.inference.fitted import Fitted
+from hbprior.latent.layout import TASK_MEANS
 from hbprior.matrices import Matrix, as_dense, squared_lengths
 from hbprior.text.geometry import GEOMETRY
 
@@ -26,8 +27,8 @@ class Familiar:
             self._known, self.tail = geometry.anchors.vectors, _TAIL_OF_DOCUMENTS
         else:
             is_compared = layout.is_slope.copy()
-            for term in layout.effects:  # every later row is unlike the earlier ones in these
-                is_compared[layout.slices[term.name]] = False
+            if TASK_MEANS in layout:  # every later row is unlike the labelled ones in these
+                is_compared[layout.slices[TASK_MEANS]] = False
             self._columns, self.tail = np.flatnonzero(is_compared), _TAIL_OF_A_TABLE
             self._known = fit.labelled.rows[-_MOST_KNOWN:][:, self._columns]
         self._cutoff = -np.inf

@@ -13,7 +13,9 @@ from hbprior.estimators.suggest import (
     most_telling,
     target_of,
 )
-from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Labelled
+from hbprior.latent.blocks import Index
 from hbprior.latent.rows import take
 from hbprior.matrices import Matrix
 from hbprior.messages import InputError, counted
@@ -98,8 +100,8 @@ def progress(
         left = int((~is_labelled(fit, X)).sum())
         return recall_reached(fit.labelled.y == position, left, recall)
     rng = np.random.default_rng(random_state)
-    rows = fit.prior.layout.encode(take(X, rng.permutation(X.shape[0])[:_ROWS]))
-    return likely_gain(fit, rows, rng)
+    X = take(X, rng.permutation(X.shape[0])[:_ROWS])
+    return likely_gain(fit, fit.prior.layout.encode(X), fit.prior.index_of(X), rng)
 
 
 def recall_reached(is_found: np.ndarray, left: int, recall: float, unordered: int = 0) -> Progress:
@@ -124,18 +126,23 @@ def recall_reached(is_found: np.ndarray, left: int, recall: float, unordered: in
     return Progress(stop, f"{counts} {verdict} {recall:.0%} of them.", p_value=p_value)
 
 
-def likely_gain(fit: Fitted, rows: Matrix, rng: np.random.Generator) -> Progress:
+def likely_gain(
+    fit: Fitted, rows: Matrix, index: Index | None, rng: np.random.Generator
+) -> Progress:
     """Labels are drawn as the model expects them. How far it then moves is what it has to learn."""
     from hbprior.inference.hinted import fit_with_hints
 
     if rows.shape[0] == 0:
         return Progress(True, "No row is left to label.", 0.0, 0.0)
-    picks, now = most_telling(fit, rows, min(_NEXT, rows.shape[0])), fit.expected(rows)
+    picks = most_telling(fit, rows, index, min(_NEXT, rows.shape[0]))
+    now, picked = fit.at(index).expected(rows), index and index.take(np.array(picks))
     futures = []
     for _ in range(_FUTURES):
         labels = rng.multinomial(1, now[picks] / now[picks].sum(1, keepdims=True)).argmax(axis=1)
-        more = fit.labelled + Labelled.of(rows[picks], labels)
-        futures.append(fit_with_hints(fit.prior, more, fit.family, fit.hints).expected(rows))
+        more = fit.labelled + Labelled.of(rows[picks], labels, picked)
+        futures.append(
+            fit_with_hints(fit.given_prior, more, fit.family, fit.hints).at(index).expected(rows)
+        )
     later = np.array(futures)
     # A move that every future shares comes from the count of labels, and is nothing learned.
     mean = later.mean(axis=0)

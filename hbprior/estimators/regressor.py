@@ -13,7 +13,8 @@ from hbprior.estimators.prior import Prior
 from hbprior.families.family import Family
 from hbprior.families.number import Number
 from hbprior.features.table_layout import plain_layout
-from hbprior.inference.fitted import Fitted, Given, Hints, Labelled
+from hbprior.inference.fitted import Fitted, Hints
+from hbprior.inference.labelled import Given, Labelled
 from hbprior.latent import prior as parts
 from hbprior.latent.belief import Ridge
 from hbprior.latent.prior import Origin, Schema

@@ -9,7 +9,7 @@ from hbprior.estimators.assessing import chances_of_being_right
 from hbprior.estimators.novelty import Familiar
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.left_out import left_out
-from hbprior.inference.predictive import Fit
+from hbprior.inference.predictive import Fit, Predictive
 from hbprior.matrices import Matrix
 from hbprior.messages import InputError, counted, warn
 from hbprior.text.geometry import encoded_anchors
@@ -63,12 +63,12 @@ class Router:
 
     def route(self, X: Any) -> np.ndarray:
         """Each row's class, or None."""
-        chosen = self._fit.apply(lambda _, rows: self.choose(rows), X)
+        chosen = self._fit.apply(self.choose, X)
         return np.append(self._fit.classes.astype(object), [None])[chosen]
 
-    def choose(self, rows: Matrix) -> np.ndarray:
+    def choose(self, fit: Predictive, rows: Matrix) -> np.ndarray:
         """For encoded rows: each one's position among the classes, or -1."""
-        p, is_unlike = self._fit.expected(rows), self._familiar.is_unlike(rows)
+        p, is_unlike = fit.expected(rows), self._familiar.is_unlike(rows)
         self._n_rows, self._n_unlike = self._n_rows + len(p), self._n_unlike + is_unlike.sum()
         return np.where(is_unlike | (p.max(axis=1) < self.threshold), -1, p.argmax(axis=1))
 

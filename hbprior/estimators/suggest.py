@@ -11,9 +11,10 @@ from hbprior.features.inputs import as_pandas
 from hbprior.features.kinds import kind_of
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.predictive import Predictive
+from hbprior.latent.blocks import Index
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import Features, take
-from hbprior.matrices import Matrix, by_score, gram, squared_lengths, stacked
+from hbprior.matrices import Matrix, gram, squared_lengths, stacked
 from hbprior.messages import InputError, counted, listing, warn
 from hbprior.summaries.tagged import Tagged
 
@@ -69,8 +70,9 @@ def suggest(
         return _useful_first(X, _ranked(fit, X, position), n)[:n]
     order = _useful_first(X, np.random.default_rng(random_state).permutation(X.shape[0]), n)
     candidates = np.sort(order[: max(_CANDIDATES, 2 * n)])
-    rows = fit.prior.layout.encode(take(X, candidates))
-    return candidates[_in_turns(fits, rows, min(n, len(candidates)))]
+    X = take(X, candidates)
+    rows, index = fit.prior.layout.encode(X), fit.prior.index_of(X)
+    return candidates[_in_turns(fits, rows, index, min(n, len(candidates)))]
 
 
 def _fit_of_tag(tagged: Tagged, tag: Any) -> Fitted:
@@ -79,12 +81,12 @@ def _fit_of_tag(tagged: Tagged, tag: Any) -> Fitted:
     return tagged.fits[tag]
 
 
-def _in_turns(fits: list[Fitted], rows: Matrix, n: int) -> np.ndarray:
+def _in_turns(fits: list[Fitted], rows: Matrix, index: Index | None, n: int) -> np.ndarray:
     """Each tag picks its share, given the picks before it. The rarest go first."""
     order, done = np.arange(rows.shape[0]), 0
     fits = sorted(fits, key=lambda it: it.labelled.y.sum())[:n]
     for fit, share in zip(fits, map(len, np.array_split(order[:n], len(fits))), strict=True):
-        picks = most_telling(fit, rows[order], share, pending=done)
+        picks = most_telling(fit, rows[order], index and index.take(order), share, pending=done)
         rest = np.delete(order, [*range(done), *picks])
         order, done = np.concatenate([order[:done], order[picks], rest]), done + share
     return order[:n]
@@ -150,19 +152,27 @@ def current_fit(model: Any, X: Any) -> tuple[Fitted | Tagged, Any]:
 
 
 def most_telling(
-    fit: Fitted, rows: Matrix, n: int, pending: int = 0, guesses: np.ndarray | None = None
+    fit: Fitted,
+    rows: Matrix,
+    index: Index | None,
+    n: int,
+    pending: int = 0,
+    guesses: np.ndarray | None = None,
 ) -> list[int]:
     """A label at row i is about a Gaussian observation of its score.
 
     The first `pending` rows are being labelled already, so the picks allow for them. A row's own
     guess makes it the more doubtful if the model disagrees.
     """
-    covariance = _score_covariance(fit, rows)
-    expected, lean = fit.expected(rows), fit.hints.lean
+    expected, lean = fit.at(index).expected(rows), fit.hints.lean
+    covariance = _score_covariance(fit, rows, index, expected)
     if lean and guesses is not None:
         expected = lean.given(expected, guesses)
     precision = np.maximum(fit.family.information(expected), 1e-12)
-    twins = _near_duplicates(stacked(rows, fit.labelled.rows[-_CANDIDATES:]))[: len(precision)]
+    latest = fit.labelled.take(slice(-_CANDIDATES, None))
+    twins = _near_duplicates(stacked(rows, latest.rows))[: len(precision)]
+    if index:
+        twins &= _same_nodes(index + latest.index if latest.index else index)[: len(precision)]
     repeats = twins[:, len(precision) :].any(axis=1)
     picks: list[int] = []
     for k in range(pending + n):
@@ -181,23 +191,35 @@ def _gains(covariance: np.ndarray, precision: np.ndarray) -> np.ndarray:
     return removed / (np.diag(covariance) + 1 / precision)
 
 
-def _score_covariance(fit: Fitted, rows: Matrix) -> np.ndarray:
+def _score_covariance(
+    fit: Fitted, rows: Matrix, index: Index | None, expected: np.ndarray
+) -> np.ndarray:
     """Within the mixture's components, and between them."""
-    mixture_weights, components = fit.mixture_weights, fit.posterior.components
+    mixture_weights, at_rows, contrasts = fit.mixture_weights, fit.at(index), None
     scales = fit.blend.calibrations if fit.blend.names else np.ones(len(mixture_weights))
-    if (n_scores := fit.prior.family.n_scores) > 1:  # the contrast of its two likeliest classes
-        *_, second, first = fit.expected(rows).argsort(axis=1).T
-        spread, each_row = by_score(rows, n_scores), np.arange(rows.shape[0])
-        rows = spread[each_row, first] - spread[each_row, second]
+    if fit.prior.family.n_scores > 1 or (index and fit.family.n_scores > 1):
+        *_, second, first = expected.argsort(axis=1).T  # each row's two likeliest classes
+        contrasts = np.eye(expected.shape[1])[first] - np.eye(expected.shape[1])[second]
     within = sum(
-        share * scale**2 * each.covariance(prior, rows)
-        for share, scale, (prior, each) in zip(mixture_weights, scales, fit.posterior, strict=True)
+        share * scale**2 * at_rows.covariance(component, rows, contrasts)
+        for component, (share, scale) in enumerate(zip(mixture_weights, scales, strict=True))
         if share > _NEGLIGIBLE_SHARE
     )
-    centres = np.array([rows @ each.mean[0, :, :n_scores].T.ravel() for each in components])
-    centres *= scales[:, None]
+    if index:
+        centres = np.array([part.centre for part in at_rows.parts(rows, False)])
+    else:  # as the labels alone have them, before any shift or guess
+        means = [posterior.mean[0] for posterior in fit.posteriors]
+        centres = np.array(
+            [scale * (rows @ mean) for scale, mean in zip(scales, means, strict=True)]
+        )
+    centres = centres[..., 0] if contrasts is None else np.vecdot(centres, contrasts)
     centres -= mixture_weights @ centres
     return within + (centres.T * mixture_weights) @ centres
+
+
+def _same_nodes(index: Index) -> np.ndarray:
+    """Whether each two rows are at the same time and in the same groups."""
+    return np.all([keys[:, None] == keys for keys in (index.times, *index.levels.values())], axis=0)
 
 
 def _near_duplicates(rows: Matrix) -> np.ndarray:

@@ -15,7 +15,8 @@ from hbprior.estimators.repeats import check_update
 from hbprior.estimators.task_warnings import check_tags
 from hbprior.families.yes_no import YES_NO
 from hbprior.features.table import Table
-from hbprior.inference.fitted import Given, Hints
+from hbprior.inference.fitted import Hints
+from hbprior.inference.labelled import Given
 from hbprior.latent.layout import Layout
 from hbprior.latent.prior import Prior, Schema
 from hbprior.latent.rows import Features, joined, take
@@ -24,8 +25,6 @@ from hbprior.summaries.tagged import Tagged
 
 
 def check_takes_tags(prior: Prior) -> None:
-    if prior.layout.effects and not prior.schema.classes:
-        raise InputError("A prior with time or groups cannot take tags. Learn one without those.")
     if prior.schema.classes:
         raise InputError(
             "This prior was learned for its old tasks' own classes, so it cannot take tags. Use "
@@ -79,7 +78,7 @@ def stated_of_tags(tagged: Tagged) -> dict[str, Any]:
 
 def fit_tags(prior: Prior, schema: Schema, given: Given, hints: tuple[Hints, ...]) -> Tagged:
     pool = given if prior.awaits_pool else None
-    prior = prior.adapt(given.X) if pool else prior
+    prior = prior.adapt(given.X) if pool else prior.knowing(given.labelled_rows)
     documents = None if isinstance(prior.layout.reader, Table) else _kept(given)
     labelled = given.labelled(prior)
     return _solved(Tagged(prior, (), hints, labelled, schema, pool, given.has_label, documents))
@@ -87,7 +86,8 @@ def fit_tags(prior: Prior, schema: Schema, given: Given, hints: tuple[Hints, ...
 
 def extend_tags(tagged: Tagged, given: Given) -> Tagged:
     if (pool := tagged.pool) is None:
-        prior, labelled = tagged.prior, tagged.labelled + given.labelled(tagged.prior)
+        prior = tagged.prior.knowing(given.labelled_rows)
+        labelled = tagged.labelled + given.labelled(prior)
     else:
         prior = tagged.prior.adapt((pool := pool + given).X)
         labelled = pool.labelled(prior)
@@ -110,7 +110,8 @@ def _solved(tagged: Tagged) -> Tagged:
         for y, hints in zip(tagged.labelled.y.T, tagged.hints, strict=True)
     ]
     posteriors, hints = zip(*((it.posteriors, it.hints) for it in fits), strict=True)
-    check_tags(solved := replace(tagged, posteriors=posteriors, hints=hints))
+    joint = tuple((fit.prior.random_effects, fit.labelled.sites) for fit in fits if fit.before)
+    check_tags(solved := replace(tagged, posteriors=posteriors, hints=hints, joint=joint))
     return solved
 
 

@@ -11,11 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 from hbprior.data.roles import ColumnRoles, roles_of
 from hbprior.estimators.repeats import check_update
 from hbprior.families.checks import CHECKED_LEVEL, is_inside
-from hbprior.inference.fitted import Fitted, Given
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Given
 from hbprior.inference.many import ManyFitted
 from hbprior.inference.predictive import Predictive
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import take
+from hbprior.matrices import Matrix
 from hbprior.messages import counted, listing, warn
 from hbprior.spelling import value_key
 from hbprior.summaries.tagged import Tagged
@@ -84,15 +86,14 @@ def check_forecasts(
     rows = rows[:: -(-len(rows) // _FORECASTS_CHECKED)]
     X = take(given.X, rows)
 
-    def intervals(fit: Predictive, own: np.ndarray) -> np.ndarray:
-        return fit.interval(fit.prior.layout.encode(take(X, own)), CHECKED_LEVEL)
+    def intervals(fit: Predictive, encoded: Matrix) -> np.ndarray:
+        return fit.interval(encoded, CHECKED_LEVEL)
 
     if isinstance(before, ManyFitted):
         assert owner is not None
-        X = before.placed(X, owner[rows])
-        ends = before.over(owner[rows], intervals)
+        ends = before.apply_accepted(intervals, X, owner[rows])
     else:
-        ends = intervals(before, np.arange(len(rows)))
+        ends = before.apply_accepted(intervals, X)
     held = int(is_inside(before.family, ends, given.y[rows]).sum())
     if (
         held < _FEWEST_HELD * len(rows)

@@ -6,6 +6,7 @@ each at an origin of its own, and are given only their latest few labels.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -18,9 +19,11 @@ from hbprior.evaluation.calendar import Calendar, among, on_a_calendar
 from hbprior.evaluation.episodes import latest_first_folds
 from hbprior.evaluation.horizons import KNOWN, NEW, PRIOR, Backtest, tally
 from hbprior.evaluation.lags import Rules, flat
-from hbprior.evaluation.scoring import Results, held_by_intervals, joined, measure, score_prior
-from hbprior.inference.fitted import Given, Labelled
+from hbprior.evaluation.scoring import Results, joined, measure, score_prior
+from hbprior.families.checks import CHECKED_LEVEL, is_inside
+from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.many import NONE, ManyFitted
+from hbprior.inference.predictive import Predictive
 from hbprior.inference.updating import with_labels
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import take
@@ -113,16 +116,13 @@ def _forecast(
     many: ManyFitted, tasks: Tasks, rows: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows' scores, and for some whether the label is in its interval."""
-    owner, y = tasks.index[rows], tasks.y[rows]
-    X = many.placed(take(tasks.X, rows), owner)
-    scores = many.over(owner, lambda fit, own: fit.scores(fit.prior.layout.encode(take(X, own))))
+    owner, X = tasks.index[rows], take(tasks.X, rows)
+    scores = many.apply_accepted(Predictive.scores, X, owner)
     inside, some = np.full(len(rows), np.nan), rng.permutation(len(rows))[:_MOST_INTERVALS]
-    inside[some] = many.over(
-        owner[some],
-        lambda fit, own: held_by_intervals(
-            fit, fit.prior.layout.encode(take(X, some[own])), y[some[own]]
-        ),
-    )
+    if not many.family.has_classes:
+        interval = partial(Predictive.interval, level=CHECKED_LEVEL)
+        ends = many.apply_accepted(interval, take(X, some), owner[some])
+        inside[some] = is_inside(many.family, ends, tasks.y[rows[some]])
     return flat(scores), inside
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tasks import Tasks
-from hbprior.features.effects import times_in
+from hbprior.features.blocks import times_in
 from hbprior.features.table_layout import plan_for
 from hbprior.messages import InputError, counted
 from hbprior.summaries.paths import in_words

@@ -14,13 +14,13 @@ from hbprior.evaluation.episodes import Trial
 from hbprior.evaluation.metrics import metrics, metrics_in, scorer_for
 from hbprior.families.checks import CHECKED_LEVEL, is_inside
 from hbprior.families.duration import survival_times
-from hbprior.inference.fitted import Fitted, Labelled
-from hbprior.inference.joint import fit_one, with_effects
-from hbprior.inference.predictive import Predictive
+from hbprior.features.task_means import with_task_means
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Labelled
+from hbprior.inference.updating import fit_one
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import take
 from hbprior.learning.method import Method, map_tasks
-from hbprior.matrices import Matrix
 
 _BINS = 10
 _TRIALS_WITH_INTERVALS, _ROWS_WITH_INTERVALS = 50, 100
@@ -109,23 +109,23 @@ def score_prior(
         inside.append(np.full((len(sizes), len(rows)), np.nan))
         if scorer_for(tasks.family).checks_intervals and not number % stride:
             some = slice(None, None, -(-len(rows) // _ROWS_WITH_INTERVALS))
-            y, weight = tasks.y[rows[some]], tasks.weight[rows[some]]
+            weight = tasks.weight[rows[some]]
             for size, own, (fitted, tested) in zip(sizes, inside[-1], first, strict=True):
-                own[some] = held_by_intervals(fitted, tested[some], y)
+                own[some] = held_by_intervals(fitted, tested.take(some))
                 intervals.append((size, weight.sum(), weight @ own[some]))
         if len(times):
             fitted, tested = first[-1]
-            survival.append((fitted.survival(tested, times), rows))
+            survival.append((fitted.at(tested.index).survival(tested.rows, times), rows))
     scores = measure(tasks, trials, sizes, logits).assign(model=name, setting=0)
     bins = _calibration_sums(tasks, trials, sizes, logits).assign(model=name)
     return Results(scores, bins, tuple(survival), tuple(intervals)), logits, inside
 
 
-def held_by_intervals(fit: Predictive, rows: Matrix, y: np.ndarray) -> np.ndarray:
-    """Whether each label is in its 90% interval. A class has no interval, and gets NaN."""
-    if not scorer_for(fit.family).checks_intervals:
-        return np.full(len(y), np.nan)
-    return 1.0 * is_inside(fit.family, fit.interval(rows, CHECKED_LEVEL), y)
+def held_by_intervals(fit: Fitted, tested: Labelled) -> np.ndarray:
+    """Whether each label is in its 90% interval."""
+    return is_inside(
+        fit.family, fit.at(tested.index).interval(tested.rows, CHECKED_LEVEL), tested.y
+    )
 
 
 def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]) -> np.ndarray:
@@ -133,26 +133,26 @@ def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int])
     return _scores(_fits(prior, tasks, trial, sizes), trial)
 
 
-def _scores(fits: Iterable[tuple[Fitted, Matrix]], trial: Trial) -> np.ndarray:
-    scores = np.array([fitted.scores(rows) for fitted, rows in fits])
+def _scores(fits: Iterable[tuple[Fitted, Labelled]], trial: Trial) -> np.ndarray:
+    scores = np.array([fitted.at(tested.index).scores(tested.rows) for fitted, tested in fits])
     scores = scores.reshape(len(trial.train), -1, *scores.shape[1:])
     return scores if scores.shape[-1] > 1 else scores[..., 0]
 
 
 def _fits(
     prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]
-) -> Iterator[tuple[Fitted, Matrix]]:
+) -> Iterator[tuple[Fitted, Labelled]]:
     """For each episode and then each size, the fit and the test rows as it encodes them."""
     X, y = tasks.task(trial.task)
     prior = prior.adapt(take(X, trial.pool))
-    rows, weight = prior.layout.encode(X), tasks.weight[tasks.members[trial.task]]
+    weight = tasks.weight[tasks.members[trial.task]]
+    labelled = Labelled(prior.layout.encode(X), y, weight, prior.index_of(X))
     for train, test in zip(trial.train, trial.test, strict=True):
-        test_rows = rows[test]
+        tested, task = labelled.take(test), np.zeros(len(test), int)
         for size in sizes:
-            fitted = fit_one(prior, Labelled(*(part[train[:size]] for part in (rows, y, weight))))
-            if moved := fitted.prior.layout.effects:
-                test_rows = with_effects(test_rows, np.zeros(len(test), int), prior, moved)
-            yield fitted, test_rows
+            fitted = fit_one(prior, labelled.take(train[:size]))
+            rows = with_task_means(fitted.prior.layout, tested.rows, task)
+            yield fitted, replace(tested, rows=rows)
 
 
 def measure(

@@ -59,13 +59,19 @@ def is_inside(family: Family, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 @is_inside.register
 def _(family: Successes, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Whether neither tail beyond the successes is rare, if the rate's log odds are normal."""
+    return _neither_tail_is_rare(family, ends, y, with_itself=1)
+
+
+def _neither_tail_is_rare(
+    family: Successes, ends: np.ndarray, y: np.ndarray, with_itself: int
+) -> np.ndarray:
+    """Beyond the successes, if the rate's log odds are normal."""
     low, high = family.link(ends.T.ravel()).reshape(2, -1, 1)
     rates = special.expit((low + high + (low - high) * NODES / special.ndtri(_TAIL)) / 2)
     successes, trials = y.T[..., None].astype(int)
-    at_most = special.bdtr(successes, trials, rates) @ NODE_SHARES
-    at_least = special.bdtrc(successes - 1, trials, rates) @ NODE_SHARES
-    return np.minimum(at_most, at_least) >= _TAIL
+    below = 1 - special.bdtrc(successes - 1 + with_itself, trials, rates) @ NODE_SHARES
+    above = special.bdtrc(successes - with_itself, trials, rates) @ NODE_SHARES
+    return np.minimum(below, above) >= _TAIL
 
 
 @is_inside.register
@@ -85,3 +91,16 @@ def _(family: Duration, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
     lasted = np.exp(-np.exp(first + np.minimum(along, 1) * (last - first)))
     chance = (np.minimum(lasted, 1 - _TAIL) - _TAIL) / lasted
     return np.where(y[:, 1] > 0, (along >= 0) & (along <= 1), chance.clip(0))
+
+
+@singledispatch
+def is_strictly_inside(family: Family, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Without labels on an end. A right interval for whole numbers holds more than 90% of them, but
+    no more than 90% of them strictly.
+    """
+    return is_inside(family, ends, y) * (family.observed(y)[:, None] != ends).all(axis=1)
+
+
+@is_strictly_inside.register
+def _(family: Successes, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return _neither_tail_is_rare(family, ends, y, with_itself=0)

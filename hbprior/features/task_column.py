@@ -81,6 +81,13 @@ class KnownTasks:
         )
         return np.append(at, -1)[codes]
 
+    def distinct_positions(self, ids: Any) -> np.ndarray:
+        """With a negative number of its own for each id that is unknown."""
+        positions = self.positions(ids)
+        strangers = np.asarray(ids, dtype=object)[positions < 0]
+        positions[positions < 0] = -2 - pd.factorize(strangers)[0]
+        return positions
+
     def unknown(self, ids: Any) -> Counter[str]:
         """How many rows have each id that is no task's. A missing id is ""."""
         strangers = np.asarray(ids)[self.positions(ids) < 0]

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from hbprior.features.effects import Groups
 from hbprior.features.kinds import TABLE
 from hbprior.hierarchical.groups import SampledGroups
 from hbprior.hierarchical.marginal import grams_of
@@ -47,7 +46,7 @@ class CorrelatedProblem(ModelSetup):
         self._check_size(width)
         is_own = ~(design.is_task_level & tasks.schema.shared)
         design = replace(design, varies=design.varies & is_own[:, None])
-        self._varies, self._groups = design.varies.T.ravel(), SampledGroups(design.latent)
+        self._varies, self._groups = design.varies.T.ravel(), SampledGroups(design)
         self._unit = sampled(design.family).score_unit(design.start)
         self._design = replace(design, start=design.start._replace(unit=self._unit))
         self.X = as_dense(design.rows)
@@ -118,13 +117,13 @@ class CorrelatedProblem(ModelSetup):
 
     def _point_values(self) -> dict[str, Any]:
         layout, family = self.point.layout, self.point.family
-        # The last weights, those of an offset and of groups, are fixed.
+        # The last weights, those of an offset, are fixed.
         own = np.tile(np.arange(layout.width) < self._design.layout.width, family.n_scores)
         covariance = self.point.mixture(NO_LABELS).covariance_matrix()[np.ix_(own, own)]
         found = {name: each[own] for name, each in super()._point_values().items()}
         found |= {name: each.value for name, each in sampled(family).parameters.items()}
-        if groups := [term.process.spread for term in layout.effects if isinstance(term, Groups)]:
-            found["group_sigma"] = np.array(groups)
+        if effects := self.point.random_effects:
+            found["group_sigma"] = np.array([block.process.spread for block in effects.blocks])
         return found | {"correlation": correlations(covariance)}
 
     def _spread(self, values: Values) -> np.ndarray:
@@ -138,6 +137,6 @@ class CorrelatedProblem(ModelSetup):
         outcome = sampled(self.point.family)
         means = self.stated({name: values[name].mean(axis=0) for name in outcome.parameters})
         family = outcome.at(means)
-        groups = self._groups.terms(self._groups.stated(values, self._unit))
-        design = replace(self._design, fixed=(*groups, *self._design.fixed))
-        return design.prior(mixture, family, self._provenance, averaged=True)
+        prior = self._design.prior(mixture, family, self._provenance, averaged=True)
+        effects = self._groups.effects(self._groups.stated(values, self._unit), prior.n_weights)
+        return replace(prior, random_effects=effects)

@@ -1,16 +1,16 @@
 """Further groups, on their way into the sampler and back into a prior."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hbprior.features.effects import Groups
+from hbprior.features.blocks import Groups
 from hbprior.hierarchical.problems import MOST_WEIGHTS, Values
-from hbprior.inference.sweeps import Latent
+from hbprior.latent.blocks import Nodes, RandomEffects
 from hbprior.latent.markov import Process
+from hbprior.learning.design import Design
 from hbprior.messages import InputError
 
 
@@ -18,7 +18,7 @@ from hbprior.messages import InputError
 class SampledGroups:
     """The levels of all the kinds of group are numbered together. There may be none."""
 
-    latent: Latent
+    design: Design
 
     def __post_init__(self) -> None:
         if (count := len(self._group_of)) > MOST_WEIGHTS:
@@ -29,7 +29,7 @@ class SampledGroups:
 
     @property
     def _terms(self) -> list[Groups]:
-        return [term for term in self.latent.terms if isinstance(term, Groups)]
+        return [block for block in self.design.random_blocks if isinstance(block, Groups)]
 
     @cached_property
     def _group_of(self) -> np.ndarray:
@@ -38,7 +38,9 @@ class SampledGroups:
     @cached_property
     def _levels(self) -> np.ndarray:
         firsts = self._group_of.searchsorted(np.arange(len(self._terms)))
-        return self.latent.keys.astype(int) + firsts
+        assert self.design.index
+        levels = [self.design.index.levels[block.column] for block in self._terms]
+        return np.column_stack(levels) + firsts
 
     @property
     def arguments(self) -> dict[str, np.ndarray]:
@@ -64,18 +66,18 @@ class SampledGroups:
             return 0
         return sum(stated["group_effects"][:, each] for each in self._levels.T)
 
-    def terms(self, stated: Values) -> Iterator[Groups]:
+    def effects(self, stated: Values, n_weights: int) -> RandomEffects | None:
         """Each level is the Gaussian with its draws' moments, and no wider than a new level."""
-        for k, term in enumerate(self._terms):
-            spread, count = np.sqrt(np.mean(stated["group_sigma"][:, k] ** 2)), len(term.levels)
+        blocks = []
+        for k, block in enumerate(self._terms):
+            spread, count = np.sqrt(np.mean(stated["group_sigma"][:, k] ** 2)), len(block.levels)
             states = stated["group_effects"][:, self._group_of == k] / spread
-            states = states.reshape(len(states), count, term.n_scores)
-            precision = 1 / states.var(axis=0).clip(1e-9, 1)
-            yield replace(
-                term,
-                process=Process.of_levels(spread),
-                owner=np.arange(count),
-                times=np.zeros(count),
-                precision=(precision - 1)[..., None] * np.eye(term.n_scores),
-                pull=precision * states.mean(axis=0),
+            states = states.reshape(len(states), count, -1)
+            precision = (1 / states.var(axis=0).clip(1e-9, 1) - 1)[..., None] * np.eye(
+                states.shape[2]
             )
+            known = Nodes(
+                np.arange(count), np.zeros(count), precision, states.mean(axis=0)[..., None]
+            )
+            blocks.append(replace(block, process=Process.of_levels(spread), known=known))
+        return RandomEffects.of(blocks, n_weights) if blocks else None

@@ -7,16 +7,19 @@ import numpyro
 from jax import Array
 from jax.scipy.special import logsumexp
 from numpyro import distributions as dist
+from scipy import linalg
 
 from hbprior.estimators.classifier import PriorClassifier
 from hbprior.families.family import Family
 from hbprior.hierarchical.container import container, convergence, dataset
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.verdict import troubles
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.joint_scores import scores_and_weights
 from hbprior.inference.runtime import pad
 from hbprior.latent.distributions import Gaussian
 from hbprior.latent.posterior import Subspace
-from hbprior.matrices import as_dense
+from hbprior.matrices import Matrix, as_dense
 from hbprior.messages import InputError, warn
 
 _MOST_LABELS = 1000
@@ -61,16 +64,15 @@ def sample_weights(
         )
     if chains * draws * layout.width > _MOST_STORED:
         raise InputError(f"{layout.width:,} weights are too many for so many draws. Lower draws.")
-    components = [(prior, each.subspace(prior)) for prior, each in fitted.posterior]
+    rows, components = _components(fitted)
     rng = np.random.default_rng(random_state)
     designs = [
-        as_dense(subspace.project(prior.covariance.whiten(labelled.rows)))
-        for prior, subspace in components
+        as_dense(subspace.project(prior.covariance.whiten(rows))) for prior, subspace in components
     ]
     width = max(each.shape[1] for each in designs)
     arguments = {
         "designs": np.array([pad(each, len(each), width) for each in designs]),
-        "offsets": np.array([labelled.rows @ prior.mean for prior, _ in components]),
+        "offsets": np.array([rows @ prior.mean for prior, _ in components]),
         "log_prior": np.log(fitted.posterior.prior.mixture_weights),
         "family": fitted.family,
         "y": labelled.y.astype(float),
@@ -82,7 +84,7 @@ def sample_weights(
     weights = np.empty((layout.width, len(chosen)))
     for k, (component, design) in enumerate(zip(components, designs, strict=True)):
         own = informed[chosen == k, : design.shape[1]]
-        weights[:, chosen == k] = _weights(*component, own, rng)
+        weights[:, chosen == k] = _weights(*component, own, rng)[-layout.width :]
 
     directions = {f"direction {k + 1}": found.values["informed"][..., k] for k in range(width)}
     for trouble in troubles(convergence(directions), found.statistics):
@@ -94,6 +96,25 @@ def sample_weights(
         posterior=dataset(values, {"weights": ["feature"]}, names),
         sample_stats=dataset(found.statistics, {}, {}),
     )
+
+
+def _components(fitted: Fitted) -> tuple[Matrix, list[tuple[Gaussian, Subspace]]]:
+    """Rows that give the labels' scores; and each Gaussian, with the directions that they inform.
+
+    With random effects, a Gaussian is over those scores themselves, and then the weights.
+    """
+    labelled = fitted.labelled
+    if not fitted.prior.random_effects:
+        return labelled.rows, [
+            (prior, posterior.subspace(prior)) for prior, posterior in fitted.posterior
+        ]
+    gaussians = scores_and_weights(fitted.given_prior, labelled)
+    rows = np.eye(len(labelled.y), len(gaussians[0].mean))
+    bases = (linalg.orth(gaussian.covariance.whiten(rows).T) for gaussian in gaussians)
+    return rows, [
+        (gaussian, Subspace(len(basis), basis=basis))
+        for gaussian, basis in zip(gaussians, bases, strict=True)
+    ]
 
 
 def _new_task_model(

@@ -7,79 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from hbprior.families.family import Family, Noise, Scores, mixed
+from hbprior.families.family import Family, Scores
 from hbprior.inference.guesses import Guesses, Lean
-from hbprior.inference.predictive import Compute, Fit, Predictive
+from hbprior.inference.labelled import Given, Labelled
+from hbprior.inference.predictive import Compute, Fit, UnderPosterior, WithRandomEffects
 from hbprior.latent.belief import Blend, Rule, Seen
+from hbprior.latent.blocks import Index, RandomEffects
 from hbprior.latent.layout import INTERCEPT
 from hbprior.latent.posterior import MixturePosterior, Posterior
 from hbprior.latent.prior import Prior, Schema
-from hbprior.latent.rows import Features, chunks, joined, take
-from hbprior.matrices import Matrix, as_dense, stacked
+from hbprior.latent.rows import Features, chunks
+from hbprior.matrices import Matrix
 from hbprior.messages import InputError
 from hbprior.value import Value
 
 _ENOUGH_TO_TELL = 8  # labels outside the commonest class
-_LEAST_VARIANCE_KEPT = 0.1  # under guesses, whose own model is not certain either
-
-
-@dataclass(frozen=True, eq=False)
-class Labelled(Value):
-    """Encoded rows, with each one's label as its family takes it: (rows,), or (rows, parts)."""
-
-    rows: Matrix
-    y: np.ndarray
-    weight: np.ndarray
-
-    @classmethod
-    def of(cls, rows: Matrix, y: np.ndarray) -> "Labelled":
-        return cls(rows, y, np.ones(len(y)))
-
-    @classmethod
-    def none(cls, width: int) -> "Labelled":
-        """It goes with labels of any shape."""
-        return cls.of(np.empty((0, width)), np.empty(0, dtype=int))
-
-    def peaks(self, prior: Prior, family: Family) -> np.ndarray:
-        """How high each label shows that its task's scores may go."""
-        each = family.peaks(self.y, prior.layout.offsets(self.rows)) if len(self.y) else 0
-        return np.where(self.weight > 0, each, -np.inf)
-
-    def evened(self, prior: Prior) -> "Labelled":
-        """Divided through by each row's own noise, after which all of a task's rows are alike."""
-        if (scales := prior.layout.noise_scales(self.rows)) is None:
-            return self
-        return Labelled(self.rows / scales, self.y / scales[:, 0], self.weight)
-
-    def take(self, rows: np.ndarray) -> "Labelled":
-        return Labelled(self.rows[rows], self.y[rows], self.weight[rows])
-
-    def __add__(self, other: "Labelled") -> "Labelled":
-        y = np.concatenate([each.y for each in (self, other) if len(each.y)] or [self.y])
-        weight = np.append(self.weight, other.weight)
-        return Labelled(stacked(self.rows, other.rows), y, weight)
-
-
-@dataclass(frozen=True, eq=False)
-class Given(Value):
-    """Accepted rows before they are encoded, some of which may have no label."""
-
-    X: Features
-    y: np.ndarray
-    weight: np.ndarray
-    has_label: np.ndarray
-
-    def __add__(self, other: "Given") -> "Given":
-        parts = zip(
-            (self.y, self.weight, self.has_label),
-            (other.y, other.weight, other.has_label),
-            strict=True,
-        )
-        return Given(joined(self.X, other.X), *map(np.concatenate, parts))
-
-    def labelled(self, prior: Prior) -> Labelled:
-        X = self.X if self.has_label.all() else take(self.X, self.has_label)
-        return Labelled(prior.layout.encode(X), self.y[self.has_label], self.weight[self.has_label])
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,48 +49,14 @@ class Hints(Value):
 NO_HINTS = Hints()
 
 
-class UnderPosterior(Predictive):
-    """Each row is of the task at its place in a stack. `places` is sorted, or 0 for all."""
-
-    posterior: MixturePosterior
-    places: Any = 0
-    peaks: np.ndarray
-
-    @property
-    def centres(self) -> Sequence[np.ndarray]:
-        """For each component, the tasks' weights that predictions centre on."""
-        return [it.mean if self.is_averaged else it.mode for it in self.posterior.components]
-
-    @property
-    def weights(self) -> np.ndarray:
-        """With a column for each score: one task's, or with a first axis each row's."""
-        centres = [each[self.places] for each in self.centres]
-        return self.prior.levelled(mixed(self.mixture_weights, centres))
-
-    def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
-        places, offset = self.places, self.prior.layout.offsets(rows)[:, None]
-        rows = as_dense(rows) if (are_many := np.ndim(places)) else rows
-        return [
-            Scores(
-                np.einsum("nd,nds->ns", rows, centre[places]) if are_many else rows @ centre[0],
-                each.variances(prior, rows, places) if with_variance else None,
-                offset,
-                None if each.noise is None else Noise(*each.noise[places].T[..., None]),
-                self.peaks[..., None],
-                self.prior.layout.noise_scales(rows),
-            )
-            for (prior, each), centre in zip(self.posterior, self.centres, strict=True)
-        ]
-
-
 @dataclass(frozen=True, eq=False)
 class Fitted(Value, UnderPosterior, Fit):
     """A stack of one task for each of the prior's Gaussians. `schema` is the new task's own.
 
     `pool` holds the rows that the fit adapted its own prior to, so that it can adapt again.
     `has_label` says which of all the rows that it was given are the `labelled` ones. For
-    text and embeddings, `documents` holds those rows' words or numbers. Where the prior has terms
-    that move, it holds them as the labels left them, and `before` as they were given.
+    text and embeddings, `documents` holds those rows' words or numbers. The prior holds its random
+    effects as the labels left them, and they were given as `before`.
     """
 
     prior: Prior
@@ -160,11 +68,12 @@ class Fitted(Value, UnderPosterior, Fit):
     hints: Hints = NO_HINTS
     has_label: np.ndarray | None = None
     documents: Features | None = None
-    before: tuple[Any, ...] = ()
+    before: RandomEffects | None = None
 
     @property
     def given_prior(self) -> Prior:
-        return self.prior.with_terms(self.before)
+        means = self.prior.task_means
+        return self.prior.having(means and means.forgotten(), self.before)
 
     @classmethod
     def without_labels(cls, prior: Prior, family: Family | None = None) -> "Fitted":
@@ -243,13 +152,19 @@ class Fitted(Value, UnderPosterior, Fit):
         weights[:, :, self.prior.layout.slices[INTERCEPT]] += self.blend.shifts[:, None, None]
         return list(weights + self.hints.lean.weights if self.hints.lean else weights)
 
+    def at(self, index: Index | None) -> UnderPosterior:
+        """For rows at that `index` in the blocks. With none, they read only lasting weights."""
+        if not self.prior.random_effects:
+            return self
+        return WithRandomEffects(self, self.labelled, np.zeros(len(self.labelled.y), int), 0, index)
+
     def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
-        parts = super().parts(rows, with_variance)
-        if not (with_variance and (lean := self.hints.lean)):
-            return parts
-        # As when two estimates are averaged by their precisions.
-        kept = max(lean.kept, _LEAST_VARIANCE_KEPT)
-        return [it._replace(variance=kept * np.asarray(it.variance)) for it in parts]
+        assert not self.prior.random_effects, "the rows need their index: see `at`"
+        return super().parts(rows, with_variance)
+
+    @property
+    def kept(self) -> float:
+        return self.hints.lean.kept if self.hints.lean else 1.0
 
     @property
     def outliers(self) -> np.ndarray:
@@ -261,6 +176,10 @@ class Fitted(Value, UnderPosterior, Fit):
         return self.labelled.peaks(self.prior, self.family).max(initial=-np.inf)
 
     def apply(self, compute: Compute, X: Any) -> np.ndarray:
-        layout = self.prior.layout
-        parts = chunks(layout.accept(X), self.prior.rows_at_once)
-        return np.concatenate([compute(self, layout.encode(part)) for part in parts])
+        return self.apply_accepted(compute, self.prior.layout.accept(X))
+
+    def apply_accepted(self, compute: Compute, X: Features) -> np.ndarray:
+        prior, parts = self.prior, chunks(X, self.prior.rows_at_once)
+        return np.concatenate(
+            [compute(self.at(prior.index_of(part)), prior.layout.encode(part)) for part in parts]
+        )

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import special
 
 from hbprior.families.family import Family
-from hbprior.inference.fitted import Fitted, Hints, Labelled
+from hbprior.inference.fitted import Fitted, Hints
 from hbprior.inference.guessed import lean_on
-from hbprior.inference.joint import fit_one
+from hbprior.inference.labelled import Labelled
+from hbprior.inference.predictive import Predictive
 from hbprior.inference.single import fit
+from hbprior.inference.updating import fit_one
 from hbprior.latent.prior import Prior
 from hbprior.matrices import Matrix
 from hbprior.text.geometry import encoded_anchors
@@ -60,10 +62,10 @@ def _shifts(fitted: Fitted, prevalence: np.ndarray) -> np.ndarray:
         return _matched(fitted, anchors, prevalence, _MOST_STEPS)
     if not rows.shape[0]:
         rows = layout.encode(fitted.hints.descriptions)
-    return _matched(fitted, rows, prevalence, 1)
+    return _matched(fitted.at(fitted.labelled.index), rows, prevalence, 1)
 
 
-def _matched(fitted: Fitted, rows: Matrix, prevalence: np.ndarray, steps: int) -> np.ndarray:
+def _matched(fitted: Predictive, rows: Matrix, prevalence: np.ndarray, steps: int) -> np.ndarray:
     family, shifts = fitted.family, []
     for part in fitted.parts(rows, fitted.is_averaged):
         shift = np.zeros(family.n_scores)

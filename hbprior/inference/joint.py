@@ -1,164 +1,216 @@
 """Fitting tasks that random effects tie together: further groups, a shared level, or drift.
 
-Passes settle the effects and each row's parabola, under the prior as one Gaussian. Given those,
-each task's own weights are a normal linear model, which is solved under every component.
+Each pass takes every task's sites under every component, and solves for the shared effects with the
+tasks integrated out. A task counts toward that under each component by its share in it. The shares
+then follow each component's evidence, averaged over the shared effects. So the posterior is
+
+    q(shared) · Π over tasks q(component) · q(weights, drift | shared, component),
+
+which for normal labels and one component is exact.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from hbprior.families.family import Family
-from hbprior.families.noise import ROUNDS
-from hbprior.features.effects import Drift, Effects
-from hbprior.features.task_means import TaskMeans
-from hbprior.inference.batch import Batch, stack_under
-from hbprior.inference.fitted import Fitted, Labelled
-from hbprior.inference.many import Block
+from hbprior.inference.batched_rows import BatchedRows
+from hbprior.inference.elimination import on_weights, scores_of
+from hbprior.inference.joint_model import JointModel
+from hbprior.inference.labelled import Labelled
+from hbprior.inference.many import TaskStack
 from hbprior.inference.objective import Problem
-from hbprior.inference.single import fit
-from hbprior.inference.sweeps import Latent, Sweeper, Swept
-from hbprior.latent.belief import NO_LABELS
-from hbprior.latent.covariance import Dense
+from hbprior.inference.passes import MOST_PASSES, Pass, finish_pass, n_exact_passes
+from hbprior.inference.posteriors import with_noise
+from hbprior.inference.shared import FEW_DRAWS, Eliminated, SharedSystem
+from hbprior.inference.sites import Marginals, Sites
+from hbprior.latent.blocks import RandomEffects
+from hbprior.latent.posterior import Posterior
 from hbprior.latent.prior import Prior
-from hbprior.latent.term import MovingTerm
-from hbprior.matrices import Matrix
 
-_MOST_PASSES, _SETTLED = 30, 1e-3
-_TOLERANCE = 1e-9
+_SETTLED = 1e-3  # a move in a score, or in a task's share of a component
+_ROUGHLY = 0.3  # a move below which the sites are good enough to compare components by
+_TOLERANCE = 1e-9  # of conjugate gradients
+_VALUES_FOR_VARIANCES = 2_000_000  # a pass's variances are exact if they take no more
 
 
-class Joint(NamedTuple):
-    """The tasks' posteriors, the terms as now known, and the rows as they encode them."""
+class JointFit(NamedTuple):
+    """Each task's weights, the shared effects, and the rows with their sites."""
 
-    blocks: list[Block]
-    effects: tuple[MovingTerm, ...]
+    stacks: list[TaskStack]
+    effects: RandomEffects
     labelled: Labelled
 
 
-def fit_one(prior: Prior, labelled: Labelled, family: Family | None = None) -> Fitted:
-    """One task, and with it any of the prior's terms that move."""
-    if not (before := prior.layout.effects) or not len(labelled.y):
-        return fit(prior, labelled, family)
-    blocks, effects, labelled = fit_jointly(prior, before, labelled, np.zeros(len(labelled.y), int))
-    prior = prior.with_terms(effects)
-    stacks = blocks[0].stacks if blocks else fit(prior, labelled).posteriors
-    return Fitted(prior, prior.family, stacks, labelled, prior.schema, before=before)
-
-
 def fit_jointly(
-    prior: Prior, terms: tuple[MovingTerm, ...], labelled: Labelled, owner: np.ndarray
-) -> Joint:
-    """`terms` holds what was known before these rows, and row i is of the task `owner[i]`.
+    prior: Prior, family: Family, before: RandomEffects, labelled: Labelled, owner: np.ndarray
+) -> JointFit:
+    """`before` is what was known without these rows, and row i is of the task `owner[i]`."""
+    if (
+        family.n_scores != prior.family.n_scores
+    ):  # what was known of one score says nothing of these
+        before = before.forgotten()
+    model, evened = JointModel(prior, family, before), labelled.evened(prior)
+    rows = model.batched(np.asarray(evened.rows), owner, model.evened_placements(labelled, owner))
+    known_scores = rows.split(rows.known_scores()[:, :1])
+    batches = [_TaskBatch(model, rows, k, evened, known) for k, known in enumerate(known_scores)]
 
-    If none ties the tasks together there are no blocks, and each task is to be solved as usual.
-    """
-    rows, means = np.array(labelled.rows), []
-    for term in (each for each in terms if isinstance(each, TaskMeans)):
-        means.append(term := term.given(rows, owner))
-        own = rows[:, prior.layout.slices[term.name]]
-        own[:], own[:, : term.n_scores] = 0, term.means(owner, None)[0] @ term.slopes
-    labelled, effects = (
-        replace(labelled, rows=rows),
-        tuple(it for it in terms if isinstance(it, Effects)),
+    system, has_settled = _settled(model, family, rows, batches)
+    effects, has_covariance = system.posterior(before)
+    converged = has_settled and system.converged and has_covariance
+
+    # The shared effects' divergence from their prior belongs to no one task, so each takes a part.
+    tasks = np.unique(owner)
+    divergence = system.whole_penalty - sum(batch.misfit for batch in batches)
+    stacks, sites = (
+        [],
+        np.empty((len(owner), len(model.components), family.n_scores, family.n_scores + 1)),
     )
-    found = (
-        _with_random_effects(prior, effects, labelled, owner)
-        if effects
-        else Joint([], (), labelled)
-    )
-    return found._replace(effects=(*found.effects, *means))
+    for batch, positions in zip(batches, rows.batches, strict=True):
+        posteriors = batch.posteriors(effects.mean_shift[:, 0], divergence / len(tasks), converged)
+        stacks.append(TaskStack(tasks[positions.tasks], posteriors))
+        sites[positions.positions[positions.real]] = batch.sites[positions.real]
+    return JointFit(stacks, effects, replace(labelled, sites=sites))
 
 
-def _with_random_effects(
-    prior: Prior, terms: tuple[Effects, ...], labelled: Labelled, owner: np.ndarray
-) -> Joint:
-    family, slices, rows = prior.family, prior.layout.slices, np.array(labelled.rows)
-    keys = np.column_stack([rows[:, slices[it.name].stop - 1] for it in terms])
-    for term in terms:
-        rows[:, slices[term.name]] = 0
-    tasks, sizes = np.unique(owner, return_counts=True)
-    problem = Problem(rows, np.zeros((len(rows), family.n_scores)), labelled.y, labelled.weight)
-    order, latent = np.argsort(owner, kind="stable"), Latent(terms, keys, rows, owner)
-    sweeper, usual = (
-        Sweeper(problem, sizes, order, family.n_scores, latent),
-        prior.mixture(NO_LABELS),
-    )
-    usual, is_used = usual.without_guard(), np.tile(rows.any(axis=0), family.n_scores)
-    root = Dense.of(usual.covariance_matrix() * np.outer(is_used, is_used)).root
-    population = family, root, usual.mean[None], np.ones(1), [it.process for it in terms]
-    for _ in range(_MOST_PASSES if family.is_curved else ROUNDS if family.robust else 1):
-        swept, shared = sweeper(
-            *population, tolerance=_TOLERANCE**0.5 if family.is_curved else _TOLERANCE
-        )
-        if (
-            family.is_curved
-            and max(np.abs(it.mean - it.before.centre).max() for it in swept) < _SETTLED
-        ):
+def _settled(
+    model: JointModel, family: Family, rows: BatchedRows, batches: list["_TaskBatch"]
+) -> tuple[SharedSystem, bool]:
+    """Passes until nothing moves; and whether that came about."""
+    processes, start = [block.process for block in model.effects.blocks], None
+    most_columns = max(FEW_DRAWS, _VALUES_FOR_VARIANCES // rows.n_values)
+    for count in range(1, MOST_PASSES + 1):
+        tasks = [batch.eliminated() for batch in batches]
+        system = SharedSystem(rows, tasks, processes, model.mean_shift, _TOLERANCE, start)
+        changes, start = system.changes(system.approximation.root(most_columns)), system.mean
+        for k, batch in enumerate(batches):
+            batch.finish_pass(tasks[k], system.scores[k], changes[k])
+
+        move = max(batch.move for batch in batches) if family.is_curved else 0.0
+        if move < _ROUGHLY:
+            move = max(move, *(batch.update_shares() for batch in batches))
+        if np.isnan(move):
             break
-    effects = [each.term for each in shared.fitted] if shared else []
-    if isinstance(terms[-1], Drift):
-        drift = sweeper.drift(swept)
-        effects.append(replace(drift, owner=tasks[drift.owner]))
-    rows = with_effects(labelled.rows, owner, prior, effects)
-    means = np.sum([rows[:, slices[it.name]][:, : family.n_scores] for it in effects], axis=0)
-    blocks = [
-        Block(tasks[batch.tasks], _stacks(prior, batch, problem, batch.take(means), each))
-        for batch, problem, each in zip(sweeper.batches, sweeper.problems, swept, strict=True)
-    ]
-    return Joint(blocks, tuple(effects), replace(labelled, rows=rows))
+        if count == n_exact_passes(family) if family.robust else move < _SETTLED:
+            return system, True
+    return system, False
 
 
-def with_effects(
-    rows: Matrix, owner: np.ndarray, prior: Prior, terms: Sequence[MovingTerm]
-) -> np.ndarray:
-    """Encoded rows, with the columns of these terms made anew from their keys."""
-    rows = np.array(rows)
-    for term in terms:
-        own = rows[:, prior.layout.slices[term.name]]
-        own[:] = term.columns(own[:, -1], owner, rows)
-    return rows
+class _TaskBatch:
+    """A batch of tasks from pass to pass. Each list has an entry for each component."""
 
+    def __init__(
+        self,
+        model: JointModel,
+        rows: BatchedRows,
+        position: int,
+        labelled: Labelled,
+        known_scores: np.ndarray,
+    ) -> None:
+        self._model, self._rows, self._position = model, rows, position
+        batch, columns = rows.batches[position], rows.rows[position]
+        weight = batch.take(labelled.weight) * batch.real
+        self._problem = Problem(columns, None, batch.take(labelled.y), weight)
+        self._designs = [model.design(rows, position, part) for part in model.components]
+        self._prior_scores = [scores_of(columns, part.mean[:, None]) for part in model.components]
 
-@Family.register
-class _Quadratic(NamedTuple):
-    """A batch's parabolas, with as much of a `Family` as the solver asks for."""
+        from_blocks = sum(block.process.spread**2 for block in model.effects.every_block)
+        self._marginals = [
+            Marginals.opening(
+                component.family,
+                self._problem,
+                scores + known_scores,
+                (design**2).sum(axis=2) + from_blocks,
+            )
+            for component, scores, design in zip(
+                model.components, self._prior_scores, self._designs, strict=True
+            )
+        ]
+        # A task is taken to be like the old ones until its labels say otherwise.
+        usual = model.mixture.without_guard().mixture_weights
+        self._shares = np.tile(np.pad(usual, (0, model.mixture.guarded)), (len(columns), 1))
+        self._passes: list[Pass] = []
 
-    n_scores: int
-    centre: np.ndarray
-    gradient: np.ndarray
-    hessian: np.ndarray
-    is_curved: bool = False
-    robust: None = None
+    def eliminated(self) -> list[Eliminated]:
+        eliminated = []
+        for k, component in enumerate(self._model.components):
+            sites = Sites.of(component.family, self._problem, self._marginals[k])
+            elimination = self._model.elimination(
+                self._rows, self._position, sites, self._designs[k]
+            )
+            eliminated.append(Eliminated(elimination, self._prior_scores[k], self._shares[:, k]))
+        return eliminated
 
-    def _times(self, change: np.ndarray) -> np.ndarray:
-        return self.hessian @ change if self.n_scores > 1 else self.hessian[..., 0] * change
+    def finish_pass(
+        self, eliminated: list[Eliminated], shared_scores: np.ndarray, changes: np.ndarray
+    ) -> None:
+        self._passes, misfits = [], []
+        for component, before, (elimination, scores, _) in zip(
+            self._model.components, self._marginals, eliminated, strict=True
+        ):
+            arguments = component.family, self._problem, before, elimination, scores + shared_scores
+            self._passes.append(last := finish_pass(*arguments, shared_changes=changes))
+            assert last.shared_root is not None
+            misfits.append(
+                np.einsum("tvc,tvc->t", elimination.sites.weighted(changes), last.shared_root) / 2
+            )
+        self._marginals = [last.after for last in self._passes]
 
-    def derivatives(self, scores: np.ndarray, y: None) -> tuple:
-        return self.gradient + self._times((scores - self.centre)[..., None])[..., 0], self._times
+        # Doubt in the shared effects lowers the evidence that their mean would give.
+        at_the_mean = [last.solution.log_evidence for last in self._passes]
+        self._log_evidence = np.transpose(at_the_mean) - np.transpose(misfits)
+        self.misfit = np.vdot(self._shares, np.transpose(misfits))
 
-    def loss(self, scores: np.ndarray, y: None) -> np.ndarray:
-        each = (scores - self.centre) * (self.gradient + self.derivatives(scores, y)[0]) / 2
-        return each.sum(axis=-1) if self.n_scores > 1 else each
+    @property
+    def _next_shares(self) -> np.ndarray:
+        return special.softmax(
+            np.log(self._model.mixture.mixture_weights) + self._log_evidence, axis=1
+        )
 
+    @property
+    def move(self) -> float:
+        """The largest in any score, as far as its component counts."""
+        moves = np.transpose([np.abs(last.step).max(axis=1) for last in self._passes])
+        return float((np.maximum(self._shares, self._next_shares) * moves).max())
 
-def _stacks(
-    prior: Prior, batch: Batch, problem: Problem, effects: np.ndarray, swept: Swept
-) -> tuple:
-    """A batch's posteriors under each of the prior's Gaussians, with the `effects` as known."""
-    family, (centre, _, gradient, hessian) = prior.family, swept.elimination.parabolas
-    shape = effects.shape if family.n_scores > 1 else effects.shape[:2]
-    parabolas: Any = _Quadratic(
-        family.n_scores, centre.reshape(shape), gradient.reshape(shape), hessian
-    )
-    working = Problem(problem.design, effects.reshape(shape), None, np.ones(shape[:2]))
-    stacks = [
-        stack_under(it, parabolas, batch, working) for it in prior.mixture(NO_LABELS).components
-    ]
-    # The parabolas' evidence tells the components apart, and the labels' own sets its level.
-    level = swept.solution.log_evidence / len(batch.tasks) - stacks[0].log_evidence.mean()
-    used, noise = swept.before.row_weights, swept.after.row_weights
-    robust = {"inlier": used.inlier, "noise": np.hstack(noise.noise)} if used and noise else {}
-    return tuple(replace(it, log_evidence=it.log_evidence + level, **robust) for it in stacks)
+    def update_shares(self) -> float:
+        """And say how far any of them moved."""
+        before, self._shares = self._shares, self._next_shares
+        return float(np.abs(self._shares - before).max())
+
+    @property
+    def sites(self) -> np.ndarray:
+        """(tasks, rows, components, scores, scores + 1)"""
+        by_component = [
+            np.concatenate(
+                [sites.precision, sites.information.reshape(*sites.precision.shape[:3], 1)], 3
+            )
+            for sites in (last.elimination.sites for last in self._passes)
+        ]
+        return np.stack(by_component, axis=2)
+
+    def posteriors(
+        self, shift: np.ndarray, divergence: float, converged: bool
+    ) -> tuple[Posterior, ...]:
+        """Only the weights' means. `JointScores` has their covariance."""
+        posteriors, (n_tasks, _, width) = [], self._problem.design.shape
+        for k, (component, last) in enumerate(
+            zip(self._model.components, self._passes, strict=True)
+        ):
+            gradient = on_weights(
+                self._problem.design, last.solution.gradient, self._model.n_scores
+            )[:, 0]
+            weights = component.mean + shift - gradient @ component.root @ component.root.T
+            weights = weights.reshape(n_tasks, -1, width).mT
+            log_evidence = self._log_evidence[:, k] - divergence
+            posterior = Posterior(
+                weights,
+                weights,
+                np.empty((n_tasks, 0, 0)),
+                log_evidence,
+                converged & np.isfinite(log_evidence),
+            )
+            posteriors.append(with_noise(posterior, last.before, last.after))
+        return tuple(posteriors)

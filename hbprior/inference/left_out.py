@@ -17,11 +17,17 @@ def left_out(fit: Fitted) -> np.ndarray:
     The score moves by g·v / (1 - h·v), for the loss's slope g and curvature h, and the score's
     posterior variance v (Rahnama Rad and Maleki 2020).
     """
-    family, labelled, found = fit.family, fit.labelled, []
-    each = fit.parts(labelled.rows, True), fit.posteriors, fit.blend.calibrations
-    for part, posterior, calibration in zip(*each, strict=True):
+    family, labelled, probabilities = fit.family, fit.labelled, []
+    parts = fit.at(labelled.index).parts(labelled.rows, True)
+    for part, posterior, calibration in zip(
+        parts, fit.posteriors, fit.blend.calibrations, strict=True
+    ):
         assert part.variance is not None
-        p = family.expected(Scores(labelled.rows @ posterior.mode[0]))
+        # The fit balanced the labels at its mode, or if it is variational, on average.
+        is_variational = fit.prior.random_effects or (
+            fit.prior.is_variational and family.n_scores == 1
+        )
+        p = family.expected(part if is_variational else Scores(labelled.rows @ posterior.mode[0]))
         gradient = labelled.weight[:, None] * (p - np.eye(p.shape[1])[labelled.y])
         if part.variance.ndim == 3:
             step, variance = _by_class(p, gradient, labelled.weight, part.variance)
@@ -33,8 +39,8 @@ def left_out(fit: Fitted) -> np.ndarray:
             # Each of many classes has half the variance of a difference.
             step = gradient[:, 1:] * variance if family.n_scores == 1 else gradient * variance / 2
         centre = part.centre + calibration * step + (fit.hints.lean.unseen if fit.hints.lean else 0)
-        found.append(family.expected(Scores(centre, variance if fit.is_averaged else None)))
-    return mixed(fit.mixture_weights, found)
+        probabilities.append(family.expected(Scores(centre, variance if fit.is_averaged else None)))
+    return mixed(fit.mixture_weights, probabilities)
 
 
 def _by_class(

@@ -1,4 +1,4 @@
-"""The MAP objective, and two Gaussian approximations to the posterior around its minimum.
+"""The MAP objective, and Laplace's approximation to the posterior around its minimum.
 
 With Σ = LLᵀ and w = μ + Lz, the prior on z is N(0, I) whatever Σ is, so Σ is never inverted and
 may be singular. The scores are Xμ + XLz: an offset and a whitened design. The same code runs
@@ -10,10 +10,8 @@ from typing import NamedTuple
 from jaxtyping import Float
 
 from hbprior.families.family import Family, Values, namespace
-from hbprior.inference.arrays import row_gradients, solve_positive, while_loop
+from hbprior.inference.arrays import row_gradients, solve_positive
 from hbprior.inference.newton import Minimum, minimise
-
-_VARIATIONAL_STEPS, _RELAXATION = 10, 0.7
 
 
 class Problem(NamedTuple):
@@ -26,18 +24,13 @@ class Problem(NamedTuple):
 
 
 class Approximation(NamedTuple):
-    """The posterior of z is about N(`mean`, `covariance`).
-
-    `scores` are each row's at the `mode`, and `variances` are those scores' own.
-    """
+    """The posterior of z is about N(`mean`, `covariance`)."""
 
     mode: Values
     mean: Values
     covariance: Values
     log_evidence: Values
     converged: Values
-    scores: Values
-    variances: Values
 
 
 def objective(
@@ -73,10 +66,8 @@ def laplace(family: Family, problem: Problem, tolerance: float | Values = 1e-16)
     Its mean has the third-order correction, a Newton step up -½ log det H. That matters when the
     labels are few or all of one class.
     """
-    xp, z = namespace(problem.design), _origin(problem)
-    if family.is_curved:
-        z, _, converged, _ = mode_of(family, problem, tolerance)
-    gradient, hessian = _derivatives(family, problem, z)
+    xp, (z, _, converged, _) = namespace(problem.design), mode_of(family, problem, tolerance)
+    _, hessian = _derivatives(family, problem, z)
     covariance, log_det = solve_positive(hessian, xp.eye(z.shape[-1]) + 0 * hessian)
     moved = _flat(problem, problem.design) @ covariance
     spread = moved.reshape(problem.design.shape)
@@ -86,56 +77,13 @@ def laplace(family: Family, problem: Problem, tolerance: float | Values = 1e-16)
         curved = _weighted(problem, spread * family.derivatives(at, problem.y)[1](problem.design))
         return curved.reshape(*problem.weight.shape, -1).sum(axis=-1)
 
-    if family.is_curved:
-        rises = row_gradients(traces, _scores(problem, z), family.n_scores)
-        skew = -_times(moved.mT, rises.reshape(moved.shape[:-1])) / 2
-        # The expansion fails under a very wide prior. No unimodal law has its mean more than √3
-        # standard deviations from its mode, so the correction is held softly to that.
-        skew = skew / xp.sqrt(1 + (skew * _times(hessian, skew)).sum(axis=-1, keepdims=True) / 3)
-    else:  # the objective is quadratic, so one step is exact
-        z, skew = -_times(covariance, gradient), 0
-        converged = xp.isfinite(z).all(axis=-1)
+    rises = row_gradients(traces, _scores(problem, z), family.n_scores)
+    skew = -_times(moved.mT, rises.reshape(moved.shape[:-1])) / 2
+    # The expansion fails under a very wide prior. No unimodal law has its mean more than √3
+    # standard deviations from its mode, so the correction is held softly to that.
+    skew = skew / xp.sqrt(1 + (skew * _times(hessian, skew)).sum(axis=-1, keepdims=True) / 3)
     evidence = -objective(family, problem, z) - log_det / 2
-    variances = (spread * problem.design).sum(axis=-1)
-    return Approximation(
-        z, z + skew, covariance, evidence, converged, _scores(problem, z), variances
-    )
-
-
-def variational(
-    family: Family, problem: Problem, tolerance: float | Values = 1e-16
-) -> Approximation:
-    """The Gaussian nearest the posterior in KL divergence (Opper and Archambeau 2009).
-
-    From the mode, it takes Newton steps on the loss averaged over each score's uncertainty. Where
-    they end, the expected predictions balance the labels, and so they add up. Laplace's do not
-    when a task's labels are all alike. The evidence is the variational lower bound.
-    """
-    if not family.is_curved or family.n_scores > 1:
-        return laplace(family, problem, tolerance)
-    xp, design = namespace(problem.design), problem.design
-    mode, _, converged, _ = mode_of(family, problem, tolerance)
-    identity = xp.eye(mode.shape[-1]) + 0 * mode[..., None]
-
-    def advance(state: tuple[Values, ...]) -> tuple[Values, ...]:
-        count, z, variances, *_ = state
-        loss, gradient, curvature = family.averaged(_scores(problem, z), variances, problem.y)
-        gradient, hessian = _assembled(problem, z, gradient, curvature[..., None] * design)
-        covariance, log_det = solve_positive(hessian, identity)
-        step, found = _times(covariance, gradient), ((design @ covariance) * design).sum(axis=-1)
-        bound = (step * gradient).sum(axis=-1) - log_det
-        bound = bound / 2 - _penalised(problem, loss - curvature * variances / 2, z)
-        # Both moves are held back, since each changes what the other aims at.
-        reach = (xp.abs(_times(design, step)) / xp.sqrt(1 + found)).max(axis=-1, keepdims=True)
-        variances = xp.where(count, variances + _RELAXATION * (found - variances), found)
-        return count + 1, z - step / xp.maximum(reach, 1), variances, covariance, bound
-
-    first = xp.asarray(0), mode, 0 * problem.offset, identity, 0 * mode[..., 0]
-    _, mean, variances, covariance, bound = while_loop(
-        xp, lambda state: state[0] < _VARIATIONAL_STEPS, advance, first
-    )
-    scores = _scores(problem, mode)
-    return Approximation(mode, mean, covariance, bound, converged, scores, variances)
+    return Approximation(z, z + skew, covariance, evidence, converged)
 
 
 def _origin(problem: Problem) -> Values:
@@ -152,17 +100,11 @@ def _penalised(problem: Problem, losses: Values, z: Values) -> Values:
 
 
 def _derivatives(family: Family, problem: Problem, z: Values) -> tuple[Values, Values]:
-    gradient, hessian_times = family.derivatives(_scores(problem, z), problem.y)
-    return _assembled(problem, z, gradient, hessian_times(problem.design))
-
-
-def _assembled(
-    problem: Problem, z: Values, gradient: Values, curved_design: Values
-) -> tuple[Values, Values]:
     """The objective's gradient and Hessian in z, from the loss's in each row's scores."""
+    by_score, hessian_times = family.derivatives(_scores(problem, z), problem.y)
     design = _flat(problem, problem.design)
-    gradient = _times(design.mT, _weighted(problem, gradient).reshape(design.shape[:-1]))
-    hessian = design.mT @ _flat(problem, _weighted(problem, curved_design))
+    gradient = _times(design.mT, _weighted(problem, by_score).reshape(design.shape[:-1]))
+    hessian = design.mT @ _flat(problem, _weighted(problem, hessian_times(problem.design)))
     return gradient + z, hessian + namespace(z).eye(z.shape[-1])
 
 

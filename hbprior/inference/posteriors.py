@@ -1,11 +1,13 @@
-"""From what a solver found in z, to the posterior of the weights."""
+"""From what a solver in_z in z, to the posterior of the weights."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from hbprior.inference.objective import Approximation
-from hbprior.inference.reweighting import Reweighted
+from hbprior.families.family import Family
+from hbprior.inference.objective import Approximation, Problem
+from hbprior.inference.passes import settle
+from hbprior.inference.sites import Marginals
 from hbprior.latent.distributions import Gaussian
 from hbprior.latent.posterior import Posterior, Subspace
 
@@ -16,27 +18,33 @@ def weights_at(prior: Gaussian, subspace: Subspace, z: np.ndarray) -> np.ndarray
 
 
 def posterior_of(
-    prior: Gaussian, n_scores: int, subspace: Subspace, found: Approximation
+    prior: Gaussian, n_scores: int, subspace: Subspace, in_z: Approximation
 ) -> Posterior:
-    """`found` and the basis have a first axis of tasks."""
+    """`in_z` and the basis have a first axis of tasks."""
     mode, mean = (
         weights_at(prior, subspace, z).reshape(len(z), n_scores, -1).mT
-        for z in (found.mode, found.mean)
+        for z in (in_z.mode, in_z.mean)
     )
-    explained = np.eye(found.mode.shape[1]) - found.covariance
+    explained = np.eye(in_z.mode.shape[1]) - in_z.covariance
     columns = None if subspace.columns is None else subspace.columns[None]
     return Posterior(
-        mode, mean, explained, found.log_evidence, found.converged, columns, subspace.basis
+        mode, mean, explained, in_z.log_evidence, in_z.converged, columns, subspace.basis
     )
 
 
-def with_noise(posterior: Posterior, rounds: Reweighted) -> Posterior:
-    """And with which labels are outliers, if the family learned those in its `rounds`."""
-    if rounds.used is None or rounds.next is None:
+def settled_posterior(
+    prior: Gaussian, family: Family, problem: Problem, subspace: Subspace, with_mode: bool
+) -> Posterior:
+    """By passes. The problem is whitened, and it and the basis have a first axis of tasks."""
+    in_z, last = settle(family, problem, with_mode)
+    posterior = posterior_of(prior, family.n_scores, subspace, in_z)
+    return with_noise(posterior, last.before, last.after) if last else posterior
+
+
+def with_noise(posterior: Posterior, used: Marginals, after: Marginals) -> Posterior:
+    """And with which labels are outliers, if the last pass `used` robust weights."""
+    if used.row_weights is None or after.row_weights is None:
         return posterior
     return replace(
-        posterior,
-        log_evidence=posterior.log_evidence + rounds.extra_evidence,
-        noise=np.atleast_2d(np.hstack(rounds.next.noise)),
-        inlier=np.atleast_2d(rounds.used.inlier),
+        posterior, noise=np.hstack(after.row_weights.noise), inlier=used.row_weights.inlier
     )

@@ -1,17 +1,24 @@
 """From a mixture of posteriors to predictions, for the rows of one task or of many."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from hbprior.families.duration import as_duration
-from hbprior.families.family import Family, Scores, mixed
+from hbprior.families.family import Family, Noise, Scores, mixed
 from hbprior.families.wording import warn_if_off_the_scale
+from hbprior.inference.joint_model import JointModel
+from hbprior.inference.joint_scores import JointScores
+from hbprior.inference.labelled import Labelled
+from hbprior.latent.blocks import Block, Index
+from hbprior.latent.posterior import MixturePosterior, differences
 from hbprior.latent.prior import Prior, Schema
-from hbprior.matrices import Matrix
+from hbprior.matrices import Matrix, as_dense, by_score
 from hbprior.messages import InputError
+
+_LEAST_VARIANCE_KEPT = 0.1  # under guesses, whose own model is not certain either
 
 
 class Predictive(ABC):
@@ -56,6 +63,146 @@ class Predictive(ABC):
         parts = self.parts(rows, True)
         return np.stack(
             [self.family.quantile(parts, self.mixture_weights, it) for it in tails(level)], -1
+        )
+
+
+class UnderPosterior(Predictive):
+    """Each row is of the task at its place in a stack. `places` is sorted, or 0 for all."""
+
+    posterior: MixturePosterior
+    places: Any = 0
+    peaks: np.ndarray
+
+    @property
+    def centres(self) -> Sequence[np.ndarray]:
+        """For each component, the tasks' weights that predictions centre on."""
+        return [part.mean if self.is_averaged else part.mode for part in self.posterior.components]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """With a column for each score: one task's, or with a first axis each row's."""
+        centres = [centre[self.places] for centre in self.centres]
+        return self.prior.levelled(mixed(self.mixture_weights, centres))
+
+    @property
+    def kept(self) -> float:
+        """The labels' share of the scores, where another model's guesses have a say."""
+        return 1.0
+
+    def block_effects(self, rows: Matrix) -> list[tuple[Block, np.ndarray]]:
+        """What each block adds to the rows' scores, beside their weights."""
+        return []
+
+    def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
+        layout, places = self.prior.layout, self.places
+        offset, noise_scale = layout.offsets(rows)[:, None], layout.noise_scales(rows)
+        centres, variances = self._moments(
+            as_dense(rows) if np.ndim(places) else rows, with_variance
+        )
+        # As when two estimates are averaged by their precisions.
+        kept = max(self.kept, _LEAST_VARIANCE_KEPT)
+        return [
+            Scores(
+                centre,
+                kept * variances[k] if with_variance else None,
+                offset,
+                None if posterior.noise is None else Noise(*posterior.noise[places].T[..., None]),
+                self.peaks[..., None],
+                noise_scale,
+            )
+            for k, (posterior, centre) in enumerate(
+                zip(self.posterior.components, centres, strict=True)
+            )
+        ]
+
+    def _moments(self, rows: Matrix, with_variance: bool) -> tuple[Sequence, Sequence]:
+        """For each component, the scores' centres and any variances, as `Scores` holds them."""
+        components = self.posterior if with_variance else ()
+        variances = [
+            posterior.variances(prior, rows, self.places) for prior, posterior in components
+        ]
+        return self._from_weights(rows), variances
+
+    def _from_weights(self, rows: Matrix) -> list[np.ndarray]:
+        if np.ndim(self.places):
+            return [np.einsum("nd,nds->ns", rows, centre[self.places]) for centre in self.centres]
+        return [rows @ centre[0] for centre in self.centres]
+
+    def covariance(self, component: int, rows: Matrix, contrasts: np.ndarray | None) -> np.ndarray:
+        """Between one task's rows: of their scores, or of `contrasts` (rows, scores) of those."""
+        prior, posterior = [*self.posterior][component]
+        if contrasts is not None and self.prior.family.n_scores > 1:
+            rows = np.einsum("ns,nsw->nw", contrasts, by_score(rows, self.family.n_scores))
+        return posterior.covariance(prior, rows)
+
+
+class WithRandomEffects(UnderPosterior):
+    """The tasks' `lasting` weights, and the blocks at the rows' `index`.
+
+    `task` is each row's, or one for all. `labelled` holds those tasks' rows, each of its `owner`.
+    """
+
+    def __init__(
+        self,
+        lasting: UnderPosterior,
+        labelled: Labelled,
+        owner: np.ndarray,
+        task: np.ndarray | int,
+        index: Index | None,
+    ) -> None:
+        assert lasting.prior.random_effects
+        self.prior, self.family, self.posterior = lasting.prior, lasting.family, lasting.posterior
+        self.places, self.peaks, self._lasting = lasting.places, lasting.peaks, lasting
+        self._model = JointModel(self.prior, self.family, lasting.prior.random_effects)
+        self._labelled, self._owner, self._task, self._index = labelled, owner, task, index
+
+    @property
+    def mixture_weights(self) -> np.ndarray:
+        return self._lasting.mixture_weights
+
+    @property
+    def is_averaged(self) -> bool:
+        return self._lasting.is_averaged
+
+    @property
+    def centres(self) -> Sequence[np.ndarray]:
+        return self._lasting.centres
+
+    @property
+    def kept(self) -> float:
+        return self._lasting.kept
+
+    def joint(self, rows: Matrix, with_variance: bool = True) -> JointScores:
+        # The shared effects' means are known already, and only local ones need the labels again.
+        owner = self._owner if with_variance or self._model.effects.local else self._owner[:0]
+        task = np.broadcast_to(self._task, rows.shape[0])
+        placements = self._model.placements(task, self._index, rows := as_dense(rows))
+        return JointScores(self._model, self._labelled, owner, rows, task, placements)
+
+    def block_effects(self, rows: Matrix) -> list[tuple[Block, np.ndarray]]:
+        by_component = self.joint(rows, with_variance=False).block_means() if rows.shape[0] else ()
+        return [
+            (block, self.prior.levelled(self.kept * mixed(self.mixture_weights, means)))
+            for block, means in by_component
+        ]
+
+    def _moments(self, rows: Matrix, with_variance: bool) -> tuple[Sequence, Sequence]:
+        centres, n_scores = np.array(self._from_weights(rows)), self.family.n_scores
+        covariances = np.zeros((*centres.shape, n_scores))
+        if rows.shape[0]:
+            joint = self.joint(rows, with_variance)
+            centres += self.kept * sum(means for _, means in joint.block_means())
+            covariances = joint.covariances() if with_variance else covariances
+        return [*centres], [*map(differences, covariances)] if n_scores > 1 else [
+            *covariances[..., 0]
+        ]
+
+    def covariance(self, component: int, rows: Matrix, contrasts: np.ndarray | None) -> np.ndarray:
+        """Between rows of any tasks."""
+        contrasts = np.ones((rows.shape[0], 1)) if contrasts is None else contrasts
+        one_by_one = contrasts[..., None] * np.eye(len(contrasts))[:, None]
+        return np.einsum(
+            "ns,nsm->nm", contrasts, self.joint(rows).covariance_times(component, one_by_one)
         )
 
 

@@ -1,277 +1,430 @@
-"""Solving for the effects that tasks share, with each task's own integrated out.
+"""The posterior of what tasks share, with each task's own values integrated out.
 
-Their means are exact, by conjugate gradients, at a cost that is linear in the rows. Up to a size,
-so is the groups' covariance. Past it, and for periods, each level is taken to be informed alone.
+The unknowns u are the blocks' states, less what was known of them, and then the common factors ξ,
+which carry μ. They add A·u to the scores, so their precision is
+
+    Q = (their prior's) + Σ over tasks and components (share · AᵀV⁻¹A).
+
+The mean is exact at any size, by conjugate gradients, at a cost that is linear in the rows. Up to
+`MOST_DENSE` states, so is the covariance. Past that, joint draws stand in for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import LinearOperator, cg
 
-from hbprior.features.effects import Effects, Groups
-from hbprior.inference.passes import Elimination, scores_of, state_design
-from hbprior.latent.markov import Chains, Process, nodes_of
-from hbprior.matrices import selection
+from hbprior.inference.batched_rows import BatchedRows, slices_of
+from hbprior.inference.elimination import Elimination
+from hbprior.latent.blocks import EXACT, Nodes, RandomEffects
+from hbprior.latent.markov import Chains, Process
 
-_MOST_DENSE = 2000
-_DRAWS = 12
-
-
-class Factor:
-    """A shared term on some batches' rows: a grouping factor, or the periods."""
-
-    def __init__(
-        self, term: Effects, keys: Sequence[np.ndarray], tasks: Sequence[np.ndarray]
-    ) -> None:
-        flat, task = (np.concatenate([each.ravel() for each in it]) for it in (keys, tasks))
-        owner, times = term.nodes(flat, task.astype(int))
-        self.term, n_old, n_scores = term, len(term.owner), term.n_scores
-        self.owner, self.times, node = nodes_of(
-            np.append(term.owner, owner), np.append(term.times, times)
-        )
-        self.precision = np.zeros((len(self.owner), *term.precision.shape[1:]))
-        self.pull = np.zeros(self.precision.shape[:2])
-        self.precision[node[:n_old]], self.pull[node[:n_old]] = term.precision, term.pull
-        self.members = state_design(
-            np.ones((len(flat), 1)), node[n_old:], len(self.owner), n_scores
-        )
-        self.states = np.zeros(self.pull.size)
-        self._cells = []  # for each batch: its pairs of a task and a node, and their rows
-        for each, own in zip(keys, _by_batch(node[n_old:], keys), strict=True):
-            _, nodes, cell = nodes_of(np.arange(len(each)).repeat(each.shape[1]), own)
-            to_nodes = selection(nodes.astype(int), len(self.owner)).T
-            self._cells.append((to_nodes, selection(cell, len(nodes)).T))
-
-    def loadings(self, process: Process) -> sparse.csr_array:
-        """From the states to the nodes' effects."""
-        n_nodes = len(self.owner)
-        each = process.loadings(np.empty((n_nodes, 0)))
-        return state_design(each, np.arange(n_nodes), n_nodes, self.term.n_scores)
-
-    def information(self, eliminations: Sequence[Elimination]) -> np.ndarray:
-        """(nodes, scores): what the rows say of each effect, were all the others known."""
-        found = np.zeros((len(self.owner), self.term.n_scores))
-        for (to_nodes, to_cells), each in zip(self._cells, eliminations, strict=True):
-            curvature = np.einsum("thss->ths", each.parabolas.hessian).reshape(-1, found.shape[1])
-            taken = to_cells @ each.curved_factor.reshape(len(curvature), -1)
-            left = to_cells @ curvature - (taken.reshape(len(taken), found.shape[1], -1) ** 2).sum(
-                2
-            )
-            if each.paths and not isinstance(self.term, Groups):
-                deviations = np.sqrt(np.einsum("nss->ns", each.paths.covariances).clip(0))
-                left -= (to_cells @ (curvature * deviations)) ** 2
-            found += to_nodes @ left.clip(0)
-        return found
-
-    def blocks(self, process: Process, information: np.ndarray) -> np.ndarray:
-        """The same as a precision over each node's states."""
-        [each], identity = process.loadings(np.empty((1, 0))), np.eye(information.shape[1])
-        found = np.einsum("m,l,ns,su->nmslu", each, each, information, identity)
-        return found.reshape(len(information), len(each) * len(identity), -1)
-
-    def chains(self, process: Process, more: Any = 0.0) -> Chains:
-        return Chains(process, self.owner, self.times, self.precision + more)
+MOST_DENSE = 2000  # states: each pass factorises a matrix of this size
+MOST_STEPS = 1000
+FEW_DRAWS = 12  # enough for sites and for gradients, which average over many rows
+_DRAWS = 64, 2000  # a deviation is off by about 1 / √(2 · draws), and a long table gets fewer
+_VALUES_DRAWN, _VALUES_AT_ONCE = 50_000_000, 4_000_000
+_MOST_COUPLED = 200  # states of which a prior keeps the whole covariance
 
 
-class SolvedTerm(NamedTuple):
-    """A `term` with all that is now known. For learning its process: the rows' `information` and
-    `pull` on each effect, and how far they narrowed each state, with μ unknown too.
+class Eliminated(NamedTuple):
+    """A batch under one component, and each task's `share` in that component.
+
+    `prior_scores` are its scores with none of the shared effects, and with its own values at zero.
     """
 
-    term: Effects
-    factor: Factor
-    information: np.ndarray
-    pull: np.ndarray
-    narrowing: np.ndarray
+    elimination: Elimination
+    prior_scores: np.ndarray
+    share: np.ndarray
 
 
-class Solved(NamedTuple):
-    """For each batch, the `effects` on its scores and a root of their `doubts`. `penalty` is what
-    their priors take from the log evidence. μ's covariance is there if it was solved for densely.
+class SharedSystem:
+    """Q, and the mean of u. `tasks` lists each batch under each component.
+
+    `mean_shift` is as in `RandomEffects`, and the search for the mean begins at `start`.
     """
-
-    effects: list[np.ndarray]
-    doubts: list[np.ndarray]
-    mean: np.ndarray
-    mean_covariance: np.ndarray | None
-    penalty: float
-    fitted: list[SolvedTerm]
-
-
-def solve_shared(
-    factors: Sequence[Factor],
-    processes: Sequence[Process],
-    eliminations: Sequence[Elimination],
-    batches: Sequence[tuple[np.ndarray, np.ndarray]],
-    mean: np.ndarray,
-    mean_precision: np.ndarray | None,
-    tolerance: float,
-) -> Solved:
-    """`batches` holds each one's rows and offsets. With a prior precision, μ is solved for too."""
-    is_free, shapes = mean_precision is not None, [offset for _, offset in batches]
-
-    def split(values: np.ndarray) -> list[np.ndarray]:
-        parts = zip(_by_batch(values, shapes), shapes, strict=True)
-        return [each.reshape(*like.shape[:2], -1) for each, like in parts]
-
-    def marginal(values: np.ndarray) -> np.ndarray:
-        """V⁻¹ times columns of changes to the scores."""
-        parts = zip(eliminations, split(values), strict=True)
-        return _joined([it.parabolas.curved(it.left_of(each)) for it, each in parts])
-
-    free = np.eye(len(mean))
-    columns = np.empty((sum(each.size for each in shapes), 0))
-    columns = _joined([scores_of(rows, free) for rows, _ in batches]) if is_free else columns
-    pairs = list(zip(factors, processes, strict=True))
-    loadings = [factor.loadings(process) for factor, process in pairs]
-    design = sparse.hstack(
-        [it.members @ own for it, own in zip(factors, loadings, strict=True)], "csr"
-    )
-    own = _slices([factor.states.size for factor in factors])
-    priors, n_states = [factor.chains(process) for factor, process in pairs], design.shape[1]
-    held = np.empty(0) if mean_precision is None else mean_precision
-
-    def prior_times(point: np.ndarray) -> np.ndarray:
-        each = [prior.times(point[its]) for prior, its in zip(priors, own, strict=True)]
-        return np.concatenate([*each, held * point[n_states:]])
-
-    def forward(point: np.ndarray) -> np.ndarray:
-        return design @ point[:n_states] + columns @ point[n_states:]
-
-    def backward(values: np.ndarray) -> np.ndarray:
-        return np.append(design.T @ values, values @ columns)
-
-    def hessian_times(point: np.ndarray) -> np.ndarray:
-        return backward(marginal(forward(point))[:, 0]) + prior_times(point)
-
-    point = np.concatenate([*(factor.states for factor in factors), mean[: len(held)]])
-    pull = np.concatenate([*(factor.pull.ravel() for factor in factors), 0 * held])
-    usual = zip(eliminations, batches, split(design @ point[:n_states]), strict=True)
-    gradient = _joined(
-        [
-            it.solve(offset + effects + scores_of(rows, mean[:, None]), np.ones(1)).gradient
-            for it, (rows, offset), effects in usual
-        ]
-    )[:, 0]
-    information = [factor.information(eliminations) for factor in factors]
-    curved = marginal(columns) if is_free else columns
-    near = _NearlyExact(pairs, information, eliminations, design, curved, columns, held)
-    operators = (
-        LinearOperator((len(point),) * 2, it, dtype=float) for it in (hessian_times, near.solve)
-    )
-    right = pull - backward(gradient) - prior_times(point)
-    step = cg(next(operators), right, rtol=tolerance, maxiter=1000, M=next(operators))[0]
-    point, gradient = point + step, gradient + marginal(forward(step))[:, 0]
-
-    fitted, penalty = [], near.log_narrowing - sum(prior.log_narrowing for prior in priors)
-    for k, ((factor, process), its) in enumerate(zip(pairs, own, strict=True)):
-        factor.states = states = point[its]
-        apart = states - priors[k].solve(factor.pull.ravel())
-        penalty += apart @ priors[k].times(apart)
-        precision, narrowing = near.precisions[k], near.narrowing[k]
-        knows = Chains(process, factor.owner, factor.times, precision).times(states)
-        sites = {"precision": precision, "pull": knows.reshape(factor.pull.shape)}
-        term = replace(
-            factor.term, process=process, owner=factor.owner, times=factor.times, **sites
-        )
-        drawn = information[k].ravel() * (loadings[k] @ states) - factor.members.T @ gradient
-        fitted.append(SolvedTerm(term, factor, information[k], drawn, narrowing))
-    effects, doubts = split(design @ point[:n_states]), split(design @ near.root())
-    mean = point[n_states:] if is_free else mean
-    return Solved(effects, doubts, mean, near.mean_covariance, penalty / 2, fitted)
-
-
-class _NearlyExact:
-    """The posterior precision of the states and μ, as a preconditioner and for their variances."""
 
     def __init__(
         self,
-        pairs: Sequence[tuple[Factor, Process]],
-        information: Sequence[np.ndarray],
-        eliminations: Sequence[Elimination],
-        design: sparse.csr_array,
-        curved: np.ndarray,
-        columns: np.ndarray,
-        held: np.ndarray,
+        rows: BatchedRows,
+        tasks: Sequence[Sequence[Eliminated]],
+        processes: Sequence[Process],
+        mean_shift: np.ndarray,
+        tolerance: float,
+        start: np.ndarray | None = None,
     ) -> None:
-        self._own = _slices([factor.states.size for factor, _ in pairs])
-        self._size = design.shape[1]
-        sizes = {
-            k: it.states.size for k, (it, _) in enumerate(pairs) if isinstance(it.term, Groups)
-        }
-        groups = sorted(sizes, key=sizes.__getitem__) if pairs[0][0].term.n_scores == 1 else []
-        groups = groups[: np.searchsorted(np.cumsum([sizes[k] for k in groups]), _MOST_DENSE)]
-        self._dense = np.r_[(*(self._own[k] for k in groups), slice(0))].astype(int)
-        self.precisions = [
-            factor.precision + factor.blocks(process, each)
-            for (factor, process), each in zip(pairs, information, strict=True)
+        self.rows, self.tasks, self.processes = rows, tasks, processes
+        self._mean_shift, self._design = mean_shift, rows.design(processes)
+        self.slices = slices_of([block.size for block in rows.blocks])
+        self.n_states = self._design.shape[1]
+        self.size = self.n_states + mean_shift.shape[1] - 1
+        self.priors = [
+            block.nodes.chains(process)
+            for block, process in zip(rows.blocks, processes, strict=True)
         ]
-        self._chains = {
-            k: Chains(process, factor.owner, factor.times, self.precisions[k])
-            for k, (factor, process) in enumerate(pairs)
-            if k not in groups
+
+        known = rows.scores_of(mean_shift)
+        if any(block.block.known for block in rows.blocks):
+            known += rows.known_scores()
+        self._known_scores, self._factor_columns = known[:, :1], known[:, 1:]
+
+        # Periods are many, and tied to every task, so a pass would spend its time on their matrix.
+        self.approximation = _Approximation(self, with_periods=False)
+        start = np.zeros((self.size, 1)) if start is None else start[:, None]
+        gradient = self._transposed(self._gradient(start)) + self._prior_times(start)
+        step, self.converged = self.solve(-gradient, tolerance)
+        self.mean = (start + step)[:, 0]
+
+    @cached_property
+    def scores(self) -> list[np.ndarray]:
+        """What the shared effects add to each batch's scores, at their mean."""
+        return self.rows.split(self._known_scores + self._times(self.mean[:, None]))
+
+    @property
+    def block_scores(self) -> np.ndarray:
+        """What the blocks' states alone add to all the scores."""
+        return self._design @ self.mean[: self.n_states]
+
+    def changes(self, root: np.ndarray) -> list[np.ndarray]:
+        """What each column of `root`, as a change in u, adds to each batch's scores."""
+        return self.rows.split(self._times(root))
+
+    @cached_property
+    def gradient(self) -> np.ndarray:
+        """The loss's in each score, at the posterior mean."""
+        return self._gradient(self.mean[:, None])[:, 0]
+
+    @property
+    def penalty(self) -> float:
+        """What the states' prior takes from the log evidence, for a given μ."""
+        states = self.mean[: self.n_states]
+        squares = states @ self._prior_times(self.mean[:, None])[: self.n_states, 0]
+        return (squares + self.approximation.log_determinant_ratio) / 2
+
+    @property
+    def whole_penalty(self) -> float:
+        """The same with μ unknown too, and as exactly as can be afforded."""
+        squares, best = (
+            self.mean @ self._prior_times(self.mean[:, None])[:, 0],
+            self.best_approximation,
+        )
+        return (squares + best.log_determinant_ratio + best.factors_log_determinant_ratio) / 2
+
+    def _times(self, u: np.ndarray) -> np.ndarray:
+        """A·u"""
+        return self._design @ u[: self.n_states] + self._factor_columns @ u[self.n_states :]
+
+    def _transposed(self, values: np.ndarray) -> np.ndarray:
+        """Aᵀ·values"""
+        return np.vstack([self._design.T @ values, self._factor_columns.T @ values])
+
+    def _over_components(
+        self, values: np.ndarray, function: Callable[[Eliminated, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """The mean of `function` over each task's components, by its shares."""
+        totals = self.rows.split(result := np.zeros(values.shape))
+        for components, part, total in zip(
+            self.tasks, self.rows.split(values), totals, strict=True
+        ):
+            for tasks in components:
+                total += tasks.share[:, None, None] * function(tasks, part)
+        return result
+
+    def _gradient(self, u: np.ndarray) -> np.ndarray:
+        return self._over_components(
+            self._known_scores + self._times(u),
+            lambda tasks, shared: tasks.elimination.solve(tasks.prior_scores + shared).gradient,
+        )
+
+    def marginal_precision_times(self, change: np.ndarray) -> np.ndarray:
+        return self._over_components(
+            change, lambda tasks, part: tasks.elimination.marginal_precision_times(part)
+        )
+
+    def _prior_times(self, u: np.ndarray) -> np.ndarray:
+        states = (
+            prior.times(u[part]) for prior, part in zip(self.priors, self.slices, strict=True)
+        )
+        return np.vstack([*states, u[self.n_states :]])
+
+    def solve(
+        self, right: np.ndarray, tolerance: float, approximation: "_Approximation | None" = None
+    ) -> tuple[np.ndarray, bool]:
+        """Q⁻¹ · `right`, and whether every column got within the `tolerance`."""
+        approximation = approximation or self.approximation
+        if approximation.is_exact:
+            return approximation.solve(right), True
+
+        def precision_times(u: np.ndarray) -> np.ndarray:
+            from_labels = self._transposed(self.marginal_precision_times(self._times(u)))
+            return from_labels + self._prior_times(u)
+
+        return _conjugate_gradients(precision_times, approximation.solve, right, tolerance)
+
+    @cached_property
+    def _site_precision(self) -> np.ndarray:
+        """H, over each task's components: (rows, scores, scores)."""
+        by_batch = [
+            np.sum(
+                [
+                    share[:, None, None, None] * elimination.sites.precision
+                    for elimination, _, share in components
+                ],
+                axis=0,
+            )
+            for components in self.tasks
+        ]
+        return np.concatenate([part.reshape(-1, *part.shape[2:]) for part in by_batch])
+
+    def information(self, block: int) -> np.ndarray:
+        """(nodes, scores): the diagonal of AᵀV⁻¹A over one block's effects.
+
+        Local effects take their part where a task's rows at a node are all at one time, and
+        elsewhere are left out.
+        """
+        rows = self.rows.blocks[block]
+        information = rows.members.power(2).T @ np.einsum("rss->rs", self._site_precision).ravel()
+        for cells, components in zip(self.rows.cells([block]), self.tasks, strict=True):
+            for elimination, _, share in components:
+                absorbed = elimination.weighted_root
+                if elimination.local and rows.block.is_in_time:
+                    variances = np.einsum("rss->rs", elimination.local.covariances).clip(0)
+                    by_drift = elimination.sites.weighted(
+                        np.sqrt(variances).reshape(len(share), -1, 1)
+                    )
+                    absorbed = np.concatenate([absorbed, by_drift], axis=2)
+                by_cell = share[:, None] * (cells.gathered(absorbed) ** 2).sum(axis=2)
+                np.subtract.at(information, cells.columns, by_cell)
+        return information.clip(0).reshape(-1, rows.n_scores)
+
+    def _information_among(self, blocks: Sequence[int]) -> np.ndarray:
+        """AᵀV⁻¹A over these blocks' effects: AᵀHA, less what each task's own values absorb."""
+        members, precision = self.rows.members(blocks), self._site_precision
+        diagonal = np.arange(len(precision) + 1)
+        information = (
+            members.T @ sparse.bsr_array((precision, diagonal[:-1], diagonal)).tocsr() @ members
+        ).toarray("C")
+        for cells, components in zip(self.rows.cells(blocks), self.tasks, strict=True):
+            absorbed = np.zeros((*cells.columns.shape, cells.columns.shape[1]))
+            for elimination, _, share in components:
+                by_weights = cells.gathered(elimination.weighted_root)
+                by_task = by_weights @ by_weights.mT
+                if elimination.local:
+                    weighted = elimination.sites.weighted
+                    by_task += cells.gathered(
+                        weighted(elimination.local.covariance_times(weighted(cells.design())))
+                    )
+                absorbed += share[:, None, None] * by_task
+            places = len(information) * cells.columns[..., None] + cells.columns[:, None]
+            np.subtract.at(information.ravel(), places.ravel(), absorbed.ravel())
+        return information
+
+    def positions(self, blocks: Sequence[int]) -> np.ndarray:
+        """In u, of these blocks' states and then of the factors."""
+        parts = [*(self.slices[block] for block in blocks), slice(self.n_states, self.size)]
+        return np.concatenate([np.arange(part.start, part.stop) for part in parts])
+
+    def dense_precision(self, blocks: Sequence[int]) -> np.ndarray:
+        """Q, over these blocks' states and then the factors."""
+        with_factors = self._transposed(self.marginal_precision_times(self._factor_columns))
+        n_states = sum(self.rows.blocks[block].size for block in blocks)
+        across, factors = np.split(with_factors[self.positions(blocks)], [n_states])
+        among = np.empty((0, 0))
+        if blocks:
+            chosen = [(self.rows.blocks[block], self.processes[block]) for block in blocks]
+            loadings = sparse.block_diag(
+                [block.loadings(process) for block, process in chosen], "csr"
+            )
+            among = loadings.T @ (loadings.T @ self._information_among(blocks)).T
+            for block, part in zip(
+                blocks, slices_of([rows.size for rows, _ in chosen]), strict=True
+            ):
+                self.priors[block].add_precision_to(among[part, part])
+        return np.block([[among, across], [across.T, factors + np.eye(len(factors))]])
+
+    def smallest_blocks(self, most_states: int, among: Sequence[int]) -> list[int]:
+        """As many as fit."""
+        by_size = sorted(among, key=lambda block: self.rows.blocks[block].size)
+        totals = np.cumsum([self.rows.blocks[block].size for block in by_size])
+        return by_size[: np.searchsorted(totals, most_states, side="right")]
+
+    @cached_property
+    def best_approximation(self) -> "_Approximation":
+        has_periods = any(block.block.is_in_time for block in self.rows.blocks)
+        return _Approximation(self, with_periods=True) if has_periods else self.approximation
+
+    def posterior(self, before: RandomEffects) -> tuple[RandomEffects, bool]:
+        """All that is now known, with new factors that determine every node that has a row; and
+        whether their solve converged.
+        """
+        approximation, converged = self.best_approximation, True
+        if approximation.is_exact:
+            root = approximation.root(self.size)
+        else:
+            root, converged = self._draws(approximation)
+        return self._effects(before, root, [EXACT] * len(self.slices)), converged
+
+    def summary(self, before: RandomEffects) -> RandomEffects:
+        """The same for new tasks, in far fewer numbers. The factors determine μ and the smallest
+        blocks. Given those, each node of a larger block is taken to be informed by itself.
+        """
+        shared = [k for k, block in enumerate(before.blocks) if not block.is_per_task]
+        coupled = self.smallest_blocks(_MOST_COUPLED, shared)
+        chosen = self.positions(coupled)
+        unit_vectors = np.zeros((self.size, len(chosen)))
+        unit_vectors[chosen, np.arange(len(chosen))] = 1
+        covariance = self.solve(unit_vectors, 1e-5, self.best_approximation)[0]
+
+        # Through the correlations, since a flat hyperprior makes a factor's variance tiny.
+        deviations = np.sqrt(np.diag(covariance[chosen]))
+        eigenvalues, axes = np.linalg.eigh(covariance[chosen] / np.outer(deviations, deviations))
+        kept = eigenvalues > 1e-10
+        root = covariance / deviations @ (axes[:, kept] / np.sqrt(eigenvalues[kept]))
+        precisions = [
+            EXACT if k in coupled else block.on_states(self.processes[k], self.information(k))
+            for k, block in enumerate(self.rows.blocks)
+        ]
+        return self._effects(before, root, precisions).shared_only()
+
+    def _draws(self, approximation: "_Approximation") -> tuple[np.ndarray, bool]:
+        """Columns whose outer product estimates Q⁻¹. Each solves Q·u = a draw from N(0, Q)."""
+        n_values, rng = self.rows.n_values, np.random.default_rng(0)
+        n_draws = int(np.clip(_VALUES_DRAWN // n_values, *_DRAWS))
+
+        def drawn(count: int) -> tuple[np.ndarray, bool]:
+            from_labels = np.zeros((n_values, count))
+            for components, total in zip(self.tasks, self.rows.split(from_labels), strict=True):
+                for elimination, _, share in components:
+                    total += np.sqrt(share)[:, None, None] * elimination.perturbations(count, rng)
+            from_prior = rng.standard_normal((self.size, count))
+            for prior, part in zip(self.priors, self.slices, strict=True):
+                from_prior[part] = prior.times(prior.deviations(from_prior[part]))
+            return self.solve(self._transposed(from_labels) + from_prior, 1e-2, approximation)
+
+        n_parts = min(n_draws, -(-n_draws * n_values // _VALUES_AT_ONCE))
+        counts = map(len, np.array_split(np.arange(n_draws), n_parts))
+        draws, converged = zip(*map(drawn, counts), strict=True)
+        return np.hstack(draws) / np.sqrt(n_draws), all(converged)
+
+    def _effects(
+        self, before: RandomEffects, root: np.ndarray, precisions: Sequence[np.ndarray | float]
+    ) -> RandomEffects:
+        """With u = its mean + `root` · (new factors), and each block's nodes more precise."""
+        u = np.column_stack([self.mean, root])
+
+        def in_new_factors(values: np.ndarray) -> np.ndarray:
+            n_loadings = values.shape[-1] - 1  # none, for a block that is still being learned
+            restated = values[..., 1:] @ u[self.n_states : self.n_states + n_loadings]
+            restated[..., 0] += values[..., 0]
+            return restated
+
+        blocks = []
+        for k, (block, rows) in enumerate(zip(before.blocks, self.rows.blocks, strict=True)):
+            nodes, added = rows.nodes, precisions[k]
+            means = in_new_factors(nodes.means)
+            means += u[self.slices[k]].reshape(means.shape)
+            added = added if np.ndim(added) else added * np.eye(means.shape[1])
+            known = Nodes(nodes.chain, nodes.time, nodes.precision + added, means)
+            if block.known:
+                others = block.known.take(np.isin(block.known.chain, nodes.chain, invert=True))
+                known = known.merged(replace(others, means=in_new_factors(others.means)))
+            blocks.append(replace(block, process=self.processes[k], known=known))
+        return replace(before, blocks=tuple(blocks), mean_shift=in_new_factors(self._mean_shift))
+
+
+class _Approximation:
+    """Q in full over the factors and the smallest blocks, and each other block by itself.
+
+    It is the preconditioner, and gives a pass its variances.
+    """
+
+    def __init__(self, system: SharedSystem, with_periods: bool) -> None:
+        blocks, self._slices, self._size = system.rows.blocks, system.slices, system.size
+        allowed = [k for k, rows in enumerate(blocks) if with_periods or not rows.block.is_in_time]
+        dense = system.smallest_blocks(MOST_DENSE, allowed)
+        self.is_exact = len(dense) == len(blocks)
+
+        self._dense = system.positions(dense)
+        self._n_dense_states = len(self._dense) - (system.size - system.n_states)
+        lower = linalg.cholesky(system.dense_precision(dense), lower=True, check_finite=False)
+        self._root = linalg.lapack.dtrtri(lower, lower=1)[0].T if lower.size else lower
+
+        self._chains: dict[int, Chains] = {
+            k: rows.nodes.chains(process, rows.on_states(process, system.information(k)))
+            for k, (rows, process) in enumerate(zip(blocks, system.processes, strict=True))
+            if k not in dense
         }
-        before = 1 + np.concatenate([[], *(pairs[k][0].precision.ravel() for k in groups)])
-        members = design[:, self._dense]
-        across = members.T @ curved
-        among = _among_levels(members, eliminations) if groups else np.empty((0, 0))
-        matrix = np.block([[among, across], [across.T, columns.T @ curved]])
-        lower = linalg.cholesky(matrix + np.diag(np.append(before, held)), lower=True)
-        self._inverse = linalg.lapack.dtrtri(lower, lower=1)[0] if lower.size else lower
-        n_dense, squares = len(before), self._inverse**2
-        self.log_narrowing = 2 * np.log(np.diag(lower)[:n_dense]).sum()
-        self.log_narrowing += sum(each.log_narrowing for each in self._chains.values())
-        last = self._inverse[n_dense:, n_dense:]
-        self.mean_covariance = last.T @ last if groups and len(held) else None
-        self.narrowing = {
-            k: 1 - np.einsum("nii->ni", it.covariances) for k, it in self._chains.items()
-        }
-        for k, its in zip(groups, _slices([pairs[k][0].states.size for k in groups]), strict=True):
-            self.precisions[k] = 1 / squares[:n_dense, its].sum(axis=0)[:, None, None] - 1
-            self.narrowing[k] = 1 - squares[:, its].sum(axis=0)
+
+        # log det Q - log det (the prior's precision): over the states, and what the factors add.
+        on_states, on_factors = np.split(2 * np.log(np.diag(lower)), [self._n_dense_states])
+        self.factors_log_determinant_ratio = on_factors.sum()
+        self.log_determinant_ratio = (
+            on_states.sum()
+            + sum(chains.log_determinant for chains in self._chains.values())
+            - sum(prior.log_determinant for prior in system.priors)
+        )
 
     def solve(self, values: np.ndarray) -> np.ndarray:
-        found, dense = np.empty_like(values), np.r_[self._dense, self._size : len(values)]
-        found[dense] = self._inverse.T @ (self._inverse @ values[dense])
-        for k, chains in self._chains.items():
-            found[self._own[k]] = chains.solve(values[self._own[k]])
-        return found
+        solved = np.empty_like(values)
+        solved[self._dense] = self._root @ (self._root.T @ values[self._dense])
+        for block, chains in self._chains.items():
+            solved[self._slices[block]] = chains.solve(values[self._slices[block]])
+        return solved
 
-    def root(self) -> np.ndarray:
-        """A few fixed draws whose outer product stands in for the states' covariance, given μ."""
-        found = np.random.default_rng(0).choice([-1.0, 1.0], (self._size, _DRAWS)) / _DRAWS**0.5
-        n_dense = len(self._dense)
-        found[self._dense] = self._inverse[:n_dense, :n_dense].T @ found[self._dense]
-        for k, chains in self._chains.items():
-            found[self._own[k]] = chains.draw(found[self._own[k]])
-        return found
+    @cached_property
+    def variances(self) -> np.ndarray:
+        variances = np.empty(self._size)
+        variances[self._dense] = np.einsum("ij,ij->i", self._root, self._root)
+        for block, chains in self._chains.items():
+            variances[self._slices[block]] = np.einsum("nii->ni", chains.covariances).ravel()
+        return variances
 
+    @property
+    def factors_covariance(self) -> np.ndarray:
+        root = self._root[self._n_dense_states :, self._n_dense_states :]
+        return root @ root.T
 
-def _among_levels(members: sparse.csr_array, eliminations: Sequence[Elimination]) -> np.ndarray:
-    """AᵀV⁻¹A, for one score."""
-    curvature = _joined([each.parabolas.hessian for each in eliminations])
-    by_task = [
-        state_design(
-            it.reshape(-1, it.shape[2]), np.arange(len(it)).repeat(it.shape[1]), len(it), 1
+    def root(self, most_columns: int, given_factors: bool = False) -> np.ndarray:
+        """Of the covariance. What would need more columns is stood in for by a few fixed draws."""
+        signs = (
+            np.random.default_rng(0).choice([-1.0, 1.0], (self._size, FEW_DRAWS)) / FEW_DRAWS**0.5
         )
-        for it in (each.curved_factor for each in eliminations)
-    ]
-    taken = sparse.csr_array(sparse.block_diag(by_task, format="csr").T @ members)
-    return (members.T @ members.multiply(curvature) - taken.T @ taken).toarray()
+        dense_root = self._root[:, : self._n_dense_states] if given_factors else self._root
+        n_exact = dense_root.shape[1] if dense_root.shape[1] <= most_columns else 0
+        n_drawn = FEW_DRAWS if self._chains or n_exact < dense_root.shape[1] else 0
+
+        root = np.zeros((self._size, n_exact + n_drawn))
+        if n_exact < dense_root.shape[1]:
+            root[self._dense] = dense_root @ signs[self._dense[: dense_root.shape[1]]]
+        else:
+            root[self._dense, :n_exact] = dense_root
+        for block, chains in self._chains.items():
+            root[self._slices[block], n_exact:] = chains.deviations(signs[self._slices[block]])
+        return root
 
 
-def _joined(by_batch: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([each.reshape(-1, each.shape[-1]) for each in by_batch])
-
-
-def _by_batch(values: np.ndarray, like: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return [values[own] for own in _slices([each.size for each in like])]
-
-
-def _slices(sizes: Sequence[int]) -> list[slice]:
-    ends = np.cumsum(sizes, dtype=int)
-    return [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
+def _conjugate_gradients(
+    times: Callable[[np.ndarray], np.ndarray],
+    preconditioned: Callable[[np.ndarray], np.ndarray],
+    right: np.ndarray,
+    tolerance: float,
+) -> tuple[np.ndarray, bool]:
+    """For all the columns of `right` at once, which SciPy's cannot do; and whether it converged."""
+    solution, residual = np.zeros_like(right), right.copy()
+    direction = preconditioned(residual)
+    squares = np.vecdot(residual.T, direction.T)  # about the error, in posterior deviations
+    enough = np.maximum(tolerance**2 * squares, 1e-18)
+    for _ in range(MOST_STEPS):
+        if not (is_open := squares > enough).any():
+            break
+        product = times(direction)
+        length = is_open * squares / np.vecdot(direction.T, product.T).clip(1e-300)
+        solution += length * direction
+        residual -= length * product
+        steepest, before = preconditioned(residual), squares
+        squares = np.vecdot(residual.T, steepest.T)
+        direction = steepest + is_open * squares / before.clip(1e-300) * direction
+    return solution, bool((squares <= enough).all())

@@ -1,12 +1,12 @@
 """One task's fit: under a prior, or under one Gaussian.
 
-`_by_newton` forms the Hessian, and `_by_conjugate_gradients` does not. `_one_score` and
-`_own_classes` choose between them.
+It takes one of three routes. Passes serve normal labels, and the default method's priors. Laplace's
+method about the jitted MAP estimate serves the papers' priors, text and many classes. Conjugate
+gradients take over where the Hessian is too large to form.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -14,80 +14,111 @@ from scipy import linalg
 from hbprior.families.family import Family, Values
 from hbprior.families.yes_no import YES_NO
 from hbprior.inference.arrays import solve_positive
-from hbprior.inference.fitted import Fitted, Labelled
-from hbprior.inference.objective import Approximation, Problem, laplace, variational
-from hbprior.inference.posteriors import posterior_of, with_noise
-from hbprior.inference.reweighting import reweighted
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Labelled
+from hbprior.inference.objective import Approximation, Problem, laplace
+from hbprior.inference.passes import n_exact_passes
+from hbprior.inference.posteriors import posterior_of, settled_posterior, with_noise
 from hbprior.inference.runtime import compiled, is_one_off, pad, padded_size
+from hbprior.inference.sites import Marginals
+from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.distributions import Gaussian
 from hbprior.latent.posterior import Posterior, Subspace
-from hbprior.latent.prior import Prior
+from hbprior.latent.prior import OWN_CLASS_SCALE, Prior
 from hbprior.matrices import Matrix, as_dense, by_score, squared_lengths
 
 _LARGEST_HESSIAN = 1024
 _LARGEST_DENSE_DESIGN = 50_000_000
 _SKETCH_RANK = 64
-# Σ/2 on each class's weights gives any two classes' contrast Σ, as in the binary model.
-_HALF_ROOT = np.sqrt(0.5)
+_jitted_laplace = compiled(laplace)
 
-Approximate = Callable[..., Approximation]
-_jitted = cache(compiled)
+
+class Route(NamedTuple):
+    """What a prior says of how to solve under it. The default is Laplace's method."""
+
+    is_variational: bool = False
+    needs_mode: bool = True
+    largest_joint: int = 0
+
+    @classmethod
+    def of(cls, prior: Prior) -> "Route":
+        needs_mode = prior.is_variational and not prior.rule(NO_LABELS).averaged
+        return cls(prior.is_variational, needs_mode, prior.largest_joint)
+
+    def is_by_passes(self, family: Family) -> bool:
+        return family.n_scores == 1 and (self.is_variational or not family.is_curved)
+
+
+LAPLACE = Route()
 
 
 def fit(prior: Prior, labelled: Labelled, family: Family | None = None) -> Fitted:
-    """`family` is for a new task with more classes than the old ones had."""
-    family = family or prior.family
+    """Under a prior with no random effects. `family` is for more classes than the old tasks had."""
+    family, evened, route = family or prior.family, labelled.evened(prior), Route.of(prior)
     mixture = prior.mixture(family.counts(labelled.y, labelled.weight))
-    components = tuple(
-        posterior_under(
-            each, labelled.evened(prior), own, prior.largest_joint, 0.0, approximation(prior)
-        )
-        for each, own in mixture.with_families(family)
+    posteriors = tuple(
+        posterior_under(gaussian, evened, noise, route)
+        for gaussian, noise in mixture.with_families(family)
     )
-    return Fitted(prior, family, components, labelled, prior.schema)
-
-
-def approximation(prior: Prior) -> Approximate:
-    return variational if prior.is_variational else laplace
+    return Fitted(prior, family, posteriors, labelled, prior.schema)
 
 
 def posterior_under(
     prior: Gaussian,
     labelled: Labelled,
     family: Family = YES_NO,
-    largest_joint: int = 0,
+    route: Route = LAPLACE,
     offset: Values = 0.0,
-    approximate: Approximate = laplace,
 ) -> Posterior:
     """It is solved in the smaller of the label and weight dimensions."""
+    if not len(labelled.y):
+        return Posterior.without_labels(prior, (labelled.rows.shape[1], family.n_scores))
     is_shared = len(prior.mean) > labelled.rows.shape[1]
     rows = by_score(labelled.rows, family.n_scores) if is_shared else labelled.rows
     flat = rows.reshape(-1, len(prior.mean)) if is_shared else rows
     design, subspace = _reduce(prior.covariance.whiten(flat))
     design = design.reshape(*rows.shape[:2], design.shape[1]) if is_shared else design
     problem = Problem(design, offset + rows @ prior.mean, labelled.y, labelled.weight)
+
     if is_shared:
-        return _by_newton(prior, family, problem, subspace, laplace)
+        return _by_laplace(prior, family, problem, subspace)
     if family.n_scores > 1:
-        return _own_classes(prior, family, problem, subspace, largest_joint)
-    return _one_score(prior, family, problem, subspace, approximate)
+        return _own_classes(prior, family, problem, subspace, route.largest_joint)
+    if not isinstance(design, np.ndarray) or design.shape[1] > _LARGEST_HESSIAN:
+        return _too_wide_to_form(prior, family, problem, subspace)
+    if route.is_by_passes(family):
+        return settled_posterior(
+            prior, family, _of_one(problem), _stacked(subspace), route.needs_mode
+        )
+    return _by_laplace(prior, family, problem, subspace)
 
 
-def _one_score(
-    prior: Gaussian, family: Family, problem: Problem, subspace: Subspace, approximate: Approximate
+def _of_one(problem: Problem) -> Problem:
+    """As a batch of one task."""
+    return Problem(*(np.asarray(part, dtype=float)[None] for part in problem))
+
+
+def _stacked(subspace: Subspace) -> Subspace:
+    return subspace._replace(basis=None if subspace.basis is None else subspace.basis[None])
+
+
+def _too_wide_to_form(
+    prior: Gaussian, family: Family, problem: Problem, subspace: Subspace
 ) -> Posterior:
-    design = problem.design
-    if isinstance(design, np.ndarray) and design.shape[1] <= _LARGEST_HESSIAN:
-        return _by_newton(prior, family, problem, subspace, approximate)
-
-    def moments(found: tuple[Posterior, np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        posterior, z, directions = found
-        removed = (design @ directions) ** 2 @ np.diag(posterior.explained[0])
-        return problem.offset + design @ z[:, 0], np.maximum(squared_lengths(design) - removed, 0)
-
-    solve = partial(_by_conjugate_gradients, prior, family, subspace=subspace)
-    rounds = reweighted(family, problem, solve, moments)
-    return with_noise(rounds.fit[0], rounds)
+    """With one score. Conjugate gradients stand in for a pass's elimination."""
+    design, labels = problem.design, _of_one(problem._replace(design=0))
+    prior_variances = squared_lengths(design)
+    after = Marginals.opening(family, labels, labels.offset, prior_variances)
+    for _ in range(n_exact_passes(family)):
+        used = after
+        weighted = problem._replace(weight=problem.weight * used.robust_weights(family)[0])
+        posterior, z, directions = _by_conjugate_gradients(prior, family, weighted, subspace)
+        explained = (design @ directions) ** 2 @ np.diag(posterior.explained[0])
+        variances = np.maximum(prior_variances - explained, 0).reshape(used.covariance.shape)
+        scores = (problem.offset + design @ z[:, 0]).reshape(used.mean.shape)
+        after, lacking_evidence = used.advanced(family, labels, scores, variances)
+    posterior = replace(posterior, log_evidence=posterior.log_evidence + lacking_evidence)
+    return with_noise(posterior, used, after)
 
 
 def _own_classes(
@@ -98,7 +129,7 @@ def _own_classes(
     if z.size > largest_joint or directions.shape[1] < len(z):
         return typical
     design, offset, y, weight = problem
-    scores, seen = offset[:, None] + _HALF_ROOT * design @ z, design @ directions
+    scores, seen = offset[:, None] + OWN_CLASS_SCALE * design @ z, design @ directions
     hessian_times = family.derivatives(scores, y)[1]
     curvatures = weight[:, None, None] * hessian_times(np.eye(family.n_scores)) / 2
     hessian = np.block([[(seen.T * each) @ seen for each in row] for row in curvatures.T])
@@ -127,24 +158,15 @@ def _reduce(whitened: Matrix) -> tuple[Matrix, Subspace]:
     return triangle.T, Subspace(width, columns, basis)
 
 
-def _by_newton(
-    prior: Gaussian, family: Family, problem: Problem, subspace: Subspace, approximate: Approximate
-) -> Posterior:
-    height, size = len(problem.y), problem.design.shape[-1]
-
-    def solve(weighted: Problem) -> Approximation:
-        if is_one_off.get() and problem.design.size:
-            return approximate(family, weighted._replace(y=problem.y.astype(float)))
-        return _jitted(approximate)(family, _padded(family, weighted, subspace))
-
-    rounds = reweighted(
-        family, problem, solve, lambda it: (it.scores[:height], it.variances[:height])
-    )
-    mode, mean, covariance, *rest = rounds.fit
+def _by_laplace(prior: Gaussian, family: Family, problem: Problem, subspace: Subspace) -> Posterior:
+    if is_one_off.get() and problem.design.size:
+        in_z = laplace(family, problem._replace(y=problem.y.astype(float)))
+    else:
+        in_z = _jitted_laplace(family, _padded(family, problem, subspace))
+    size, (mode, mean, covariance, *rest) = problem.design.shape[-1], in_z
     unpadded = mode[:size], mean[:size], covariance[:size, :size], *rest
-    found = Approximation(*(np.asarray(each)[None] for each in unpadded))
-    stacked = subspace._replace(basis=None if subspace.basis is None else subspace.basis[None])
-    return with_noise(posterior_of(prior, family.n_scores, stacked, found), rounds)
+    of_one = Approximation(*(np.asarray(part)[None] for part in unpadded))
+    return posterior_of(prior, family.n_scores, _stacked(subspace), of_one)
 
 
 def _padded(family: Family, problem: Problem, subspace: Subspace) -> Problem:
@@ -164,7 +186,7 @@ def _by_conjugate_gradients(
     """The posterior if all scores had one curvature, the mode in z, and the directions kept."""
     from hbprior.inference import matrix_free  # it loads JAX
 
-    n_scores, root = family.n_scores, 1.0 if family.n_scores == 1 else _HALF_ROOT
+    n_scores, root = family.n_scores, 1.0 if family.n_scores == 1 else OWN_CLASS_SCALE
     minimum = matrix_free.solve(family, problem._replace(design=problem.design * root))
     z = np.asarray(minimum.point).reshape(-1, n_scores)
     if n_scores > 1:  # no label informs the classes' mean, so all that it holds is rounding error

@@ -1,4 +1,4 @@
-"""Adding labels to a fit of many tasks, and solving again only those that changed."""
+"""From a prior and labels to a fit of one task or of many, solving again only what changed."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,13 +9,16 @@ from joblib import Parallel, delayed
 
 from hbprior.families.family import Family
 from hbprior.features.task_column import as_keys, plain_ids
-from hbprior.inference.batch import Batch, batches, stack_under
-from hbprior.inference.fitted import Given, Labelled
+from hbprior.features.task_means import with_task_means
+from hbprior.inference.batch import stack_under
+from hbprior.inference.batches import Batch, batches
+from hbprior.inference.fitted import Fitted
 from hbprior.inference.joint import fit_jointly
-from hbprior.inference.many import NONE, Block, ManyFitted
+from hbprior.inference.labelled import Given, Labelled
+from hbprior.inference.many import NONE, ManyFitted, TaskStack
 from hbprior.inference.objective import Problem
 from hbprior.inference.runtime import few_blas_threads
-from hbprior.inference.single import approximation, fit
+from hbprior.inference.single import Route, fit
 from hbprior.latent.belief import NO_LABELS, Fixed
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import chunks, take
@@ -24,16 +27,44 @@ from hbprior.messages import track
 
 _WIDEST_BATCHED = 1024
 _ROWS_ENCODED = 65_536
-_MOST_MERGED = 4096  # tasks: merging larger blocks would only copy them
+_MOST_MERGED = 4096  # tasks: merging larger stacks would only copy them
+_WORTH_COMPILING = 80_000  # rows: for fewer, compiling takes longer than NumPy does
+
+
+def fit_one(prior: Prior, labelled: Labelled, family: Family | None = None) -> Fitted:
+    """One task. `family` is for more classes than the old tasks had."""
+    family, before, owner = (
+        family or prior.family,
+        prior.random_effects,
+        np.zeros(len(labelled.y), int),
+    )
+    if not len(owner):
+        return fit(prior, labelled, family)
+    prior, labelled = _knowing_task_means(prior, labelled, owner)
+    if not before:
+        return fit(prior, labelled, family)
+    [stack], effects, labelled = fit_jointly(prior, family, before, labelled, owner)
+    prior = prior.having(None, effects)
+    return Fitted(prior, family, stack.posteriors, labelled, prior.schema, before=before)
+
+
+def _knowing_task_means(
+    prior: Prior, labelled: Labelled, owner: np.ndarray
+) -> tuple[Prior, Labelled]:
+    if not prior.task_means:
+        return prior, labelled
+    prior = prior.having(prior.task_means.given(labelled.rows, owner), None)
+    rows = with_task_means(prior.layout, labelled.rows, owner, are_labelled=True)
+    return prior, replace(labelled, rows=rows)
 
 
 def with_tasks(many: ManyFitted, ids: np.ndarray) -> tuple[ManyFitted, np.ndarray]:
     """With those of `ids` that are new, and each id's position."""
-    codes, found = pd.factorize(ids)
-    keys = as_keys(found)
+    codes, distinct = pd.factorize(ids)
+    keys = as_keys(distinct)
     known = many.positions(keys) if len(many.names) else np.full(len(keys), NONE)
     is_new = (known == NONE) & ~keys.duplicated() & (keys != "")
-    names = pd.Series([*many.names, *plain_ids(found[is_new])], dtype=object)
+    names = pd.Series([*many.names, *plain_ids(distinct[is_new])], dtype=object)
     added = many.keys.append(keys[is_new]).get_indexer(keys)
     positions = np.append(np.where(known == NONE, added, known), NONE)
     folds = np.append(many.folds, np.full(is_new.sum(), NONE))
@@ -45,20 +76,21 @@ def with_labels(
 ) -> ManyFitted:
     if not len(kept := np.flatnonzero(given.has_label)):
         return many
-    known = (
-        term.knowing(take(given.X, kept)) for term in many.effects or many.prior.layout.effects
-    )
-    many = replace(many, effects=tuple(known))
     kept = kept[np.argsort(many.folds[owner[kept]], kind="stable")]
     by_fold = np.split(kept, np.flatnonzero(np.diff(many.folds[owner[kept]])) + 1)
-    labelled = many.labelled + Labelled(
-        stacked(*(rows for own in by_fold for rows in _encoded(many, owner[own[0]], given, own))),
-        given.y[kept],
-        given.weight[kept],
+    rows = stacked(
+        *(part for fold in by_fold for part in _encoded(many, owner[fold[0]], given, fold))
     )
+    index = None
+    if many.prior.random_effects:
+        knowing = many.prior_of(NONE).knowing(given.labelled_rows)
+        many = replace(many, random_effects=knowing.random_effects)
+        index = knowing.index_of(take(given.X, kept))
+
+    labelled = many.labelled + Labelled(rows, given.y[kept], given.weight[kept], index)
     many = replace(many, labelled=labelled, owner=np.append(many.owner, owner[kept]))
     with few_blas_threads(many.prior.n_weights):
-        return _solved(many, np.unique(owner[kept]), n_jobs)
+        return solved(many, np.unique(owner[kept]), n_jobs)
 
 
 def _encoded(many: ManyFitted, task: int, given: Given, rows: np.ndarray) -> list[Matrix]:
@@ -70,41 +102,58 @@ def fit_encoded(prior: Prior, labelled: Labelled, owner: np.ndarray, n_tasks: in
     """Of tasks that are named by their positions, under a prior that is the same for all."""
     names, folds = pd.Series(np.arange(n_tasks)), np.full(n_tasks, NONE)
     many = ManyFitted(prior, prior.family, prior.schema, "task", names, folds, labelled, owner)
-    return _solved(many, np.unique(owner), None)
+    return solved(many, np.unique(owner), None)
 
 
-def _solved(many: ManyFitted, changed: np.ndarray, n_jobs: int | None) -> ManyFitted:
-    if (terms := many.prior.layout.effects) and len(changed):
-        # A prior that was learned from these same rows already holds what they say.
-        terms = tuple(it.forgotten() if (many.folds != NONE).any() else it for it in terms)
-        pairs = zip(terms, many.effects or terms, strict=True)
-        terms = tuple(it.with_keys_of(now) for it, now in pairs)
-        blocks, effects, labelled = fit_jointly(many.prior, terms, many.labelled, many.owner)
-        many = replace(many, effects=effects, labelled=labelled)
-        if blocks:
-            return replace(many, blocks=_merged(blocks))
+def solved(many: ManyFitted, changed: np.ndarray, n_jobs: int | None) -> ManyFitted:
+    """With the tasks that have `changed` solved again, or all if effects tie them together."""
+    if not len(changed):
+        return many
+    prior, labelled = _knowing_task_means(many.prior, many.labelled, many.owner)
+    many = replace(many, labelled=labelled, task_means=prior.task_means)
+    if not (before := prior.random_effects):
+        return replace(many, stacks=_solved_apart(many, changed, n_jobs))
+
+    if (many.folds != NONE).any():  # a prior that was learned from these rows holds what they say
+        before = before.forgotten()
+    before = (many.random_effects or before).as_known_to(before)
+    stacks, effects, labelled = fit_jointly(prior, many.family, before, labelled, many.owner)
+    return replace(many, stacks=_merged(stacks), random_effects=effects, labelled=labelled)
+
+
+def _solved_apart(
+    many: ManyFitted, changed: np.ndarray, n_jobs: int | None
+) -> tuple[TaskStack, ...]:
     is_kept = np.ones(len(many.names), bool)
     is_kept[changed] = False
     kept = [
-        it if own.all() else it.take(own) for it in many.blocks if (own := is_kept[it.tasks]).any()
+        stack if stays.all() else stack.take(stays)
+        for stack in many.stacks
+        if (stays := is_kept[stack.tasks]).any()
     ]
 
-    def run(jobs: list) -> list[Block]:
+    def run(jobs: list) -> list[TaskStack]:
         workers = Parallel(n_jobs, prefer="threads", return_as="generator")
         return [*kept, *track(workers(jobs), "Fitting the tasks", len(jobs))]
 
     if not _can_batch(many.prior, many.family):
-        return replace(many, blocks=tuple(run([delayed(_alone)(many, task) for task in changed])))
+        return tuple(run([delayed(_alone)(many, task) for task in changed]))
     labelled, n_scores = many.labelled.evened(many.prior), many.family.n_scores
     no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
-    problem = Problem(labelled.rows, no_offset, labelled.y, labelled.weight)
-    own = np.flatnonzero(~is_kept[many.owner])
-    own = own[np.argsort(many.owner[own], kind="stable")]
+    problem, rows = (
+        Problem(labelled.rows, no_offset, labelled.y, labelled.weight),
+        many.rows_of(changed),
+    )
+    is_compiled = len(rows) >= _WORTH_COMPILING and not Route.of(many.prior).is_by_passes(
+        many.family
+    )
     jobs = [
-        delayed(_block)(many.prior, problem, batch, changed[batch.tasks])
-        for batch in batches(many.n_labels[changed], own, many.prior.n_weights * n_scores)
+        delayed(_stack)(many.prior, problem, batch, changed[batch.tasks])
+        for batch in batches(
+            many.n_labels[changed], rows, many.prior.n_weights * n_scores, is_compiled
+        )
     ]
-    return replace(many, blocks=_merged(run(jobs)))
+    return _merged(run(jobs))
 
 
 def _can_batch(prior: Prior, family: Family) -> bool:
@@ -112,20 +161,23 @@ def _can_batch(prior: Prior, family: Family) -> bool:
     return is_same_for_all and prior.n_weights <= _WIDEST_BATCHED
 
 
-def _alone(many: ManyFitted, task: int) -> Block:
+def _alone(many: ManyFitted, task: int) -> TaskStack:
     fitted = fit(many.prior, many.labelled.take(many.rows_of(task)), many.family)
-    return Block(np.array([task]), fitted.posteriors)
+    return TaskStack(np.array([task]), fitted.posteriors)
 
 
-def _block(prior: Prior, problem: Problem, batch: Batch, tasks: np.ndarray) -> Block:
-    each, padded = prior.mixture(NO_LABELS).with_families(prior.family), batch.of(problem)
-    return Block(tasks, tuple(stack_under(*it, batch, padded, approximation(prior)) for it in each))
+def _stack(prior: Prior, problem: Problem, batch: Batch, tasks: np.ndarray) -> TaskStack:
+    components, padded = prior.mixture(NO_LABELS).with_families(prior.family), batch.of(problem)
+    posteriors = (
+        stack_under(*component, batch, padded, Route.of(prior)) for component in components
+    )
+    return TaskStack(tasks, tuple(posteriors))
 
 
-def _merged(blocks: list[Block]) -> tuple[Block, ...]:
-    """Small blocks of one shape as one, so that updates do not pile them up."""
-    alike: dict[Any, list[Block]] = {}
-    for block in blocks:
-        shapes = tuple(each.shapes for each in block.stacks)
-        alike.setdefault(shapes if len(block.tasks) < _MOST_MERGED else block, []).append(block)
-    return tuple(map(Block.joined, alike.values()))
+def _merged(stacks: list[TaskStack]) -> tuple[TaskStack, ...]:
+    """Small stacks of one shape as one, so that updates do not pile them up."""
+    alike: dict[Any, list[TaskStack]] = {}
+    for stack in stacks:
+        shapes = tuple(posterior.shapes for posterior in stack.posteriors)
+        alike.setdefault(shapes if len(stack.tasks) < _MOST_MERGED else stack, []).append(stack)
+    return tuple(map(TaskStack.joined, alike.values()))

@@ -19,12 +19,14 @@ from hbprior.estimators.progress import Progress, likely_gain
 from hbprior.estimators.suggest import most_telling
 from hbprior.estimators.tagging import hints_for_tag
 from hbprior.families.classes import family_of
-from hbprior.inference.fitted import NO_HINTS, Fitted, Hints, Labelled
+from hbprior.inference.fitted import NO_HINTS, Fitted, Hints
 from hbprior.inference.guesses import Guesses
 from hbprior.inference.hinted import fit_with_hints
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.left_out import doubts
 from hbprior.inference.predictive import Predictive
 from hbprior.inference.runtime import few_blas_threads
+from hbprior.latent.blocks import Index
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import Features, take
 from hbprior.matrices import Matrix, stacked
@@ -91,13 +93,14 @@ class Learner:
         seed: int,
         guesses: Coded | None = None,
     ) -> None:
-        self.prior, self._X, self._said = prior, X, said
+        self.prior, self._X, self._said = (prior := prior.knowing(X)), X, said
+        self._index = prior.index_of(X)
         self.guesses = guesses
         self._guessed: tuple[list[Any], Guesses | None] = [], None
         self._order = np.random.default_rng(seed).permutation(len(is_open))
         self._encoded: dict[int, Matrix] = {}
         self._sample = self._drawn(self._order[is_open[self._order]])
-        self._typical = self._sample[1]
+        self._typical, self._typical_index = self._sample[1], self._at(self._sample[0])
         self._given = replace(Fitted.without_labels(prior), hints=Hints(trust=1.0))
         self._told = _State({}, [])
         self._state = _State({}, [None])  # unlike any that is told
@@ -109,6 +112,9 @@ class Learner:
 
     def _drawn(self, rows: np.ndarray) -> tuple[np.ndarray, Matrix]:
         return rows[:_SAMPLE], self.prior.layout.encode(take(self._X, rows[:_SAMPLE]))
+
+    def _at(self, rows: Any) -> Index | None:
+        return self._index and self._index.take(np.array(rows, dtype=int))
 
     def tell(self, labels: dict[int, Any], classes: list[Any]) -> None:
         self._told = _State(labels, classes)
@@ -142,7 +148,7 @@ class Learner:
         self._given = replace(
             self._given,
             family=family_of(max(len(classes), 2)),
-            labelled=Labelled.of(rows, y),
+            labelled=Labelled.of(rows, y, self._at([*labels])),
             schema=replace(self.prior.schema, classes=classes),
             hints=replace(hints, trust=self._given.hints.trust),
             documents=take(self._X, np.array([*labels], dtype=int)),
@@ -212,7 +218,8 @@ class Learner:
         guesses = self._given.hints.guesses
         own = None if guesses is None else guesses.codes[[*shown, *positions[kept]]]
         with few_blas_threads(len(self._given.labelled.y)):
-            picks = most_telling(self._fit(), rows, min(n, len(kept)), len(shown), own)
+            index = self._at([*shown, *positions[kept]])
+            picks = most_telling(self._fit(), rows, index, min(n, len(kept)), len(shown), own)
         return positions[kept[np.array(picks) - len(shown)]]
 
     def _recent(self) -> _Solved | None:
@@ -234,7 +241,7 @@ class Learner:
     def accuracy(self) -> pd.Series | None:
         if not (solved := self._tested()) or not self._typical.shape[0]:
             return None
-        return self._once(solved, _accuracy, self._typical)
+        return self._once(solved, _accuracy, (self._typical, self._typical_index))
 
     def doubted(self) -> list[int]:
         """The rows for which the other labels favour another class, the most doubtful first."""
@@ -259,7 +266,9 @@ class Learner:
             is_due = forecast is None or abs(count - then) >= max(_LABELS_PER_FORECAST, then / 5)
             if is_due and count <= _MOST_FORECAST:
                 with few_blas_threads(count):
-                    forecast = likely_gain(solved.fit, self._typical, np.random.default_rng(0))
+                    forecast = likely_gain(
+                        solved.fit, self._typical, self._typical_index, np.random.default_rng(0)
+                    )
                 self._forecast = count, forecast
             return forecast
 
@@ -297,8 +306,9 @@ class TagLearner(Learner):
         """One tag's fit describes nothing of the others."""
 
 
-def _accuracy(fit: Fitted, typical: Matrix) -> pd.Series:
-    return assess(fit, fit.expected(typical)).table.loc["accuracy"]
+def _accuracy(fit: Fitted, typical: tuple[Matrix, Index | None]) -> pd.Series:
+    rows, index = typical
+    return assess(fit, fit.at(index).expected(rows)).table.loc["accuracy"]
 
 
 def _doubted(fit: Fitted, rows: list[int]) -> list[int]:

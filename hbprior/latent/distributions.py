@@ -13,10 +13,15 @@ from hbprior.value import Value
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Value):
-    """N(`mean`, `covariance`)."""
+    """N(`mean`, `covariance`), so that the weights are mean + Lz with z ~ N(0, I).
+
+    Part of the covariance may be doubt in the mean, which all tasks share. That is carried by
+    standard normal factors, and `coupling` is the covariance of z with them.
+    """
 
     mean: np.ndarray
     covariance: Covariance
+    coupling: np.ndarray | None = None
 
     @classmethod
     def diagonal(cls, variances: np.ndarray, mean: np.ndarray | None = None) -> "Gaussian":
@@ -79,6 +84,15 @@ class Mixture(Value):
             return self
         mixture_weights = self.mixture_weights[: -self.guarded]
         return Mixture(self.components[: -self.guarded], mixture_weights / mixture_weights.sum())
+
+    def shifted(self, shift: np.ndarray) -> "Mixture":
+        """Plus an independent Gaussian: `shift` is its mean, and then a root of its covariance."""
+        added = shift[:, 1:] @ shift[:, 1:].T
+        components = tuple(
+            Gaussian(gaussian.mean + shift[:, 0], Dense.of(gaussian.covariance.to_dense() + added))
+            for gaussian in self.components
+        )
+        return replace(self, components=components)
 
     def mapped(self, linear: Callable[[np.ndarray], np.ndarray], shift: Any = 0) -> "Mixture":
         """The distribution of `linear`(w) + `shift`. That function takes columns of weights."""

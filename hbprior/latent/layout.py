@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.latent.rows import Features
-from hbprior.latent.term import Contributions, MovingTerm, Pool, Reader, Rows, Term
+from hbprior.latent.term import Contributions, Pool, Reader, Rows, Term
 from hbprior.matrices import Matrix, as_dense, selection, side_by_side
 from hbprior.value import Value
 
@@ -94,11 +94,6 @@ class Layout(Value):
         """Each encoded row's noise over its task's usual one, as a column, if they differ."""
         return np.exp(rows[:, self.slices[NOISE_SCALE]]) if NOISE_SCALE in self else None
 
-    @cached_property
-    def effects(self) -> tuple[MovingTerm, ...]:
-        """The terms that hold what labelled rows said, and so move in a fit."""
-        return tuple(term for term in self.terms if isinstance(term, MovingTerm))
-
     def held_out(self, fold: int) -> "Layout":
         return replace(self, terms=tuple(term.held_out(fold) for term in self.terms))
 
@@ -159,17 +154,17 @@ class Layout(Value):
         terms = *sample.terms.values(), *(term.adapt(pool, sample) for term in self.terms[last:])
         return Layout(self.reader, terms, pool.size)
 
-    def split(self, rows: Rows, weights: np.ndarray) -> Contributions:
-        """Each row's score, split among the user's columns or words. It is linear in `weights`,
-        which are the same for all the rows, or have a first axis of them.
+    def split(
+        self, rows: Rows, weights: np.ndarray, others: Sequence[Contributions] = ()
+    ) -> Contributions:
+        """Each row's score, split among the user's columns or words, with any `others` added. The
+        `weights` are the same for all the rows, or have a first axis of them.
         """
-        return _added_by_name(
-            part
-            for term in self.terms
-            for part in (term.split if weights.ndim == 1 else term.split_by_row)(
-                rows, weights[..., self.slices[term.name]]
-            )
-        )
+        parts = []
+        for term in self.terms:
+            split = term.split if weights.ndim == 1 else term.split_by_row
+            parts += split(rows, weights[..., self.slices[term.name]])
+        return _added_by_name([*parts, *others])
 
     @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray]:

@@ -35,36 +35,50 @@ class Process(Value):
         return cls(np.array([deviation]), np.ones(1), np.ones(1, int), np.array([LEVEL]))
 
     @cached_property
-    def _firsts(self) -> np.ndarray:
+    def _first_states(self) -> np.ndarray:
         return self.orders.cumsum() - self.orders
 
     @property
-    def width(self) -> int:
+    def n_states(self) -> int:
         return int(self.orders.sum())
 
-    def loadings(self, rows: np.ndarray) -> np.ndarray:
-        """What each state, whose variance is 1, adds to the score of each encoded row."""
-        found = np.zeros((len(rows), self.width))
-        found[:, self._firsts] = self.deviations
-        for first, column in zip(self._firsts, self.columns, strict=True):
-            found[:, first] *= 1 if column == LEVEL else rows[:, column]
-        return found
+    def multipliers(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, parts): what each part is the effect of, which for a level is 1."""
+        multipliers, is_slope = np.ones((rows.shape[0], len(self.orders))), self.columns != LEVEL
+        if is_slope.any():
+            multipliers[:, is_slope] = rows[:, self.columns[is_slope]]
+        return multipliers
+
+    def loadings(self, multipliers: np.ndarray) -> np.ndarray:
+        """(rows, states): what each state, whose variance is 1, adds to each row's score."""
+        loadings = np.zeros((len(multipliers), self.n_states))
+        loadings[:, self._first_states] = self.deviations * multipliers
+        return loadings
+
+    @property
+    def level_loadings(self) -> np.ndarray:
+        """(states,): the loadings of a row whose columns are all zero."""
+        return self.loadings((self.columns == LEVEL)[None])[0]
 
     def transitions(self, gaps: np.ndarray) -> np.ndarray:
         """The A in E[state after a gap] = A · state."""
-        found = np.zeros((len(gaps), self.width, self.width))
-        for first, order, timescale in zip(self._firsts, self.orders, self.timescales, strict=True):
-            own, x = slice(first, first + order), (gaps / timescale).clip(max=700)
+        transitions = np.zeros((len(gaps), self.n_states, self.n_states))
+        parts = zip(self._first_states, self.orders, self.timescales, strict=True)
+        for first, order, timescale in parts:
+            states, x = slice(first, first + order), (gaps / timescale).clip(max=700)
             shape = [[1 + x, x], [-x, 1 - x]] if order == 2 else [[1 + 0 * x]]
-            found[:, own, own] = np.moveaxis(np.exp(-x) * shape, -1, 0)
-        return found
+            transitions[:, states, states] = np.moveaxis(np.exp(-x) * shape, -1, 0)
+        return transitions
 
     def with_effects(self, columns: np.ndarray, deviation: float) -> "Process":
         """With a part like the first for the effect of each of these columns."""
-        more = deviation, self.timescales[0], 1, columns
-        parts = self.deviations, self.timescales, self.orders, self.columns
-        each = np.ones(len(columns), int)
-        return Process(*(np.append(it, own * each) for it, own in zip(parts, more, strict=True)))
+        ones = np.ones(len(columns), int)
+        return Process(
+            np.append(self.deviations, deviation * ones),
+            np.append(self.timescales, self.timescales[0] * ones),
+            np.append(self.orders, ones),
+            np.append(self.columns, columns),
+        )
 
     def starting_from(self, other: "Process") -> "Process":
         """With the values of the parts that both have."""
@@ -76,55 +90,75 @@ class Process(Value):
     @property
     def spread(self) -> float:
         """The level's standard deviation."""
-        return float(np.linalg.norm(self.deviations[self.columns == LEVEL]))
+        return float(np.linalg.norm(self.level_loadings))
 
     @property
     def half_life(self) -> float:
         """How long it takes for the level's correlation with itself to fall to a half."""
-        [loadings] = self.loadings(np.zeros((1, self.columns.max() + 1)))
         gaps = np.geomspace(3 * self.timescales.max(), self.timescales.min() / 9, 200)
-        covariances = loadings @ self.transitions(gaps) @ loadings
+        covariances = self.level_loadings @ self.transitions(gaps) @ self.level_loadings
         return float(np.interp(self.spread**2 / 2, covariances, gaps))
 
 
 class Chains:
-    """The posterior of a process at nodes that are sorted by `owner`, and then by time.
+    """The posterior of a process at nodes that are sorted by `chain`, and then by `time`.
 
-    Each owner has a path of its own, and with several scores one for each. `precision`, as
-    (nodes, states × scores, states × scores), is what the rows at each node add.
+    With several scores, a node has the process's states for each. `precision`, as (nodes, width,
+    width) with width = states × scores, is what the rows at each node add to the prior's.
+    Values over the states are flat, node after node, and may have a second axis of columns.
     """
 
     def __init__(
-        self, process: Process, owner: np.ndarray, times: np.ndarray, precision: np.ndarray
+        self, process: Process, chain: np.ndarray, time: np.ndarray, precision: np.ndarray
     ) -> None:
-        is_first = np.diff(owner, prepend=np.nan) != 0
-        gaps, place = np.unique(
-            np.where(is_first, np.inf, np.diff(times, prepend=0)), return_inverse=True
-        )
-        moves = np.kron(process.transitions(gaps), np.eye(precision.shape[1] // process.width))
-        innovation = np.linalg.inv(np.eye(precision.shape[1]) - moves @ moves.mT)
-        self._diagonal = precision + innovation[place]
-        self._diagonal[:-1] += (moves.mT @ innovation @ moves)[place[1:]]
-        self._below = -(innovation @ moves)[place[1:]]
+        width, gaps = precision.shape[1], np.diff(time, prepend=0.0)
+        gaps[:1] = gaps[1:][chain[1:] != chain[:-1]] = np.inf
+        distinct_gaps, gap = np.unique(gaps, return_inverse=True)
+        moves = np.kron(process.transitions(distinct_gaps), np.eye(width // process.n_states))
+        innovation_precision = np.linalg.inv(np.eye(width) - moves @ moves.mT)
+
+        self._diagonal = precision + innovation_precision[gap]
+        self._diagonal[:-1] += (moves.mT @ innovation_precision @ moves)[gap[1:]]
+        self._below = -(innovation_precision @ moves)[gap[1:]]
         self._band = _factorised(self._diagonal, self._below)
-        prior = np.linalg.slogdet(innovation)[1][place].sum()
-        self.log_narrowing = 2 * np.log(self._band[0]).sum() - prior
 
-    def solve(self, pull: np.ndarray) -> np.ndarray:
-        """The posterior covariance times columns of flattened states."""
-        return linalg.cho_solve_banded((self._band, True), pull, check_finite=False)
+        # Node by node, log det(posterior precision) - log det(prior precision).
+        posterior = 2 * np.log(self._band[0]).reshape(-1, width).sum(axis=1)
+        self.log_determinant_ratios = posterior - np.linalg.slogdet(innovation_precision)[1][gap]
 
-    def draw(self, normal: np.ndarray) -> np.ndarray:
-        """Deviations from the posterior mean, one for each column of standard normal numbers."""
-        return linalg.lapack.dtbtrs(self._band, normal, "L", "T")[0]
+    @property
+    def log_determinant(self) -> float:
+        """Of the precision."""
+        return 2 * np.log(self._band[0]).sum()
+
+    @property
+    def size(self) -> int:
+        return self._band.shape[1]
+
+    def solve(self, information: np.ndarray) -> np.ndarray:
+        """The covariance times `information`."""
+        if len(self._band) == 2 and not self._band[1].any():  # LAPACK goes column by column
+            return (information.T / self._band[0] ** 2).T
+        return linalg.cho_solve_banded((self._band, True), information, check_finite=False)
+
+    def deviations(self, normal: np.ndarray) -> np.ndarray:
+        """A root of the covariance times columns of standard normal numbers."""
+        return linalg.lapack.dtbtrs(self._band, normal, "L", "T")[0] if normal.size else normal
 
     def times(self, states: np.ndarray) -> np.ndarray:
-        """The posterior precision times flattened states."""
-        by_node = states.reshape(len(self._diagonal), -1, 1)
-        found = self._diagonal @ by_node
-        found[1:] += self._below @ by_node[:-1]
-        found[:-1] += self._below.mT @ by_node[1:]
-        return found.ravel()
+        """The precision times `states`."""
+        by_node = states.reshape(*self._diagonal.shape[:2], *states.shape[1:] or (1,))
+        product = self._diagonal @ by_node
+        product[1:] += self._below @ by_node[:-1]
+        product[:-1] += self._below.mT @ by_node[1:]
+        return product.reshape(states.shape)
+
+    def add_precision_to(self, matrix: np.ndarray) -> None:
+        states = np.arange(self.size).reshape(self._diagonal.shape[:2])
+        rows, columns = states[..., None], states[:, None]
+        matrix[rows, columns] += self._diagonal
+        matrix[rows[1:], columns[:-1]] += self._below
+        matrix[rows[:-1], columns[1:]] += self._below.mT
 
     @cached_property
     def covariances(self) -> np.ndarray:
@@ -133,10 +167,15 @@ class Chains:
         return np.linalg.inv(_pivots(self._band) + _pivots(backward)[::-1] - self._diagonal)
 
 
-def nodes_of(owner: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct pairs in order, as their owners and their times; and each row's pair."""
-    pairs, node = np.unique(owner + 1j * times, return_inverse=True)
-    return pairs.real.astype(int), pairs.imag, node
+def distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The distinct pairs in order, as their firsts and their seconds; and each pair's place."""
+    order = np.lexsort((second, first))
+    first, second = first[order], second[order]
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
+    place = np.empty_like(order)
+    place[order] = is_new.cumsum() - 1
+    return first[is_new], second[is_new], place
 
 
 def _factorised(diagonal: np.ndarray, below: np.ndarray) -> np.ndarray:

@@ -1,20 +1,23 @@
 """The prior: all that a new task needs from the old ones, as one immutable value."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from hbprior.families.family import Family
-from hbprior.latent.belief import Belief, Rule
+from hbprior.latent.belief import NO_LABELS, Belief, Rule
+from hbprior.latent.blocks import Index, RandomEffects
 from hbprior.latent.distributions import Mixture
 from hbprior.latent.estimates import Estimates
-from hbprior.latent.layout import Layout
-from hbprior.latent.rows import ROWS_AT_ONCE
-from hbprior.latent.term import Term
+from hbprior.latent.layout import TASK_MEANS, Layout
+from hbprior.latent.rows import ROWS_AT_ONCE, Features
 from hbprior.value import Value
+
+# For classes that the old tasks lacked: half of Σ on each gives any two classes' contrast Σ.
+OWN_CLASS_SCALE = 0.5**0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,9 @@ class Origin(Value):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prior(Value):
-    """score = layout(row) · weights,  label ~ family(score),  weights ~ belief.
+    """score = layout(row) · weights + `random_effects`,  label ~ family(score),  weights ~ belief.
+
+    With random effects, the belief is given those, and they hold the doubt in μ.
 
     With many classes of the new task's own, Laplace's method is exact up to `largest_joint`
     informed weights in all. Past that, every class is taken to have the typical curvature. If it
@@ -81,6 +86,7 @@ class Prior(Value):
     largest_joint: int = 1200
     is_variational: bool = False
     is_stated: bool = False
+    random_effects: RandomEffects | None = None
 
     @property
     def label_parts(self) -> dict[str, str]:
@@ -88,7 +94,24 @@ class Prior(Value):
         return getattr(self.layout.reader, "label_parts", {})
 
     def mixture(self, counts: np.ndarray) -> Mixture:
-        return self.belief.mixture(self.layout, counts)
+        """A new task's weights, with any doubt in μ."""
+        return self._marginal if self.random_effects else self.belief.mixture(self.layout, counts)
+
+    @cached_property
+    def _marginal(self) -> Mixture:
+        assert self.random_effects
+        shift = self.random_effects.mean_shift[: self.n_weights]
+        return self.belief.mixture(self.layout, NO_LABELS).shifted(shift)
+
+    def index_of(self, X: Features) -> Index | None:
+        """Where accepted rows are in the blocks, if there are any."""
+        return self.random_effects.index(pd.DataFrame(X)) if self.random_effects else None
+
+    def knowing(self, X: Features) -> Self:
+        """With a level for each group that is new in these accepted rows."""
+        if not self.random_effects:
+            return self
+        return replace(self, random_effects=self.random_effects.knowing(pd.DataFrame(X)))
 
     def rule(self, counts: np.ndarray) -> Rule:
         return self.belief.rule(self.layout, counts)
@@ -107,10 +130,17 @@ class Prior(Value):
         is_many = self.family.n_scores > 1
         return by_score - by_score.mean(axis=-1, keepdims=True) if is_many else by_score
 
-    def with_terms(self, terms: Iterable[Term]) -> Self:
-        """With each in place of the term of its name."""
-        layout = reduce(Layout.with_term, terms, self.layout)
-        return self if layout is self.layout else replace(self, layout=layout)
+    @property
+    def task_means(self) -> Any:
+        """The term that holds what tasks' labelled rows averaged, or None."""
+        return next((term for term in self.layout.terms if term.name == TASK_MEANS), None)
+
+    def having(self, task_means: Any, random_effects: RandomEffects | None) -> Self:
+        """With the two parts that a fit moves, where they are not None."""
+        if task_means is None and random_effects is None:
+            return self
+        layout = self.layout.with_term(task_means) if task_means else self.layout
+        return replace(self, layout=layout, random_effects=random_effects or self.random_effects)
 
     def held_out(self, fold: int) -> Self:
         """With the pooled terms that never saw that fold of the old tasks; all of them for -1."""

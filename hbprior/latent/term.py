@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -76,16 +75,9 @@ class Rows:
         self.terms[term.name], self.columns[term.name] = term, term.encode(self)
 
 
-class Scope(Enum):
-    """Who has a weight of their own: each task, nobody, or each level of another column."""
-
-    TASK, SHARED, GROUP = auto(), auto(), auto()
-
-
 class Term(Value, ABC):
     """Rows as named columns. A term may be built on the columns of those before it."""
 
-    scope: ClassVar[Scope] = Scope.TASK
     adapts: ClassVar[bool] = False
     # Whether its columns are among those that a user is shown weights for.
     listed: ClassVar[bool] = True
@@ -160,62 +152,8 @@ class Term(Value, ABC):
 class KnownTerm(Term):
     """Its columns are on the score's own scale, so its weights are known and are not learned."""
 
-    scope = Scope.SHARED
     listed = False
 
     def weights(self, n_scores: int) -> tuple[np.ndarray, np.ndarray]:
         """Their mean, (scores, columns), and any such directions in which they are unsure."""
         return np.eye(n_scores), np.empty((0, n_scores, n_scores))
-
-
-class MovingTerm(KnownTerm):
-    """It holds what labelled rows said, and so a fit changes it.
-
-    Its columns are a row's effect on each score, then the deviation of each, whose weights are
-    standard normal, and last a key from which the others can be made anew.
-    """
-
-    @property
-    @abstractmethod
-    def n_scores(self) -> int: ...
-
-    @property
-    def names(self) -> list[str]:
-        return [f"({self.name} {k + 1})" for k in range(2 * self.n_scores + 1)]
-
-    def weights(self, n_scores: int) -> tuple[np.ndarray, np.ndarray]:
-        each = np.eye(n_scores, len(self.names), n_scores)
-        return np.eye(n_scores, len(self.names)), each[:, None] * np.eye(n_scores)[..., None]
-
-    @property
-    @abstractmethod
-    def variances(self) -> dict[str, float]:
-        """How much it moves the scores, under the name that a user is shown."""
-
-    @abstractmethod
-    def forgotten(self) -> Self:
-        """Before any row."""
-
-    def knowing(self, X: Features) -> Self:
-        """With a key for whatever is new in these accepted rows."""
-        return self
-
-    def with_keys_of(self, other: Self) -> Self:
-        return self
-
-    def of_task(self, task: int) -> Self:
-        """For a fit of that task alone, in which its position is 0."""
-        return self
-
-    def keys(self, X: Any) -> Any:
-        return 0
-
-    def encode(self, rows: Rows) -> np.ndarray:
-        earlier = np.hstack([*rows.columns.values()])
-        zeros = np.zeros(len(earlier), int)
-        task = rows.read[TASK_POSITION] if TASK_POSITION in getattr(rows.read, "columns", ()) else 0
-        return self.columns(self.keys(rows.read) + zeros, np.asarray(task + zeros), earlier)
-
-    @abstractmethod
-    def columns(self, keys: np.ndarray, task: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """`rows` holds the columns that come before these."""

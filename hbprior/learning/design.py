@@ -1,5 +1,6 @@
 """An old table encoded for learning, and the way back from what is learned to a prior."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,21 +13,21 @@ from hbprior.data.tasks import Tasks
 from hbprior.families.family import Family, Start
 from hbprior.features.columns import COLUMNS
 from hbprior.features.derived import Derived
-from hbprior.features.effects import Drift
 from hbprior.features.extrapolation import Extrapolation
 from hbprior.features.offset import Offset
 from hbprior.features.season import Season
 from hbprior.features.table_layout import learn_layout, leave_out, plan_for
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.objective import Problem
-from hbprior.inference.sweeps import Latent
 from hbprior.latent.belief import Fixed
+from hbprior.latent.blocks import Block, Index, Placement, RandomEffects
 from hbprior.latent.covariance import Dense, Diagonal
 from hbprior.latent.distributions import Gaussian, Mixture
 from hbprior.latent.layout import INTERCEPT, NOISE_SCALE, OFFSET, Layout
 from hbprior.latent.markov import Process
 from hbprior.latent.prior import Origin, Prior
 from hbprior.latent.term import KnownTerm, Term
-from hbprior.learning.first_blocks import latent_for
+from hbprior.learning.first_blocks import first_effects
 from hbprior.matrices import Matrix, as_dense
 from hbprior.messages import InputError
 
@@ -44,7 +45,8 @@ class Design:
     are one of the `blocks`, counted from 1.
 
     The `fixed` terms follow the layout's in a prior. Their weights are known, and they `shift` the
-    scores or scale each row's `noise`. The `latent` ones are random effects, still to be learned.
+    scores or scale each row's `noise`. The random `effects` are still to be learned, and the
+    `index` places the rows in their blocks.
     """
 
     tasks: Tasks
@@ -56,7 +58,8 @@ class Design:
     blocks: np.ndarray
     wide: tuple[str, ...] = ()
     fixed: tuple[KnownTerm, ...] = ()
-    latent: Latent = Latent()  # noqa: RUF009
+    effects: RandomEffects | None = None
+    index: Index | None = None
     shift: Any = 0.0
     noise: np.ndarray | None = None
 
@@ -88,10 +91,10 @@ class Design:
         is_shared = (blocks > 0) | (_task_level(tasks, layout, rows) & pools_levels)
         varies = np.outer(~is_shared, [True] * n_scores)
         fixed = (Offset(tasks.offset),) if tasks.offset else ()
-        latent = (
-            latent_for(tasks, read, rows, start.unit) if tasks.time or tasks.groups else Latent()
-        )
-        return cls(tasks, layout, rows, start, 0.0 * varies, varies, blocks, wide, fixed, latent)
+        design = cls(tasks, layout, rows, start, 0.0 * varies, varies, blocks, wide, fixed)
+        if (tasks.time or tasks.groups) and (effects := first_effects(tasks, read, start.unit)):
+            return replace(design, effects=effects, index=effects.index(read))
+        return design
 
     @property
     def family(self) -> Family:
@@ -102,12 +105,35 @@ class Design:
         return np.tile(self.layout.is_slope, self.family.n_scores)
 
     @property
+    def random_blocks(self) -> tuple[Block, ...]:
+        return self.effects.every_block if self.effects else ()
+
+    @property
     def processes(self) -> tuple[Process, ...]:
-        return tuple(term.process for term in self.latent.terms)
+        return tuple(block.process for block in self.random_blocks)
 
     @property
     def drifts(self) -> bool:
-        return any(isinstance(term, Drift) for term in self.latent.terms)
+        return bool(self.effects and self.effects.drift)
+
+    def without_time(self) -> "Design":
+        return self.with_blocks([block for block in self.random_blocks if not block.is_in_time])
+
+    def with_blocks(self, blocks: Sequence[Block]) -> "Design":
+        if not blocks:
+            return replace(self, effects=None, index=None)
+        return replace(self, effects=RandomEffects.of(blocks))
+
+    @cached_property
+    def placements(self) -> list[Placement]:
+        """In each block, to go with the `problem`."""
+        if not self.index:
+            return []
+        evenness = 1.0 if self.noise is None else 1 / self.noise[:, None]
+        rows, task = np.asarray(self.rows), self.tasks.index
+        return [
+            block.placement(task, self.index, rows).scaled(evenness) for block in self.random_blocks
+        ]
 
     @property
     def is_task_level(self) -> np.ndarray:
@@ -167,17 +193,21 @@ class Design:
         ends = np.array([np.floor(rows.min(axis=0) * 20), np.ceil(rows.max(axis=0) * 20)]) / 20
         return replace(self, fixed=(Extrapolation(curved[0].over, {}, ends, slopes), *self.fixed))
 
-    def in_prior_layout(self, rows: np.ndarray, prior: Prior) -> np.ndarray:
+    def labelled(self, rows: np.ndarray, prior: Prior) -> Labelled:
         """Some old rows as `prior` would encode them, had its pooled terms not seen their tasks."""
-        found = np.zeros((len(rows), prior.layout.width))
-        found[:, : self.layout.width] = as_dense(self.rows[rows])
+        tasks, encoded = self.tasks, np.zeros((len(rows), prior.layout.width))
+        encoded[:, : self.layout.width] = as_dense(self.rows[rows])
         if OFFSET in prior.layout:
-            found[:, prior.layout.slices[OFFSET]] = self.tasks.offsets[rows, None]
+            encoded[:, prior.layout.slices[OFFSET]] = tasks.offsets[rows, None]
         if self.noise is not None:
-            found[:, prior.layout.slices[NOISE_SCALE]] = np.log(self.noise[rows, None])
-        for term, keys in zip(self.latent.terms, self.latent.keys.T, strict=True):
-            found[:, prior.layout.slices[term.name].stop - 1] = keys[rows]
-        return found
+            encoded[:, prior.layout.slices[NOISE_SCALE]] = np.log(self.noise[rows, None])
+        return Labelled(
+            encoded, tasks.y[rows], tasks.weight[rows], self.index and self.index.take(rows)
+        )
+
+    def changes_in_full(self, changes: np.ndarray) -> np.ndarray:
+        """Columns of changes to the learned weights, as changes to the prior's own."""
+        return self._widened(self.start.unit * changes.T).T
 
     def in_full(self, weights: np.ndarray) -> np.ndarray:
         """Whole weights, along the last axis, as the prior's own and in the label's units."""
@@ -189,19 +219,19 @@ class Design:
         by_score = values.reshape(*values.shape[:-1], *self.given.T.shape)
         n_fixed = sum(len(term.names) for term in self.fixed)
         widened = np.pad(by_score, [(0, 0)] * values.ndim + [(0, n_fixed)])
-        return widened.reshape(*values.shape[:-1], -1)
+        return widened.reshape(*values.shape[:-1], widened.shape[-2] * widened.shape[-1])
 
     def _fixed_weights(self) -> tuple[np.ndarray, np.ndarray]:
         """Their mean over all of a prior's weights, and a row for each direction of doubt."""
         n_scores, start = self.family.n_scores, self.layout.width
         mean = np.zeros((n_scores, start + sum(len(term.names) for term in self.fixed)))
-        doubts = [np.empty((0, mean.size))]
+        directions = [np.empty((0, mean.size))]
         for term in self.fixed:
             own = slice(start, start := start + len(term.names))
             mean[:, own], unsure = term.weights(n_scores)
             padded = np.pad(unsure, [(0, 0), (0, 0), (own.start, mean.shape[1] - own.stop)])
-            doubts.append(padded.reshape(len(unsure), mean.size))
-        return mean.ravel(), np.vstack(doubts)
+            directions.append(padded.reshape(len(unsure), mean.size))
+        return mean.ravel(), np.vstack(directions)
 
     def prior(self, mixture: Mixture, family: Family, origin: Origin, averaged: bool) -> Prior:
         """`mixture` is over whole weights."""
@@ -213,14 +243,18 @@ class Design:
                 leave_out(name)
             elif name not in reader.others:
                 reader = replace(reader, others=(*reader.others, name))
-        doubts = self._fixed_weights()[1]
+        unsure = self._fixed_weights()[1].T
 
-        def restated(each: Gaussian) -> Gaussian:
-            if isinstance(each.covariance, Diagonal):
-                variances = self._widened(unit**2 * each.covariance.variances)
-                return Gaussian.diagonal(variances, self.in_full(each.mean))
-            root = np.vstack([self._widened(unit * each.covariance.dense_root().T), doubts]).T
-            return Gaussian(self.in_full(each.mean), Dense(root))
+        def restated(gaussian: Gaussian) -> Gaussian:
+            mean, coupling = self.in_full(gaussian.mean), gaussian.coupling
+            if isinstance(gaussian.covariance, Diagonal):
+                return Gaussian.diagonal(
+                    self._widened(unit**2 * gaussian.covariance.variances), mean
+                )
+            root = np.hstack([self.changes_in_full(gaussian.covariance.dense_root()), unsure])
+            if coupling is not None:
+                coupling = np.pad(coupling, [(0, unsure.shape[1]), (0, 0)])
+            return Gaussian(mean, Dense(root), coupling)
 
         belief = Fixed(
             replace(mixture, components=tuple(map(restated, mixture.components))), averaged

@@ -48,7 +48,9 @@ def write_report(many: ManyFitted, path: str | os.PathLike[str], tasks: Sequence
     sections = [section for part in (*parts, _shared(many, tables)) for section in part]
     if len(times := survival_times(many.family, many.labelled.y)):
         rows, y, weight = many.labelled.rows, many.labelled.y, many.labelled.weight
-        predicted = many.over(many.owner, lambda fit, own: fit.survival(rows[own], times))
+        predicted = many.over(
+            many.owner, lambda fit, chunk: fit.survival(rows[chunk], times), many.labelled.index
+        )
         curves = Curves(times, predicted, y, weight)
         sections.append(survival_section(curves, "The rows that were fitted"))
     write_page(path, "How the tasks differ", [*_findings(many, summary)], sections)

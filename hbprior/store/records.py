@@ -1,4 +1,4 @@
-"""Version 2 of the format: every kind of record, and its fields.
+"""Version 3 of the format: every kind of record, and its fields.
 
 The names in this table are the format. A class may rename an attribute by writing
 `field=attribute` here. A new field needs a default that keeps the old behaviour.
@@ -18,9 +18,9 @@ from hbprior.families.measurement import Measurement
 from hbprior.families.number import Number
 from hbprior.families.successes import Successes
 from hbprior.families.yes_no import YesNo
+from hbprior.features.blocks import Drift, Groups, Interactions, SharedLevel
 from hbprior.features.columns import Columns
 from hbprior.features.dates import Dates
-from hbprior.features.effects import Drift, Groups, Interactions, SharedLevel
 from hbprior.features.extrapolation import Extrapolation
 from hbprior.features.forest import Forest
 from hbprior.features.intercept import Intercept
@@ -34,10 +34,12 @@ from hbprior.features.table import Table
 from hbprior.features.task_means import TaskMeans
 from hbprior.features.text_column import ColumnWords, PrincipalComponents
 from hbprior.features.trees import Trees
-from hbprior.inference.fitted import Fitted, Given, Hints, Labelled
+from hbprior.inference.fitted import Fitted, Hints
 from hbprior.inference.guesses import Guesses, Lean
-from hbprior.inference.many import Block, ManyFitted
+from hbprior.inference.labelled import Given, Labelled
+from hbprior.inference.many import ManyFitted, TaskStack
 from hbprior.latent.belief import Fixed, Ridge
+from hbprior.latent.blocks import Index, Nodes, RandomEffects
 from hbprior.latent.covariance import Dense, Diagonal, LowRank
 from hbprior.latent.distributions import Gaussian, Mixture
 from hbprior.latent.estimates import Estimates
@@ -50,7 +52,6 @@ from hbprior.learning.text.gate import Gate
 from hbprior.papers.raina.belief import PairSource, ScaledCovariance
 from hbprior.papers.raina.cooccurrence import Cooccurrence
 from hbprior.store.archive import Record
-from hbprior.store.migrations import RETIRED
 from hbprior.summaries.tagged import Tagged
 from hbprior.text.embeddings import Embedding, Embeddings
 from hbprior.text.geometry import Filter, Geometry
@@ -61,7 +62,7 @@ from hbprior.text.vectors import Vectors
 from hbprior.text.vocabulary import Lexicon, Vocabulary
 from hbprior.text.words import TfIdf, Words
 
-VERSION = 2
+VERSION = 3
 
 
 class RecordType(NamedTuple):
@@ -75,10 +76,11 @@ class RecordType(NamedTuple):
 
 
 _LOG_LINK = "lowest highest headroom largest_variance on_nodes"
-_EFFECTS = "column process owner times precision pull"
+_BLOCK = "column process known"
 KINDS = {
     "prior": RecordType(
-        Prior, "layout family belief schema origin largest_joint is_variational is_stated"
+        Prior,
+        "layout family belief schema origin largest_joint is_variational is_stated random_effects",
     ),
     "schema": RecordType(
         Schema, "shared classes grades task_column label_column text_column columns"
@@ -111,11 +113,6 @@ KINDS = {
     "task-means": RecordType(TaskMeans, "inputs between within slopes counts sums"),
     "noise-scale": RecordType(NoiseScale, "over linear slopes ends"),
     "season": RecordType(Season, "column highest"),
-    "process": RecordType(Process, "deviations timescales orders columns"),
-    "groups": RecordType(Groups, f"{_EFFECTS} levels"),
-    "interactions": RecordType(Interactions, f"{_EFFECTS} levels"),
-    "shared-level": RecordType(SharedLevel, f"{_EFFECTS} resolution is_dated"),
-    "drift": RecordType(Drift, f"{_EFFECTS} resolution is_dated level_variance drifting"),
     "forest": RecordType(Forest, "tree column threshold left right values sizes output"),
     "meanings": RecordType(PrincipalComponents, "column reader centre axes"),
     "column-words": RecordType(ColumnWords, "column reader phrases idf by_fold scale"),
@@ -132,6 +129,14 @@ KINDS = {
     "filter": RecordType(Filter, "name on_graph=graph power levelled"),
     "graph": RecordType(Graph, "neighbours itself teleport"),
     "pooled-words": RecordType(PooledWords, "phrases idf on_phrases on_vectors intercept"),
+    # Random effects
+    "random-effects": RecordType(RandomEffects, "blocks local mean_shift hyperprior"),
+    "process": RecordType(Process, "deviations timescales orders columns"),
+    "nodes": RecordType(Nodes, "chain time precision means"),
+    "groups": RecordType(Groups, f"{_BLOCK} levels"),
+    "interactions": RecordType(Interactions, f"{_BLOCK} levels"),
+    "shared-level": RecordType(SharedLevel, f"{_BLOCK} resolution is_dated"),
+    "drift": RecordType(Drift, f"{_BLOCK} resolution is_dated drifting"),
     # Families
     "yes-no": RecordType(YesNo),
     "classes": RecordType(Classes, "n_classes"),
@@ -166,7 +171,7 @@ KINDS = {
     ),
     "cooccurrence": RecordType(Cooccurrence, "vocabulary counts n_documents"),
     "mixture": RecordType(Mixture, "components shares=mixture_weights guarded"),
-    "gaussian": RecordType(Gaussian, "mean covariance"),
+    "gaussian": RecordType(Gaussian, "mean covariance coupling"),
     "diagonal": RecordType(Diagonal, "variances=diagonal"),
     "dense": RecordType(Dense, "root"),
     "low-rank": RecordType(LowRank, "factor diagonal"),
@@ -177,16 +182,20 @@ KINDS = {
     "hints": RecordType(Hints, "descriptions described prevalence trust shifts guesses lean"),
     "guesses": RecordType(Guesses, "codes first weights sample left_out gain labelled"),
     "lean": RecordType(Lean, "kept weights trust unseen confusion"),
-    "tagged": RecordType(Tagged, "prior posteriors hints labelled schema pool has_label documents"),
-    "many": RecordType(
-        ManyFitted, "prior family schema column names folds labelled owner blocks effects"
+    "tagged": RecordType(
+        Tagged, "prior posteriors hints labelled schema pool has_label documents joint"
     ),
-    "block": RecordType(Block, "tasks stacks"),
+    "many": RecordType(
+        ManyFitted,
+        "prior family schema column names folds labelled owner stacks task_means random_effects",
+    ),
+    "task-stack": RecordType(TaskStack, "tasks posteriors"),
     "stack": RecordType(
         Posterior,
         "mode mean explained log_evidence converged columns basis by_class noise trust=inlier",
     ),
-    "labelled": RecordType(Labelled, "rows y weight"),
+    "labelled": RecordType(Labelled, "rows y weight index sites"),
+    "index": RecordType(Index, "times levels"),
     "pool": RecordType(Given, "rows=X y weight has_label"),
 }
 _NAMES = {kind.cls: name for name, kind in KINDS.items()}
@@ -210,16 +219,7 @@ def record_of(value: Any) -> Any:
 
 
 def build(record: Record) -> Any:
-    if record.kind in RETIRED:
-        return RETIRED[record.kind](**record.fields)
     if record.kind == _DOCUMENTS:
         return pd.Series(json.loads(record.fields["json"].tobytes()), dtype=object)
-    kind, fields = KINDS[record.kind], record.fields
-    if kind.cls is Prior:
-        fields = {"is_stated": was_stated(fields["origin"])} | fields
-    return kind.cls(**{kind.attributes[field]: each for field, each in fields.items()})
-
-
-def was_stated(origin: Origin) -> bool:
-    """For files from before a prior said so itself."""
-    return origin.method in ("gaussian", "ridge")
+    kind = KINDS[record.kind]
+    return kind.cls(**{kind.attributes[field]: value for field, value in record.fields.items()})

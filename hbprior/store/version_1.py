@@ -15,7 +15,8 @@ from hbprior.features.columns import Columns
 from hbprior.features.intercept import Intercept
 from hbprior.features.ranges import Ranges
 from hbprior.features.table import Table
-from hbprior.inference.fitted import Fitted, Labelled
+from hbprior.inference.fitted import Fitted
+from hbprior.inference.labelled import Labelled
 from hbprior.latent.belief import Belief, Fixed, Ridge
 from hbprior.latent.covariance import Dense, Diagonal, LowRank
 from hbprior.latent.distributions import Gaussian, Mixture
@@ -25,7 +26,7 @@ from hbprior.learning.text.belief import BlockVariances
 from hbprior.papers.raina.belief import PairSource, ScaledCovariance
 from hbprior.papers.raina.cooccurrence import Cooccurrence
 from hbprior.store.archive import Record
-from hbprior.store.records import was_stated
+from hbprior.store.version_2 import was_stated
 from hbprior.text.geometry import Filter, Geometry
 from hbprior.text.pooled_words import PooledWords
 from hbprior.text.reader import Encoders, Text

@@ -13,6 +13,7 @@ from hbprior.features.columns import contrast_matrix, reported_weights
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.predictive import tails
 from hbprior.latent.belief import NO_LABELS
+from hbprior.latent.blocks import Block
 from hbprior.latent.distributions import Mixture
 from hbprior.latent.layout import TASK_MEANS
 from hbprior.latent.prior import OldTasks, Prior
@@ -49,12 +50,19 @@ def prior_summary(prior: Prior) -> Summary:
     facts |= {name: list(it) if isinstance(it, tuple) else it for name, it in origin.facts.items()}
     details = prior.belief.details(prior.layout, schema.classes) or _effect_tables(prior)
     facts, tables = facts | prior.layout.reader.facts | details.facts, details.tables
-    for term in prior.layout.terms:
-        facts, tables = facts | term.details.facts, tables | term.details.tables
+    for part in (
+        *(block.details() for block in _blocks(prior)),
+        *(term.details for term in prior.layout.terms),
+    ):
+        facts, tables = facts | part.facts, tables | part.tables
     for table in (it for name, it in tables.items() if name.startswith("effects_of_")):
         if "class" in table and schema.classes:
             table["class"] = np.array(schema.classes, dtype=object)[table["class"] - 1]
     return Summary(title(prior), facts, tables)
+
+
+def _blocks(prior: Prior) -> tuple[Block, ...]:
+    return prior.random_effects.every_block if prior.random_effects else ()
 
 
 def _effect_tables(prior: Prior) -> Details:
@@ -141,8 +149,9 @@ def _moments_of_contrasts(prior: Prior) -> tuple[np.ndarray, np.ndarray]:
 def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
     """Of a row's score about the mean's, and for a number of its label."""
     parts = {"tasks": among_tasks} | {
-        name: it for term in prior.layout.effects for name, it in term.variances.items()
+        block.name: block.process.spread**2 for block in _blocks(prior)
     }
+    parts |= {"tasks' means": prior.task_means.variance} if prior.task_means else {}
     parts |= {name: it**2 for name, it in family_facts(prior.family).items() if name in _NOISES}
     table = pd.DataFrame({"source": [*parts], "variance": [*parts.values()]})
     return table.assign(share=table["variance"] / table["variance"].sum())
@@ -242,6 +251,8 @@ def similar_tasks(fitted: Fitted, tasks: OldTasks) -> pd.DataFrame:
     n_scores = prior.family.n_scores
     rows = labelled.rows if n_scores == 1 else by_score(labelled.rows, n_scores)
     scores = np.moveaxis(rows @ tasks.weights.T, -1, 1)
+    for _, effects in fitted.at(labelled.index).block_effects(labelled.rows):
+        scores = scores + (effects if n_scores == 1 else effects[:, None])
     signs = (1,) if prior.schema.shared else (1, -1)  # with own labels, which is which is arbitrary
     losses = [
         labelled.weight @ prior.family.loss(sign * scores, labelled.y[:, None]) for sign in signs

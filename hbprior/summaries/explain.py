@@ -1,15 +1,17 @@
 """Splitting each prediction's score among the columns or words that drove it."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hbprior.inference.fitted import Fitted, UnderPosterior
+from hbprior.inference.fitted import Fitted
 from hbprior.inference.many import ManyFitted
-from hbprior.inference.predictive import Fit
+from hbprior.inference.predictive import Fit, UnderPosterior
+from hbprior.latent.blocks import Block
+from hbprior.latent.layout import Layout
 from hbprior.latent.rows import Features, chunks, take
 from hbprior.latent.term import Contributions, Rows
 from hbprior.matrices import Matrix, as_dense, side_by_side
@@ -22,14 +24,17 @@ _ROUNDING = 1e-12
 
 def explain(fit: Fitted, X: Any, top: int | None) -> pd.DataFrame:
     X = fit.prior.layout.accept(X)
-    groups = ((fit, own) for own in chunks(np.arange(X.shape[0]), _at_once(fit)))
-    return _table(fit, groups, X, top)
+    parts = chunks(np.arange(X.shape[0]), _at_once(fit))
+    return _table(
+        fit, ((fit.at(fit.prior.index_of(take(X, rows))), rows) for rows in parts), X, top
+    )
 
 
 def explain_each(many: ManyFitted, X: Any, top: int | None) -> pd.DataFrame:
     X, ids = many.split(X)
     owner = many.positions(ids)
-    return _table(many, many.in_chunks(owner, _at_once(many)), many.placed(X, owner), top)
+    groups = many.in_chunks(owner, many.index_of(X), _at_once(many))
+    return _table(many, groups, many.placed(X, owner), top)
 
 
 def _at_once(fit: Fit) -> int:
@@ -41,7 +46,7 @@ def _table(
 ) -> pd.DataFrame:
     if top is not None and top < 1:
         raise InputError(f"top is {top}. Ask for at least one term, or leave it out for all.")
-    parts = (_lines(fit, take(X, own), own, top) for fit, own in groups)
+    parts = (_lines(fit, take(X, rows), rows, top) for fit, rows in groups)
     lines = pd.concat(parts, ignore_index=True)
     if not lines["row"].is_monotonic_increasing:
         lines = lines.sort_values("row", kind="stable", ignore_index=True)
@@ -57,32 +62,41 @@ def _lines(fit: UnderPosterior, X: Features, numbers: np.ndarray, top: int | Non
     """
     prior, layout = fit.prior, fit.prior.layout
     can_predict = prior.schema.shared and fit.family.n_scores == prior.family.n_scores
-    fits = (fit, Fitted.without_labels(prior)) if can_predict else (fit,)
+    fits = (fit, Fitted.without_labels(prior).at(prior.index_of(X))) if can_predict else (fit,)
     read = layout.through(layout.reader.read(X))
     rows = side_by_side(*read.columns.values())
-    scores = [each.scores(rows) for each in fits]
-    chosen, parts = scores[0].argmax(axis=1), []
-    for column in np.unique(chosen) if len(chosen) else [0]:
-        own = np.flatnonzero(chosen == column)
-        if len(own) < len(chosen):
-            read = layout.through(layout.reader.read(take(X, own)))
-        terms = [
-            _terms(each, read, rows[own], own, column, found[own, column])
-            for each, found in zip(fits, scores, strict=True)
-        ]
-        parts.append(_largest_first(terms, numbers[own], column, top))
+    scored = [_Scored(one.weights, one.block_effects(rows), one.scores(rows)) for one in fits]
+
+    highest, parts = scored[0].scores.argmax(axis=1), []
+    for score in np.unique(highest) if len(highest) else [0]:
+        chosen = np.flatnonzero(highest == score)
+        if len(chosen) < len(highest):
+            read = layout.through(layout.reader.read(take(X, chosen)))
+        terms = [_terms(layout, one, read, rows[chosen], chosen, score) for one in scored]
+        parts.append(_largest_first(terms, numbers[chosen], score, top))
     return pd.concat(parts)
 
 
+class _Scored(NamedTuple):
+    weights: np.ndarray
+    block_effects: list[tuple[Block, np.ndarray]]
+    scores: np.ndarray
+
+
 def _terms(
-    fit: UnderPosterior, read: Rows, rows: Matrix, own: np.ndarray, column: int, scores: np.ndarray
+    layout: Layout, fit: _Scored, read: Rows, rows: Matrix, chosen: np.ndarray, score: int
 ) -> Contributions:
-    weights = fit.weights[..., column]
-    weights = weights if weights.ndim == 1 else weights[own]
-    amounts, names = fit.prior.layout.split(read, weights)
+    weights = fit.weights[..., score]
+    weights = weights if weights.ndim == 1 else weights[chosen]
+    of_blocks = [
+        Contributions(effects[chosen, score, None], [block.source])
+        for block, effects in fit.block_effects
+    ]
+    amounts, names = layout.split(read, weights, of_blocks)
     owned = rows @ weights if weights.ndim == 1 else (as_dense(rows) * weights).sum(axis=1)
+    owned = owned + sum(part.amounts[:, 0] for part in of_blocks)
     # Averaging over the posterior moves a score, and no feature owns that.
-    amounts = side_by_side(amounts, (scores - owned)[:, None])
+    amounts = side_by_side(amounts, (fit.scores[chosen, score] - owned)[:, None])
     values = amounts.data if sparse.issparse(amounts) else amounts
     values[np.abs(values) < _ROUNDING * np.abs(values).max(initial=0)] = 0
     return Contributions(amounts, [*names, UNCERTAINTY])

@@ -1,22 +1,21 @@
 """Tasks along time: where each one's level has gone of late, and its fitted path and forecast."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hbprior.inference.many import ManyFitted
-from hbprior.inference.predictive import Predictive
-from hbprior.latent.term import TASK_POSITION, Rows, Scope
+from hbprior.latent.term import Rows
 
 _LATE, _AHEAD = 0.1, 0.2  # as shares of all the periods
 _MOST_POINTS, _POINTS_AHEAD, _ROWS_CARRIED = 200, 40, 20
 
 
 def drift_of(many: ManyFitted) -> Any:
-    """The term that holds the tasks' own paths, or None."""
-    in_time = (it for it in many.effects if hasattr(it, "when"))
-    return next((it for it in in_time if it.scope is Scope.TASK and len(it.times)), None)
+    """The block of the tasks' own paths, if any label has reached it."""
+    return many.random_effects.drift if many.random_effects else None
 
 
 def recent_changes(many: ManyFitted) -> pd.DataFrame:
@@ -24,16 +23,21 @@ def recent_changes(many: ManyFitted) -> pd.DataFrame:
 
     What all tasks share is left out, and so are the tasks with no label in that time.
     """
-    if (drift := drift_of(many)) is None or len(times := np.unique(drift.times)) < 2:
+    drift, index = drift_of(many), many.labelled.index
+    if drift is None or index is None or len(periods := np.unique(index.times)) < 2:
         return pd.DataFrame()
-    since = times[-1 - max(int(_LATE * len(times)), 1)]
-    tasks, n_scores = np.unique(drift.owner[drift.times > since]), many.family.n_scores
-    average = np.broadcast_to(0.0, (len(tasks), many.prior.layout.width))
-    before, after = (
-        drift.columns(np.full(len(tasks), it), tasks, average)[:, :n_scores]
-        for it in (since, times[-1])
-    )
-    changes = many.prior.levelled(after - before)
+    since = periods[-1 - max(int(_LATE * len(periods)), 1)]
+    tasks, late_rows = np.unique(many.owner[index.times > since], return_index=True)
+    n_scores = many.family.n_scores
+
+    def own_level(fit: Any, positions: np.ndarray) -> np.ndarray:
+        average_rows = np.zeros((len(positions), many.prior.layout.width))
+        return fit.block_effects(average_rows)[-1][1]
+
+    at_ends = index.take(np.tile(late_rows, 2))
+    at_ends = replace(at_ends, times=np.repeat([since, periods[-1]], len(tasks)))
+    before, after = np.split(many.over(np.tile(tasks, 2), own_level, at_ends), 2)
+    changes = after - before
     toward = changes.argmax(axis=1)
     table = pd.DataFrame({"task": many.names.to_numpy()[tasks], "n_labels": many.n_labels[tasks]})
     table["since"] = in_words(drift.when(np.array([since])))[0]
@@ -47,7 +51,7 @@ def in_words(times: np.ndarray) -> list[str]:
     """Dates or numbers, with no more digits than they have."""
     if times.dtype.kind == "M":
         return pd.Series(times).astype(str).tolist()
-    return [np.format_float_positional(it, 10, fractional=False, trim="-") for it in times]
+    return [np.format_float_positional(time, 10, fractional=False, trim="-") for time in times]
 
 
 def path_of(many: ManyFitted, task: int, level: float = 0.9) -> pd.DataFrame:
@@ -58,36 +62,47 @@ def path_of(many: ManyFitted, task: int, level: float = 0.9) -> pd.DataFrame:
     """
     drift, labelled = drift_of(many), many.labelled.take(many.rows_of(task))
     fitted, family, rows = many.task(task), many.family, np.asarray(labelled.rows)
-    times, every = rows[:, many.prior.layout.slices[drift.name].stop - 1], np.unique(drift.times)
-    shown = many.labelled.y if family.n_scores > 1 else [1]
-    column = np.bincount(shown).argmax()
+    assert labelled.index and many.labelled.index
+    times, periods = labelled.index.times, np.unique(many.labelled.index.times)
+    column = np.bincount(many.labelled.y).argmax() if family.n_scores > 1 else 1
 
-    def predictions(fit: Predictive, rows: np.ndarray) -> np.ndarray:
-        return found[:, column] if (found := fit.predicted(rows)).ndim > 1 else found
+    def shown(values: np.ndarray) -> np.ndarray:
+        return values[:, column] if values.ndim > 1 else values
 
     labels = labelled.y == column if family.has_classes else family.observed(labelled.y)
-    past = pd.DataFrame({"time": times, "label": labels, "prediction": predictions(fitted, rows)})
-    period = np.floor((every[-1] - times) * _MOST_POINTS / (np.ptp(every) or 1))
-    latest = rows[period == period.min()][-_ROWS_CARRIED:]
-    gaps = np.diff(every)[-12:] if len(every) > 1 else np.array([drift.resolution])  # months differ
-    n_steps = max(round((every[-1] + _AHEAD * np.ptp(every) - times.max()) / gaps.mean()), 1)
-    later = times.max() + np.append(0, np.resize(gaps, n_steps).cumsum())
-    later = later[np.unique(np.linspace(0, n_steps, _POINTS_AHEAD).round().astype(int))]
-    later = later.repeat(len(latest))
-    moved = _moved(
-        fitted.prior.layout, np.resize(latest, (len(later), rows.shape[1])), drift, later
-    )
-    ends = fitted.interval(moved, level)
+    predicted = shown(fitted.at(labelled.index).predicted(rows))
+    past = pd.DataFrame({"time": times, "label": labels, "prediction": predicted})
+    point = np.floor((periods[-1] - times) * _MOST_POINTS / (np.ptp(periods) or 1))
+
+    latest = np.flatnonzero(point == point.min())[-_ROWS_CARRIED:]
+    later = _times_ahead(times.max(), periods, drift.resolution).repeat(len(latest))
+    carried = np.resize(latest, len(later))
+    moved = _moved(fitted.prior.layout, rows[carried], drift, later)
+    forecast = fitted.at(replace(labelled.index.take(carried), times=later))
+    ends = forecast.interval(moved, level)
     low, high = (ends[:, column] if ends.ndim > 2 else ends).T
-    ahead = {"time": later, "prediction": predictions(fitted, moved), "low": low, "high": high}
-    parts = past.groupby(-period).mean(), pd.DataFrame(ahead).groupby(later).mean()
+    ahead = {
+        "time": later,
+        "prediction": shown(forecast.predicted(moved)),
+        "low": low,
+        "high": high,
+    }
+
+    parts = past.groupby(-point).mean(), pd.DataFrame(ahead).groupby(later).mean()
     path = pd.concat(parts, ignore_index=True)
     return path.assign(time=drift.when(path["time"].to_numpy()))
 
 
+def _times_ahead(start: float, periods: np.ndarray, resolution: float) -> np.ndarray:
+    gaps = np.diff(periods)[-12:] if len(periods) > 1 else np.array([resolution])  # months differ
+    n_steps = max(round((periods[-1] + _AHEAD * np.ptp(periods) - start) / gaps.mean()), 1)
+    later = start + np.append(0, np.resize(gaps, n_steps).cumsum())
+    return later[np.unique(np.linspace(0, n_steps, _POINTS_AHEAD).round().astype(int))]
+
+
 def _moved(layout: Any, encoded: np.ndarray, drift: Any, times: np.ndarray) -> np.ndarray:
     """One task's encoded rows at other times. Only the terms that follow from those are redone."""
-    rows = Rows(layout.reader, pd.DataFrame({drift.column: drift.when(times), TASK_POSITION: 0}))
+    rows = Rows(layout.reader, pd.DataFrame({drift.column: drift.when(times)}))
     for term in layout.terms:
         if getattr(term, "column", None) == drift.column or hasattr(term, "over"):
             rows.add(term)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from hbprior.families.yes_no import YES_NO
-from hbprior.inference.fitted import Fitted, Given, Hints, Labelled
+from hbprior.inference.fitted import Fitted, Hints
+from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.predictive import Compute, Fit, Predictive
 from hbprior.latent.posterior import Posterior
 from hbprior.latent.prior import Prior, Schema
@@ -23,7 +24,8 @@ from hbprior.value import Value
 class Tagged(Value, Fit):
     """As `Fitted`, with the tags as the schema's classes, and a column of labels for each.
 
-    `posteriors` and `hints` list the tags in that order.
+    `posteriors` and `hints` list the tags in that order. Under a prior with random effects, so
+    does `joint`, with those effects as each tag's labels left them, and the rows' sites.
     """
 
     prior: Prior
@@ -34,6 +36,7 @@ class Tagged(Value, Fit):
     pool: Given | None
     has_label: np.ndarray
     documents: Features | None
+    joint: tuple[tuple[Any, Any], ...] = ()
     family = YES_NO
 
     @cached_property
@@ -41,21 +44,32 @@ class Tagged(Value, Fit):
         """Each tag's, with the classes False and True."""
         schema = replace(self.schema, classes=(False, True))
         kept: Any = {"has_label": self.has_label, "documents": self.documents}
-        each = self.schema.classes, self.posteriors, self.hints, self.labelled.y.T
-        return {
-            tag: Fitted(
-                self.prior, YES_NO, own, replace(self.labelled, y=y), schema, hints=hints, **kept
+        fits = {}
+        for k, tag in enumerate(self.schema.classes):
+            effects, sites = self.joint[k] if self.joint else (None, None)
+            labelled = replace(self.labelled, y=self.labelled.y[:, k], sites=sites)
+            prior, before = self.prior.having(None, effects), self.prior.random_effects
+            fits[tag] = Fitted(
+                prior,
+                YES_NO,
+                self.posteriors[k],
+                labelled,
+                schema,
+                hints=self.hints[k],
+                before=before,
+                **kept,
             )
-            for tag, own, hints, y in zip(*each, strict=True)
-        }
+        return fits
 
     def apply(self, compute: Compute, X: Any) -> np.ndarray:
         """With a second axis of tags. The rows are encoded once for them all."""
-        layout = self.prior.layout
-        parts = map(layout.encode, chunks(layout.accept(X), self.prior.rows_at_once))
-        return np.concatenate(
-            [np.stack([compute(it, rows) for it in self.fits.values()], axis=1) for rows in parts]
-        )
+        prior = self.prior
+
+        def of_part(part: Features) -> np.ndarray:
+            rows, index = prior.layout.encode(part), prior.index_of(part)
+            return np.stack([compute(fit.at(index), rows) for fit in self.fits.values()], axis=1)
+
+        return np.concatenate([*map(of_part, chunks(prior.layout.accept(X), prior.rows_at_once))])
 
     def probabilities(self, X: Any) -> np.ndarray:
         return self.apply(Predictive.expected, X)[..., 1]

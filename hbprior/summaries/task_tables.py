@@ -60,7 +60,7 @@ def effects(many: ManyFitted, readouts: Readouts, level: float | None) -> pd.Dat
             found.append(normal_quantile(centres, variances, fit.mixture_weights, tail))
         return np.stack(found, axis=-1)
 
-    found, n_scores = many.over(task, compute), many.family.n_scores
+    found, n_scores = many.over(task, compute, None), many.family.n_scores
     task, readout = task.repeat(n_scores), readout.repeat(n_scores)
     table = pd.DataFrame({"task": many.names.to_numpy()[task], "n_labels": many.n_labels[task]})
     if n_scores > 1:
@@ -94,7 +94,7 @@ def departures(many: ManyFitted) -> pd.DataFrame:
     """Each effect, and how many of the prior's spreads it lies from the `usual`."""
     readouts, unknown = as_summarised(many), many.task(NONE)
     mixture_weights = unknown.posterior.prior.without_guard().mixture_weights
-    parts = unknown.parts(readouts.matrix, True)[: len(mixture_weights)]
+    parts = unknown.at(None).parts(readouts.matrix, True)[: len(mixture_weights)]
     centres = np.array([many.prior.levelled(each.centre) for each in parts])
     usual = mixed(mixture_weights, centres)
     spread = np.sqrt(

@@ -93,7 +93,8 @@ def test_assess_holds_the_truth_whether_labels_are_random_or_the_likeliest():
         held.append(
             (found["low"] < truth) & (truth < found["high"]) & (found["high"] - found["low"] < 0.3)
         )
-    assert list(found.index) == ["accuracy", "share_0", "share_1"] and np.mean(held) > 0.85
+    assert list(found.index) == ["accuracy", "share_0", "share_1"]
+    assert 0.85 < np.mean(held) < 0.99
     likeliest = np.append(np.argsort(-TABLE[:400, 0])[:60], range(400, 410))
     with pytest.warns(HbpriorWarning, match="drawn at random"):
         share = PriorClassifier().fit(TABLE[likeliest], Y[likeliest]).assess(TABLE).loc["share_1"]

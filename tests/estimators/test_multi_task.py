@@ -122,8 +122,8 @@ def test_updates_equal_one_fit_and_solve_only_what_changed(outcome, monkeypatch)
     prior, (X, y) = shop_prior(outcome, curved=True), ragged(outcome)
     later = (X["shop"] == "s2") | ((X["shop"] == "s5") & (X["price"] > 0))
     whole, model = model_of(prior).fit(X, y), model_of(prior).fit(X[~later], y[~later])
-    solved, solve = [], many._block
-    monkeypatch.setattr(many, "_block", lambda *given: solved.extend(given[-1]) or solve(*given))
+    solved, solve = [], many._stack
+    monkeypatch.setattr(many, "_stack", lambda *given: solved.extend(given[-1]) or solve(*given))
     model.partial_fit(X[later], y[later])
     assert sorted(model.tasks_[solved]) == ["s2", "s5"]
     assert said(model, X) == pytest.approx(said(whole, X), abs=1e-6)

@@ -64,11 +64,17 @@ def test_adding_labels_and_saving_change_nothing(outcome, tmp_path):
     assert loaded.predict_interval(X) == pytest.approx(whole.predict_interval(X))
 
 
-@pytest.mark.parametrize("outcome", ["number", "count", "classes"])
+@pytest.mark.parametrize("outcome", ["number", "count"])
 def test_suggest_prefers_rows_that_say_more(outcome):
     X = shops(outcome, 1, 200, seed=5)[0]
     picked = X.iloc[hbprior.suggest(shop_prior(outcome), X, n=8)][["price", "size"]]
     assert (picked**2).mean(axis=None) > 1.1 * (X[["price", "size"]] ** 2).mean(axis=None)
+
+
+def test_suggest_prefers_rows_whose_class_is_in_doubt():
+    X, prior = shops("classes", 1, 200, seed=5)[0], shop_prior("classes")
+    sureness = prior.predict_proba(X).max(axis=1)
+    assert sureness[hbprior.suggest(prior, X, n=8)].mean() < np.quantile(sureness, 1 / 3)
 
 
 def test_the_wrong_estimator_names_the_right_one(shop, table_prior):

@@ -15,12 +15,12 @@ from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 import hbprior
 from hbprior import EmpiricalBayes, InputError, MultiTaskRegressor, PriorRegressor
 from hbprior.families.number import Number
-from hbprior.features.effects import Drift, SharedLevel
+from hbprior.features.blocks import Drift, SharedLevel
 from hbprior.features.table_layout import plan_for
 from hbprior.latent.belief import Fixed
+from hbprior.latent.blocks import RandomEffects
 from hbprior.latent.covariance import Dense
 from hbprior.latent.distributions import Gaussian, Mixture
-from hbprior.latent.layout import Layout
 from hbprior.latent.markov import LEVEL, Process
 from hbprior.latent.prior import Origin, Schema
 from tests.simulated import learn, shops
@@ -55,13 +55,12 @@ def test_means_and_variances_are_a_kalman_smoothers(is_shared):
     X = pd.DataFrame(dict(zip(("week", "task"), np.indices(y.shape).reshape(2, -1), strict=True)))
     own = Process(np.array([0.8, 0.5]), np.array([3.0, 4]), np.array([1, 2]), np.full(2, LEVEL))
     shared = Process(np.array([0.7]), np.array([5.0]), np.array([1]), np.array([LEVEL]))
-    terms = [SharedLevel.unseen("week", shared, 1)] * is_shared
-    terms.append(Drift.unseen("week", own, 1, level_variance=0.36))
-    plain = plan_for(X[["week"]], time="week").layout()
-    mean, root = np.r_[0, [1, 0, 0] * len(terms)], np.diag(np.r_[0.6, [0, 1, 0] * len(terms)])
-    belief = Fixed(Mixture.of(Gaussian(mean * 1.0, Dense(root))), averaged=True)
-    layout = Layout(plain.reader, (*plain.terms, *terms))
-    prior = hbprior.Prior(layout, Number(0.09).plain(), belief, Schema(True), Origin("test", 2))
+    blocks = [SharedLevel("week", shared, 1.0, False)] * is_shared + [
+        Drift("week", own, 1.0, False)
+    ]
+    belief = Fixed(Mixture.of(Gaussian(np.zeros(1), Dense(np.array([[0.6]])))), averaged=True)
+    parts = plan_for(X[["week"]], time="week").layout(), Number(0.09).plain(), belief, Schema(True)
+    prior = hbprior.Prior(*parts, Origin("test", 2), random_effects=RandomEffects.of(blocks, 1))
     model = MultiTaskRegressor(prior).fit(X, y.ravel())
 
     # A task's states are its lasting level, its wandering, and its trend's value and rate.
@@ -79,12 +78,7 @@ def test_means_and_variances_are_a_kalman_smoothers(is_shared):
     variances = np.einsum("ti,ijw,tj->wt", design, found.smoothed_state_cov, design).ravel() + 0.09
     assert model.predict(X) == pytest.approx((design @ found.smoothed_state).T.ravel(), abs=1e-6)
     ours = (np.diff(model.predict_interval(X, level=0.682689492137)).ravel() / 2) ** 2
-    # The shared level's doubt is added as if it were independent of the tasks'.
-    assert (
-        ours == pytest.approx(variances, abs=1e-6)
-        if not is_shared
-        else (ours > 0.9 * variances).all()
-    )
+    assert ours == pytest.approx(variances, abs=1e-6)
 
 
 def test_the_drift_is_learned_and_named_in_the_users_units():
@@ -99,7 +93,7 @@ def test_intervals_grow_with_the_horizon_and_hold_later_rows():
     X, y, past, model = numbers()
     low, high = model.predict_interval(X[~past]).T
     assert pd.Series(high - low).groupby(X["week"][~past].to_numpy()).mean().is_monotonic_increasing
-    assert np.mean((low <= y[~past]) & (y[~past] <= high)) > 0.8
+    assert 0.8 < np.mean((low <= y[~past]) & (y[~past] <= high)) < 0.98  # one shared path, so rough
 
 
 def test_an_update_with_new_and_late_rows_equals_one_fit(tmp_path):
@@ -222,8 +216,8 @@ def test_a_task_predicts_alike_whether_or_not_it_is_stacked_with_others():
     is_known = past & ((X["task"] == 3) | (X["week"] > 26))  # so that one is far the largest
     many = MultiTaskRegressor(model.prior_).fit(X[is_known], y[is_known])
     fit, later = many.as_fitted(), X[~past & (X["task"] == 3)]
-    alone = [it.take(slice(k, k + 1)) for it in fit.blocks for k in range(len(it.tasks))]
-    apart = MultiTaskRegressor.restored(replace(fit, blocks=tuple(alone)))
+    alone = [it.take(slice(k, k + 1)) for it in fit.stacks for k in range(len(it.tasks))]
+    apart = MultiTaskRegressor.restored(replace(fit, stacks=tuple(alone)))
     np.testing.assert_allclose(apart.predict(later), many.predict(later))
     np.testing.assert_allclose(many[3].predict(later.drop(columns="task")), many.predict(later))
 
@@ -251,12 +245,10 @@ def test_a_role_that_the_given_prior_lacks_is_pointed_out():
         MultiTaskRegressor(model.prior_, time="week", groups=["x"]).fit(X[past], y[past])
 
 
-def test_later_rows_are_routed_and_guesses_are_refused():
+def test_later_rows_are_routed():
     X, score, rng = stores(12)
     y, past = rng.random(len(X)) < expit(4 * score + 6 * X["x"]), X["week"] < 30
     prior = hbprior.learn_prior(X[["week", "x"]], y, task=X["task"], time="week", method=LINEAR)
     rows, model = X[["week", "x"]], hbprior.PriorClassifier(prior)
     routed = model.fit(rows[past], y[past]).route(rows[~past], precision=0.7)
     assert pd.notna(routed).mean() > 0.7
-    with pytest.raises(InputError, match="takes no guesses"):
-        model.fit(rows, y, guesses=y)

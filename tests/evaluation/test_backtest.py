@@ -137,7 +137,9 @@ def test_other_outcomes_with_dates_and_a_task_that_opens_late(outcome):
     lines = found.horizons.query("model == 'prior'")
     assert lines["n_rows"].tolist() == [28, 32, 28]  # known, new with no label, and with two
     assert np.isfinite(found.horizons.iloc[:, 5:7]).all(axis=None)
-    assert lines["coverage"].isna().all() if outcome == "classes" else lines["coverage"].min() > 0.6
+    coverage = lines["coverage"]
+    assert coverage.isna().all() if outcome == "classes" else coverage.min() > 0.6
+    assert outcome in ("classes", "count", "amount") or coverage.mean() < 0.99
 
 
 def test_too_little_past_is_explained():

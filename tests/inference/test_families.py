@@ -7,7 +7,7 @@ from scipy import special, stats
 from hbprior.families.classes import Classes
 from hbprior.families.count import Count
 from hbprior.families.number import Number
-from hbprior.inference.fitted import Labelled
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.single import fit
 from hbprior.latent.covariance import Dense
 from hbprior.latent.distributions import Gaussian, Mixture

@@ -12,7 +12,7 @@ from hbprior.families.dispersion import log_rising
 from hbprior.families.duration import Duration, kaplan_meier
 from hbprior.families.measurement import Measurement
 from hbprior.families.successes import Successes
-from hbprior.inference.fitted import Labelled
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.single import fit
 from hbprior.latent.covariance import Dense
 from hbprior.latent.distributions import Gaussian, Mixture

@@ -6,8 +6,9 @@ from sklearn.linear_model import LogisticRegression
 from hbprior.families.classes import Classes, family_of
 from hbprior.inference import matrix_free, single
 from hbprior.inference.batch import fit_many
-from hbprior.inference.fitted import Labelled
-from hbprior.inference.objective import Problem, variational
+from hbprior.inference.labelled import Labelled
+from hbprior.inference.objective import Problem
+from hbprior.inference.passes import settle
 from hbprior.latent.covariance import Dense, Diagonal, LowRank
 from hbprior.latent.distributions import Gaussian, Mixture
 from tests.simulated import prior_of
@@ -162,6 +163,7 @@ def test_the_variational_gaussian_maximises_its_bound(labels):
         return fit - (point[0] ** 2 + np.exp(2 * point[1]) - 1) / 2 + point[1]
 
     best = optimize.minimize(lambda point: -bound(point), [0, 0])
-    found = variational(family_of(2), Problem(np.full((len(y), 1), 3.0), 0 * y - 2, y, 0 * y + 1))
-    assert [*found.mean, np.log(found.covariance.item()) / 2] == pytest.approx(best.x, abs=5e-3)
-    assert found.log_evidence == pytest.approx(-best.fun, abs=1e-3)
+    problem = Problem(np.full((1, len(y), 1), 3.0), 0 * y[None] - 2, y[None], 0 * y[None] + 1)
+    ours, _ = settle(family_of(2), problem, with_mode=False)
+    assert [ours.mean.item(), np.log(ours.covariance.item()) / 2] == pytest.approx(best.x, abs=5e-3)
+    assert ours.log_evidence.item() == pytest.approx(-best.fun, abs=1e-3)

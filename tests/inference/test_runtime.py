@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from tests import simulated
 def test_every_label_count_to_100_compiles_at_most_8_times(monkeypatch):
     traces = []
     counting = compiled(lambda *each: traces.append(1) or objective.laplace(*each))
-    monkeypatch.setattr(single, "_jitted", lambda _: counting)
+    monkeypatch.setattr(single, "_jitted_laplace", counting)
     X, model = np.random.default_rng(0).normal(size=(100, 400)), hbprior.PriorClassifier()
     for size in range(2, 101):
         model.fit(X[:size], np.arange(size) % 2)
@@ -40,7 +41,9 @@ def test_a_solve_cut_short_says_so(monkeypatch):
         "minimise",
         lambda *each, **options: newton.minimise(*each, **options, max_steps=1),
     )
-    monkeypatch.setattr(single, "_jitted", lambda solve: compiled(lambda *each: solve(*each)))
+    monkeypatch.setattr(
+        single, "_jitted_laplace", compiled(lambda *given: objective.laplace(*given))
+    )
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model = hbprior.PriorClassifier().fit([[5.0], [-4.0]], [1, 0])
     assert not model.converged_
@@ -55,11 +58,12 @@ def test_batched_positive_solves_match_numpy(size):
     assert log_dets == pytest.approx(np.linalg.slogdet(matrices)[1])
 
 
-@pytest.mark.parametrize("outcome", ["yes/no", "classes", "number", "count"])
+@pytest.mark.parametrize("outcome", ["yes/no", "classes", "count"])
 def test_a_one_off_solve_in_numpy_equals_the_jitted_one(outcome, monkeypatch):
-    prior, (X, y, _) = simulated.shop_prior(outcome), simulated.shops(outcome, n_tasks=1, seed=1)
+    prior = replace(simulated.shop_prior(outcome), is_variational=False)
+    X, y, _ = simulated.shops(outcome, n_tasks=1, seed=1)
     jitted = simulated.estimator(prior).fit(X[:9], y[:9])
-    monkeypatch.setattr(single, "_jitted", None)
+    monkeypatch.setattr(single, "_jitted_laplace", None)
     with one_off():
         plain = simulated.estimator(prior).fit(X[:9], y[:9])
     assert plain.log_evidence_ == pytest.approx(jitted.log_evidence_)

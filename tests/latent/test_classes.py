@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 from hbprior.families.classes import Classes
-from hbprior.inference.fitted import Labelled
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.single import fit
 from hbprior.latent.distributions import Gaussian, Mixture
 from tests.simulated import prior_of

@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 import hbprior
-from tests.fixtures import make, real_size, real_size_2
+from tests.fixtures import make, panels, real_size, real_size_2
 
 FOLDER = Path(__file__).parents[1] / "fixtures"
+CORRECTED = "panel-groups", "panel-time"
 
 
 def stored(pattern):
-    paths = sorted(FOLDER.glob(pattern))
+    corrected = {FOLDER / f"version-2/{name}.hbp" for name in CORRECTED}
+    paths = sorted({*FOLDER.glob(pattern)} - corrected)
     return pytest.mark.parametrize("path", paths, ids=lambda path: str(path.relative_to(FOLDER)))
 
 
@@ -33,6 +35,26 @@ def test_a_file_of_each_kind(path, tmp_path, request):
     expected = np.array(json.loads(path.with_suffix(".json").read_text()))
     for model in as_it_is_and_saved_again(path, tmp_path):
         assert make.probe(path.stem, model) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", CORRECTED)
+def test_version_2_models_with_groups_or_time_keep_their_means_and_lose_excess_width(
+    name, tmp_path
+):
+    """Their intervals added variances that partly cancel, and the guard had no say."""
+    path = FOLDER / f"version-2/{name}.hbp"
+    released = np.array(json.loads(path.with_suffix(".json").read_text()))
+    X, y, _ = panels.stores()[name.removeprefix("panel-")]
+    for model in as_it_is_and_saved_again(path, tmp_path):
+        now = make.probe(name, model)
+        assert now[:, 0] == pytest.approx(released[:, 0], abs=2e-3)
+        assert (np.diff(now[:6, 1:]) < np.diff(released[:6, 1:])).all()
+        # The simulated noise has a deviation of 1/3, so no right interval is narrower than this.
+        assert np.diff(now[:, 1:]).min() > 2 * 1.645 / 3
+        assert (
+            len(model.as_fitted().owner) == len(y)
+            and len(model.partial_fit(X[:1], y[:1] + 0.1).tasks_) == 20
+        )
 
 
 @stored("version-*/real-size/*.hbp")

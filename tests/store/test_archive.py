@@ -9,11 +9,10 @@ import pytest
 
 import hbprior
 from hbprior import InputError
-from hbprior.store.migrations import RETIRED
-from hbprior.store.records import KINDS, VERSION
+from hbprior.store.records import KINDS
 from tests import simulated
 
-FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob(f"version-{VERSION}/*.hbp"))
+FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("version-[2-9]/*.hbp"))
 
 
 def members(path):
@@ -23,7 +22,7 @@ def members(path):
 
 def test_the_fixtures_hold_every_kind():
     manifests = b"".join(members(path)["manifest.json"] for path in FIXTURES).decode()
-    assert set(re.findall(r'"kind": "([\w-]+)"', manifests)) == {*KINDS, *RETIRED, "documents"}
+    assert set(re.findall(r'"kind": "([\w-]+)"', manifests)) >= {*KINDS, "documents"}
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -54,7 +53,7 @@ def npy(array=None, shape=None):
 @pytest.mark.parametrize(
     ("member", "change", "message"),
     [
-        ("manifest.json", lambda old: old.replace(b'"version": 2', b'"version": 99'), "Upgrade"),
+        ("manifest.json", lambda old: old.replace(b'"version": 3', b'"version": 99'), "Upgrade"),
         ("manifest.json", lambda old: old.replace(b'"dense"', b'"os.system"'), "damaged"),
         ("manifest.json", lambda old: b"[" * 100_000, "damaged"),
         ("0.npy", lambda old: npy(shape=(10**12,)), "not the array that it claims"),

@@ -93,11 +93,7 @@ class FittedDesign:
 
     def with_noise_scale(self) -> "FittedDesign":
         design, robust = self.design, self.fit.family.robust
-        if (
-            not (robust and robust.differs_by_task)
-            or design.latent.terms
-            or sparse.issparse(design.rows)
-        ):
+        if not (robust and robust.differs_by_task) or sparse.issparse(design.rows):
             return self
         scaled = with_noise_scale(design, self._by_row, self.residuals)
         return self._refitted_to(scaled) if scaled else self
@@ -128,7 +124,7 @@ class FittedDesign:
         (rows, offset, *_), task = self.design.problem, self.design.tasks.index
         usual = rows @ self.fit.means.values.reshape(self.design.given.T.shape).T
         across, drift = offset.reshape(usual.shape), 0 * usual
-        if self.design.latent.terms:
+        if self.design.effects:
             effects = self.fit.statistics.effects[np.argsort(self.evidence.positions)]
             across, drift = across + effects[..., 0], effects[..., 1]
         apart = self.residuals.scores - usual - across - drift

@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.causes import likely_cause
-from hbprior.families.checks import CHECKED_LEVEL, is_inside, totals
+from hbprior.families.checks import CHECKED_LEVEL, is_inside, is_strictly_inside, totals
 from hbprior.families.family import Family
 from hbprior.families.wording import outcome_advice
-from hbprior.inference.fitted import Labelled
-from hbprior.inference.joint import with_effects
 from hbprior.inference.objective import Problem, mode_of
 from hbprior.inference.predictive import Compute, Predictive
 from hbprior.inference.updating import fit_encoded
@@ -38,12 +36,14 @@ class Check(NamedTuple):
     """`excess` is over a pooled model's loss, and `bias` over the real total, each as a share.
 
     The `sure_bias` is the size that the fitted rows show too, which luck does not explain.
+    The `strict_coverage` leaves out labels that lie on an end of their interval.
     """
 
     excess: Measure
     bias: float
     sure_bias: float
     coverage: Measure | None
+    strict_coverage: Measure | None
 
     @property
     def is_biased(self) -> bool:
@@ -55,16 +55,18 @@ class Check(NamedTuple):
 
     @property
     def facts(self) -> dict[str, Any]:
-        found = {
+        facts = {
             "held_out_loss_over_a_pooled_model's": 1 + self.excess.value,
             "held_out_total_over_the_real_one": 1 + self.bias,
             f"held_out_share_in_{CHECKED_LEVEL:.0%}_interval": self.coverage
             and self.coverage.value,
         }
-        return {name: it for name, it in found.items() if it is not None and np.isfinite(it)}
+        return {
+            name: value for name, value in facts.items() if value is not None and np.isfinite(value)
+        }
 
     def troubles(self) -> Iterator[str]:
-        excess, bias, sure_bias, coverage = self
+        excess, bias, sure_bias, coverage, strictly = self
         if excess.exceeds(tuning.MOST_EXCESS_LOSS):
             yield f"its loss is {1 + excess.value:.3g} times a plain pooled model's"
         if not sure_bias <= tuning.MOST_BIAS:
@@ -73,6 +75,10 @@ class Check(NamedTuple):
             CHECKED_LEVEL - tuning.LEAST_COVERAGE
         ):
             yield f"its {CHECKED_LEVEL:.0%} intervals hold only {coverage.value:.0%} of the labels"
+        if strictly and Measure(strictly.value - CHECKED_LEVEL, strictly.error).exceeds(
+            tuning.MOST_COVERAGE - CHECKED_LEVEL
+        ):
+            yield f"its {CHECKED_LEVEL:.0%} intervals are so wide as to hold {strictly.value:.0%}"
 
     def report(self, design: Design) -> None:
         if troubles := " and ".join(self.troubles()):
@@ -100,25 +106,34 @@ def check(
     tasks, halves = design.tasks, _halves(design, rng)
     if min(is_inlier[half].sum() for half in halves) < tuning.FEWEST_CHECKED_ROWS / 2:
         return None
-    found = [_predicted(design, relearn, a, b, is_inlier, rng) for a, b in (halves, halves[::-1])]
-    family, parts = found[0][0], zip(*(each[1:] for each in found), strict=True)
-    tested, scores, pooled, inside, fitted, own_scores = map(np.concatenate, parts)
+    turns = [_predicted(design, relearn, a, b, is_inlier, rng) for a, b in (halves, halves[::-1])]
+    family, parts = turns[0][0], zip(*(turn[1:] for turn in turns), strict=True)
+    tested, scores, pooled, inside, fitted, fitted_scores = map(np.concatenate, parts)
 
     def biases(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        ours, real = (it.reshape(len(rows), -1) for it in totals(family, scores, tasks.y[rows]))
+        ours, real = (part.reshape(len(rows), -1) for part in totals(family, scores, tasks.y[rows]))
         return tasks.weight[rows] @ (ours - real) / (tasks.weight[rows] @ np.abs(real) + slack)
 
     slack = tuning.SPARE_LABELS * tasks.weight.mean() if family.has_classes else 1e-300
-    unseen, seen = biases(scores, tested), biases(own_scores, fitted)
+    unseen, seen = biases(scores, tested), biases(fitted_scores, fitted)
     worst = np.argmax(sure := np.minimum(np.abs(unseen), np.sign(unseen) * seen))
-    ours, theirs = (family.deviance(each, tasks.y[tested]) for each in (scores, pooled))
-    weight, is_known = tasks.weight[tested], ~np.isnan(inside)
+    ours, theirs = (family.deviance(predicted, tasks.y[tested]) for predicted in (scores, pooled))
+    weight, has_interval = tasks.weight[tested], ~np.isnan(inside[:, 0])
     return Check(
         _share(ours - theirs, np.abs(theirs), weight),
         float(unseen[worst]),
         float(sure[worst]),
-        _share(inside[is_known], is_known[is_known], weight[is_known]) if is_known.any() else None,
+        *(_coverage(held[has_interval], weight[has_interval]) for held in inside.T),
     )
+
+
+def _coverage(is_held: np.ndarray, weight: np.ndarray) -> Measure | None:
+    """Its error is that of a right interval's, so that a few labels all inside prove nothing."""
+    if not len(is_held):
+        return None
+    error = np.sqrt(CHECKED_LEVEL * (1 - CHECKED_LEVEL)) * np.linalg.norm(weight) / weight.sum()
+    share = _share(is_held, np.ones(len(is_held)), weight)
+    return Measure(share.value, max(share.error, float(error)))
 
 
 def _predicted(
@@ -130,25 +145,24 @@ def _predicted(
     rng: np.random.Generator,
 ) -> tuple[Any, ...]:
     """The family; the rows tested, our scores, the pooled ones and which labels were in their
-    intervals; and the rows fitted, with our scores.
+    intervals, and strictly so; and the rows fitted, with our scores.
     """
     tasks, owner = design.tasks, design.tasks.index
     prior = relearn(np.split(seen, np.flatnonzero(np.diff(owner[seen])) + 1))
-    labelled = Labelled(design.in_prior_layout(seen, prior), tasks.y[seen], tasks.weight[seen])
-    prior = prior.with_terms(term.forgotten() for term in prior.layout.effects)
-    many = fit_encoded(prior, labelled, owner[seen], len(tasks))
+    many = fit_encoded(prior, design.labelled(seen, prior), owner[seen], len(tasks))
     seen, unseen = seen[is_inlier[seen]], rng.permutation(unseen[is_inlier[unseen]])
 
     def apply(compute: Compute, rows: np.ndarray) -> np.ndarray:
-        encoded = with_effects(
-            design.in_prior_layout(rows, prior), owner[rows], prior, many.effects
-        )
-        return many.over(owner[rows], lambda fit, own: compute(fit, encoded[own]))
+        asked = design.labelled(rows, prior)
+        return many.apply_encoded(compute, asked.rows, owner[rows], asked.index)
 
-    inside, some = np.full(len(unseen), np.nan), unseen[: tuning.CHECKED_INTERVALS]
+    inside, some = np.full((len(unseen), 2), np.nan), unseen[: tuning.CHECKED_INTERVALS]
     if not prior.family.has_classes:
         ends = apply(lambda fit, rows: fit.interval(rows, CHECKED_LEVEL), some)
-        inside[: len(some)] = is_inside(prior.family, ends, tasks.y[some])
+        held = (
+            holds(prior.family, ends, tasks.y[some]) for holds in (is_inside, is_strictly_inside)
+        )
+        inside[: len(some)] = np.column_stack([*held])
     scores = apply(Predictive.scores, np.append(unseen, seen)).squeeze()
     pooled = _pooled_scores(design, prior.family.without_robust_weights(), seen, unseen)
     return prior.family, unseen, scores[: len(unseen)], pooled, inside, seen, scores[len(unseen) :]
@@ -167,7 +181,7 @@ def _halves(design: Design, rng: np.random.Generator) -> list[np.ndarray]:
         rank <= tuning.CHECKED_ROWS_A_TASK
     )
     side = (rank + np.argsort(order)[owner]) % 2
-    return [np.flatnonzero(is_kept & (side == each)) for each in (0, 1)]
+    return [np.flatnonzero(is_kept & (side == half)) for half in (0, 1)]
 
 
 def _pooled_scores(
@@ -175,8 +189,10 @@ def _pooled_scores(
 ) -> np.ndarray:
     """Of one ridge model of the user's own columns. It may rescale an offset, or take its log."""
     tasks, (_, centre, unit), both = design.tasks, design.start, np.append(seen, unseen)
-    own = (design.layout.slices[it.name] for it in design.layout.terms if not it.needs_labels)
-    rows, offset = unit * as_dense(design.rows[both])[:, np.r_[*own]], tasks.offsets[both]
+    plain = (
+        design.layout.slices[term.name] for term in design.layout.terms if not term.needs_labels
+    )
+    rows, offset = unit * as_dense(design.rows[both])[:, np.r_[*plain]], tasks.offsets[both]
     if tasks.offset and family.is_curved and offset.min() > 0:
         rows, offset = np.c_[rows, offset - offset.mean(), np.log(offset)], 0 * offset
         centre = family.start(tasks.y[seen], offset[: len(seen)], tasks.weight[seen]).centre

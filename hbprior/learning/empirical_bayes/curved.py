@@ -6,10 +6,11 @@ import numpy as np
 
 from hbprior.features.forest import Forest
 from hbprior.features.splines import LinearSpline, hat_basis
+from hbprior.features.task_means import with_task_means
 from hbprior.features.trees import Trees
 from hbprior.inference.fitted import Fitted
-from hbprior.inference.joint import with_effects
 from hbprior.latent.prior import Prior
+from hbprior.latent.rows import chunks
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
 from hbprior.learning.empirical_bayes.boosting import SHAPES, boost, could_gain
@@ -107,21 +108,22 @@ def halfway_to_the_trees(design: Design, fit: PopulationFit) -> PopulationFit:
     half_gap = (slopes - size * trees_alone) / 2
     half_gap[is_intercept] = -average_row @ half_gap  # so the average row's score stays
     move = half_gap.T.ravel()
-    uncertainty = means.uncertainty + np.outer(move, move)
-    return replace(fit, means=replace(means, values=means.values - move, uncertainty=uncertainty))
+    return replace(fit, means=replace(means, values=means.values - move, hedge=move))
 
 
 def is_clearly_better(prior: Prior, other: Prior, design: Design) -> bool:
     """At predicting the old tasks without their labels, in a paired test over those tasks."""
     tasks = design.tasks
     compared = np.arange(0, len(tasks.y), 1 + len(tasks.y) // tuning.ROWS_COMPARED)
-    rows = design.in_prior_layout(compared, prior)
-    rows = with_effects(rows, np.full(len(rows), -1), prior, prior.layout.effects)
+    asked = design.labelled(compared, prior)
+    asked = replace(
+        asked, rows=with_task_means(prior.layout, asked.rows, np.full(len(compared), -1))
+    )
 
     def losses(candidate: Prior) -> np.ndarray:
         fitted = Fitted.without_labels(candidate)
-        parts = np.array_split(rows, 1 + len(rows) // candidate.rows_at_once)
-        scores = np.concatenate([fitted.scores(part) for part in parts])
+        parts = map(asked.take, chunks(np.arange(len(compared)), candidate.rows_at_once))
+        scores = np.concatenate([fitted.at(part.index).scores(part.rows) for part in parts])
         return candidate.family.deviance(scores.squeeze(), tasks.y[compared])
 
     task, weight = np.unique(tasks.index[compared], return_inverse=True)[1], tasks.weight[compared]

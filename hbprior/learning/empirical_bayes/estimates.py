@@ -3,8 +3,8 @@
 import numpy as np
 
 from hbprior.features.columns import reported_weights
-from hbprior.inference.passes import scores_of
-from hbprior.inference.sweeps import Swept
+from hbprior.inference.elimination import scores_of
+from hbprior.inference.passes import Pass
 from hbprior.latent.estimates import Estimates
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes.evidence import Evidence
@@ -38,16 +38,16 @@ def estimates_of(design: Design, evidence: Evidence, estimate: PopulationFit) ->
         root @ (readouts @ root).T / variances.clip(1e-300),
     )
 
-    def along(position: int, swept: Swept) -> tuple:
+    def along(position: int, swept: Pass) -> tuple:
         rows, elimination = evidence.sweeper.problems[position].design, swept.elimination
         real = evidence.sweeper.batches[position].real
         e, u, own = (scores_of(rows, it) for it in (*directions, root))
-        on_e, on_u = (elimination.parabolas.curved(elimination.left_of(it)) for it in (e, u))
+        on_e, on_u = (elimination.marginal_precision_times(it) for it in (e, u))
         scores = (-(it * swept.solution.gradient).sum(axis=1) for it in (e, u))
         informations = ((a * b).sum(axis=1) for a, b in ((e, on_e), (e, on_u), (u, on_u)))
         return (
             *_without_the_effect(variances, *scores, *informations),
-            elimination.information(rows, np.ones((len(rows), 1))),
+            elimination.information_about_weights(rows, np.ones((len(rows), 1))),
             (own**2).reshape(*real.shape, -1)[real].sum(axis=1),
         )
 

@@ -5,25 +5,26 @@ The log evidence has gradient g in μ and ½(ggᵀ - J) in Σ, and J is its info
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hbprior.families.family import Family, Residuals
+from hbprior.inference.elimination import on_weights
 from hbprior.inference.objective import Problem
-from hbprior.inference.passes import on_weights, precision_of
-from hbprior.inference.shared import Solved
-from hbprior.inference.sweeps import Latent, Sweeper, Swept
+from hbprior.inference.passes import Pass
+from hbprior.latent.blocks import Placement, RandomEffects
 from hbprior.latent.markov import Process
+from hbprior.learning.empirical_bayes.sweeper import SharedFit, Sweeper
 
-_FIRST_PASSES = 3  # before which the parabolas are too far off to step by
-_NO_EFFECTS = Latent()
+_FIRST_PASSES = 3  # before which the sites are too far off to step by
 
 
 class Population(NamedTuple):
     """π, a μ for each cluster, the Σ of the weights that vary, and how labels follow scores.
 
-    There is one of the `processes` for each term of random effects. μ is solved for together
+    There is one of the `processes` for each block of random effects. μ is solved for together
     with any shared ones, if it has a prior precision.
     """
 
@@ -38,8 +39,10 @@ class Population(NamedTuple):
 class Statistics(NamedTuple):
     """Sums over each cluster's tasks of g, ggᵀ and J; and each task's cluster and weights.
 
-    `residuals` are for the rows at `Evidence.positions`, and so are `effects`: the `shared` terms'
-    part of the scores, then the drift's. `family` is refitted to the residuals.
+    `residuals` are for the rows at `Evidence.positions`, and so are `effects`: the `shared` blocks'
+    part of the scores, then the local one's. `family` is refitted to the residuals. For local
+    effects that are not in time, `local_states` holds the sum of their squares, and how many of
+    them the rows have determined.
     """
 
     log_evidence: float
@@ -51,7 +54,8 @@ class Statistics(NamedTuple):
     effects: np.ndarray
     residuals: Residuals
     family: Family
-    shared: Solved | None
+    shared: SharedFit | None
+    local_states: np.ndarray
 
 
 class Evidence:
@@ -68,15 +72,17 @@ class Evidence:
         varies: np.ndarray,
         n_jobs: int | None,
         budget: float = np.inf,
-        latent: Latent = _NO_EFFECTS,
+        effects: RandomEffects | None = None,
+        placements: Sequence[Placement] = (),
     ) -> None:
         self.n_tasks, self.varies, self.budget = len(members), varies, budget
         sizes, n_scores = np.array([*map(len, members)]), len(varies) // problem.design.shape[1]
-        self.sweeper = Sweeper(problem, sizes, np.concatenate(members), n_scores, latent, n_jobs)
-        each = self.sweeper.batches
-        self.positions = np.concatenate([it.positions[it.real] for it in each])
-        self._owner = np.concatenate([it.tasks.repeat(sizes[it.tasks]) for it in each])
-        self._order = np.argsort(np.concatenate([it.tasks for it in each]))
+        rows = np.concatenate(members)
+        self.sweeper = Sweeper(problem, sizes, rows, n_scores, effects, placements, n_jobs)
+        batches, self.blocks = self.sweeper.batches, effects.every_block if effects else ()
+        self.positions = np.concatenate([batch.positions[batch.real] for batch in batches])
+        self._owner = np.concatenate([batch.tasks.repeat(sizes[batch.tasks]) for batch in batches])
+        self._order = np.argsort(np.concatenate([batch.tasks for batch in batches]))
         self._cost = len(self.positions) * (len(varies) ** 2 + 4 * n_scores * varies.sum() ** 2)
 
     @property
@@ -84,9 +90,9 @@ class Evidence:
         return self.budget <= 0
 
     def root(self, population: Population) -> np.ndarray:
-        found = np.zeros((len(self.varies), len(population.covariance)))
-        found[self.varies] = np.linalg.cholesky(population.covariance)
-        return found
+        root = np.zeros((len(self.varies), len(population.covariance)))
+        root[self.varies] = np.linalg.cholesky(population.covariance)
+        return root
 
     def __call__(self, population: Population) -> Statistics:
         (mixture_weights, means, _, family, *rest), root = population, self.root(population)
@@ -95,50 +101,91 @@ class Evidence:
         is_cold = self.sweeper.marginals[0] is None and (family.is_curved or family.robust)
         for _ in range(_FIRST_PASSES - 1 if is_cold else 0):
             self.sweeper(*arguments, keep=lambda *_: None)
-        parts, shared = self.sweeper(*arguments, keep=lambda *it: self._part(family, root, *it))
-        sums, by_task, by_row = (zip(*each, strict=True) for each in zip(*parts, strict=True))
-        log_evidence, score, scatter, information = (np.sum(each, axis=0) for each in sums)
-        membership, apart = (np.vstack(each)[self._order] for each in by_task)
-        effects, *rows = map(np.concatenate, by_row)
+        parts, shared = self.sweeper(*arguments, keep=partial(self._of_batch, family, root))
+
+        sums, by_task, by_row = (zip(*part, strict=True) for part in zip(*parts, strict=True))
+        log_evidence, score, scatter, information, local_states = (
+            np.sum(part, axis=0) for part in sums
+        )
+        membership, deviations = (np.vstack(part)[self._order] for part in by_task)
+        local, *rows = map(np.concatenate, by_row)
         residuals = Residuals(*rows, self._owner)  # type: ignore[call-arg]
         return Statistics(
-            log_evidence - (shared.penalty if shared else 0),
+            log_evidence - (shared.system.penalty if shared else 0),
             score,
             scatter,
             information,
             membership,
-            apart + (shared.mean if shared else membership @ means),
-            effects,
+            deviations + (shared.mean if shared else membership @ means),
+            np.stack([self._shared_effects(shared) + 0 * local, local], axis=-1),
             residuals,
             family.refitted(residuals),
             shared,
+            local_states,
         )
 
-    def _part(self, family: Family, root: np.ndarray, position: int, swept: Swept) -> tuple:
-        """One batch's sums, its arrays by task, and its arrays by row."""
-        (rows, offset, y, weight), n_scores = self.sweeper.problems[position], family.n_scores
-        elimination, (_, membership, gradient, _), effects, doubts, *_ = swept
+    def _shared_effects(self, shared: SharedFit | None) -> np.ndarray | float:
+        """(rows, scores), without μ."""
+        if not shared:
+            return 0.0
+        is_real = np.concatenate([batch.real.ravel() for batch in self.sweeper.batches])
+        return shared.system.block_scores.reshape(len(is_real), -1)[is_real]
+
+    def _of_batch(self, family: Family, root: np.ndarray, batch: int, last: Pass) -> tuple:
+        """Its sums, its arrays by task, and its arrays by row."""
+        (rows, offset, y, weight), n_scores = self.sweeper.problems[batch], family.n_scores
+        elimination, membership, gradient = (
+            last.elimination,
+            last.solution.membership,
+            last.solution.gradient,
+        )
+
         g = on_weights(rows, -gradient, n_scores)
         weighted = membership[..., None] * g
         scatter = weighted.transpose(1, 2, 0) @ g.swapaxes(0, 1)
-        if doubts is not None:  # what fitting the shared effects took out of the tasks' spread
-            lost = on_weights(rows, elimination.parabolas.curved(doubts), n_scores)
+        if last.shared_root is not None:  # what fitting the shared effects took out of the spread
+            lost = on_weights(rows, elimination.sites.weighted(last.shared_root), n_scores)
             scatter += np.tensordot(lost, lost, ((0, 1), (0, 1)))
-        information = elimination.information(rows, membership)
-        drift = elimination.paths.at_rows(gradient) if elimination.paths else 0.0
-        effects = np.stack([it + 0 * gradient[..., :1] for it in (effects, drift)], axis=-1)
-        moments = swept.mean, np.einsum("thss->ths", swept.covariance)
-        precision, used = precision_of(family, swept.before), swept.before.row_weights
+        information = elimination.information_about_weights(rows, membership)
+
+        local, local_effects, local_states = elimination.local, 0 * gradient[..., :1], np.zeros(2)
+        if local:
+            local_effects = local.means(gradient)
+        if local and not self.blocks[-1].is_in_time:
+            local_states = _squares_and_count(last)
+        moments = last.mean, np.einsum("trss->trs", last.covariance)
+        robust_weights, used = last.before.robust_weights(family), last.before.row_weights
         by_row = (
-            effects.reshape(*offset.shape, 2),
+            local_effects.reshape(offset.shape),
             y,
-            *(it if n_scores > 1 else it[..., 0] for it in moments),
+            *(moment if n_scores > 1 else moment[..., 0] for moment in moments),
             weight,
-            used.inlier if used else precision,
-            precision,
+            used.inlier if used else robust_weights,
+            robust_weights,
         )
         return (
-            (swept.solution.log_evidence, weighted.sum(axis=0), scatter, information),
+            (
+                last.solution.log_evidence.sum(),
+                weighted.sum(axis=0),
+                scatter,
+                information,
+                local_states,
+            ),
             (membership, weighted.sum(axis=1) @ root @ root.T),
-            [each[self.sweeper.batches[position].real] for each in by_row],
+            [values[self.sweeper.batches[batch].real] for values in by_row],
         )
+
+
+def _squares_and_count(last: Pass) -> np.ndarray:
+    """Of local states that are independent: Σ mean², and Σ (1 - variance)."""
+    elimination, local = last.elimination, last.elimination.local
+    assert local
+
+    def squares(values: np.ndarray) -> float:
+        return np.sum((local.design.T @ values.reshape(local.design.shape[0], -1)) ** 2)
+
+    n_determined = (1 - np.einsum("nii->ni", local.chains.covariances)).sum()
+    n_determined -= squares(elimination.weighted_root)
+    if last.shared_root is not None:
+        n_determined -= squares(elimination.sites.weighted(last.shared_root))
+    return np.array([squares(last.solution.gradient), n_determined])

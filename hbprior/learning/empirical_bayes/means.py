@@ -20,6 +20,7 @@ class Means:
     The slopes of μ in each of the design's `blocks` are drawn from N(0, its `block_variances`), and
     an intercept's block is -1. Where tasks may differ, each δₖ is from N(0, `gap_variance`).
     `uncertainty` is each μₖ's posterior covariance and `penalty` their Occam factor, in nats.
+    A task's weights may also lie any standard normal multiple of the `hedge` away.
     A plain mixed model's prior `is_flat`, and the model `is_restricted` if it is fitted by REML.
     """
 
@@ -29,6 +30,7 @@ class Means:
     varies: np.ndarray
     learned: bool
     block_variances: np.ndarray
+    hedge: np.ndarray
     gap_variance: float = tuning.SLOPE_VARIANCE
     penalty: float = 0.0
     is_flat: bool = False
@@ -45,6 +47,7 @@ class Means:
             varies=design.varies.T.ravel(),
             learned=design.tasks.schema.shared,
             block_variances=_guesses(design.blocks.max() + 1),
+            hedge=np.zeros(width),
         )
 
     @property

@@ -30,6 +30,7 @@ from hbprior.learning.empirical_bayes.search import (
     fit_clusters,
     fit_one_cluster,
     fit_plain_model,
+    with_shared_effects_solved,
 )
 from hbprior.learning.method import Method, require
 from hbprior.messages import counted, logger
@@ -169,23 +170,24 @@ class _Learner:
 
     def evidence_of(self, design: Design, members: list[np.ndarray]) -> Evidence:
         budget, varies = self.settings.effort * tuning.BUDGET, design.varies.T.ravel()
-        return Evidence(design.problem, members, varies, self.n_jobs, budget, design.latent)
+        effects = design.effects, design.placements
+        return Evidence(design.problem, members, varies, self.n_jobs, budget, *effects)
 
     def fitted(self, design: Design) -> FittedDesign:
         """A sample of the tasks is enough to choose the form, unless effects tie them together."""
         sample = design.tasks.members
-        if not design.latent.terms:
+        if not design.effects:
             drawn = self.rng.permutation(len(sample))[: tuning.TASKS_SEARCHED]
             sample = [sample[task] for task in np.sort(drawn)]
         return FittedDesign.of(design, self.evidence_of, sample, self.fold_of)
 
     def drift_pays(self, model: FittedDesign) -> bool:
-        terms, keys, rows, _ = (design := model.design).latent
-        if not design.drifts:
+        if not model.design.drifts:
             return False
-        still = replace(design, latent=design.latent._replace(terms=terms[:-2], keys=keys[:, :-2]))
-        other = FittedDesign.of(still, self.evidence_of, model.sample, self.fold_of)
-        return model.fit.objective - other.fit.objective > tuning.least_gain(len(rows))
+        still = FittedDesign.of(
+            model.design.without_time(), self.evidence_of, model.sample, self.fold_of
+        )
+        return model.fit.objective - still.fit.objective > tuning.least_gain(model.n_rows)
 
     def search(self, plain: Design, start: FittedDesign | None = None) -> _Chosen:
         """Choose the terms, then the clusters. `start` is `plain`, if that is fitted already."""
@@ -197,10 +199,21 @@ class _Learner:
         model, facts = choose_terms(start or self.fitted(plain), may_curve, self.rng)
         if not tasks.time:
             point_out_drift(plain, lambda: model.residuals)
-        may_cluster = tasks.schema.shared and not plain.latent.terms
+        may_cluster = tasks.schema.shared and not plain.effects
         most_clusters = settings.most_clusters if may_cluster else 1
         fit = fit_clusters(model.evidence, model.fit, most_clusters, self.rng)
-        return _Chosen(model.design, model.evidence, fit, facts)
+        return _Chosen(model.design, model.evidence, fit, facts | self.not_tried(model.design))
+
+    def not_tried(self, design: Design) -> dict[str, Any]:
+        """What the settings allow, but no affordable algorithm does for this design."""
+        has_many_classes, is_shared = design.family.n_scores > 1, design.tasks.schema.shared
+        is_left_out = {
+            "clusters of tasks": is_shared and design.effects and self.settings.most_clusters > 1,
+            "effects that drift": has_many_classes and design.drifts,
+            "a task's own curves": has_many_classes and TREES in design.layout,
+        }
+        names = tuple(name for name, applies in is_left_out.items() if applies)
+        return {"not_tried": names} if names else {}
 
     def finish(self, chosen: _Chosen) -> _Checked:
         """Fit the chosen form to all the tasks, check it on held-out rows, and make it a prior."""
@@ -208,6 +221,7 @@ class _Learner:
         if evidence.n_tasks < len(design.tasks):
             evidence = self.evidence_of(design, design.tasks.members)
             fit = climb(evidence, fit)
+        fit = with_shared_effects_solved(evidence, fit)
         residuals = fit.statistics.residuals
         fit = fit.with_family(fit.family.finished(residuals))
         is_inlier = residuals.inlier[np.argsort(evidence.positions)] > 0.5
@@ -218,7 +232,7 @@ class _Learner:
             on_half, refit = self.evidence_of(design, members), fit
             for _ in range(2):  # from so near, that is enough
                 refit = refit.stepped(on_half).with_family(fit.family)
-            return self.prior(design, refit)
+            return self.prior(design, refit, knows_effects=False)
 
         held_out = None
         if design.tasks.schema.shared:
@@ -240,11 +254,15 @@ class _Learner:
         return result if other.check and result.check.sure_bias <= other.check.sure_bias else other
 
     def prior(
-        self, design: Design, fit: PopulationFit, facts: dict[str, Any] | None = None
+        self,
+        design: Design,
+        fit: PopulationFit,
+        facts: dict[str, Any] | None = None,
+        knows_effects: bool = True,
     ) -> Prior:
         settings, tasks = self.settings, design.tasks
         origin = Origin(settings.name, len(tasks), len(tasks.y), facts or {})
-        prior = assembled(design, fit, settings.guard, origin, settings.keep_tasks)
+        prior = assembled(design, fit, settings.guard, origin, settings.keep_tasks, knows_effects)
         # A plain mixed model predicts from its conditional modes.
         belief: Any = prior.belief
         return replace(prior, belief=replace(belief, averaged=not settings.is_plain))

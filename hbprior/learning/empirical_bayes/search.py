@@ -16,7 +16,8 @@ from hbprior.learning.empirical_bayes import tuning
 from hbprior.learning.empirical_bayes.covariance import Factored, Gradient, Shrunk
 from hbprior.learning.empirical_bayes.evidence import Evidence, Population, Statistics
 from hbprior.learning.empirical_bayes.means import Means
-from hbprior.learning.empirical_bayes.processes import likeliest_drift, refitted
+from hbprior.learning.empirical_bayes.processes import likeliest_drift, stepped_processes
+from hbprior.learning.method import check_convergence
 from hbprior.messages import track
 
 Form = TypeVar("Form", Factored, Shrunk)
@@ -93,11 +94,11 @@ def resumed(
     varied = np.zeros_like(is_old)
     varied[is_old] = smaller.varies.T.ravel()
     form.diagonal[varied[evidence.varies]] = np.diag(earlier.form.matrix)
-    names = (term.name for term in smaller.latent.terms)
+    names = (block.name for block in smaller.random_blocks)
     learned = dict(zip(names, earlier.processes, strict=True))
     processes = tuple(
-        term.process.starting_from(learned.get(term.name, term.process))
-        for term in design.latent.terms
+        block.process.starting_from(learned.get(block.name, block.process))
+        for block in design.random_blocks
     )
     start = _step(evidence, np.ones(1), means, form, earlier.family, processes)
     return _with_factors(evidence, start, to_beat)
@@ -217,6 +218,18 @@ def _split(
     return _step(evidence, sizes / sizes.sum(), means, form, single.family)
 
 
+def with_shared_effects_solved(evidence: Evidence, fit: PopulationFit[Form]) -> PopulationFit[Form]:
+    """A step leaves them as they were under the variances from before it."""
+    if fit.statistics.shared is None:
+        return fit
+    precision = 1 / fit.means.prior_variances if fit.means.learned else None
+    shared = evidence(fit.population._replace(mean_precision=precision)).shared
+    assert shared
+    check_convergence(shared.system.converged, "The solve for the shared effects")
+    means = replace(fit.means, values=shared.mean[None])
+    return replace(fit, means=means, statistics=fit.statistics._replace(shared=shared))
+
+
 def _step(
     evidence: Evidence,
     mixture_weights: np.ndarray,
@@ -231,8 +244,7 @@ def _step(
     statistics = evidence(population._replace(mean_precision=precision))
     if statistics.shared is not None:
         means = replace(means, values=statistics.shared.mean[None])
-        stepped: list[Process] = [refitted(term) for term in statistics.shared.fitted]
-        processes = (*stepped, *processes[len(stepped) :])
+    processes = stepped_processes(evidence, processes, statistics)
 
     new_means, varying = means.step(statistics), np.ix_(evidence.varies, evidence.varies)
     scatter = new_means.scatter_about(means, statistics)[varying]

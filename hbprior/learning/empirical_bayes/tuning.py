@@ -106,6 +106,7 @@ CHECKED_ROWS_A_TASK = 1000  # so that one huge task is not the whole test
 CHECKED_INTERVALS = 500  # each is a root to find, and this many give a coverage to about 1%
 FEWEST_CHECKED_ROWS = 40  # with fewer, even a broken prior would pass
 CHECK_STANDARD_ERRORS = 2.0  # below `STANDARD_ERRORS`: a missed failure is worse than a warning
-MOST_EXCESS_LOSS, MOST_BIAS, LEAST_COVERAGE = 0.05, 0.07, 0.8  # past these a user would be misled
+# Past these a user would be misled. An interval that holds 80% or 97% is over a fifth off.
+MOST_EXCESS_LOSS, MOST_BIAS, LEAST_COVERAGE, MOST_COVERAGE = 0.05, 0.07, 0.8, 0.97
 NOTICEABLE_BIAS = 0.04  # short of a warning, and worth learning again under a simpler family
 SPARE_LABELS = 20  # added to a class's total, so that a label or two of a rare one is no bias

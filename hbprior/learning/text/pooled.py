@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hbprior.inference.fitted import Labelled
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.single import posterior_under
 from hbprior.latent.distributions import Gaussian
 from hbprior.learning.method import check_convergence

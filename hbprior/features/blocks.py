@@ -1,0 +1,180 @@
+"""The blocks of random effects that a table's columns of groups and of times stand for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from hbprior.features.columns import category
+from hbprior.features.dates import days_of
+from hbprior.features.inputs import in_days
+from hbprior.latent.blocks import Block, Index, Nodes, Placement
+from hbprior.latent.term import Details
+from hbprior.messages import InputError, counted, listing
+
+NO_LEVEL = "(missing)"
+_MOST_LEVELS = 2**30  # known or not: far more than a saved file can hold
+_DAYS = {"days": 1, "weeks": 7, "months": 30.44, "years": 365.25}
+
+
+@dataclass(frozen=True, eq=False)
+class Groups(Block):
+    """An effect for each of a column's `levels`, and for any new one, from one normal law."""
+
+    levels: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.column
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
+    def _ids(self, X: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+        """Each row's place among the distinct ids, and those ids."""
+        cells = X[self.column] if self.column in X else pd.Series([None] * len(X))
+        codes, values = pd.factorize(np.where(cells.isna(), NO_LEVEL, cells.astype(object)))
+        return codes, [category(value) for value in values]
+
+    def knowing(self, X: pd.DataFrame) -> Self:
+        return replace(self, levels=tuple(dict.fromkeys([*self.levels, *self._ids(X)[1]])))
+
+    def indexed(self, index: Index, X: pd.DataFrame) -> Index:
+        codes, ids = self._ids(X)
+        unseen = {level: -1 - position for position, level in enumerate(ids)}
+        positions = np.array([self._positions.get(level, unseen[level]) for level in ids], int)
+        return replace(index, levels=index.levels | {self.column: positions[codes]})
+
+    def chain_of(self, task: np.ndarray, index: Index) -> np.ndarray:
+        return index.levels[self.column]
+
+    def details(self) -> Details:
+        facts = {
+            f"levels_of_{self.column}": len(self.levels),
+            f"spread_among_{self.column}": self.process.spread,
+        }
+        tables = {f"effects_of_{self.column}": self._effects(self.known)} if self.known else {}
+        return Details(facts, tables)
+
+    def _effects(self, known: Nodes) -> pd.DataFrame:
+        """Each level's, largest first, with a 90% interval."""
+        count = len(self.levels)
+        every_level = Placement(np.arange(count), np.zeros(count), np.ones((count, 1)))
+        nodes, _ = known.around(every_level, self.process)
+        given_factors = np.einsum("nss->ns", nodes.chains(self.process).covariances).ravel()
+        variances = given_factors + (nodes.flat_means[:, 1:] ** 2).sum(axis=1)
+        means = self.process.spread * nodes.flat_means[:, 0]
+        margin = self.process.spread * special.ndtri(0.95) * np.sqrt(variances)
+
+        n_scores = nodes.means.shape[1]
+        table = pd.DataFrame({"level": np.repeat(self.levels, n_scores), "effect": means})
+        if n_scores > 1:
+            table.insert(1, "class", np.resize(np.arange(n_scores) + 1, len(table)))
+        table = table.assign(low=means - margin, high=means + margin)
+        return table.sort_values("effect", key=abs, ascending=False, ignore_index=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions(Groups):
+    """An effect for each task at each level, such as a variety's in one trial."""
+
+    is_per_task = True
+
+    @property
+    def name(self) -> str:
+        return f"tasks by {self.column}"
+
+    def chain_of(self, task: np.ndarray, index: Index) -> np.ndarray:
+        return (2 * task.astype(np.int64) + 1) * _MOST_LEVELS + index.levels[self.column]
+
+    def of_task(self, task: int) -> Self:
+        if self.known is None:
+            return self
+        owner, level = np.divmod(self.known.chain, 2 * _MOST_LEVELS)
+        return replace(self, known=replace(self.known, chain=level).take(owner == task))
+
+    def details(self) -> Details:
+        return Details({f"spread_of_tasks_by_{self.column}": self.process.spread}, {})
+
+
+@dataclass(frozen=True, eq=False)
+class SharedLevel(Block):
+    """The level that all tasks share, along a column of numbers, or of dates counted in days.
+
+    Times are rounded to multiples of `resolution`, so that no nodes are too close to tell apart.
+    """
+
+    is_in_time = True
+
+    resolution: float
+    is_dated: bool
+
+    @property
+    def name(self) -> str:
+        return f"shared level in {self.column}"
+
+    def indexed(self, index: Index, X: pd.DataFrame) -> Index:
+        steps = np.round(times_in(X, self.column) / self.resolution)
+        return replace(index, times=steps * self.resolution)
+
+    def chain_of(self, task: np.ndarray, index: Index) -> np.ndarray:
+        return np.zeros(len(task), int)
+
+    def when(self, times: np.ndarray) -> np.ndarray:
+        """In the user's own form."""
+        return np.round(times * 86_400).astype("datetime64[s]") if self.is_dated else times
+
+    def _facts(self, what: str) -> dict[str, Any]:
+        length = self.process.half_life
+        unit = next((name for name, days in reversed(_DAYS.items()) if length >= 2 * days), "days")
+        in_units = f"{length / _DAYS[unit]:.2g} {unit}"
+        half_life = in_units if self.is_dated else f"{length:.3g} in {self.column}"
+        return {f"spread_of_{what}": self.process.spread, f"half_life_of_{what}": half_life}
+
+    def details(self) -> Details:
+        return Details(self._facts("the_shared_level"), {})
+
+
+@dataclass(frozen=True, eq=False)
+class Drift(SharedLevel):
+    """Each task's own path about its lasting weights. `drifting` features' effects move too."""
+
+    is_per_task = True
+
+    drifting: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"drift in {self.column}"
+
+    @property
+    def source(self) -> str:
+        return f"{self.column}: own drift"
+
+    def chain_of(self, task: np.ndarray, index: Index) -> np.ndarray:
+        return task
+
+    def details(self) -> Details:
+        facts = {"effects_that_drift": list(self.drifting)} if self.drifting else {}
+        return Details(facts | self._facts("a_task's_drift"), {})
+
+
+def times_in(X: Any, column: str) -> np.ndarray:
+    """As numbers. Dates have been read already, and count in days."""
+    if not isinstance(X, pd.DataFrame) or column not in X:
+        raise InputError(f"The time {column!r} is not among the columns. Every row needs it.")
+    if pd.api.types.is_datetime64_any_dtype(cells := X[column]):
+        times = days_of(cells)
+    else:
+        numbers = pd.to_numeric(in_days(cells), errors="coerce")
+        times = numbers.to_numpy(dtype=float, na_value=np.nan)
+    if len(bad := np.flatnonzero(~np.isfinite(times))):
+        raise InputError(
+            f"The time {column!r} is not a number or a date in {counted(len(bad), 'row')}, such as "
+            f"{listing(cells.iloc[bad[:1]])}. Give every row one, and write dates year first."
+        )
+    return times

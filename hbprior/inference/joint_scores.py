@@ -1,0 +1,229 @@
+"""The joint posterior of any rows' scores, under a fit with random effects.
+
+The rows join their tasks' labelled ones as rows whose sites say nothing, and the tasks are
+integrated out as in the fit. Under one component, the scores are then
+
+    their mean + (each task's own doubt, given the shared effects)
+               + (what is left of the shared effects' doubt, once each task has adjusted to it)
+               + (the effects of levels and times that no label has reached),
+
+and those three are independent.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from hbprior.inference.batched_rows import joined, slices_of
+from hbprior.inference.elimination import Elimination, scores_of
+from hbprior.inference.joint_model import JointModel
+from hbprior.inference.labelled import Labelled
+from hbprior.inference.sites import Sites
+from hbprior.latent.belief import NO_LABELS
+from hbprior.latent.blocks import Block, Placement
+from hbprior.latent.covariance import Dense
+from hbprior.latent.distributions import Gaussian
+from hbprior.latent.markov import Chains
+from hbprior.latent.prior import Prior
+
+_VALUES_AT_ONCE = 1_000_000
+
+
+class JointScores:
+    """Row i of `rows` is of the task `task[i]`, and has `placements` in the blocks.
+
+    `labelled` holds all those tasks' labelled rows, of which row j is of the task `owner[j]`.
+
+    """
+
+    def __init__(
+        self,
+        model: JointModel,
+        labelled: Labelled,
+        owner: np.ndarray,
+        rows: np.ndarray,
+        task: np.ndarray,
+        placements: list[Placement],
+    ) -> None:
+        self._model, n_scores = model, model.n_scores
+        self._sites = np.zeros((len(task), len(model.components), n_scores, n_scores + 1))
+        if len(owner):
+            assert labelled.sites is not None
+            placements = [
+                *map(Placement.joined, placements, model.evened_placements(labelled, owner))
+            ]
+            rows = np.vstack([rows, labelled.evened(model.prior).rows])
+            self._sites = np.concatenate([self._sites, labelled.sites])
+        self._rows = model.batched(rows, np.append(task, owner), placements)
+
+        # Where each row that was asked about lies among the batches' rows.
+        batches = self._rows.batches
+        positions = np.concatenate(
+            [np.where(b.real, b.positions, len(rows)).ravel() for b in batches]
+        )
+        self._places = np.argsort(positions, kind="stable")[: len(task)]
+
+    def _at_rows(self, values: np.ndarray) -> np.ndarray:
+        """Values over all the batches' scores, as (rows, scores, columns)."""
+        return values.reshape(-1, self._model.n_scores, values.shape[-1])[self._places]
+
+    @cached_property
+    def _eliminations(self) -> list[list[Elimination]]:
+        """For each component, each batch's."""
+        model, rows = self._model, self._rows
+
+        def elimination(k: int, batch: int) -> Elimination:
+            stored = (
+                rows.batches[batch].take(self._sites[:, k])
+                * rows.batches[batch].real[..., None, None]
+            )
+            precision, information = stored[..., :-1], stored[..., -1]
+            sites = Sites(0 * information, np.zeros(len(stored)), -information, precision)
+            return model.elimination(
+                rows, batch, sites, model.design(rows, batch, model.components[k])
+            )
+
+        batches = range(len(rows.batches))
+        return [[elimination(k, batch) for batch in batches] for k in range(len(model.components))]
+
+    @cached_property
+    def _unreached(self) -> list[Chains]:
+        """Each block's states, given the common factors."""
+        return [rows.nodes.chains(rows.block.process) for rows in self._rows.blocks]
+
+    def _shared(self, coefficients: np.ndarray | slice) -> np.ndarray:
+        """What the shared effects add to the scores, for some of the (1 + factors), or for
+        combinations of them.
+        """
+        states, weights = self._rows.known_states, self._model.mean_shift
+        if isinstance(coefficients, slice):
+            states, weights = states[:, coefficients], weights[:, coefficients]
+        else:
+            states, weights = states @ coefficients, weights @ coefficients
+        return self._rows.known_design @ states + self._rows.scores_of(weights)
+
+    def _factor_columns(self) -> Iterator[list[np.ndarray]]:
+        """A few at a time, by batch."""
+        at_once = max(_VALUES_AT_ONCE // self._rows.n_values, 16)
+        for first in range(1, 1 + self._model.effects.n_factors, at_once):
+            yield self._rows.split(self._shared(slice(first, first + at_once)))
+
+    def block_means(self) -> Iterator[tuple[Block, np.ndarray]]:
+        """Each block, and what it adds to the rows' scores: (components, rows, scores)."""
+        components = self._model.components
+        for rows in self._rows.blocks:
+            effects = rows.loadings(rows.block.process) @ rows.nodes.flat_means[:, :1]
+            yield (
+                rows.block,
+                np.stack([self._at_rows(rows.members @ effects)[..., 0]] * len(components)),
+            )
+        if not (local := self._model.effects.local):
+            return
+
+        def means(
+            elimination: Elimination, rows: np.ndarray, shared: np.ndarray, k: int
+        ) -> np.ndarray:
+            assert elimination.local
+            solution = elimination.solve(scores_of(rows, components[k].mean[:, None]) + shared)
+            return elimination.local.means(solution.gradient)
+
+        shared = self._rows.split(self._shared(slice(1)))
+        by_component = [
+            joined(
+                [
+                    means(*batch, k)
+                    for batch in zip(eliminations, self._rows.rows, shared, strict=True)
+                ]
+            )
+            for k, eliminations in enumerate(self._eliminations)
+        ]
+        yield local, np.array([self._at_rows(values)[..., 0] for values in by_component])
+
+    def covariances(self) -> np.ndarray:
+        """(components, rows, scores, scores): those of each row's own scores."""
+        by_batch = [[batch.covariances for batch in batches] for batches in self._eliminations]
+        for columns in self._factor_columns():
+            for batches, totals in zip(self._eliminations, by_batch, strict=True):
+                for elimination, change, total in zip(batches, columns, totals, strict=True):
+                    total += elimination.by_row(elimination.left_of(change))
+
+        n_scores = self._model.n_scores
+        flat = [
+            np.concatenate([part.reshape(-1, n_scores) for part in parts]) for parts in by_batch
+        ]
+        covariances = np.array([*map(self._at_rows, flat)])
+        for rows, chains in zip(self._rows.blocks, self._unreached, strict=True):
+            loadings = rows.block.process.level_loadings
+            by_node = chains.covariances.reshape(-1, *(len(loadings), n_scores) * 2)
+            by_node = np.einsum("m,nmslu,l->nsu", loadings, by_node, loadings)
+            covariances += (
+                rows.multiplier[self._places, None] ** 2 * by_node[rows.node[self._places]]
+            )
+        return covariances
+
+    def covariance_times(self, component: int, values: np.ndarray) -> np.ndarray:
+        """The covariance between all the rows' scores, times `values` (rows, scores, columns)."""
+        eliminations, rows = self._eliminations[component], self._rows
+        spread = np.zeros((rows.n_values // rows.n_scores, *values.shape[1:]))
+        spread[self._places] = values
+        spread = spread.reshape(rows.n_values, -1)
+
+        pairs = zip(eliminations, rows.split(spread), strict=True)
+        product = joined([elimination.covariance_times(part) for elimination, part in pairs])
+        for columns in self._factor_columns():
+            root = joined([*map(Elimination.left_of, eliminations, columns)])
+            product += root @ (root.T @ spread)
+        if rows.blocks:
+            on_states = np.split(rows.known_design.T @ spread, self._ends)
+            states = [*map(Chains.solve, self._unreached, on_states)]
+            product += rows.known_design @ np.vstack(states)
+        return self._at_rows(product)
+
+    @property
+    def _ends(self) -> list[int]:
+        return [part.stop for part in slices_of([rows.size for rows in self._rows.blocks])[:-1]]
+
+    def deviations(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+        """(components, rows, scores, draws) about the means. The components share their draws of
+        the shared effects, so that each task may take its own from any of them.
+        """
+        rows, factors = (
+            self._rows,
+            rng.standard_normal((1 + self._model.effects.n_factors, n_draws)),
+        )
+        factors[0] = 0
+        shared = rows.split(self._shared(factors))
+        states = [
+            chains.deviations(rng.standard_normal((chains.size, n_draws)))
+            for chains in self._unreached
+        ]
+        unreached = rows.known_design @ np.vstack([np.empty((0, n_draws)), *states])
+
+        def of_batch(elimination: Elimination, change: np.ndarray) -> np.ndarray:
+            return elimination.left_of(change) + elimination.deviations(n_draws, rng)
+
+        by_component = (joined([*map(of_batch, batches, shared)]) for batches in self._eliminations)
+        return np.array([self._at_rows(values + unreached) for values in by_component])
+
+
+def scores_and_weights(prior: Prior, labelled: Labelled) -> list[Gaussian]:
+    """Before any label, under each component: the `labelled` rows' scores, and then the weights."""
+    assert prior.random_effects
+    model, readouts = (
+        JointModel(prior, prior.family, prior.random_effects),
+        np.eye(prior.layout.width),
+    )
+    rows, n_labels = np.vstack([labelled.rows, readouts]), len(labelled.y)
+    task = np.zeros(len(rows), int)
+    of_labels = model.placements(task[:n_labels], labelled.index, rows[:n_labels])
+    placements = map(Placement.joined, of_labels, model.placements(task[n_labels:], None, readouts))
+    joint = JointScores(model, labelled, task[:0], rows, task, [*placements])
+    from_blocks = np.sum([means[..., 0] for _, means in joint.block_means()], axis=0)
+    return [
+        Gaussian(
+            rows @ gaussian.mean + from_blocks[k],
+            Dense.of(joint.covariance_times(k, np.eye(len(rows))[:, None])[:, 0]),
+        )
+        for k, gaussian in enumerate(prior.mixture(NO_LABELS).components)
+    ]

@@ -1,0 +1,89 @@
+"""A task's rows with their labels: as they were given, and encoded."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hbprior.families.family import Family
+from hbprior.latent.blocks import Index
+from hbprior.latent.prior import Prior
+from hbprior.latent.rows import Features, joined, take
+from hbprior.matrices import Matrix, stacked
+from hbprior.value import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled(Value):
+    """Encoded rows, with each one's label as its family takes it: (rows,), or (rows, parts).
+
+    Under a prior with random effects, the `index` says where the rows are in its blocks. A fit then
+    leaves each row's Gaussian site under each component: `sites` is (rows, components, scores,
+    scores + 1), which is the precision and then the information vector.
+    """
+
+    rows: Matrix
+    y: np.ndarray
+    weight: np.ndarray
+    index: Index | None = None
+    sites: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, rows: Matrix, y: np.ndarray, index: Index | None = None) -> "Labelled":
+        return cls(rows, y, np.ones(len(y)), index)
+
+    @classmethod
+    def none(cls, width: int) -> "Labelled":
+        """It goes with labels of any shape."""
+        return cls.of(np.empty((0, width)), np.empty(0, dtype=int))
+
+    def peaks(self, prior: Prior, family: Family) -> np.ndarray:
+        """How high each label shows that its task's scores may go."""
+        peaks = family.peaks(self.y, prior.layout.offsets(self.rows)) if len(self.y) else 0
+        return np.where(self.weight > 0, peaks, -np.inf)
+
+    def evened(self, prior: Prior) -> "Labelled":
+        """Divided through by each row's own noise, after which all of a task's rows are alike."""
+        if (scales := prior.layout.noise_scales(self.rows)) is None:
+            return self
+        return replace(self, rows=self.rows / scales, y=self.y / scales[:, 0])
+
+    def take(self, rows: np.ndarray | slice) -> "Labelled":
+        index, sites = self.index and self.index.take(rows), self.sites
+        taken = self.rows[rows], self.y[rows], self.weight[rows]
+        return Labelled(*taken, index, None if sites is None else sites[rows])
+
+    def __add__(self, other: "Labelled") -> "Labelled":
+        """Without sites, which more labels would change."""
+        y = np.concatenate([part.y for part in (self, other) if len(part.y)] or [self.y])
+        index = (
+            self.index + other.index if self.index and other.index else other.index or self.index
+        )
+        return Labelled(
+            stacked(self.rows, other.rows), y, np.append(self.weight, other.weight), index
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Given(Value):
+    """Accepted rows before they are encoded, some of which may have no label."""
+
+    X: Features
+    y: np.ndarray
+    weight: np.ndarray
+    has_label: np.ndarray
+
+    def __add__(self, other: "Given") -> "Given":
+        parts = zip(
+            (self.y, self.weight, self.has_label),
+            (other.y, other.weight, other.has_label),
+            strict=True,
+        )
+        return Given(joined(self.X, other.X), *map(np.concatenate, parts))
+
+    @property
+    def labelled_rows(self) -> Features:
+        return self.X if self.has_label.all() else take(self.X, self.has_label)
+
+    def labelled(self, prior: Prior) -> Labelled:
+        X, y, weight = self.labelled_rows, self.y[self.has_label], self.weight[self.has_label]
+        return Labelled(prior.layout.encode(X), y, weight, prior.index_of(X))

@@ -1,0 +1,239 @@
+"""Random effects beside a task's own weights, and what is known of those that tasks share.
+
+    score = columns · weights + Σ over blocks (loadings · the states at the row's node)
+
+A block is a Markov `Process` on chains of nodes. A kind of group has a chain of one node for each
+level, the level that all tasks share is one chain in time, and drift has a chain for each task.
+
+Labels tie the blocks to each other and to μ. That is kept through common factors ξ ~ N(0, I): given
+ξ, the blocks are independent again. Arrays with a last axis of (1 + factors) hold a mean, and then
+its loadings on ξ.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from hbprior.latent.markov import Chains, Process, distinct_pairs
+from hbprior.latent.term import Details
+from hbprior.value import Value
+
+EXACT = 1e30  # the precision of a node that the common factors determine
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Value):
+    """Each row's time, and its level in each column of groups.
+
+    Levels that the blocks do not know are negative, and still differ from each other.
+    """
+
+    times: np.ndarray
+    levels: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def take(self, rows: np.ndarray | slice) -> "Index":
+        return Index(self.times[rows], {name: codes[rows] for name, codes in self.levels.items()})
+
+    def __add__(self, other: "Index") -> "Index":
+        levels = {name: np.append(codes, other.levels[name]) for name, codes in self.levels.items()}
+        return Index(np.append(self.times, other.times), levels)
+
+
+class Placement(NamedTuple):
+    """Where rows are in one block, and what each part of its process multiplies: (rows, parts)."""
+
+    chain: np.ndarray
+    time: np.ndarray
+    multipliers: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Placement":
+        return Placement(self.chain[rows], self.time[rows], self.multipliers[rows])
+
+    def joined(self, other: "Placement") -> "Placement":
+        return Placement(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def scaled(self, factor: np.ndarray | float) -> "Placement":
+        return self._replace(multipliers=factor * self.multipliers)
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes(Value):
+    """What labels have said of a block, at nodes that are sorted by `chain` and then by `time`.
+
+    Given ξ, they added `precision` (nodes, width, width) to the process's, and left the states'
+    `means` at (nodes, width, 1 + factors). The width is the process's states × the scores.
+    """
+
+    chain: np.ndarray
+    time: np.ndarray
+    precision: np.ndarray
+    means: np.ndarray
+
+    @classmethod
+    def none(cls, width: int, n_factors: int) -> "Nodes":
+        precision, means = np.empty((0, width, width)), np.empty((0, width, 1 + n_factors))
+        return cls(np.empty(0, int), np.empty(0), precision, means)
+
+    def take(self, nodes: np.ndarray) -> "Nodes":
+        return Nodes(self.chain[nodes], self.time[nodes], self.precision[nodes], self.means[nodes])
+
+    def merged(self, other: "Nodes") -> "Nodes":
+        """With the nodes of other chains."""
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        both = Nodes(*map(np.concatenate, pairs))
+        return both.take(np.argsort(both.chain, kind="stable"))
+
+    @property
+    def flat_means(self) -> np.ndarray:
+        return self.means.reshape(-1, self.means.shape[2])
+
+    def chains(self, process: Process, more_precision: np.ndarray | float = 0.0) -> Chains:
+        return Chains(process, self.chain, self.time, self.precision + more_precision)
+
+    def around(self, placement: Placement, process: Process) -> tuple["Nodes", np.ndarray]:
+        """The chains that some rows are in, with a node for each row; and which node that is."""
+        known = self.take(np.flatnonzero(np.isin(self.chain, placement.chain)))
+        chain, time, place = distinct_pairs(
+            np.append(known.chain, placement.chain), np.append(known.time, placement.time)
+        )
+        old, node = np.split(place, [len(known.chain)])
+        precision = np.zeros((len(chain), *self.precision.shape[1:]))
+        means = np.zeros((len(chain), *self.means.shape[1:]))
+        precision[old], means[old] = known.precision, known.means
+        nodes = Nodes(chain, time, precision, means)
+
+        is_new = np.isin(np.arange(len(chain)), old, invert=True)
+        if not np.isin(chain[is_new], known.chain).any():
+            return nodes, node
+        # A new time in a known chain follows from the times around it.
+        means[old] = known.chains(process).times(known.flat_means).reshape(known.means.shape)
+        smoothed = nodes.chains(process).solve(nodes.flat_means)
+        return replace(nodes, means=smoothed.reshape(means.shape)), node
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Value, ABC):
+    """A `process` over the values of a user's `column`. Before any label, nothing is `known`."""
+
+    # Whether each task has chains of its own, which say nothing of any other task.
+    is_per_task: ClassVar[bool] = False
+    # Whether a chain is more than one node.
+    is_in_time: ClassVar[bool] = False
+
+    column: str
+    process: Process
+    known: Nodes | None = field(default=None, kw_only=True)
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """As in the summary's table of variances."""
+
+    @property
+    def source(self) -> str:
+        """As in an explanation."""
+        return self.column
+
+    @abstractmethod
+    def indexed(self, index: Index, X: pd.DataFrame) -> Index:
+        """With this block's column of the accepted rows."""
+
+    @abstractmethod
+    def chain_of(self, task: np.ndarray, index: Index) -> np.ndarray: ...
+
+    @abstractmethod
+    def details(self) -> Details: ...
+
+    def placement(self, task: np.ndarray, index: Index, rows: np.ndarray) -> Placement:
+        time = index.times if self.is_in_time else np.zeros(len(task))
+        return Placement(self.chain_of(task, index), time, self.process.multipliers(rows))
+
+    def knowing(self, X: pd.DataFrame) -> Self:
+        """With a level for whatever is new in these accepted rows."""
+        return self
+
+    def of_task(self, task: int) -> Self:
+        """For a fit of that task alone, in which its position is 0."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffects(Value):
+    """All of a model's blocks, and the doubt in μ, which they are tied to.
+
+    The `blocks` are solved for together. One block that each task has to itself may be `local`
+    instead, and is then integrated out with that task's weights. Drift always is.
+    Every task's weights are moved by `mean_shift`, (weights, 1 + factors). Before any label that
+    was the `hyperprior`, which has factors of its own.
+    """
+
+    blocks: tuple[Block, ...]
+    local: Block | None
+    mean_shift: np.ndarray
+    hyperprior: np.ndarray
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block], n_weights: int = 0) -> "RandomEffects":
+        """With no doubt in μ."""
+        per_task = sorted(
+            (block for block in blocks if block.is_per_task), key=lambda block: block.is_in_time
+        )
+        local, no_shift = per_task[-1] if per_task else None, np.zeros((n_weights, 1))
+        return cls(
+            tuple(block for block in blocks if block is not local), local, no_shift, no_shift
+        )
+
+    @property
+    def drift(self) -> Block | None:
+        return self.local if self.local and self.local.is_in_time else None
+
+    @property
+    def every_block(self) -> tuple[Block, ...]:
+        return (*self.blocks, self.local) if self.local else self.blocks
+
+    @property
+    def n_factors(self) -> int:
+        return self.mean_shift.shape[1] - 1
+
+    def verify(self) -> None:
+        """Raise ValueError unless these, just read from a file, hang together."""
+        for known in (block.known for block in self.blocks if block.known):
+            count, width, _ = known.precision.shape
+            has_shapes = known.means.shape == (count, width, 1 + self.n_factors)
+            if not has_shapes or len(distinct_pairs(known.chain, known.time)[0]) != count:
+                raise ValueError("its random effects do not match their nodes")
+
+    def index(self, X: pd.DataFrame) -> Index:
+        index = Index(np.zeros(len(X)))
+        for block in self.every_block:
+            index = block.indexed(index, X)
+        return index
+
+    def knowing(self, X: pd.DataFrame) -> "RandomEffects":
+        blocks = tuple(block.knowing(X) for block in self.blocks)
+        return replace(self, blocks=blocks, local=self.local and self.local.knowing(X))
+
+    def forgotten(self) -> "RandomEffects":
+        """As before any label."""
+        blocks = tuple(replace(block, known=None) for block in self.blocks)
+        return replace(self, blocks=blocks, mean_shift=self.hyperprior)
+
+    def as_known_to(self, other: "RandomEffects") -> "RandomEffects":
+        """With these blocks' levels, and only what `other` knows of them."""
+        pairs = zip(self.blocks, other.blocks, strict=True)
+        blocks = tuple(replace(block, known=earlier.known) for block, earlier in pairs)
+        return replace(other, blocks=blocks, local=self.local)
+
+    def of_task(self, task: int) -> "RandomEffects":
+        return replace(self, blocks=tuple(block.of_task(task) for block in self.blocks))
+
+    def shared_only(self) -> "RandomEffects":
+        """Without what is known of single tasks."""
+        blocks = (
+            replace(block, known=None) if block.is_per_task else block for block in self.blocks
+        )
+        return replace(self, blocks=tuple(blocks))
