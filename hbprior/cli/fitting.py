@@ -9,7 +9,7 @@ from typer import Argument, Option
 import hbprior
 from hbprior.cli import options
 from hbprior.cli.known_classes import known_classes
-from hbprior.cli.models import open_prior, open_public
+from hbprior.cli.models import open_public, prior_for
 from hbprior.cli.old_input import Input
 from hbprior.cli.options import Jobs, Label, Seed, Text, Weight, flags
 from hbprior.cli.outputs import check_output, keep_labels
@@ -84,7 +84,9 @@ def _learning(
 def fit(
     *,
     new: Annotated[list[str], Argument(metavar="NEW...", help="The rows, labelled or not.")],
-    prior: Annotated[str | None, Option(help="A file from learn, or 'generic'.")] = None,
+    prior: Annotated[
+        str | None, Option(help="A file from learn; 'generic' for text; or 'plain'.")
+    ] = None,
     task: Annotated[
         str | None, Option(metavar="COL", help="Fit one model of all the tasks in this column.")
     ] = None,
@@ -118,6 +120,7 @@ def fit(
         raise InputError(
             "Give --prior or --task, and the model to write with -o; or give --update."
         )
+    texts = roles.pop("text_features", []) if prior else []
     if (prior or update) and (unused := [*learning, *map(flag_for, roles)]):
         raise InputError(f"--{unused[0]} is for learning a prior. Leave it out here.")
     if update and prior:
@@ -137,7 +140,9 @@ def fit(
         if update:
             model, y = _updated(open_public(str(update)), rows, jobs)
         elif prior:
-            model, y = _under(open_prior(prior, encoder), rows, said, jobs)
+            not_features = [label or "label", guesses, weight, task]
+            opened = prior_for(prior, encoder, new, not_features, texts, file_format)
+            model, y = _under(opened, rows, said, jobs)
         else:
             model, y = _from_scratch(
                 rows.as_old_tasks(learning, roles, seed), "no-trees" in learning, jobs

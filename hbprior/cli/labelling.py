@@ -1,19 +1,24 @@
 """The command that labels rows one at a time, in the terminal or on a page."""
 
+import shlex
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-import hbprior
 from hbprior.cli import options
 from hbprior.cli.known_classes import known_classes
-from hbprior.cli.models import open_prior
+from hbprior.cli.models import prior_for
 from hbprior.cli.options import Label, Seed, Text, flags
 from hbprior.cli.outputs import check_output, keep_labels
 from hbprior.files.known_classes import KnownClasses
-from hbprior.messages import InputError, counted, say, silenced
+from hbprior.messages import InputError, counted, printable, say, silenced
 from hbprior.spelling import name_key
 
 _WORDS_OF_A_DOCUMENT = 4
@@ -61,12 +66,15 @@ def label(
     report: Annotated[
         Path | None, Option(metavar="PAGE", help="An HTML page of the counts that PRISMA asks for.")
     ] = None,
-    prior: Annotated[str | None, Option(help="A file from learn. [default: generic]")] = None,
+    prior: Annotated[
+        str | None, Option(help="A file from learn. [default: generic for text, or plain]")
+    ] = None,
     find: Annotated[
         str | None, Option(metavar="CLASS", help="Show the rows likeliest to be this class.")
     ] = None,
     label: Label = None,
     text: Text = None,
+    text_feature: options.TextFeature = None,
     said: KnownClasses,
     guesses: options.Guesses = None,
     tags: options.Tags = False,
@@ -75,10 +83,11 @@ def label(
     file_format: Any,
 ) -> None:
     """Label rows with one key each. Every answer is saved at once, and the command resumes."""
+    from hbprior.files.sheet import AND
     from hbprior.inference.runtime import one_off
     from hbprior.labelling.answers import notes_on
+    from hbprior.labelling.classes import checked_name
     from hbprior.labelling.resuming import resume
-    from hbprior.labelling.session import checked_name
 
     if "-" in rows or str(output) == "-":
         raise InputError("The answers come from standard input. Name files for ROWS and for -o.")
@@ -98,21 +107,62 @@ def label(
         raise InputError("--report and -o name one file. Give the report another, such as a.html.")
     keep_labels(report, label or "label")
     form = replace(file_format, decimal=file_format.decimal or notes_on(output).get("decimal"))
-    opened = _prior(prior, encoder, files, label, text, guesses, form)
+    texts = options.column_names(text_feature)
+    if not (prior or text or encoder):
+        prior, text, texts = _usual_prior(files, label, guesses, texts, form)
+    prior = prior or "generic"
+    opened = prior_for(prior, encoder, files, [label or "label", guesses], texts, form)
+    if not opened.family.has_classes:
+        raise InputError(f"The prior's label is {opened.family.noun}. Use `hbprior suggest`.")
     given: Any = {"label": label, "text": text, "said": said, "find": find, "double": double}
     given |= {"guesses": guesses, "tags": tags}
+    closings = _closing_signals()
     with one_off():
-        session = resume(opened, files, output, screens=bool(page), seed=seed, form=form, **given)
-        try:
-            _ask(session, page, who)
-        finally:
-            session.keep_what_is_unsaved()
-            if report:
-                _write_report(session, report)
+        session = resume(opened, files, output, seed=seed, form=form, **given)
+        with _handling(closings, signal.SIG_IGN):
+            try:
+                with _handling(closings, signal.default_int_handler):
+                    _ask(session, page, who)
+            finally:
+                session.keep_what_is_unsaved()
+                if report:
+                    _write_report(session, report)
     session.check_saved()
-    if labels := session.loop.decisions.labels:
-        flag = " --tags" * tags
-        say(f"{output} holds {counted(len(labels), 'label')}. Give it to `hbprior fit{flag}`.")
+    if answers := session.loop.answers:
+        say(f"{output} holds {counted(len(answers), 'label')}. To make a model of them, run")
+        settings: Any = {"prior": prior, "encoder": encoder, "label": label, "guesses": guesses}
+        settings |= {"text": text and text.split(AND), "text-feature": texts, "tags": tags}
+        print(
+            _fit_command(output, rows, files, settings | {"decimal": form.decimal}), file=sys.stderr
+        )
+
+
+def _fit_command(output: Path, rows: list[str], files: list[Any], settings: dict[str, Any]) -> str:
+    """A folder that also holds the output is given as its other files."""
+    holds_output = any(output.resolve().is_relative_to(Path(row).resolve()) for row in rows)
+    words = ["hbprior", "fit", output, *(files if holds_output else rows)]
+    for flag, setting in settings.items():
+        for value in filter(None, setting if isinstance(setting, list) else [setting]):
+            words += [f"--{flag}"] if value is True else [f"--{flag}", value]
+    return printable(shlex.join([*map(str, words), "-o", "model.hbp"]))
+
+
+def _closing_signals() -> list[signal.Signals]:
+    """What a closed terminal or a shutdown sends, unless that is ignored, as under nohup."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    closings = (number for number in signal.Signals if number.name in ("SIGHUP", "SIGTERM"))
+    return [number for number in closings if signal.getsignal(number) == signal.SIG_DFL]
+
+
+@contextmanager
+def _handling(numbers: list[signal.Signals], handler: Any) -> Iterator[None]:
+    earlier = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, restored in earlier.items():
+            signal.signal(number, restored)
 
 
 def _files(rows: list[str], output: Path, report: Path | None) -> list[Any]:
@@ -121,9 +171,9 @@ def _files(rows: list[str], output: Path, report: Path | None) -> list[Any]:
     from hbprior.files.opening import files_of_rows
     from hbprior.labelling.answers import notes_on
 
-    own = [output] if notes_on(output) else []
-    own += [report] if report and report.suffix == ".html" else []
-    return each_once(file for source in rows for file in files_of_rows(source, own))
+    written = [output] if notes_on(output) else []
+    written += [report] if report and report.suffix == ".html" else []
+    return each_once(file for source in rows for file in files_of_rows(source, written))
 
 
 def _ask(session: Any, page: _Page | None, who: str) -> None:
@@ -146,49 +196,38 @@ def _write_report(session: Any, path: Path) -> None:
     say(f"Wrote {path}.")
 
 
-def _prior(
-    name: str | None,
-    encoder: str | None,
-    rows: list,
-    label: str | None,
-    text: str | None,
-    guesses: str | None,
-    form: Any,
-) -> Any:
-    label = label or "label"
-    if not (name or text or encoder) and (plain := _for_a_table(rows, label, guesses, form)):
-        return plain
-    prior = open_prior(name or "generic", encoder)
-    if not prior.family.has_classes:
-        raise InputError(f"The prior's label is {prior.family.noun}. Use `hbprior suggest`.")
-    return prior
-
-
-def _for_a_table(rows: list, label: str, guesses: str | None, form: Any) -> Any:
-    """Plain logistic regression, if the file has several columns and none of documents."""
-    from hbprior.families.yes_no import YES_NO
-    from hbprior.features.table_layout import learn_layout
+def _usual_prior(
+    files: list[Any], label: str | None, guesses: str | None, texts: list[str], form: Any
+) -> tuple[str, str | None, list[str]]:
+    """With the column of documents for the generic prior, or those of free text for the plain."""
     from hbprior.files.audit import to_learn_from
     from hbprior.files.header import Expected
-    from hbprior.files.joining import joined_features, respelt
+    from hbprior.files.joining import respelt
     from hbprior.files.merging import merged
     from hbprior.files.opening import open_sheet
     from hbprior.files.references.tables import HEADER_NAMES
-    from hbprior.latent.belief import Ridge
-    from hbprior.latent.prior import Origin, Schema
+    from hbprior.files.sheet import AND
 
+    label = label or "label"
     with silenced():
         expected = Expected.of([label], documents=True)._replace(together=HEADER_NAMES | {"text"})
-        first = open_sheet(rows[0], expected, form)
-        if "text" in first.cells or any(first.fields.get("abstract", ())):
-            return None
-        sheets = [first, *(open_sheet(it, expected, form) for it in rows[1:])]
+        first = open_sheet(files[0], expected, form)
+        has_documents = "text" in map(name_key, first.cells) or any(
+            first.fields.get("abstract", ())
+        )
+        if has_documents and not texts:
+            return "generic", None, []
+        sheets = [first, *(open_sheet(file, expected, form) for file in files[1:])]
         sheet = respelt(to_learn_from(merged(sheets, "The input"), []), [])
     roles = {*map(name_key, filter(None, [label, guesses]))}
     names = [name for name in sheet.cells if name_key(name) not in roles]
-    words = [sheet.cells[name][:1000].str.split().str.len().mean() for name in names]
-    if len(names) < 2 or "text" in map(name_key, names) or max(words) >= _WORDS_OF_A_DOCUMENT:
-        return None
+    words = (
+        sheet.cells[names][:1000].map(lambda cell: len(cell.split()) or None).astype(float).mean()
+    )
+    prose = [name for name in names if words[name] >= _WORDS_OF_A_DOCUMENT]
+    if not texts and (len(names) < 2 or (prose and len(sheet.fields))):
+        return "generic", None, []
+    if not texts and len(names) - len(prose) < 2:  # one more column is likely an id
+        return "generic", AND.join(prose), []
     say("With no --prior, the columns go into a plain logistic regression. For text, give --text.")
-    layout = learn_layout(joined_features([sheet], names, (), names, form))
-    return hbprior.Prior(layout, YES_NO, Ridge(1, 10), Schema(shared=False), Origin("ridge"))
+    return "plain", None, texts or prose

@@ -40,6 +40,9 @@ Category = Annotated[
     list[str] | None,
     Option(metavar="COL", help="A column of numbers that are categories. Repeatable."),
 ]
+TextFeature = Annotated[
+    list[str] | None, Option(metavar="COL", help="A column of free text beside others. Repeatable.")
+]
 Encoder = Annotated[
     str | None, Option(help="For the generic prior: a sentence encoder's name or folder.")
 ]

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from hbprior.cli.options import column_names
+from hbprior.cli.options import TextFeature, column_names
 
 _AS_FLAGS = {"text_features": "text-feature", "groups": "group"}
 
@@ -25,9 +25,7 @@ def column_roles(
     offset: Annotated[
         str | None, _column("A column to add to the score, such as a log exposure.")
     ] = None,
-    text_feature: Annotated[
-        list[str] | None, _column("A column of free text beside others. Repeatable.")
-    ] = None,
+    text_feature: TextFeature = None,
     time: Annotated[str | None, _column("Numbers or dates, along which tasks drift.")] = None,
     group: Annotated[
         list[str] | None, _column("The ids of a further kind of group. Repeatable.")

@@ -101,10 +101,10 @@ def _commoner_spelling(code: int, values: list[Any], counts: np.ndarray) -> str 
     if not isinstance(values[code], str) or len(values) > _MOST_COMPARED:
         return None
     commoner = np.flatnonzero(counts >= max(2, 3 * counts[code] - 1))
-    return next((values[each] for each in commoner if _is_typo(values[code], values[each])), None)
+    return next((values[each] for each in commoner if is_typo(values[code], values[each])), None)
 
 
-def _is_typo(typed: str, meant: str) -> bool:
+def is_typo(typed: str, meant: str) -> bool:
     """Only case, or one letter added, dropped, changed or swapped. "Grade A" is no typo of B."""
     if abs(len(typed) - len(meant)) > 1 and typed.strip() != meant.strip():
         return False

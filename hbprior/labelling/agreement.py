@@ -33,7 +33,7 @@ def agreement(decisions: Decisions) -> Agreement | None:
             pairs.setdefault(names, []).append(tuple(firsts[name] for name in names))
     if not (rows := sum(map(len, pairs.values()))):
         return None
-    agreed = sum(one == other for each in pairs.values() for one, other in each)
+    agreed = sum(one == other for answers in pairs.values() for one, other in answers)
     by_chance = sum(map(_agreed_by_chance, pairs.values()))
     kappa = (agreed - by_chance) / (rows - by_chance) if by_chance < rows else None
     return Agreement(rows, agreed, kappa)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from rapidfuzz import fuzz
+from rapidfuzz import fuzz, utils
 
 _MARKUP = re.compile(r"</?[a-z]+>")
 # As in "Title. [Review] [58 refs]", "Title.[Erratum appears in …]" and "Title (vol 142, pg 310)".
@@ -76,18 +76,48 @@ def works_of(fields: pd.DataFrame, identities: Sequence[Hashable]) -> np.ndarray
             continue
         if not any(contradict(citations[a], citations[b]) for a, b in product(ours, theirs)):
             ours += theirs
-            for each in theirs:
-                groups[each] = ours
+            for member in theirs:
+                groups[member] = ours
     return pd.factorize(np.array([group[0] for group in groups])[distinct])[0] + 1
+
+
+def title_key(title: str) -> str:
+    return "".join(_words(title[:_LONGEST_TITLE]))
+
+
+def is_refreshed(one: Citation, other: Citation) -> bool:
+    """Whether a later export may give one record as the other. A supplement's talks share a DOI."""
+    if are_one_work(one, other):
+        return True
+    titles = (" ".join(citation.title) for citation in (one, other))
+    is_alike = _same_abstract(one, other) or fuzz.token_set_ratio(*titles) >= _SAME_SPELLING
+    return bool(_agree(one.doi, other.doi) and is_alike)
+
+
+def likeness(one: pd.Series, other: pd.Series) -> tuple[float, float]:
+    """Of two records' words, and then of the rest. A field that either lacks counts neither way."""
+
+    def over(*fields: str) -> float:
+        return sum(
+            fuzz.ratio(one[name], other[name], processor=utils.default_process) - _SAME_ABSTRACT
+            for name in fields
+            if one[name] and other[name]
+        )
+
+    return over("title", "abstract"), over("authors", "year", "journal", "volume", "pages", "doi")
 
 
 def _candidates(citations: list[Citation]) -> Iterator[tuple[int, int]]:
     """Pairs that share a DOI, a place in a volume, or either end of the title."""
     blocks: dict[Hashable, list[int]] = defaultdict(list)
     for k in sorted(range(len(citations)), key=citations.__getitem__):
-        it = citations[k]
-        title = "".join(it.title)
-        keys = [it.doi], [it.volume, it.page], [it.year, it.page, *it.surnames[:1]]
+        cited = citations[k]
+        title = "".join(cited.title)
+        keys = (
+            [cited.doi],
+            [cited.volume, cited.page],
+            [cited.year, cited.page, *cited.surnames[:1]],
+        )
         for kind, key in enumerate([*keys, [title[:_END_OF_A_TITLE]], [title[-_END_OF_A_TITLE:]]]):
             if all(key):
                 blocks[kind, *key].append(k)
@@ -102,18 +132,18 @@ def _candidates(citations: list[Citation]) -> Iterator[tuple[int, int]]:
 
 def _words(text: str) -> tuple[str, ...]:
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).casefold()
-    return tuple(it for it in re.findall(r"\d+|[^\W\d_]+", plain) if it not in _LITTLE_WORDS)
+    return tuple(word for word in re.findall(r"\d+|[^\W\d_]+", plain) if word not in _LITTLE_WORDS)
 
 
 def _number(text: str) -> str:
-    return found[0] if (found := re.search(r"[1-9]\d{0,8}", text)) else ""
+    return digits[0] if (digits := re.search(r"[1-9]\d{0,8}", text)) else ""
 
 
 def _surnames(authors: str) -> tuple[str, ...]:
     """The words of the first few names, without initials. Given names do no harm."""
     without_initials = re.sub(r"\b[A-Z]{1,3}\b(?=[.,;]|$| and )", "", authors[:200])
     words = _words(without_initials) or _words(authors[:200])
-    return tuple(it for it in words if len(it) > 1 and it != "anonymous")
+    return tuple(word for word in words if len(word) > 1 and word != "anonymous")
 
 
 def contradict(one: Citation, other: Citation) -> bool:
@@ -142,7 +172,12 @@ def are_one_work(one: Citation, other: Citation) -> bool:
         return False
     authors, journal = _same_authors(one, other), _same_journal(one.journal, other.journal)
     same_place = page and (volume or (year and journal))
-    is_distinctive = all(len("".join(it.title).encode()) >= _DISTINCTIVE for it in (one, other))
+    is_distinctive = all(
+        len("".join(cited.title).encode()) >= _DISTINCTIVE for cited in (one, other)
+    )
+    has_one_abstract = len(one.abstract) == _DISTINCTIVE_ABSTRACT and one.abstract == other.abstract
+    if doi and has_one_abstract:  # whatever has become of the title
+        return True
     if not _same_title(one.title, other.title):
         is_same_item = bool(same_place and journal and authors and issue is not False)
         return is_same_item and (_holds_the_other(one.title, other.title) or _is_paper(one, other))
@@ -156,7 +191,7 @@ def are_one_work(one: Citation, other: Citation) -> bool:
         return False
     if year is False and abs(int(one.year) - int(other.year)) > 1:
         return False
-    if len(one.abstract) == _DISTINCTIVE_ABSTRACT and one.abstract == other.abstract:
+    if has_one_abstract:
         return True
     evidence = sum(map(bool, (authors, journal, year, volume, page)))
     return is_distinctive and evidence >= (2 if authors else 3)

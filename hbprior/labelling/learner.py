@@ -26,6 +26,7 @@ from hbprior.inference.labelled import Labelled
 from hbprior.inference.left_out import doubts
 from hbprior.inference.predictive import Predictive
 from hbprior.inference.runtime import few_blas_threads
+from hbprior.labelling.classes import Said
 from hbprior.latent.blocks import Index
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import Features, take
@@ -46,16 +47,25 @@ class Reason(NamedTuple):
     toward: Any
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
+    """What the model is told. `renamed` is for guesses, which may name a former class."""
+
     labels: dict[int, Any]
     classes: list[Any]
+    find: Any
+    said: Said
+    renamed: dict[str, Any]
+
+    @property
+    def stated(self) -> tuple[Any, Any]:
+        return self.said.get("descriptions"), self.said.get("prevalence")
 
     @property
     def lag(self) -> int:
         """How many changes may pass before a refit. The longer one takes, the less it matters."""
         return len(self.labels) // _LABELS_PER_LAG
 
-    def is_within(self, lag: int, now: "_State") -> bool:
+    def is_within(self, lag: int, now: "State") -> bool:
         if self.classes != now.classes or {*self.labels.values()} != {*now.labels.values()}:
             return False
         return len({row for row, _ in self.labels.items() ^ now.labels.items()}) <= lag
@@ -64,24 +74,24 @@ class _State(NamedTuple):
 class _Plan(NamedTuple):
     """The rows to ask about, best first. It is renewed before it is `lag` changes old."""
 
-    state: _State
+    state: State
     rows: np.ndarray
     lag: int
     renewed_after: int
 
-    def serves(self, now: _State, is_left: np.ndarray, lag: int) -> bool:
+    def serves(self, now: State, is_left: np.ndarray, lag: int) -> bool:
         return self.state.is_within(lag, now) and bool(is_left[self.rows].any())
 
 
 class _Solved(NamedTuple):
-    state: _State
+    state: State
     fit: Fitted
 
 
 class Learner:
-    """`said` holds the descriptions and the prevalence. Only `open` rows are asked about.
+    """Only `open` rows are asked about.
 
-    The slow work takes turns, in any thread. `tell` never waits for it, and `pick` seldom.
+    The slow work takes turns, in any thread. `tell`, `pick` and `chances` never wait.
     """
 
     def __init__(
@@ -89,11 +99,10 @@ class Learner:
         prior: Prior,
         X: Features,
         is_open: np.ndarray,
-        said: tuple[Any, Any],
         seed: int,
         guesses: Coded | None = None,
     ) -> None:
-        self.prior, self._X, self._said = (prior := prior.knowing(X)), X, said
+        self.prior, self._X = (prior := prior.knowing(X)), X
         self._index = prior.index_of(X)
         self.guesses = guesses
         self._guessed: tuple[list[Any], Guesses | None] = [], None
@@ -102,8 +111,8 @@ class Learner:
         self._sample = self._drawn(self._order[is_open[self._order]])
         self._typical, self._typical_index = self._sample[1], self._at(self._sample[0])
         self._given = replace(Fitted.without_labels(prior), hints=Hints(trust=1.0))
-        self._told = _State({}, [])
-        self._state = _State({}, [None])  # unlike any that is told
+        self._told = State({}, [], None, {}, {})
+        self._state = self._told._replace(classes=[None])  # unlike any that is told
         self._plan: _Plan | None = None
         self._solved: _Solved | None = None
         self._known: dict[Any, tuple[_Solved, Any]] = {}
@@ -116,22 +125,26 @@ class Learner:
     def _at(self, rows: Any) -> Index | None:
         return self._index and self._index.take(np.array(rows, dtype=int))
 
-    def tell(self, labels: dict[int, Any], classes: list[Any]) -> None:
-        self._told = _State(labels, classes)
+    def tell(self, state: State) -> None:
+        self._told = state
 
-    def pick(self, is_left: np.ndarray, target: int | None) -> int:
-        """From the last plan if that is recent, so that nobody waits for a refit."""
+    def is_ready(self, is_left: np.ndarray) -> bool:
+        """Whether the last plan is recent enough to pick from."""
+        return (plan := self._plan) is not None and plan.serves(self._told, is_left, plan.lag)
+
+    def pick(self, is_left: np.ndarray) -> int:
+        """The best that is left of the last plan, or if that is used up, a row drawn at random."""
         plan = self._plan
-        if plan is None or not plan.serves(self._told, is_left, plan.lag):
-            plan = self.plan(is_left, target)
-        return int(plan.rows[is_left[plan.rows]][0])
+        rows = plan.rows if plan and is_left[plan.rows].any() else self._order
+        return int(rows[is_left[rows]][0])
 
-    def plan(self, is_left: np.ndarray, target: int | None, shown: Sequence[int] = ()) -> _Plan:
-        """The likeliest to be `target`, once anything is known of it, or else the most telling."""
+    def plan(self, is_left: np.ndarray, shown: Sequence[int] = ()) -> _Plan:
+        """The likeliest to be the sought class, once it is known at all, or the most telling."""
         with self._working:
             if (plan := self._plan) and plan.serves(self._told, is_left, plan.renewed_after):
                 return plan
             lag = (state := self._caught_up()).lag
+            target = None if state.find is None else state.classes.index(state.find)
             if target is not None and len(rows := self._likeliest(is_left, target)):
                 self._plan = _Plan(state, rows, lag, 0)
             else:  # picks allow for the `shown` rows and each other, whatever their labels will be
@@ -139,12 +152,12 @@ class Learner:
                 self._plan = _Plan(state, rows, lag + 1, lag // 2)
             return self._plan
 
-    def _caught_up(self) -> _State:
+    def _caught_up(self) -> State:
         if (state := self._told) == self._state:
             return self._state
         labels = state.labels
         rows = stacked(self._typical[:0], *self._rows(list(labels)))
-        y, classes, hints = self._task(*state)
+        y, classes, hints = self._task(state)
         self._given = replace(
             self._given,
             family=family_of(max(len(classes), 2)),
@@ -156,15 +169,16 @@ class Learner:
         self._state = state
         return state
 
-    def _task(self, labels: dict[int, Any], classes: list[Any]) -> tuple[np.ndarray, tuple, Hints]:
+    def _task(self, state: State) -> tuple[np.ndarray, tuple, Hints]:
         """The labels as positions among the classes, those classes, and what else is known."""
+        labels, classes = state.labels, state.classes
         y = np.array([*map(classes.index, labels.values())], dtype=int)
         if len(classes) < 2:
             return y, tuple(classes), NO_HINTS
         if self.guesses is not None and classes != self._guessed[0]:
-            codes = guess_codes(self.guesses, classes, {})
+            codes = guess_codes(self.guesses, classes, state.renamed)
             self._guessed = classes, learned_guesses(self.prior, self._X, codes, len(classes))
-        hints = hints_for(self.prior.layout, classes, *self._said)
+        hints = hints_for(self.prior.layout, classes, *state.stated)
         if guesses := self._guessed[1]:
             hints = replace(hints, guesses=guesses.with_labels_at(np.array([*labels], dtype=int)))
         return y, tuple(classes), hints
@@ -216,10 +230,10 @@ class Learner:
         kept = np.flatnonzero(is_left[positions])
         rows = stacked(*self._rows(shown), rows[kept])
         guesses = self._given.hints.guesses
-        own = None if guesses is None else guesses.codes[[*shown, *positions[kept]]]
+        guessed = None if guesses is None else guesses.codes[[*shown, *positions[kept]]]
         with few_blas_threads(len(self._given.labelled.y)):
             index = self._at([*shown, *positions[kept]])
-            picks = most_telling(self._fit(), rows, index, min(n, len(kept)), len(shown), own)
+            picks = most_telling(self._fit(), rows, index, min(n, len(kept)), len(shown), guessed)
         return positions[kept[np.array(picks) - len(shown)]]
 
     def _recent(self) -> _Solved | None:
@@ -272,6 +286,14 @@ class Learner:
                 self._forecast = count, forecast
             return forecast
 
+    def chances(self, row: int) -> dict[Any, float]:
+        """Each class's, by the last fit however old."""
+        if (solved := self._solved) is None or len(solved.state.classes) < 2:
+            return {}
+        encoded = self.prior.layout.encode(take(self._X, np.array([row])))
+        [chances] = solved.fit.at(self._at([row])).expected(encoded)
+        return dict(zip(solved.state.classes, chances, strict=True))
+
     def reasons(self, row: int, n: int) -> list[Reason]:
         """The words or columns that weigh most in the row's score, the heaviest first."""
         if not (solved := self._recent()):
@@ -282,11 +304,11 @@ class Learner:
         sizes = terms["contribution"].abs()
         terms = terms[sizes >= _FAINT * sizes.max()]
         other = fit.classes[0] if fit.family.n_scores == 1 else None
-        found = (
-            Reason(str(it.feature), it.toward if it.contribution > 0 else other)
-            for it in terms.itertuples()
+        reasons = (
+            Reason(str(term.feature), term.toward if term.contribution > 0 else other)
+            for term in terms.itertuples()
         )
-        return [it for it in found if it.toward is not None]
+        return [reason for reason in reasons if reason.toward is not None]
 
 
 class TagLearner(Learner):
@@ -294,16 +316,22 @@ class TagLearner(Learner):
 
     _turn = 0
 
-    def _task(self, labels: dict[int, Any], classes: list[Any]) -> tuple[np.ndarray, tuple, Hints]:
+    def _task(self, state: State) -> tuple[np.ndarray, tuple, Hints]:
+        labels, classes = state.labels, state.classes
         if not classes:
             return np.zeros(len(labels), dtype=int), (False, True), NO_HINTS
         tag, self._turn = classes[self._turn % len(classes)], self._turn + 1
-        has_it = {it: tag in matching(split_tags(it), classes) for it in {*labels.values()}}
+        has_it = {
+            label: tag in matching(split_tags(label), classes) for label in {*labels.values()}
+        }
         y = np.array([*map(has_it.get, labels.values())], dtype=int)
-        return y, (False, True), hints_for_tag(self.prior.layout, tag, *self._said)
+        return y, (False, True), hints_for_tag(self.prior.layout, tag, *state.stated)
 
     def _recent(self) -> None:
         """One tag's fit describes nothing of the others."""
+
+    def chances(self, row: int) -> dict[Any, float]:
+        return {}
 
 
 def _accuracy(fit: Fitted, typical: tuple[Matrix, Index | None]) -> pd.Series:

@@ -11,7 +11,7 @@ from hbprior.files.header import Expected
 from hbprior.files.joining import each_once
 from hbprior.files.opening import files_of_rows, open_sheet
 from hbprior.files.references.fields import EARLIER, FIELDS
-from hbprior.files.references.ris import with_decision
+from hbprior.files.references.ris import undecided
 from hbprior.files.references.tables import HEADER_NAMES, with_fields
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.labelling.duplicates import works_of
@@ -49,8 +49,8 @@ def read_references(*sources: Source, file_format: FileFormat = _DEFAULT_FORMAT)
     files = each_once(file for source in sources for file in files_of_rows(source))
     sheets = [_as_export(open_sheet(file, expected, file_format)) for file in files]
     table = references_in(sheets)
-    own = pd.concat([_labels(sheet) for sheet in sheets], ignore_index=True)
-    label = own.mask(own == "", table[EARLIER])
+    labels = pd.concat([_labels(sheet) for sheet in sheets], ignore_index=True)
+    label = labels.mask(labels == "", table[EARLIER])
     return table[list(FIELDS)].assign(label=label.mask(label == ""), **table[["source", "work"]])
 
 
@@ -75,7 +75,7 @@ def references_in(sheets: Sequence[Sheet]) -> pd.DataFrame:
     fields = pd.concat([sheet.fields for sheet in sheets], ignore_index=True)
     if len(fields) > MOST_RECORDS:
         raise InputError(f"There are more than the limit of {MOST_RECORDS:,} records. Give fewer.")
-    work = works_of(fields, [each for sheet in sheets for each in _identities(sheet)])
+    work = works_of(fields, [identity for sheet in sheets for identity in _identities(sheet)])
     return fields.assign(source=sources_of(sheets), work=work)
 
 
@@ -89,6 +89,6 @@ def sources_of(sheets: Sequence[Sheet]) -> np.ndarray:
 def _identities(sheet: Sheet) -> list[object]:
     """Records that are alike in all that the file says are copies, however little that is."""
     if sheet.records:
-        return [with_decision(record, "") for record in sheet.records]
+        return [*map(undecided, sheet.records)]
     cells = sheet.cells.drop(columns=list(AUDIT), errors="ignore")
     return [*map(tuple, np.hstack([cells.to_numpy(), sheet.fields.to_numpy()]))]

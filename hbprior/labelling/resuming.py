@@ -15,17 +15,20 @@ from hbprior.estimators.guessing import (
     checked_codes,
     guessed_classes,
 )
+from hbprior.estimators.hints import hints_for
 from hbprior.estimators.tagging import check_takes_tags
 from hbprior.files.audit import to_learn_from
 from hbprior.files.known_classes import KnownClasses
 from hbprior.files.merging import merged
 from hbprior.files.new_rows import RowReader
-from hbprior.files.references.fields import EARLIER, EXCLUDE, FIELDS, INCLUDE
+from hbprior.files.references.fields import EARLIER, EXCLUDE, INCLUDE
 from hbprior.files.references.tables import with_text
 from hbprior.files.sheet import AND, FileFormat, Sheet, Source
-from hbprior.labelling.answers import AnswerFile, notes_on
+from hbprior.labelling.answers import AnswerFile, notes_on, settings_in
+from hbprior.labelling.classes import check_tag, excluding, spelt_like
+from hbprior.labelling.decisions import Decisions
 from hbprior.labelling.loop import Labelling
-from hbprior.labelling.matching import once_each
+from hbprior.labelling.matching import repeats_in
 from hbprior.labelling.references import references_in, sources_of
 from hbprior.labelling.session import Session
 from hbprior.labelling.works import Works
@@ -44,20 +47,19 @@ def resume(
     find: str | None,
     guesses: str | None,
     tags: bool,
-    screens: bool,
     double: float | None,
     seed: int,
     form: FileFormat,
 ) -> Session:
-    """In the loop a class is its name, so that numbered and named ones can mix.
-
-    If it `screens`, references with no classes of their own are searched for those to include.
-    """
+    """In the loop a class is its name, so that numbered and named ones can mix."""
     if tags:
         check_takes_tags(prior)
+        for name in said.classes:
+            check_tag(name)
     if guesses:
         check_takes_guesses(prior)
-    earlier = [] if prior.schema.classes else notes_on(output).get("classes", [])
+    remembered = settings_in(notes_on(output))
+    earlier = [] if prior.schema.classes else remembered.classes
     named = [*earlier, *said.names(prior), *_sought(said, find).names(prior)]
     reader = RowReader(prior, form, label, text, named, guesses=guesses)
     sheets = [*map(reader.open, files)]
@@ -75,20 +77,21 @@ def resume(
         )
     X, y, cells = reader.rows_of([used])
     references = references_in(sheets) if _are_references(source, X) else None
-    names = {str(it): str(it) for it in (*named, *y.dropna())}
-    names |= {str(value): str(it) for value, it in prior.schema.class_of.items()}
+    names = {str(label): str(label) for label in (*named, *y.dropna())}
+    names |= {str(value): str(label) for value, label in prior.schema.class_of.items()}
     document = str(X.name) if X.ndim == 1 else None
-    given = {row: names[str(it)] for row, it in enumerate(y) if not pd.isna(it)}
-    works = _works(references, given)
+    given = {row: names[str(label)] for row, label in enumerate(y) if not pd.isna(label)}
+    works = Works(references, given)
     file = AnswerFile(output, source, str(y.name), document, names, form.decimal, works)
-    saved, prior = file.load().labels, prior.adapt(X)
+    decisions, prior = file.load(), prior.adapt(X)
+    saved = decisions.labels
     if len(only_saved := file.rows.cells[len(X) :]):
         with silenced():
             X = pd.concat([X, reader.rows_of([Sheet(str(output), only_saved, ",")]).X])
 
     labels = pd.Series([*given.values(), *saved.values()], dtype=object)
-    said_of = {name: _by_name(it) for name, it in said.settings(prior, labels).items()}
-    stated = [*(name for each in said_of.values() for name in each), *labels]
+    said_of = {name: _by_name(setting) for name, setting in said.settings(prior, labels).items()}
+    stated = [*(name for setting in said_of.values() for name in setting), *labels]
     if tags:
         stated = tags_named(stated, earlier)
     else:
@@ -99,35 +102,40 @@ def resume(
         typed = reader.guesses_in(cells).map(lambda it: names.get(str(it), str(it)), "ignore")
         guessed = as_guesses(typed.reindex(range(len(X))), len(X), known)
         stated += [] if said.classes else sorted(guessed_classes(guessed))
-    [target] = _by_name(_sought(said, find).settings(prior, labels).get("descriptions", [])) or [
-        None
-    ]
-    others = {*map(str, prior.schema.classes), *earlier, *stated, target} - {INCLUDE, EXCLUDE, None}
-    if screens and references is not None and not (others or tags):
-        target, stated = target or INCLUDE, [INCLUDE, EXCLUDE]
-    is_once = bool(document) and references is None
-    classes = _classes(prior, [*earlier, target, *stated], target)
+    sought = [*map(str, _sought(said, find).settings(prior, labels).get("descriptions", []))]
+    if said.classes:
+        earlier = _still_wanted(earlier, decisions, [*sought, *stated])
+    usual = [*said.classes, INCLUDE, EXCLUDE] if references is not None and not tags else []
+    classes, target = _classes(prior, earlier, sought, stated, decisions, usual)
     if guessed is not None:
-        check_enough(checked_codes(guessed, classes, {}))
+        renamed = {name: decisions.class_now(name) for name in decisions.renamed}
+        check_enough(checked_codes(guessed, classes, renamed))
+    if not earlier and not tags and len(classes) > 1:
+        hints_for(prior.layout, classes, said_of.get("descriptions"), said_of.get("prevalence"))
+    repeats = repeats_in(file.rows, {*given, *saved}) if document and references is None else {}
+    sources = pd.Series(sources_of(sheets))
     loop = Labelling(
         prior,
         prior.layout.accept(X := X.reset_index(drop=True)),
         file,
-        is_open=once_each(file.rows, [*given, *saved]) if is_once else np.ones(len(X), bool),
+        is_open=~X.index.isin(repeats),
         given=given,
         classes=classes,
         find=target,
-        said=(said_of.get("descriptions"), said_of.get("prevalence")),
+        said=said_of,
         seed=seed,
         works=works,
         double=double,
         guesses=guessed,
         tags=tags,
+        sources=sources.unique(),
     )
+    if references is not None and loop.copies:
+        records, copies = counted(len(references), "record"), counted(len(loop.copies), "duplicate")
+        logger.info("The %s include %s. Each work is asked once.", records, copies)
     if references is not None and not tags:
         _take_over(loop, references[EARLIER])
-    said_of.pop("classes", None)
-    return Session(loop, file, X, pd.Series(sources_of(sheets)), references, said_of)
+    return Session(loop, file, X, sources, references, repeats)
 
 
 def _sought(said: KnownClasses, find: str | None) -> KnownClasses:
@@ -139,24 +147,10 @@ def _are_references(source: Sheet, X: Any) -> bool:
     if X.ndim > 1 or not len(source.fields):
         return False
     rows = zip(X[:1000], source.fields["title"], source.fields["abstract"], strict=False)
-    starts = ((" ".join(it.split())[:20], f"{title} {abstract}") for it, title, abstract in rows)
+    starts = (
+        (" ".join(text.split())[:20], f"{title} {abstract}") for text, title, abstract in rows
+    )
     return bool(np.mean([start in whole for start, whole in starts]) > 0.8)
-
-
-def _works(references: pd.DataFrame | None, given: dict[int, str]) -> Works:
-    """The copy to read has an abstract, and the most of the other fields."""
-    if references is None:
-        return Works()
-    copied = references[references["work"].duplicated(keep=False)]
-    is_blank = copied[list(FIELDS)] == ""
-    best_first = copied.iloc[np.lexsort((is_blank.sum(axis=1), is_blank["abstract"]))]
-    groups = [rows.tolist() for rows in best_first.groupby("work").groups.values()]
-    if groups:
-        logger.info(
-            "The %s include %s. Each work is asked once.",
-            *(counted(len(references), "record"), counted(len(copied) - len(groups), "duplicate")),
-        )
-    return Works(groups, given)
 
 
 def _take_over(loop: Labelling, earlier: pd.Series) -> None:
@@ -164,8 +158,7 @@ def _take_over(loop: Labelling, earlier: pd.Series) -> None:
     if (earlier := earlier[earlier != ""]).empty:
         return
     relevant = loop.find or INCLUDE
-    others = [name for name in loop.classes if name != relevant] or [EXCLUDE]
-    if len(others) > 1:
+    if len(others := excluding(loop.classes, relevant)) != 1:
         warn("The input holds ASReview's decisions. To use them, give two classes and --find.")
         return
     loop.adopt_answers("ASReview", earlier.map({INCLUDE: relevant, EXCLUDE: others[0]}).to_dict())
@@ -173,16 +166,49 @@ def _take_over(loop: Labelling, earlier: pd.Series) -> None:
 
 def _by_name(said: Any) -> Any:
     if isinstance(said, dict):
-        return {str(name): it for name, it in said.items()}
+        return {str(name): value for name, value in said.items()}
     return [*map(str, said)]
 
 
-def _classes(prior: Any, stated: list[str | None], target: str | None) -> list[str]:
+def _still_wanted(earlier: list[str], decisions: Decisions, stated: list[str]) -> list[str]:
+    """A class that --classes no longer lists goes, unless an answer has it."""
+    listed = {*map(decisions.class_now, stated)}
+    wanted = listed | decisions.used_classes() | {decisions.find}
+    if dropped := [name for name in earlier if name not in wanted]:
+        logger.info("No row has %s, and --classes does not list it, so it goes.", listing(dropped))
+    for name in decisions.used_classes():
+        if near := spelt_like(name, listed - {None, *earlier}):
+            warn(f"Earlier answers say {name!r}. If that is a slip for {near!r}, merge the two.")
+    return [name for name in earlier if name in wanted]
+
+
+def _classes(
+    prior: Any,
+    earlier: list[str],
+    sought: list[str],
+    stated: list[str],
+    decisions: Decisions,
+    usual: list[str],
+) -> tuple[list[str], str | None]:
+    """The classes by their present names, and the one to find: the command's, or the output's.
+
+    References have `usual` classes, for when no others are named, and are searched for include.
+    """
+    for name in dict.fromkeys([*sought, *stated]):
+        if name in decisions.renamed:
+            now = decisions.class_now(name)
+            logger.info("The class %r was %s.", name, f"changed to {now!r}" if now else "removed")
+    target = (decisions.class_now(sought[0]) or sought[0]) if sought else decisions.find
     if known := [*map(str, prior.schema.classes)]:
-        if target is not None and target not in known:
+        if sought and target not in known:
             raise InputError(f"There is no class {target!r} to find. Name one of {listing(known)}.")
-        return known
-    classes = [*dict.fromkeys(filter(None, stated))]
+        target = target or (INCLUDE if usual else None)
+        return known, target if target in known else None
+    names = [*earlier, target, *map(decisions.class_now, stated)]
+    if usual and {*names} <= {INCLUDE, EXCLUDE, None}:
+        names = [*earlier, target, *map(decisions.class_now, usual)]
+    classes = [*dict.fromkeys(filter(None, names))]
+    target = target or (INCLUDE if usual and INCLUDE in classes else None)
     if target is not None and len(classes) == 1:
         classes.append(str(int(target == "0")) if target.isdecimal() else f"not {target}")
-    return classes
+    return classes, target

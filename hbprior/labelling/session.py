@@ -2,32 +2,34 @@
 
 import tempfile
 import uuid
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from string import ascii_letters, digits
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from rapidfuzz import fuzz, process, utils
 
 import hbprior
 from hbprior.files.predictions import beside, predictions
+from hbprior.files.references.fields import FIELDS
 from hbprior.labelling.answers import AnswerFile
 from hbprior.labelling.loop import Labelling
 from hbprior.messages import InputError, say
+from hbprior.spelling import folded
 from hbprior.store.replacing import replacing
 
-SKIP, UNDO, ADD, DOUBTS, QUIT = COMMANDS = "s", "u", "a", "d", "q"
-_LONGEST_NAME = 200
+Record = dict[str, Any]
 
 
 @dataclass
 class Session:
     """`sources` names each input row's file, and `references` has its fields.
 
-    `X` is as it was read, and `settings` are the classifier's, by the classes' names.
+    `X` is as it was read. `repeats` gives each document that is not asked the one that it repeats.
     """
 
     loop: Labelling
@@ -35,18 +37,47 @@ class Session:
     X: Any
     sources: pd.Series
     references: pd.DataFrame | None
-    settings: dict[str, Any]
+    repeats: dict[int, int]
 
-    def keys(self) -> dict[str, str]:
-        """A class whose name is one character has that key, and the others have the free ones."""
-        names = self.loop.classes
-        every = [key for key in digits[1:] + ascii_letters if key not in COMMANDS]
-        free = iter(key for key in every if key not in names)
-        return {it if it in ("0", *every) else next(free, it): it for it in names}
+    @cached_property
+    def _records(self) -> np.ndarray:
+        return np.empty(0) if self.references is None else self.references.to_numpy()
 
-    def reference(self, row: int) -> pd.Series | None:
-        table = self.references
-        return table.iloc[row] if table is not None and row < len(table) else None
+    def reference(self, row: int) -> Record | None:
+        if self.references is None or row >= len(self.references):
+            return None
+        return dict(zip(self.references.columns, self._records[row], strict=True))
+
+    def works_like(self, row: int, query: str, n: int) -> list[int]:
+        """Other works with every word of `query` in a record, the nearest in title first."""
+        if (record := self.reference(row)) is None:
+            raise InputError("Only the input's references can be moved between works.")
+        assert self.references is not None
+        copies, titles = self.loop.copies, self.references["title"]
+        titles = titles[self.holding(query, range(len(titles)))]
+        nearest = process.extract(
+            record["title"], titles, scorer=fuzz.ratio, processor=utils.default_process, limit=None
+        )
+        works = dict.fromkeys(copies.get(other, other) for *_, other in nearest)
+        return [work for work in works if work != copies.get(row, row)][:n]
+
+    def holding(self, query: str, rows: Sequence[int], more: Mapping[int, str] = {}) -> list[int]:
+        """The rows with every word of `query` in their cells, their fields or `more` text."""
+        if not (words := folded(query).split()):
+            return list(rows)
+        cells = self.file.rows.cells.iloc[list(rows)].to_numpy()
+        if self.references is not None:
+            fields = self.references[[*FIELDS, "source"]].reindex(rows, fill_value="")
+            cells = np.hstack([cells, fields.to_numpy()])
+        texts = (
+            folded(" ".join([*values, more.get(row, "")]))
+            for row, values in zip(rows, cells, strict=True)
+        )
+        return [
+            row
+            for row, text in zip(rows, texts, strict=True)
+            if all(word in text for word in words)
+        ]
 
     def model(self, labels: dict[int, str]) -> Any:
         """What `hbprior fit` would make of these labels."""
@@ -56,30 +87,36 @@ class Session:
             return self._model_of_tags(labels)
         if len(classes) < 2 or not labels:
             raise InputError("A model needs two classes and a label. Label some rows first.")
-        value = {name: name for name in classes} | {str(it): it for it in prior.schema.classes}
+        value = {name: name for name in classes} | {
+            str(label): label for label in prior.schema.classes
+        }
         settings = {
-            name: {value[key]: each for key, each in said.items()}
-            for name, said in self.settings.items()
+            kind: {value[name]: stated for name, stated in said.items()}
+            for kind, said in self.loop.said.items()
         }
         model = hbprior.PriorClassifier(prior, classes=[*map(value.get, classes)], **settings)
         y = pd.Series([*map(value.get, labels.values())], name=self.file.label)
         if (guesses := self.loop.learner.guesses) is None:
             return model.fit(self.X.iloc[list(labels)].reset_index(drop=True), y)
         y = y.astype(object).set_axis(list(labels)).reindex(self.X.index)
-        names = np.array([*map(value.get, guesses.values), None], dtype=object)
+        guessed = map(self.loop.decisions.class_now, guesses.values)
+        names = np.array([*map(value.get, guessed), None], dtype=object)
         return model.fit(self.X, y, guesses=names[guesses.codes])
 
     def _model_of_tags(self, labels: dict[int, str]) -> Any:
         prior: Any = self.loop.learner.prior
-        y = pd.Series([{*self.loop.classes_in(it)} for it in labels.values()], name=self.file.label)
-        model = hbprior.PriorClassifier(prior, classes=self.loop.classes, **self.settings)
+        y = pd.Series(
+            [{*self.loop.classes_in(label)} for label in labels.values()], name=self.file.label
+        )
+        model = hbprior.PriorClassifier(prior, classes=self.loop.classes, **self.loop.said)
         return model.fit(self.X.iloc[list(labels)].reset_index(drop=True), y)
 
     def predictions(self, labels: dict[int, str], copies: dict[int, int]) -> pd.DataFrame:
         """Every row of the input, with its label if it has one, and what the model makes of it."""
         X = self.X.iloc[: len(self.sources)]
         added = predictions(self.model(labels).as_fitted(), X)
-        known = [labels.get(copies.get(row, row), "") for row in range(len(X))]
+        asked_as = copies | self.repeats
+        known = [labels.get(row, labels.get(asked_as.get(row, row), "")) for row in range(len(X))]
         added.insert(0, self.file.label, known, allow_duplicates=True)
         return beside(self.file.rows.cells[: len(X)].reset_index(drop=True), added)
 
@@ -105,13 +142,7 @@ class Session:
             raise InputError("No file could be written, so your labels are printed. Copy them.")
 
 
-def checked_name(typed: str, what: str = "A name") -> str:
-    if not 0 < len(name := " ".join(typed.split())) <= _LONGEST_NAME or not name.isprintable():
-        raise InputError(f"{what} needs 1 to {_LONGEST_NAME} printable characters.")
-    return name
-
-
-def citation(reference: pd.Series) -> str:
+def citation(reference: Record) -> str:
     """Such as "Marine Ecology 12(3), 417-425, 2020"."""
     issue = reference["issue"] and f"({reference['issue']})"
     place = f"{reference['journal']} {reference['volume']}{issue}".strip()

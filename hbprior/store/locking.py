@@ -1,11 +1,14 @@
 """One writer at a time for a file that is read, changed and written again."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hbprior.messages import InputError
+
+_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP
 
 
 @contextmanager
@@ -17,7 +20,8 @@ def locked(path: str | os.PathLike[str], seconds: float = 60) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     target = Path(path).expanduser().resolve()
-    lock = FileLock(target.with_name(f".{target.name}.lock"), seconds)
+    # It is empty, and any account that may write the folder must be able to wait on it.
+    lock = FileLock(target.with_name(f".{target.name}.lock"), seconds, mode=0o666)
     try:
         lock.acquire()
     except Timeout as error:
@@ -26,6 +30,11 @@ def locked(path: str | os.PathLike[str], seconds: float = 60) -> Iterator[None]:
             "changed nothing. Try again when that one ends."
         ) from error
     except OSError as error:
+        if error.errno in _NO_LOCKS:
+            raise InputError(
+                f"The file system that holds {path} has no file locks, which keep two runs from "
+                "losing each other's changes. Choose a file on a local disk."
+            ) from error
         raise InputError(
             f"Could not write {path}: {error.strerror or error}. Choose a file in an existing, "
             "writable folder with free space."

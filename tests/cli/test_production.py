@@ -110,7 +110,7 @@ def test_tags_from_a_pipe_resume_without_the_flag():
 def test_a_report_counts_rows_not_tags_and_classes_do_not_turn_into_tags():
     flags = "--classes space,cooking"
     run(f"label pool.csv -o a.csv --tags {flags} --report a.html", input="1;2\n1;2\n(none)\nq\n")
-    assert re.search(r"Records screened\D*3\D", Path("a.html").read_text("utf-8"))
+    assert re.search(r"Rows read\D*3\D", Path("a.html").read_text("utf-8"))
     run(f"label pool.csv -o b.csv {flags}", input="1\nq\n")
     assert "one class a row" in run("label pool.csv -o b.csv --tags", 2).stderr
 
@@ -118,8 +118,11 @@ def test_a_report_counts_rows_not_tags_and_classes_do_not_turn_into_tags():
 def test_keys_turn_tags_on_and_off_and_enter_saves(monkeypatch):
     class Typed(keyboard.Keys):
         def __init__(self):
-            self._keys = iter("121\r\rau\r1\r2\ruq")
+            self._keys = iter("121\r\rau\r1\r2\ru\rq")
+
+        def drop_early_keys(self):
+            return False
 
     monkeypatch.setattr(keyboard, "keyboard", lambda: nullcontext(Typed()))
     run("label pool.csv -o a.csv --tags --classes space,cooking")
-    assert pd.read_csv("a.csv")["label"].tolist() == ["cooking", "(none)", "space;u"]
+    assert pd.read_csv("a.csv")["label"].tolist() == ["cooking", "(none)", "space;u", "cooking"]

@@ -165,7 +165,7 @@ def test_two_people_share_one_loop_and_each_undoes_their_own(prior):
     loop.answer("Bo", second, "NO")
     loop.undo("Ann")
     assert loop.answers == {second: "no"} and loop.next_row("Ann") == first
-    assert loop.classes == ["no", "new"]
+    assert loop.classes == ["no"]
     with pytest.raises(InputError, match="nothing to undo"):
         loop.undo("Ann")
 

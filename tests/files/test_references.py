@@ -258,6 +258,11 @@ def test_look_alikes_are_two_works(one, other):
     assert works(one, other) == [1, 2]
 
 
+def test_a_retitled_record_is_known_by_its_doi_and_its_abstract():
+    record = {"doi": "10.1/a", "abstract": "Otters eat urchins in every bay. " * 10} | UNPLACED
+    assert works(record, record | {"title": "Kelp returns with otters"}) == [1, 1]
+
+
 def test_a_record_like_two_works_does_not_join_them():
     first, _, last = works({"doi": "10.1/a"}, {}, {"doi": "10.1/b"})
     assert first != last

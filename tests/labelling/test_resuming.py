@@ -107,8 +107,31 @@ def test_deleting_the_output_between_runs_starts_afresh():
 def test_classes_keep_their_keys():
     run(LABEL + "--classes 7,unused,8", input="8\na\nN/A\na\nlate\nu\n")
     said = run(LABEL, input="2\n").stderr
-    assert "[7] 7  [1] unused  [8] 8  [2] N/A  [3] late" in said
+    assert "[7] 7  [1] unused  [8] 8  [2] N/A  [a]dd" in said
     assert read()["label"].tolist() == ["8", "N/A", "N/A"] and not Path("labels-1.csv").exists()
+
+
+def test_a_restart_drops_a_mistyped_class_or_points_it_out():
+    run(LABEL + "--classes biling,outgae,other", input="2\n3\n")
+    said = run(LABEL + "--classes billing,outage,other", input="#\n2\noutage\n").stderr
+    assert "slip for 'outage'" in said and "[3] other  [1] billing  [4] outage  [a]" in said
+    assert read()["label"].tolist() == ["outage", "other"]
+
+
+def test_a_renamed_class_stays_so_for_the_same_command_and_the_inputs_labels():
+    write(read("docs.csv").assign(label=["hit", "dud"] + [""] * 58))
+    line = LABEL + "--classes hit,miss,dud,spare --find hit --describe hit=rockets"
+    line += " --prevalence hit=0.2"
+    run(line, input="#\nhit\nspace\n#\ndud\nmiss\n#\nspare\n-\n")
+    said = run(line, input="1\n").stderr
+    assert "[1] space  [2] miss  [a]" in said and "space 2, miss 1 |" in said
+    assert "Found 2 in 3 labels" in said and read()["label"].tolist() == ["space"]
+
+
+def test_merging_into_the_sought_class_starts_its_run_again(searched):
+    assert STOP in run(LABEL, input="u\na\nnear\n").stderr.splitlines()[-3]
+    assert "Go on" in run(LABEL, input="#\nnear\nhit\n").stderr.splitlines()[-3]
+    assert STOP in run(LABEL, input="u\n").stderr.splitlines()[-3]
 
 
 def test_a_file_from_before_there_were_notes_resumes():

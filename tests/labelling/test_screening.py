@@ -92,6 +92,69 @@ def test_copies_that_were_given_two_labels_keep_them():
     assert "Found 8 in 9 labels" in run(LABEL).stderr
 
 
+@pytest.mark.parametrize("label", ["not yes", ""])
+def test_correcting_a_works_main_line_corrects_its_copies(label):
+    run(LABEL + "--who Ann", input="1\n" * 8)
+    edited = read()[::-1]
+    edited.loc[(edited["doi"] == "10.1/0") & (edited["hbprior_duplicate"] == ""), "label"] = label
+    edited.to_csv("labels.csv", index=False)
+    for _ in range(2):
+        assert f"Found 7 in {7 + bool(label)} labels" in run(LABEL).stderr
+        assert read().query("doi == '10.1/0'")["label"].tolist() == [label] * 2
+
+
+@pytest.mark.parametrize("output", ["labels.csv", "labels.ris"])
+def test_a_refreshed_export_is_not_asked_again(output):
+    run(line := f"label search/scopus.csv -o {output}", input="1\n2\n" * 4)
+    refreshed = SEARCH.assign(
+        Abstract="AIMS: " + TEXTS, Year="2021", Title=SEARCH["Title"] + ": II"
+    )
+    refreshed.loc[7, ["Title", "Abstract"]] = "Another talk in that supplement", "Stews."
+    refreshed.to_csv("search/scopus.csv", index=False)
+    assert "Found 4 in 8 labels, with 1 unread" in run(line).stderr
+
+
+def test_a_split_outlasts_a_refreshed_export():
+    SEARCH[:1].to_csv("search/scopus.csv", index=False)
+    Path("search/ovid.ris").write_text(
+        record := f"TY  - JOUR\nTI  - {SEARCH['Title'][0]}\nDO  - 10.1/0\n"
+    )
+    run(LABEL, input="/\n")
+    Path("search/ovid.ris").write_text(record + "PY  - 2021\n")
+    assert "with 2 unread" in run(LABEL).stderr
+
+
+def test_the_terminal_splits_and_joins_and_undoes_either_after_a_restart():
+    SEARCH[:1].to_csv("search/scopus.csv", index=False)
+    record = f"TY  - JOUR\nTI  - {SEARCH['Title'][0]}\nDO  - 10.1/0\nPY  - 202{{}}\nER  - \n"
+    Path("search/ovid.ris").write_text("".join(map(record.format, range(3))))
+    assert "with 2 unread" in run(LABEL, input="/\n1, 3\n").stderr.splitlines()[-1]
+    assert "with 1 unread" in run(LABEL, input="=\n\n1\n").stderr.splitlines()[-1]
+    assert "with 1 unread" in run(LABEL, input="u\n1\n").stderr and len(read()) == 2
+    assert "Undone: the change to the duplicates" in run(LABEL, input="u\nu\n1\n").stderr
+    assert read()["label"].tolist() == ["yes"] * 4
+
+
+def test_references_are_searched_in_the_terminal_too_and_a_third_class_is_shown_apart():
+    line = "label search -o labels.csv --report report.html"
+    assert "[1] include  [2] exclude  [a]" in run(line, input="1\n2\na\nmaybe\n").stderr
+    assert "Found 1 in 3 labels, with 5 unread. Go on" in run(line).stderr
+    stages = {"Sought for retrieval": 1, "Excluded": 1, "Marked maybe": 1}
+    assert stages.items() <= counts("report.html").items()
+    assert re.search(r"Screening report.*Written on \d{4}-", Path("report.html").read_text(), re.S)
+
+
+def test_asreviews_note_follows_the_decision():
+    record = "TY  - JOUR\nTI  - Work {}\nN1  - ASReview_{}\nER  - \n"
+    Path("in.ris").write_text(
+        "".join(record.format(k, "not_seen") for k in "ABC") + record.format("D", "relevant")
+    )
+    run(line := "label in.ris -o out.ris --who ASReview", input="u\n2\n1\n2\na\nmaybe\n")
+    notes = re.findall(r"ASReview_(\w+)\nKW  - hbprior: (\w+)", Path("out.ris").read_text())
+    assert {*notes} == {("relevant", "include"), ("irrelevant", "exclude"), ("not_seen", "maybe")}
+    assert "Found 1 in 4 labels, with 0 unread" in run(line).stderr and len(notes) == 4
+
+
 def test_rows_with_one_citation_and_other_texts_are_no_duplicates():
     SEARCH.assign(Title=SEARCH["Title"][0], DOI="10.1/0", text=TEXTS + " x", Abstract="").to_csv(
         "parts.csv"
@@ -123,7 +186,7 @@ def test_two_people_answer_blind_and_a_conflict_has_no_label_until_it_is_settled
     if loses_notes:
         Path(".labels.csv.json").unlink()
     said = run(line + "--who Cy", input="d\n2\n1\nu\n").stderr
-    assert "Ann said 1.\nBo said 2." in said and "agreed on 6 of 8" in said.splitlines()[-2]
+    assert "Ann said 1.\nBo said 2." in said and "agreed on 6 of 8" in said.splitlines()[-3]
     assert read()["label"].tolist() == [*"111222", "", "2"]
 
 
@@ -147,7 +210,13 @@ def test_only_the_chosen_share_goes_to_a_second_person():
 def test_the_report_accounts_for_every_record():
     run(LABEL + "--report report.html --who '<b>Ann</b>'", input="1\n2\n2\n1\n2\n")
     stages = {"Records identified": 11, "Duplicates removed": 3, "Records screened": 5}
-    stages |= {"Included": 2, "Excluded": 3, "Left unread": 3, "ovid.ris": 3, "scopus.csv": 8}
+    stages |= {
+        "Sought for retrieval": 2,
+        "Excluded": 3,
+        "Left unread": 3,
+        "ovid.ris": 3,
+        "scopus.csv": 8,
+    }
     assert stages.items() <= counts("report.html").items()
     page = Path("report.html").read_text()
     assert "The rule was not met" in page and "<b>" not in page
@@ -184,3 +253,16 @@ def test_labels_from_the_last_release_resume(output):
     assert "Found 2 in 3 labels, with 1 unread" in said and "Found 2 in 4 labels, with 0" in said
     found = hbprior.read_references(output)
     assert len(found) == 5 and (found["label"] == "include").sum() == 3
+
+
+@pytest.mark.parametrize("output", ["labels.csv", "labels.ris"])
+def test_a_released_search_resumes_with_its_names_notes_and_splits(output):
+    """Of seven records, two were split from their works. One of those is still unread."""
+    shutil.copytree(RELEASED.with_name("labels-3-splits"), ".", dirs_exist_ok=True)
+    before = Path(output).read_text()
+    line = f"label a.ris b.ris -o {output} --report report.html --who bo"
+    said = run(line, input="2\nu\n").stderr
+    assert "Found 2 in 4 labels, with 2 unread" in said.splitlines()[-4] and "earlier" not in said
+    assert "[1] include  [2] exclude  [3] maybe" in said and Path(output).read_text() == before
+    assert {"Ann": 2, "Bo": 2, "Duplicates removed": 1}.items() <= counts("report.html").items()
+    assert "Undone: the answer maybe" in run(line, input="u\n").stderr

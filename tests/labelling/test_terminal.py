@@ -1,14 +1,17 @@
 import os
 import pty
 import select
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import hbprior
+from hbprior.labelling.page import server
 from tests import simulated
 from tests.cli.running import run, table
 
@@ -97,6 +100,50 @@ def test_a_table(table_prior, person, with_prior):
     run("fit labels.csv --prior prior -o model")
 
 
+@pytest.mark.parametrize("columns", ["x size", "x size comments", "id comments", "comments"])
+def test_a_table_starts_and_its_advice_makes_a_model(columns):
+    rows = pd.DataFrame({"id": ROWS.index, "x": ROWS.index % 7, "size": [*"SML"] * 20})
+    rows.assign(comments=ROWS["text"])[columns.split()].to_csv("docs.csv", index=False)
+    said = run(LABEL + "--classes up,down --report page.html", input="1\n2\n1\n").stderr
+    fitted = run(said.splitlines()[-1].removeprefix("hbprior "))
+    assert "Warning" not in said and "3 labels" in fitted.stderr
+    assert len(table(run("predict model.hbp docs.csv"))) == 60
+    assert "Screening" not in Path("page.html").read_text()
+
+
+def test_the_advice_to_name_a_column_of_short_texts_can_be_followed():
+    rows = pd.DataFrame({"x": ROWS.index % 7, "size": [*"SML"] * 20})
+    rows.assign(subject=[f"{it.split()[0]} {k}" for k, it in ROWS["text"].items()]).to_csv(
+        "docs.csv", index=False
+    )
+    assert "--text-feature" in run(LABEL).stderr
+    said = run(LABEL + "--classes up,down --text-feature subject", input="1\n2\n").stderr
+    assert "Warning" not in said + run(said.splitlines()[-1].removeprefix("hbprior ")).stderr
+
+
+def test_skipped_rows_can_be_brought_back():
+    ROWS[["text"]][:2].to_csv("docs.csv", index=False)
+    said = run(LABEL + "--classes up,down", input="s\ns\n-\n1\n2\n").stderr
+    assert "[-] skipped (2)" in said and labels()["label"].tolist() == ["up", "down"]
+
+
+def test_an_exact_repeat_has_its_label_in_the_predictions(monkeypatch):
+    pd.concat([ROWS[["text"]][:2]] * 2).to_csv("docs.csv", index=False)
+    run(LABEL + "--classes up,down", input="1\n2\n")
+    monkeypatch.setattr(server, "serve", lambda session, *_: sessions.append(session))
+    sessions = []
+    run(LABEL + "--browser")
+    predicted = sessions[0].predictions(sessions[0].loop.labels, {})
+    assert predicted["label"].tolist() == [*labels().set_index("text")["label"][predicted["text"]]]
+
+
+@pytest.mark.parametrize("name", ["None", "N/A"])
+def test_a_tag_that_a_file_would_lose_is_refused(name):
+    assert "cannot be called" in run(f"{LABEL}--tags --classes a1,{name}", 2).stderr
+    assert "cannot be called" in run(LABEL + "--tags", input=f"a\n{name}\n").stderr
+    assert not Path("labels.csv").exists()
+
+
 def test_control_characters_and_formulas_stay_text():
     pd.DataFrame({"text": ["=SUM(1) \x1b[2J wiped \x07"]}).to_csv("docs.csv", index=False)
     said = run(LABEL + "--classes a1,b1", input="1\n").stderr
@@ -114,13 +161,14 @@ def test_decisions_go_back_into_ris():
     written = Path("out.ris").read_text()
     assert written.count("KW  - hbprior: include\n") == 2 and written.count("ZZ  - kept") == 4
     run("fit out.ris in.ris --prior generic -o model")
-    assert hbprior.load("model").classes_.tolist() == ["include", "not include"]
+    assert hbprior.load("model").classes_.tolist() == ["exclude", "include"]
     assert "Only references" in run("label docs.csv -o other.ris", 2).stderr
 
 
-def test_a_terminal_takes_single_keys_and_a_kill_loses_nothing():
+def test_a_terminal_takes_single_keys_and_closing_it_writes_the_report():
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "hbprior", *LABEL.split(), "--classes", "up,down"]
+    command += ["--report", "report.html"]
     process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs)
 
     def until(prompt):
@@ -138,10 +186,17 @@ def test_a_terminal_takes_single_keys_and_a_kill_loses_nothing():
             *steps,
             (b"a", b"name:"),
             (b"nee\x7fw\r", b"[q]uit"),
-            (b"2", b"[q]uit"),
         ):
             os.write(ours, keys)
             until(prompt)
+        os.write(ours, b"2")
+        time.sleep(0.15)
+        os.write(ours, b"2")
+        until(b"is ignored")
+        os.close(ours)
+        process.send_signal(signal.SIGHUP)
+        process.wait(120)
+        assert "3 rows read" in Path("report.html").read_text()
     finally:
         process.kill()
         process.wait()

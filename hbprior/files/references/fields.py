@@ -18,10 +18,10 @@ _BOILERPLATE = re.compile(
 _DOI_RESOLVER = r"^(?:https?://(?:dx\.)?doi\.org/|doi: ?)"
 
 
-def tidy_fields(found: pd.DataFrame) -> pd.DataFrame:
+def tidy_fields(exported: pd.DataFrame) -> pd.DataFrame:
     """Every field as text, from those that an export has. `pages` may end in `last_page`."""
     table = (
-        found.astype(object)
+        exported.astype(object)
         .fillna("")
         .reindex(columns=[*FIELDS, EARLIER, "last_page"], fill_value="")
     )
@@ -47,7 +47,7 @@ def text_of(fields: pd.DataFrame) -> pd.Series:
 
 def sheet_of(name: str, entries: Sequence[Mapping[str, str]], lines: Iterable[int]) -> Sheet:
     """Entries as every command sees them: `text` is the title and the abstract."""
-    found = pd.DataFrame(entries, index=list(lines), dtype="str")
-    fields = tidy_fields(found)
+    table = pd.DataFrame(entries, index=list(lines), dtype="str")
+    fields = tidy_fields(table)
     cells = fields.assign(text=text_of(fields))[COLUMNS]
     return Sheet(name, cells, fields=fields)

@@ -32,7 +32,7 @@ def _converter() -> tuple[Any, Any]:
     from pylatexenc.latex2text import MacroTextSpec
     from pylatexenc.macrospec import MacroSpec
 
-    grammar, texts = (it.get_default_latex_context_db() for it in (latexwalker, latex2text))
+    grammar, texts = (module.get_default_latex_context_db() for module in (latexwalker, latex2text))
     arguments = {"href": "{{", "enquote": "{", "mkbibquote": "{"}
     grammar.add_context_category(
         "exports", [MacroSpec(*spec) for spec in arguments.items()], prepend=True

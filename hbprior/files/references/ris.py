@@ -24,6 +24,7 @@ _NEXT_TAG = re.compile(r"\n(?=[A-Z][A-Z0-9]  -)")
 _BLOCKS = "KW  - ", "N1  - "
 _OURS = re.compile(rf"(hbprior|{'|'.join(AUDIT)}): (.*)")
 _ASREVIEW = {"ASReview_relevant": INCLUDE, "ASReview_irrelevant": EXCLUDE}
+_NOT_SEEN = "ASReview_not_seen"
 # The tags that hold each field, the usual one first.
 _TAGS = {
     "title": ("TI", "T1", "CT", "BT", "ST", "TT"),
@@ -50,7 +51,10 @@ def read_ris(name: str, text: str) -> Sheet:
     """Records are parsed one by one, so none is lost."""
     lines, records = zip(*_records(_TAG.sub(r"\1  - ", text)), strict=True)
     sheet = sheet_of(name, [*map(_entry, records)], lines)
-    said = [{it[1]: it[2] for it in map(_OURS.fullmatch, _remarks(each)) if it} for each in records]
+    said = [
+        {ours[1]: ours[2] for ours in map(_OURS.fullmatch, _remarks(record)) if ours}
+        for record in records
+    ]
     ours = pd.DataFrame(said, sheet.cells.index, dtype="str").rename(columns={"hbprior": "label"})
     return sheet._replace(cells=sheet.cells.join(ours.fillna("")), records=records)
 
@@ -70,13 +74,17 @@ def _records(text: str) -> Iterator[tuple[int, str]]:
 
 def _entry(record: str) -> dict[str, str]:
     # The parser cannot continue a tag that was repeated.
-    tagged = (" ".join([*it.split("\n"), ""]) for it in _NEXT_TAG.split(record) if it[:2] in _READ)
+    tagged = (
+        " ".join([*field.split("\n"), ""])
+        for field in _NEXT_TAG.split(record)
+        if field[:2] in _READ
+    )
     text = "\n".join([*tagged, "ER  - \n"])
-    [found] = rispy.loads(text, mapping=_READ, list_tags=["AU", "A1"], enforce_list_tags=False)
-    if not str(found.get("L3")).startswith("10."):  # EBSCO's tag for a DOI is a link elsewhere
-        found.pop("L3", None)
+    [values] = rispy.loads(text, mapping=_READ, list_tags=["AU", "A1"], enforce_list_tags=False)
+    if not str(values.get("L3")).startswith("10."):  # EBSCO's tag for a DOI is a link elsewhere
+        values.pop("L3", None)
     entry = {
-        field: _joined(next((found[tag] for tag in tags if found.get(tag)), ""))
+        field: _joined(next((values[tag] for tag in tags if values.get(tag)), ""))
         for field, tags in _TAGS.items()
     }
     earlier = re.findall("|".join(_ASREVIEW), "\n".join(_remarks(record)))
@@ -89,7 +97,7 @@ def _joined(value: Any) -> str:
 
 def _remarks(record: str) -> list[str]:
     """Each keyword, and each line of the notes."""
-    blocks = (it for it in _NEXT_TAG.split(record) if it.startswith(_BLOCKS))
+    blocks = (field for field in _NEXT_TAG.split(record) if field.startswith(_BLOCKS))
     return [line.strip() for block in blocks for line in block[6:].split("\n")]
 
 
@@ -99,11 +107,22 @@ def with_decision(record: str, label: str, audit: Mapping[str, str] = {}) -> str
     for field in _NEXT_TAG.split(record):
         if not field.startswith(_BLOCKS):
             tagged.append(field)
-        elif kept := [it for it in field[6:].split("\n") if not _OURS.fullmatch(it.strip())]:
+        elif kept := [line for line in field[6:].split("\n") if not _OURS.fullmatch(line.strip())]:
             tagged.append(field[:6] + "\n".join(kept))
     tagged += [f"KW  - hbprior: {label}"] * bool(label)
     tagged += [f"N1  - {name}: {cell}" for name, cell in audit.items() if cell]
     return "\n".join([*tagged, "ER  - \n\n"])
+
+
+def with_asreview_note(record: str, decision: str) -> str:
+    """If ASReview wrote a note, it now says INCLUDE, EXCLUDE, or else that this is undecided."""
+    note = next((note for note, meaning in _ASREVIEW.items() if meaning == decision), _NOT_SEEN)
+    return re.sub("|".join([*_ASREVIEW, _NOT_SEEN]), note, record)
+
+
+def undecided(record: str) -> str:
+    """The record as it is before and after any decision."""
+    return with_asreview_note(with_decision(record, ""), "")
 
 
 def records_of(fields: pd.DataFrame) -> tuple[str, ...]:

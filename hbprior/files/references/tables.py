@@ -36,7 +36,7 @@ _DECISIONS = {"1": INCLUDE, "1.0": INCLUDE, "0": EXCLUDE, "0.0": EXCLUDE}
 def is_export(names: Iterable[str]) -> bool:
     """A title with an abstract or a DOI, or with two of the authors, the year and the journal."""
     keys = {*map(name_key, names)} - _VAGUE
-    has = {field for field, each in _COLUMNS.items() if keys.intersection(each)}
+    has = {field for field, spellings in _COLUMNS.items() if keys.intersection(spellings)}
     is_cited = has & {"abstract", "doi"} or len(has & {"authors", "year", "journal"}) > 1
     return "title" in has and bool(is_cited)
 
@@ -50,15 +50,15 @@ def with_fields(sheet: Sheet) -> Sheet:
         names.mask(repeat > 0, names + " " + (repeat + 1).astype("str")), axis=1
     )
     by_key = {name_key(name): column for name, column in reversed([*cells.items()])}
-    found = {
+    columns = {
         field: by_key[present[0]]
-        for field, each in _COLUMNS.items()
-        if (present := [name for name in each if name in by_key])
+        for field, spellings in _COLUMNS.items()
+        if (present := [name for name in spellings if name in by_key])
     }
     if any(key.startswith("asreview ") for key in by_key):
         earlier = by_key.get("asreview label", by_key.get("included", pd.Series()))
-        found[EARLIER] = earlier.map(_DECISIONS)
-    fields = tidy_fields(pd.DataFrame(found, cells.index))
+        columns[EARLIER] = earlier.map(_DECISIONS)
+    fields = tidy_fields(pd.DataFrame(columns, cells.index))
     fields["authors"] = fields["authors"].str.replace(" and ", "; ")
     numbers = pd.DataFrame() if repeat.any() else sheet.numbers
     return sheet._replace(cells=cells, numbers=numbers, fields=fields)

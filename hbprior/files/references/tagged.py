@@ -79,10 +79,10 @@ def _web_of_science(name: str, text: str) -> Entries:
         body = re.sub(r"(?m)^[A-Z][A-Z0-9] *$", "", re.split(r"(?m)^E[RF] *(FN .*)?$", record)[0])
         try:
             with warnings.catch_warnings(action="ignore"):  # of tags that it does not know
-                [found] = PlainTextReader(io.StringIO(f"FN\nVR 1.0\n{body}\nER\nEF\n"))
+                [tags] = PlainTextReader(io.StringIO(f"FN\nVR 1.0\n{body}\nER\nEF\n"))
         except ValueError as error:
             raise _damaged(name, line) from error
-        yield line, _renamed(found, _WEB_OF_SCIENCE_TAGS)
+        yield line, _renamed(tags, _WEB_OF_SCIENCE_TAGS)
 
 
 def _bibtex(name: str, text: str) -> Entries:
@@ -92,13 +92,14 @@ def _bibtex(name: str, text: str) -> Entries:
     logging.getLogger("bibtexparser").addHandler(_UNHEARD)
     # Exports repeat keys and fields, which makes an entry wrong for LaTeX but no less a record.
     library = bibtexparser.parse_string(_without_comments(text), parse_stack=[])
-    strings = {it.key.lower(): it.value for it in library.strings}
+    strings = {string.key.lower(): string.value for string in library.strings}
     for block in library.blocks:
         if isinstance(block, model.ParsingFailedBlock) and block.ignore_error_block is None:
             raise _damaged(name, (block.start_line or 0) + 1)
         if isinstance(entry := getattr(block, "ignore_error_block", block), model.Entry):
             values = {
-                it.key.lower(): strings.get(it.value.lower(), it.value) for it in entry.fields
+                field.key.lower(): strings.get(field.value.lower(), field.value)
+                for field in entry.fields
             }
             yield (entry.start_line or 0) + 1, _plain_fields(values)
 
@@ -118,7 +119,9 @@ def _without_comments(bibtex: str) -> str:
 
 
 def _plain_fields(values: dict[str, str]) -> dict[str, str]:
-    bare = {key: it[1:-1] if it.startswith(("{", '"')) else it for key, it in values.items()}
+    bare = {
+        key: value[1:-1] if value.startswith(("{", '"')) else value for key, value in values.items()
+    }
     latex = _renamed(bare, _BIBTEX_TAGS)
     latex["title"] = ": ".join(filter(None, [latex["title"], bare.get("subtitle")]))
     # An "and" within braces is part of a group's name.
@@ -127,10 +130,10 @@ def _plain_fields(values: dict[str, str]) -> dict[str, str]:
     return {field: plain_text(value) for field, value in latex.items()} | {"doi": doi}
 
 
-def _renamed(found: dict[str, Any], tags: dict[str, str]) -> dict[str, str]:
+def _renamed(record: dict[str, Any], tags: dict[str, str]) -> dict[str, str]:
     """Each field from the first of its tags that the record has."""
-    values = (next(filter(None, map(found.get, each.split())), "") for each in tags.values())
-    texts = (it if isinstance(it, str) else "; ".join(it) for it in values)
+    values = (next(filter(None, map(record.get, choices.split())), "") for choices in tags.values())
+    texts = (value if isinstance(value, str) else "; ".join(value) for value in values)
     return dict(zip(tags, texts, strict=True))
 
 

@@ -1,6 +1,5 @@
 """The page's routes, and who may use them."""
 
-import getpass
 import hmac
 import ipaddress
 from contextlib import suppress
@@ -11,9 +10,9 @@ from flask import Blueprint, Flask, Response, abort, current_app, request, send_
 from werkzeug.exceptions import HTTPException
 
 from hbprior.inference.runtime import one_off
+from hbprior.labelling.classes import checked_name
 from hbprior.labelling.page.downloads import DOWNLOADS
 from hbprior.labelling.page.room import Room, Visitor
-from hbprior.labelling.session import checked_name
 from hbprior.messages import InputError
 
 MOST_BYTES = 100_000  # of a request
@@ -26,10 +25,10 @@ _HEADERS = {
 }
 
 
-def create_app(room: Room, secret: str, who: str, is_private: bool) -> Flask:
-    """Everything lies under `secret`. `who` is the name offered to someone at this computer."""
+def create_app(room: Room, secret: str, private_name: str | None) -> Flask:
+    """Everything lies under `secret`. A page for this computer alone has a `private_name`."""
     app = Flask(__name__, static_url_path=f"/{secret}/static")
-    app.register_blueprint(_routes(room, who or _login_name()), url_prefix=f"/{secret}")
+    app.register_blueprint(_routes(room), url_prefix=f"/{secret}")
 
     @app.before_request
     def admit() -> None:
@@ -37,7 +36,8 @@ def create_app(room: Room, secret: str, who: str, is_private: bool) -> Flask:
             abort(403, "Open the whole address that `hbprior label` printed. It is new each run.")
         is_foreign = request.origin and urlsplit(request.origin).netloc != request.host
         # A name that another site has pointed at this computer is another origin too.
-        if is_foreign or (is_private and not _is_loopback(urlsplit(f"//{request.host}").hostname)):
+        name = urlsplit(f"//{request.host}").hostname
+        if is_foreign or (private_name and name != private_name.lower() and not _is_loopback(name)):
             abort(403, "This page takes no requests from other sites.")
 
     @app.after_request
@@ -58,7 +58,7 @@ def create_app(room: Room, secret: str, who: str, is_private: bool) -> Flask:
     return app
 
 
-def _routes(room: Room, who: str) -> Blueprint:
+def _routes(room: Room) -> Blueprint:
     routes = Blueprint("page", __name__)
 
     @routes.get("/")
@@ -67,16 +67,19 @@ def _routes(room: Room, who: str) -> Blueprint:
 
     @routes.get("/api/name")
     def name() -> dict[str, Any]:
-        return {"who": who if _is_loopback(request.remote_addr) else ""}
+        """Only to suggest: a colleague's SSH tunnel also ends at this computer."""
+        return {
+            "who": room.host if _is_loopback(request.remote_addr) and not room.has_host() else ""
+        }
 
     @routes.post("/api/<action>")
     def act(action: str) -> tuple[dict[str, Any], int]:
         if not isinstance(asked := request.get_json(), dict):
             raise InputError("Send a JSON object.")
-        visitor = Visitor(*(checked_name(str(asked.get(it, ""))) for it in ("seat", "who")))
+        visitor = Visitor(*(checked_name(str(asked.get(field, ""))) for field in ("seat", "who")))
         with one_off():
-            found = room.handle(action, visitor, asked)
-        return found, 507 if found.get("unsaved") else 200
+            reply = room.handle(action, visitor, asked)
+        return reply, 507 if reply.get("unsaved") else 200
 
     @routes.get("/download/<kind>")
     def download(kind: str) -> Response:
@@ -93,9 +96,3 @@ def _is_loopback(host: str | None) -> bool:
     with suppress(ValueError):
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     return False
-
-
-def _login_name() -> str:
-    with suppress(OSError, KeyError):
-        return getpass.getuser()
-    return ""

@@ -1,14 +1,15 @@
 """Serving the page until the command is stopped."""
 
+import getpass
 import ipaddress
 import logging
 import secrets
-import signal
 import socket
 import sys
 import threading
 import webbrowser
 from contextlib import suppress
+from urllib.parse import urlencode
 
 from waitress import create_server
 
@@ -31,24 +32,29 @@ def serve(session: Session, host: str, port: int, who: str) -> None:
         ) from error
     address, port, *_ = listener.getsockname()
     is_private, secret = ipaddress.ip_address(address).is_loopback, secrets.token_urlsafe(18)
-    room = Room(session)
+    room = Room(session, who or _login_name())
     room.warm_up()
-    app = create_app(room, secret, who, is_private)
+    app = create_app(room, secret, host if is_private else None)
     logging.getLogger("waitress").setLevel(logging.ERROR)
     server = create_server(
         app, sockets=[listener], threads=_THREADS, max_request_body_size=MOST_BYTES
     )
     name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
     url = f"http://{f'[{name}]' if ':' in name else name}:{port}/{secret}/"
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         say(f"Label at {url}")
         if not is_private:
             say("Anyone with that address can read and label the rows. It is not encrypted.")
         say("Every answer is saved at once. Press Ctrl+C here to stop.")
         if sys.stderr.isatty():
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            named = f"{url}?{urlencode({'who': room.host})}"
+            threading.Thread(target=webbrowser.open, args=[named], daemon=True).start()
         server.run()
     server.close()
     room.close()
+
+
+def _login_name() -> str:
+    with suppress(OSError, KeyError):
+        return getpass.getuser()
+    return ""

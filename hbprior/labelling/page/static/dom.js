@@ -22,16 +22,3 @@ export const html = (tag, attributes = {}, ...children) =>
 
 export const svg = (tag, attributes = {}, ...children) =>
   built(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-/** Resolves to what was typed, or to "" if the dialog was cancelled. */
-export function ask(question, suggestion = "") {
-  const dialog = $("#ask");
-  $("#question").textContent = question;
-  $("#reply").value = suggestion;
-  dialog.returnValue = "";
-  dialog.showModal();
-  $("#reply").select();
-  return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue && $("#reply").value.trim());
-  });
-}

@@ -1,14 +1,16 @@
 // Drawing a row, and the entries of the lists.
 
-import { $, fill, html } from "./dom.js";
+import { $, fill, html, number } from "./dom.js";
 
 const COLOURS = 6;
+
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export function colour(classes, name) {
   return `colour-${Math.max(classes.findIndex((it) => it.name === name), 0) % COLOURS}`;
 }
 
-export function drawCard(card, classes, split) {
+export function drawCard(card, classes, actions) {
   const cells = html("dl", { class: "cells" },
     card.cells.map(([name, cell]) => [html("dt", {}, name), html("dd", { dir: "auto" }, cell || "–")]));
   const isReference = "title" in card;
@@ -25,23 +27,28 @@ export function drawCard(card, classes, split) {
     card.text === "" && html("p", { class: "text muted" }, isReference ? "No abstract." : "No text."),
     card.cells.length > 0 && (isReference ? html("details", {}, html("summary", {}, "Other fields"), cells) : cells),
     card.copies.length > 0 && html("details", {},
-      html("summary", {}, `Your answer also goes to ${card.copies.length} duplicate${card.copies.length > 1 ? "s" : ""}`),
-      card.copies.map((it) => record(it, split))),
+      html("summary", {}, `Your answer also goes to ${counted(card.copies.length, "duplicate")}`),
+      card.copies.map((it) => record(it, actions))),
+    isReference && html("button", { class: "quiet join", click: () => actions.move([card.row, ...card.copies.map((it) => it.row)]) }, "This is a duplicate of…"),
     html("div", { id: "reasons" }));
 }
 
-export function drawEnd(desk) {
-  const left = desk.conflicts ? "Settle the conflicts, and then download" : "You can download";
+export function drawEnd({ file, skipped, awaiting, conflicts }) {
+  const left = [
+    skipped > 0 && `You skipped ${counted(skipped, "row")}, which Skipped brings back.`,
+    awaiting > 0 && `A second person has yet to answer ${counted(awaiting, "row")}. Give a colleague this page’s address.`,
+    conflicts > 0 && `There ${conflicts > 1 ? "are" : "is"} ${counted(conflicts, "conflict")} to settle.`,
+  ].filter(Boolean);
   fill($("#card"), html("div", { class: "end" },
-    html("h2", {}, "No row is left to label"),
-    html("p", { class: "muted" }, desk.unread ? "The rows that you skipped come back when the command is run again."
-      : `Your answers are in ${desk.file}. ${left} the predictions, the model and the report.`)));
+    html("h2", {}, left.length ? "No row is left for you, but the work is not finished" : "No row is left to label"),
+    (left.length ? left : [`Your answers are in ${file}. You can download the predictions, the model and the report.`])
+      .map((text) => html("p", { class: "muted" }, text))));
 }
 
 /** Lists the words that weigh most by class, and marks them in the text. */
 export function drawReasons(reasons, classes) {
   if (!$("#reasons")) return;
-  fill($("#reasons"), reasons.length > 0 && html("h3", {}, "What weighs most for the model"),
+  fill($("#reasons"), reasons.length > 0 && html("h2", {}, "What weighs most for the model"),
     classes.map(({ name }) => {
       const own = reasons.filter((it) => it.toward === name);
       return own.length > 0 && html("p", { class: colour(classes, name) },
@@ -59,18 +66,31 @@ export function drawReasons(reasons, classes) {
   }
 }
 
-export function entry(it, classes, { open, split }) {
-  if (it.records) return html("li", {}, it.records.map((each, k) => record(each, k > 0 && split)));
+export function classEntry({ name, key, count }, classes, actions) {
+  const button = (text, act) => html("button", { click: () => act(name), "aria-label": `${text} ${name}` }, text);
   return html("li", {}, html("div", { class: "record" },
-    html("div", {}, html("p", { class: "heading", id: `row-${it.row}`, dir: "auto" }, it.heading), answers(it.answers, classes)),
-    html("button", { click: () => open(it.row), "aria-describedby": `row-${it.row}` }, it.answers.length > 1 ? "Review" : "Change")));
+    html("div", { class: colour(classes, name) }, key.length === 1 && [html("kbd", {}, key), " "],
+      html("span", { class: "chip" }, name), " ", html("span", { class: "muted" }, counted(count, "row"))),
+    html("div", { class: "tools" }, button("Rename", actions.rename), classes.length > 1 && button("Merge", actions.merge), button("Remove", actions.remove))));
 }
 
-function record(it, split) {
+export function entry(it, classes, actions) {
+  if (it.records) return html("li", {}, it.records.map((copy) => record(copy, actions)));
+  return html("li", {}, html("div", { class: "record" },
+    html("div", {}, html("p", { class: "heading", id: `row-${it.row}`, dir: "auto" }, it.heading), answers(it.answers, classes)),
+    html("button", { click: () => actions.open(it.row), "aria-describedby": `row-${it.row}` }, it.answers.length > 1 ? "Review" : "Change")));
+}
+
+/** With `actions`, a copy in a group. Without, a work to choose, which is itself a button. */
+export function record(it, actions) {
+  const button = (text, click) => html("button", { click, "aria-label": `${text}: ${it.title}, in ${it.source}` }, text);
   return html("div", { class: "record" },
     html("div", {}, html("p", { class: "heading", dir: "auto" }, it.title || "No title"),
-      it.authors && html("p", { class: "muted authors" }, it.authors), whereFrom(it)),
-    split && html("button", { click: () => split(it.row), "aria-label": `Not a duplicate: ${it.title}, in ${it.source}` }, "Not a duplicate"));
+      it.authors && html("p", { class: "muted authors" }, it.authors), whereFrom(actions ? it : { ...it, doi: "" }),
+      it.abstract && (actions ? html("details", {}, html("summary", { class: "abstract", dir: "auto" }, it.abstract))
+        : html("p", { class: "abstract muted", dir: "auto" }, it.abstract))),
+    actions && html("div", { class: "tools stacked" },
+      button("Not a duplicate", () => actions.split(it.row)), button("Move to…", () => actions.move([it.row]))));
 }
 
 function whereFrom({ citation, doi, source }) {
