@@ -82,7 +82,12 @@ class Count(LogLink):
 
     def draw(self, scores: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         mean = np.exp(np.minimum(scores, _LARGEST_DRAWN, dtype=float))
-        return rng.poisson(rng.gamma(self.shape, mean / self.shape))
+        if not self.extra_zeros:
+            return rng.poisson(rng.gamma(self.shape, mean / self.shape))
+        shape, mean = self.shape_of_the_rest, mean / (1 - self.extra_zeros)
+        return rng.poisson(rng.gamma(shape, mean / shape)) * (
+            rng.random(mean.shape) >= self.extra_zeros
+        )
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         return self._start(y, offset, weight, small=0.5)

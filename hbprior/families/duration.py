@@ -107,6 +107,26 @@ class Duration(Value, Family):
         """If the scores are certain."""
         return self._time_of(np.log(2) * _exp(-scores))
 
+    def mean_at(self, scores: np.ndarray) -> np.ndarray:
+        """If the scores are certain: the area under the survival curve, piece by piece."""
+        ratios, mean = _exp(scores), self.resolution / 2
+        pieces = zip(
+            self._at_knots(),
+            np.diff(self.knots, append=np.inf),
+            np.exp(self.log_hazards),
+            strict=True,
+        )
+        for cumulative, length, hazard in pieces:
+            mean = mean - np.exp(-ratios * cumulative) * np.expm1(-ratios * hazard * length) / (
+                ratios * hazard
+            )
+        return np.asarray(mean)
+
+    def draw_times(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """With no censoring."""
+        cumulative = rng.exponential(size=scores.shape) * _exp(-scores.astype(float))
+        return self._time_of(cumulative) + self.resolution / 2
+
     def expected(self, scores: Scores) -> np.ndarray:
         spread = 0 if scores.variance is None else scores.variance.clip(max=self.largest_variance)
         return _exp(scores.centre + spread / 2)[:, 0]
@@ -150,8 +170,7 @@ class Duration(Value, Family):
         ends = np.where(
             y[:, 1] > 0, np.append(distinct, np.inf)[(-watched).searchsorted(-left)], y[:, 0]
         )
-        times = self._time_of(rng.exponential(size=len(y)) * _exp(-scores.astype(float)))
-        times += self.resolution / 2
+        times = self.draw_times(scores, rng)
         return np.column_stack([np.minimum(times, ends), times <= ends])
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:

@@ -11,7 +11,8 @@ from hbprior.inference.labelled import Labelled
 from hbprior.inference.sites import Sites
 from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.blocks import Index, Placement, RandomEffects
-from hbprior.latent.prior import OWN_CLASS_SCALE, Prior
+from hbprior.latent.distributions import OWN_CLASS_SCALE
+from hbprior.latent.prior import Prior
 
 
 class Component(NamedTuple):

@@ -64,6 +64,11 @@ class JointScores:
         )
         self._places = np.argsort(positions, kind="stable")[: len(task)]
 
+    @property
+    def n_values(self) -> int:
+        """In one draw, with those of the labelled rows."""
+        return len(self._model.components) * self._rows.n_values + self._model.effects.n_factors
+
     def _at_rows(self, values: np.ndarray) -> np.ndarray:
         """Values over all the batches' scores, as (rows, scores, columns)."""
         return values.reshape(-1, self._model.n_scores, values.shape[-1])[self._places]

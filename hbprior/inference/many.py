@@ -20,12 +20,13 @@ from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.blocks import Index, RandomEffects
 from hbprior.latent.posterior import MixturePosterior, Posterior
 from hbprior.latent.prior import Prior, Schema
-from hbprior.latent.rows import Features, take
+from hbprior.latent.rows import Features, chunks, take
 from hbprior.latent.term import TASK_POSITION
-from hbprior.matrices import Matrix, as_dense
+from hbprior.matrices import Matrix, as_dense, stacked
 from hbprior.value import Value
 
 NONE = -1  # a task that is unknown, in no stack, or in no fold
+_ROWS_ENCODED = 65_536
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +161,17 @@ class ManyFitted(Value, Fit):
         rest, ids = split_off(X, self.column, self.schema.text_column)
         return self.prior.layout.accept(rest), ids
 
+    def encoded(self, X: Features, owner: np.ndarray) -> Matrix:
+        """Accepted rows, each by the pooled terms that never saw its task."""
+        X, fold = self.placed(X, owner), self._homes[0][owner]
+        order = np.argsort(fold, kind="stable")
+        by_fold = np.split(order, np.flatnonzero(np.diff(fold[order])) + 1)
+        parts = (rows for positions in by_fold for rows in chunks(positions, _ROWS_ENCODED))
+        encoded = stacked(
+            *(self.prior_of(owner[rows[0]]).layout.encode(take(X, rows)) for rows in parts)
+        )
+        return encoded if len(by_fold) == 1 else encoded[np.argsort(order)]
+
     def index_of(self, X: Features) -> Index | None:
         return self.prior_of(NONE).index_of(X)
 
@@ -200,8 +212,8 @@ class ManyFitted(Value, Fit):
         index: Index | None,
     ) -> np.ndarray:
         """What `compute` says of each chunk, in the order of `owner`."""
-        chunks = self.in_chunks(owner, index, self.prior.rows_at_once)
-        results, positions = zip(*((compute(fit, rows), rows) for fit, rows in chunks), strict=True)
+        parts = self.in_chunks(owner, index, self.prior.rows_at_once)
+        results, positions = zip(*((compute(fit, rows), rows) for fit, rows in parts), strict=True)
         in_order = np.empty_like(values := np.concatenate(results))
         in_order[np.concatenate(positions)] = values
         return in_order

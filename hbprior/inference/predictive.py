@@ -89,6 +89,11 @@ class UnderPosterior(Predictive):
         """The labels' share of the scores, where another model's guesses have a say."""
         return 1.0
 
+    @property
+    def deviation_scale(self) -> float:
+        """Guesses narrow the posterior, as when two estimates are averaged by their precisions."""
+        return max(self.kept, _LEAST_VARIANCE_KEPT) ** 0.5
+
     def block_effects(self, rows: Matrix) -> list[tuple[Block, np.ndarray]]:
         """What each block adds to the rows' scores, beside their weights."""
         return []
@@ -99,12 +104,10 @@ class UnderPosterior(Predictive):
         centres, variances = self._moments(
             as_dense(rows) if np.ndim(places) else rows, with_variance
         )
-        # As when two estimates are averaged by their precisions.
-        kept = max(self.kept, _LEAST_VARIANCE_KEPT)
         return [
             Scores(
                 centre,
-                kept * variances[k] if with_variance else None,
+                self.deviation_scale**2 * variances[k] if with_variance else None,
                 offset,
                 None if posterior.noise is None else Noise(*posterior.noise[places].T[..., None]),
                 self.peaks[..., None],

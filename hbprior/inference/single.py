@@ -22,9 +22,9 @@ from hbprior.inference.posteriors import posterior_of, settled_posterior, with_n
 from hbprior.inference.runtime import compiled, is_one_off, pad, padded_size
 from hbprior.inference.sites import Marginals
 from hbprior.latent.belief import NO_LABELS
-from hbprior.latent.distributions import Gaussian
+from hbprior.latent.distributions import OWN_CLASS_SCALE, Gaussian
 from hbprior.latent.posterior import Posterior, Subspace
-from hbprior.latent.prior import OWN_CLASS_SCALE, Prior
+from hbprior.latent.prior import Prior
 from hbprior.matrices import Matrix, as_dense, by_score, squared_lengths
 
 _LARGEST_HESSIAN = 1024

@@ -21,12 +21,9 @@ from hbprior.inference.runtime import few_blas_threads
 from hbprior.inference.single import Route, fit
 from hbprior.latent.belief import NO_LABELS, Fixed
 from hbprior.latent.prior import Prior
-from hbprior.latent.rows import chunks, take
-from hbprior.matrices import Matrix, stacked
 from hbprior.messages import track
 
 _WIDEST_BATCHED = 1024
-_ROWS_ENCODED = 65_536
 _MOST_MERGED = 4096  # tasks: merging larger stacks would only copy them
 _WORTH_COMPILING = 80_000  # rows: for fewer, compiling takes longer than NumPy does
 
@@ -76,26 +73,18 @@ def with_labels(
 ) -> ManyFitted:
     if not len(kept := np.flatnonzero(given.has_label)):
         return many
-    kept = kept[np.argsort(many.folds[owner[kept]], kind="stable")]
-    by_fold = np.split(kept, np.flatnonzero(np.diff(many.folds[owner[kept]])) + 1)
-    rows = stacked(
-        *(part for fold in by_fold for part in _encoded(many, owner[fold[0]], given, fold))
-    )
+    X = given.labelled_rows
+    rows = many.encoded(X, owner[kept])
     index = None
     if many.prior.random_effects:
-        knowing = many.prior_of(NONE).knowing(given.labelled_rows)
+        knowing = many.prior_of(NONE).knowing(X)
         many = replace(many, random_effects=knowing.random_effects)
-        index = knowing.index_of(take(given.X, kept))
+        index = knowing.index_of(X)
 
     labelled = many.labelled + Labelled(rows, given.y[kept], given.weight[kept], index)
     many = replace(many, labelled=labelled, owner=np.append(many.owner, owner[kept]))
     with few_blas_threads(many.prior.n_weights):
         return solved(many, np.unique(owner[kept]), n_jobs)
-
-
-def _encoded(many: ManyFitted, task: int, given: Given, rows: np.ndarray) -> list[Matrix]:
-    layout = many.prior_of(task).layout
-    return [layout.encode(take(given.X, part)) for part in chunks(rows, _ROWS_ENCODED)]
 
 
 def fit_encoded(prior: Prior, labelled: Labelled, owner: np.ndarray, n_tasks: int) -> ManyFitted:

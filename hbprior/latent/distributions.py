@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from hbprior.families.family import Family
 from hbprior.latent.covariance import Covariance, Dense, Diagonal
 from hbprior.value import Value
+
+# For classes that the old tasks lacked: half of Σ on each gives any two classes' contrast Σ.
+OWN_CLASS_SCALE = 0.5**0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +31,36 @@ class Gaussian(Value):
     def diagonal(cls, variances: np.ndarray, mean: np.ndarray | None = None) -> "Gaussian":
         return cls(np.zeros(len(variances)) if mean is None else mean, Diagonal(variances))
 
+    def draws_of_z(
+        self, shape: tuple[int, ...], factors: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """(*shape, directions, draws), given the `factors` as (factors, draws)."""
+        z = rng.standard_normal((*shape, self.covariance.n_directions, factors.shape[1]))
+        if self.coupling is None:
+            return z
+        axes, correlations, factor_axes = self._coupling_parts
+        kept = np.sqrt(1 - correlations**2)
+        return z + axes @ ((kept - 1) * (axes.T @ z) + correlations * (factor_axes @ factors))
+
+    @cached_property
+    def _coupling_parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        assert self.coupling is not None
+        axes, correlations, factor_axes = np.linalg.svd(self.coupling, full_matrices=False)
+        return axes, correlations.clip(max=1)[:, None], factor_axes
+
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Value):
     """Σₖ `mixture_weights`ₖ · `components`ₖ.
 
-    The last `guarded` components are vague ones that stand for "unlike the old tasks".
+    The last `guarded` components are vague ones that stand for "unlike the old tasks". The others
+    are clusters, or if it `is_over_spreads`, values that the spread between tasks may have.
     """
 
     components: tuple[Gaussian, ...]
     mixture_weights: np.ndarray
     guarded: int = 0
+    is_over_spreads: bool = False
 
     @classmethod
     def of(cls, gaussian: Gaussian) -> "Mixture":
@@ -83,7 +106,8 @@ class Mixture(Value):
         if not self.guarded:
             return self
         mixture_weights = self.mixture_weights[: -self.guarded]
-        return Mixture(self.components[: -self.guarded], mixture_weights / mixture_weights.sum())
+        shares = mixture_weights / mixture_weights.sum()
+        return Mixture(self.components[: -self.guarded], shares, 0, self.is_over_spreads)
 
     def shifted(self, shift: np.ndarray) -> "Mixture":
         """Plus an independent Gaussian: `shift` is its mean, and then a root of its covariance."""

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from hbprior.families.family import mixed
-from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.distributions import OWN_CLASS_SCALE, Gaussian, Mixture
 from hbprior.matrices import Matrix, as_dense, by_score, gram, squared_lengths
 from hbprior.value import Value
 
@@ -127,6 +127,47 @@ class Posterior(Value):
             both = (it.reshape(shape) for it in (seen @ self.explained[tasks], seen))
             covariances[positions] -= np.einsum("thsm,thum->thsu", *both)
         return differences(covariances) if n_scores > 1 else np.maximum(covariances[:, 0], 0)
+
+    def deviations(
+        self,
+        prior: Gaussian,
+        places: np.ndarray,
+        factors: np.ndarray,
+        n_scores: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Draws of the weights about their mean, as (places, width, scores, draws).
+
+        Each is a draw from the prior, given the `factors` that all tasks share, less what its
+        labels would have explained of it (Matheron's rule).
+        """
+        n_copies = n_scores * self.mode.shape[1] // len(prior.mean)  # for classes of its own
+        z = prior.draws_of_z((len(places), n_copies), factors, rng)
+        if self.explained.size:
+            touched = slice(None) if self.columns is None else self.columns[0]
+            basis = None if self.basis is None else self.basis[places, None]
+            informed = z[:, :, touched] if basis is None else basis.mT @ z[:, :, touched]
+
+            explained, root = (matrices[places, None] for matrices in self._explained_and_root)
+            flat = informed.reshape(len(places), -1, explained.shape[-1], z.shape[-1])
+            change = (root @ rng.standard_normal(flat.shape) - explained @ flat).reshape(
+                informed.shape
+            )
+            z[:, :, touched] += change if basis is None else basis @ change
+
+        weights = prior.covariance.colour(np.moveaxis(z, 2, 0).reshape(z.shape[2], -1))
+        weights = weights.reshape(-1, self.mode.shape[1], len(places), n_copies, z.shape[-1])
+        weights = weights.transpose(2, 1, 0, 3, 4).reshape(len(places), -1, n_scores, z.shape[-1])
+        return OWN_CLASS_SCALE * weights if n_copies > 1 else weights
+
+    @cached_property
+    def _explained_and_root(self) -> tuple[np.ndarray, np.ndarray]:
+        """E, and a root of E - E², which is what the labels' noise adds to a draw."""
+        explained = self.explained
+        if self.by_class is not None:
+            explained = self.by_class.reshape(1, *[np.prod(self.by_class.shape[1:3])] * 2)
+        shares, axes = np.linalg.eigh(explained)
+        return explained, axes * np.sqrt((shares - shares**2).clip(0))[:, None]
 
     def _seen(self, prior: Gaussian, whitened: Matrix) -> np.ndarray:
         return as_dense(self.subspace(prior).project(whitened))

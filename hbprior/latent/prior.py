@@ -16,9 +16,6 @@ from hbprior.latent.layout import TASK_MEANS, Layout
 from hbprior.latent.rows import ROWS_AT_ONCE, Features
 from hbprior.value import Value
 
-# For classes that the old tasks lacked: half of Σ on each gives any two classes' contrast Σ.
-OWN_CLASS_SCALE = 0.5**0.5
-
 
 @dataclass(frozen=True, eq=False)
 class Schema(Value):

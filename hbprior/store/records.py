@@ -170,7 +170,7 @@ KINDS = {
         "counts vocabulary_size word_vectors half_trusted_pool=half_weight_pool documents_for_logs",
     ),
     "cooccurrence": RecordType(Cooccurrence, "vocabulary counts n_documents"),
-    "mixture": RecordType(Mixture, "components shares=mixture_weights guarded"),
+    "mixture": RecordType(Mixture, "components shares=mixture_weights guarded is_over_spreads"),
     "gaussian": RecordType(Gaussian, "mean covariance coupling"),
     "diagonal": RecordType(Diagonal, "variances=diagonal"),
     "dense": RecordType(Dense, "root"),
