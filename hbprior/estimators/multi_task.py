@@ -45,7 +45,7 @@ from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features
 from hbprior.learning.method import Method
 from hbprior.messages import InputError
-from hbprior.summaries import task_tables
+from hbprior.summaries import decisions, task_tables
 from hbprior.summaries.explain import explain_each
 from hbprior.summaries.summary import Summary
 
@@ -210,6 +210,24 @@ class MultiTask(Predictor, ABC):
         """
         many = self.as_fitted()
         return task_tables.effects(many, task_tables.in_own_units(many), level)
+
+    def ranking(self, *, level: float = 0.9, random_state: int | None = 0) -> pd.DataFrame:
+        """The tasks from highest to lowest, each on the same reference rows.
+
+        Those are like the labelled rows of all the tasks together, so that a task's own mix of rows
+        is not held against it.
+
+        Args:
+            level: The share of the posterior that each interval holds.
+            random_state: The seed of the draws.
+
+        Returns:
+            A line for each `task`, with its `n_labels`; its `expected` label on those rows, from
+            `low` to `high`; `p_above_average`; and its `rank`, from `rank_low` to `rank_high`,
+            where 1 is the highest. For two classes that is the probability of `classes_[1]`, and
+            more classes each have a ranking.
+        """
+        return decisions.ranking(self.as_fitted(), level, np.random.default_rng(random_state))
 
     def explain(self, X: Any, *, top: int | None = None) -> pd.DataFrame:
         """What drove each prediction, with each row under its own task.

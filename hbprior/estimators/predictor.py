@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from hbprior.data.label_checks import row_names
 from hbprior.data.labels import as_column
 from hbprior.data.outcomes import as_numbers
+from hbprior.estimators.deciding import Deciding
 from hbprior.features.inputs import as_pandas, in_days
 from hbprior.features.table import Table
 from hbprior.inference.many import ManyFitted
@@ -18,7 +19,7 @@ from hbprior.inference.predictive import Predictive
 from hbprior.store import saving
 
 
-class Predictor(BaseEstimator):
+class Predictor(Deciding, BaseEstimator):
     _fitted: Any
     _n_task_columns = 0
 
@@ -76,6 +77,10 @@ class Predictor(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
+
+    @property
+    def _fit_asked(self) -> Any:
+        return self.as_fitted()
 
     def as_fitted(self) -> Any:
         """The fit as a plain value, for the rest of hbprior."""

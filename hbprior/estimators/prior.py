@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from hbprior.estimators.deciding import Deciding
 from hbprior.families.wording import require_classes
 from hbprior.features.inputs import in_days
 from hbprior.inference.fitted import Fitted
@@ -22,7 +23,7 @@ from hbprior.summaries.summary import Summarised, Summary
 _WIDEST_COVARIANCE = 10_000
 
 
-class Prior(parts.Prior, Summarised):
+class Prior(parts.Prior, Deciding, Summarised):
     """A prior over a model's weights, with the encoding that gives them meaning.
 
     Get one from `learn_prior`, `load`, `generic_prior` or `GaussianPrior`, and hand it to
@@ -46,6 +47,10 @@ class Prior(parts.Prior, Summarised):
         return prior
 
     @property
+    def _fit_asked(self) -> Fitted:
+        return Fitted.from_old_tasks_alone(self)
+
+    @property
     def classes_(self) -> np.ndarray | None:
         """The shared labels in the order of `predict_proba`, or None if the prior has none."""
         return np.array(self.schema.classes) if self.schema.classes else None
@@ -65,7 +70,7 @@ class Prior(parts.Prior, Summarised):
             An array of shape (rows, classes), with columns in the order of `classes_`.
         """
         require_classes(self.family, "Use predict.")
-        return Fitted.from_old_tasks_alone(self).apply(Predictive.expected, X)
+        return self._fit_asked.apply(Predictive.expected, X)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict for a new task that has no labels yet.
@@ -77,7 +82,7 @@ class Prior(parts.Prior, Summarised):
             For each row, the likeliest class; the mean of a number, a count or an amount; the share
             of successes; or the median of a duration.
         """
-        return Fitted.from_old_tasks_alone(self).predictions(X)
+        return self._fit_asked.predictions(X)
 
     def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
         """A central interval for each label or probability, in a new task with no labels yet.
@@ -89,7 +94,7 @@ class Prior(parts.Prior, Summarised):
         Returns:
             The two ends, of shape (rows, 2), or (rows, classes, 2) with more than two classes.
         """
-        return Fitted.from_old_tasks_alone(self).intervals(X, level)
+        return self._fit_asked.intervals(X, level)
 
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
         """For a duration, each row's chance of no event by each time, before any label.
@@ -101,7 +106,7 @@ class Prior(parts.Prior, Summarised):
         Returns:
             An array of shape (rows, times).
         """
-        return Fitted.from_old_tasks_alone(self).survival_curves(X, in_days(times))
+        return self._fit_asked.survival_curves(X, in_days(times))
 
     def effects(self, *, level: float = 0.9) -> pd.DataFrame:
         """Each feature's effect on the score, in its own units, and how it varies over tasks.
