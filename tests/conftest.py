@@ -12,9 +12,10 @@ from tests import simulated
 
 # Most of the samplers' tests, the manual's pages, and some that start other processes.
 _SLOW = re.compile(
-    r"hierarchical/test_(correlated|groups|models|own_family)|the_sampler_agrees|test_full_bayes"
+    r"hierarchical/test_(correlated|groups|models|own_family|textbook)"
+    r"|the_sampler_agrees|test_full_bayes"
     r"|surface_1.py::test_the_commands_on|surface_3.py::test_time_and_groups"
-    r"|a_pages_examples_run\[(?!README)|fit_script|dask|test_other_outcomes_with_dates"
+    r"|a_pages_examples_run\[(?!README)|models_script|dask|test_other_outcomes_with_dates"
     r"|test_text_point_estimates|test_evaluation_shows_that|a_killed_server|test_compiled_code"
     r"|test_it_is_sampled|test_grid_search|test_a_text_page_shows"
     r"|test_page.py::test_slips|the_counts_add_up\[1"

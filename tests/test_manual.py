@@ -5,11 +5,8 @@ import runpy
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import stats
-from sklearn.metrics import log_loss
 
 import hbprior
 from experiments.examples import EXAMPLES, FENCE, run_page
@@ -63,26 +60,11 @@ def test_the_screening_stops_early_and_with_its_recall(data):
 
 
 @pytest.mark.parametrize(
-    "script", sorted(ROOT.glob("models/*/fit.py")), ids=lambda path: path.parent.name
+    "script",
+    sorted([*ROOT.glob("models/*/fit.py"), *ROOT.glob("models/*/tune.py")]),
+    ids=lambda path: f"{path.parent.name}/{path.name}",
 )
-def test_each_models_fit_script_beats_chance(script, monkeypatch, capsys):
-    """Chance is the best that ignoring X can do, even knowing the test labels' base rates."""
-    gains, loss_ratios = [], []
-
-    def score(model, X, y):
-        base_rates, accuracy = (
-            pd.Series(y).value_counts(normalize=True),
-            np.mean(model.predict(X) == y),
-        )
-        loss = log_loss(y, model.predict_proba(X), labels=model.classes_)
-        gains.append(accuracy - base_rates.max())
-        loss_ratios.append(loss / stats.entropy(base_rates))
-        return accuracy
-
-    for estimator in (hbprior.PriorClassifier, hbprior.MultiTaskClassifier):
-        monkeypatch.setattr(estimator, "score", score)
+def test_each_models_script_gains_on_no_prior(script, capsys):
     runpy.run_path(str(script))
-    if searched := re.search(r"chance is ([\d.]+): ([\d.]+)", capsys.readouterr().out):
-        assert float(searched[2]) > 5 * float(searched[1])
-    else:
-        assert np.mean(gains) > 0.05 and np.mean(loss_ratios) < 0.9
+    losses = re.search(r"([\d.]+) with the prior, ([\d.]+) with no prior", capsys.readouterr().out)
+    assert float(losses[1]) < 0.9 * float(losses[2])

@@ -16,9 +16,13 @@ def thinned(residuals: Residuals, most: int = _MOST_ROWS) -> Residuals:
     return Residuals(*(part[:: 1 + len(residuals.y) // most] for part in residuals))
 
 
-def with_repeats(residuals: Residuals) -> Residuals:
+def has_repeats(task: np.ndarray) -> np.ndarray:
     """The rows that can tell a row's own noise from its task's level and a treatment's effect."""
-    is_kept = np.bincount(residuals.task)[residuals.task] > 2
+    return np.bincount(task)[task] > 2
+
+
+def with_repeats(residuals: Residuals) -> Residuals:
+    is_kept = has_repeats(residuals.task)
     return thinned(Residuals(*(part[is_kept] for part in residuals)))
 
 

@@ -1,7 +1,7 @@
 """Successes among trials: beta-binomial, with a mean share of 1 / (1 + exp(-score))."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
@@ -46,7 +46,7 @@ class Successes(Family):
     noun = "a count of successes"
     parts = ("trials",)
     overdispersion: float = 0.0
-    most: float = 10.0
+    most: float = field(default=10.0, metadata={"static": True})
     typical_trials: float = 1.0
     on_nodes: float = 0.8
 
@@ -66,8 +66,8 @@ class Successes(Family):
 
     @property
     def _is_binomial(self) -> bool:
-        """Never while JAX traces it, and the general formulas then give the same."""
-        return isinstance(self.overdispersion, float) and not self.overdispersion
+        """A traced overdispersion may be 0 unseen, and the general formulas then give the same."""
+        return not self.most or (isinstance(self.overdispersion, float) and not self.overdispersion)
 
     def _shares(self, scores: Values) -> tuple[Values, Values, Values]:
         """Of successes and of failures, and α + β."""

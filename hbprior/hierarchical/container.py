@@ -41,7 +41,7 @@ def container(**groups: Any) -> Any:
 
 
 def with_labels(draws: Draws, problem: ModelSetup, seed: int, as_one_task: bool = False) -> Any:
-    """The stated draws, each with every row's log likelihood and a replicated label."""
+    """The draws as shown, each with every row's log likelihood and a replicated label."""
     values, rng = problem.stated(draws.values), np.random.default_rng(seed)
     values["weights"] = values["weights"].astype(np.float32)
     task, names = problem.tasks.index, problem.names
@@ -59,7 +59,7 @@ def with_labels(draws: Draws, problem: ModelSetup, seed: int, as_one_task: bool 
             replicated[chain, draw] = family.draw(scores, y, rng)
     by_row, rows = {"y": ["row"]}, {"row": np.arange(len(y))}
     return container(
-        posterior=dataset(values, AXES, names),
+        posterior=dataset(problem.shown(values), AXES, names),
         sample_stats=dataset(draws.statistics, {}, {}),
         log_likelihood=dataset({"y": log_likelihood}, by_row, {}),
         posterior_predictive=dataset({"y": replicated}, by_row, {}),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hbprior.families.dispersion import has_repeats
 from hbprior.features.kinds import TABLE
 from hbprior.hierarchical.groups import SampledGroups
 from hbprior.hierarchical.marginal import grams_of
@@ -38,11 +39,14 @@ class CorrelatedProblem(ModelSetup):
     model = staticmethod(correlated_model)
 
     def _learn_point(self, rng: np.random.Generator) -> Prior:
-        self.tasks = tasks = replace(self.tasks, family=self.tasks.family.without_robust_weights())
+        family = self.tasks.family.without_robust_weights()
+        if not has_repeats(self.tasks.index).any():
+            family = family.plain()  # as the point estimate then learns nothing more
+        self.tasks = tasks = replace(self.tasks, family=family)
         self._check_size(tasks.X.shape[1] + 1)
         design = Design.of(tasks, self.name, 1000)
         width, setting = len(design.is_slope), "The number of weights (--features)"
-        require(2 <= width <= MOST_CORRELATED, setting, width, f"2 to {MOST_CORRELATED}")
+        require(width <= MOST_CORRELATED, setting, width, f"at most {MOST_CORRELATED}")
         self._check_size(width)
         is_own = ~(design.is_task_level & tasks.schema.shared)
         design = replace(design, varies=design.varies & is_own[:, None])

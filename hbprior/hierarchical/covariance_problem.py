@@ -35,12 +35,15 @@ class CovarianceProblem(ModelSetup):
     def _learn_point(self, rng: np.random.Generator) -> Prior:
         tasks, mu_scale = self.tasks, self.request.hyperpriors.get("mu_scale", 1)
         require_yes_no(tasks, "The covariance model", "for a table use the model 'correlated'")
-        require(mu_scale == 1, "mu_scale", mu_scale, "1: this model has no μ")
+        require(np.array_equal(mu_scale, 1), "mu_scale", mu_scale, "1: this model has no μ")
+        q_scale = self.request.hyperpriors.get("sigma_scale", 1)
+        require(np.isscalar(q_scale), "sigma_scale", q_scale, "one number: this model has one q")
         words = telling_words(tasks, self.request) if tasks.kind.has_pool else None
         width, allowed = len(words) if words else tasks.X.shape[1], f"at most {MOST_WORDS}"
         require(width <= MOST_WORDS, "The number of features (--features)", width, allowed)
         self._check_size(width + 1)
-        learner = PairCovariance(vocabulary=words).learner(tasks)
+        method = PairCovariance(vocabulary=words, pair_features=self.request.pair_features)
+        learner = method.learner(tasks)
         point, self._features = learner.for_one_vocabulary(rng, None)
         self._identity, self._axes = traceless_axes(self._features)
         self._basis = np.array([self._features.matrix(axis) for axis in self._axes.T])
@@ -72,6 +75,17 @@ class CovarianceProblem(ModelSetup):
             for size, q in zip(point.sizes, point.scales, strict=True)
             if 1.5 * size <= max(3, *map(len, self.tasks.members))
         }
+
+    @property
+    def remarks(self) -> list[str]:
+        belief: Any = self.point.belief
+        if not (share := belief.isotropic_share):
+            return []
+        how_far = "" if share == 1 else f" {share:.0%} of the way"
+        return [
+            f"The point estimate's Σ fell back{how_far} to the identity, since its ψ was no safe "
+            "gain on held-out old tasks."
+        ]
 
     def _spread(self, values: Values) -> np.ndarray:
         return values["q"]

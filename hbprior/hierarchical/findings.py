@@ -15,11 +15,11 @@ from hbprior.hierarchical import container
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.contrasts import contrasts
 from hbprior.hierarchical.held_out import BAYES, POINT, HeldOut, held_out
-from hbprior.hierarchical.hyperpriors import sensitivity
+from hbprior.hierarchical.hyperpriors import remarks_on_q, sensitivity
 from hbprior.hierarchical.models import taken_by, unpooled_model
 from hbprior.hierarchical.nuts import Draws, run_nuts
 from hbprior.hierarchical.problems import ModelSetup
-from hbprior.hierarchical.verdict import troubles, verdict
+from hbprior.hierarchical.verdict import remarks_on_fitting_alone, troubles, verdict
 from hbprior.messages import InputError, warn
 from hbprior.summaries.describe import slope_covariance
 from hbprior.summaries.summary import Summarised, Summary
@@ -111,7 +111,8 @@ class Findings(Summarised):
         Returns:
             A line for each `setting` and new `value`, with the `name` of that hyperparameter and
             how many posterior deviations its mean `moves`. The draws are reweighted, not drawn
-            again, so with few `effective_draws` the true move may be larger.
+            again, so with few `effective_draws` the true move may be larger. For a setting given
+            by column, `value` is the factor on them all.
         """
         return sensitivity(self._problem, self._draws.together)
 
@@ -147,6 +148,8 @@ class Findings(Summarised):
 
     def _covariance_lines(self) -> pd.DataFrame:
         point, bayes = self._covariances
+        if not point.any():  # no slope varies
+            return pd.DataFrame()
         cosine = (point * bayes).sum() / np.linalg.norm(point) / np.linalg.norm(bayes)
         lines = {
             "name": ["mean variance", "cosine with the point estimate"],
@@ -193,7 +196,16 @@ class Findings(Summarised):
     @property
     def verdict(self) -> str:
         """In a few sentences: whether to rely on the sample, and what `compare` found."""
-        return " ".join(verdict(self.troubles, self.compare()))
+        return " ".join(self._sentences)
+
+    @property
+    def _sentences(self) -> list[str]:
+        remarks = self._problem.remarks + remarks_on_q(self._problem, self._draws.together)
+        if self._held_out is not None:
+            loss, *_ = metrics_in(scores := self._held_out.scores)
+            losses = scores.pivot_table(loss, "n_labels", "model")
+            remarks = remarks_on_fitting_alone(losses) + remarks
+        return verdict(self.troubles, self.compare(), remarks)
 
     def summary(self) -> Summary:
         """What printing shows.

@@ -1,6 +1,7 @@
 """What the hyperpriors expect before any label, and how much the conclusions rest on them."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import special
 from hbprior.hierarchical.models import taken_by
 from hbprior.hierarchical.problems import ModelSetup, Values
 
+NOTICEABLE_MOVE = 0.3  # in posterior deviations
 _PRIOR_DRAWS = 300
 _MOST_REWEIGHTED = 4000
 
@@ -31,17 +33,46 @@ def sensitivity(problem: ModelSetup, values: Values) -> pd.DataFrame:
     A line names the hyperparameter whose mean `moves` most, in posterior deviations. With few
     `effective_draws`, it would move further.
     """
-    values = {name: it[:: -(-len(it) // _MOST_REWEIGHTED)] for name, it in values.items()}
-    scalars, arguments, lines = pd.DataFrame(problem.scalars(values)), problem.arguments, []
+    lines = []
+    for setting, value, moves, effective_draws in _changes(problem, values):
+        name = moves.abs().idxmax()
+        lines.append((setting, value, name, moves[name], effective_draws))
+    return pd.DataFrame(lines, columns=["setting", "value", "name", "moves", "effective_draws"])
+
+
+def remarks_on_q(problem: ModelSetup, values: Values) -> list[str]:
+    if "q" not in values:
+        return []
+    largest = max(abs(change.moves["q"]) for change in _changes(problem, values))
+    if largest < NOTICEABLE_MOVE:
+        return []
+    return [
+        f"q follows its hyperprior: halving or doubling sigma_scale moves it by {largest:.1f} "
+        "posterior deviations, so the labels alone do not settle it."
+    ]
+
+
+class _Change(NamedTuple):
+    """A setting with a value for each column has the factor on them all as its `value`."""
+
+    setting: str
+    value: float
+    moves: pd.Series
+    effective_draws: float
+
+
+def _changes(problem: ModelSetup, values: Values) -> Iterator[_Change]:
+    values = {name: draws[:: -(-len(draws) // _MOST_REWEIGHTED)] for name, draws in values.items()}
+    scalars, arguments = pd.DataFrame(problem.scalars(values)), problem.arguments
     before = _log_hyperprior(problem.model, arguments, values)
     for setting in taken_by(problem.model, problem.request.hyperpriors):
-        for value in (arguments[setting] / 2, arguments[setting] * 2):
+        for factor in (0.5, 2.0):
+            value = factor * arguments[setting]
             after = _log_hyperprior(problem.model, arguments | {setting: value}, values)
             importance = special.softmax(after - before)
             moves = (importance @ scalars - scalars.mean()) / scalars.std().clip(lower=1e-12)
-            name = moves.abs().idxmax()
-            lines.append((setting, value, name, moves[name], 1 / (importance @ importance)))
-    return pd.DataFrame(lines, columns=["setting", "value", "name", "moves", "effective_draws"])
+            listed = factor if np.ndim(value) else value
+            yield _Change(setting, listed, moves, 1 / (importance @ importance))
 
 
 def _log_hyperprior(model: Any, arguments: dict[str, Any], values: Values) -> Any:

@@ -25,8 +25,8 @@ from hbprior.papers.raina.belief import INTERCEPT_VARIANCE
 _INTERCEPT_SCALE = 2.5
 
 
-def hyperprior_scales(width: int, n_scores: int = 1) -> np.ndarray:
-    return np.tile(np.append(np.ones(width - 1), _INTERCEPT_SCALE), n_scores)
+def hyperprior_scales(width: int, n_scores: int = 1, factor: Any = 1.0) -> Array:
+    return jnp.tile(jnp.asarray(factor) * np.append(np.ones(width - 1), _INTERCEPT_SCALE), n_scores)
 
 
 def taken_by(model: Callable[..., None], arguments: dict[str, Any]) -> dict[str, Any]:
@@ -40,8 +40,8 @@ def ensemble_model(
     *,
     n_tasks: int | None = None,
     shared: bool = True,
-    mu_scale: float = 1.0,
-    sigma_scale: float = 1.0,
+    mu_scale: Any = 1.0,
+    sigma_scale: Any = 1.0,
 ) -> None:
     """The NumPyro model behind Marx et al.'s estimator. Its sites are mu, sigma, weights and y.
 
@@ -55,7 +55,7 @@ def ensemble_model(
         y: Each row's label, 0 or 1. With None, labels are drawn.
         n_tasks: How many tasks there are. It is needed where `task` is traced.
         shared: Whether a label means the same in every task. If not, μ is 0.
-        mu_scale, sigma_scale: Factors on s in the priors of μ and of σ.
+        mu_scale, sigma_scale: Factors on s in the priors of μ and of σ: one, or one a feature.
 
     Examples:
         >>> import numpy as np
@@ -66,10 +66,10 @@ def ensemble_model(
         >>> sites["weights"]["value"].shape
         (2, 3)
     """
-    scales = hyperprior_scales(X.shape[-1])
-    mu = numpyro.sample("mu", dist.Normal(0, mu_scale * scales).to_event(1)) if shared else 0
-    sigma = numpyro.sample("sigma", dist.HalfNormal(sigma_scale * scales).to_event(1))
-    _observe_yes_no(mu + sigma * _standard_normals(task, n_tasks, len(scales)), X, task, y)
+    of_mu, of_sigma = (hyperprior_scales(X.shape[-1], 1, s) for s in (mu_scale, sigma_scale))
+    mu = numpyro.sample("mu", dist.Normal(0, of_mu).to_event(1)) if shared else 0
+    sigma = numpyro.sample("sigma", dist.HalfNormal(of_sigma).to_event(1))
+    _observe_yes_no(mu + sigma * _standard_normals(task, n_tasks, X.shape[-1]), X, task, y)
 
 
 def covariance_model(
@@ -131,8 +131,8 @@ def correlated_model(
     offset: Any = 0.0,
     weight: Any = 1.0,
     shared: bool = True,
-    mu_scale: float = 1.0,
-    sigma_scale: float = 1.0,
+    mu_scale: Any = 1.0,
+    sigma_scale: Any = 1.0,
     concentration: float = 2.0,
     varying: Any = None,
     levels: Any = None,
@@ -146,6 +146,7 @@ def correlated_model(
     Each column of `varying` marks a weight that differs by task; the others equal their mean. For
     further groups, `levels` has a column for each kind, with each row's level among all kinds'.
     Level l adds unit · bₗ to the score, where bₗ ~ N(0, τ²) with the τ of its kind, `group_of`[l].
+    τ takes the intercept's `sigma_scale`.
 
     The weights are non-centred, and with no y nothing is observed. The last three arguments leave
     the model as it is, and give the sampler easier coordinates:
@@ -156,20 +157,23 @@ def correlated_model(
     - `grams`: for normal noise, each task's Gram matrix of [unit · X, y - offset], with which θₜ
       is integrated out.
     """
-    scales, family = hyperprior_scales(X.shape[-1], family.n_scores), _drawn(family, unit)
-    varying = np.eye(len(scales)) if varying is None else varying
+    of_mu = hyperprior_scales(X.shape[-1], family.n_scores, mu_scale)
+    of_sigma = hyperprior_scales(X.shape[-1], family.n_scores, sigma_scale)
+    family = _drawn(family, unit)
+    varying = np.eye(len(of_mu)) if varying is None else varying
     # σ is the size of `signed`. Its log, the usual coordinate, has a long tail to get lost in.
-    signed = _normals("signed", sigma_scale * scales @ varying)
+    signed = _normals("signed", of_sigma @ varying)
     root = _correlation_root(len(signed), concentration)
     root = varying @ (signed[:, None] * (root if places is None else root[places]))
     z = _standard_normals(task, n_tasks, len(signed))
     effects: Any = 0.0
     if levels is not None:
-        spreads = _normals("group_signed", sigma_scale * np.ones(levels.shape[1]))[group_of, None]
+        of_tau = jnp.full(levels.shape[1], jnp.ravel(jnp.asarray(sigma_scale))[-1])
+        spreads = _normals("group_signed", of_tau)[group_of, None]
         by_level = unit * spreads * _normals("group_z", np.ones((len(group_of), family.n_scores)))
         effects = 0.0 if y is None else by_level[levels].sum(axis=1).T
     departures, influence = z @ root.T, None if y is None else influence
-    mu = _mean(mu_scale * scales, departures, influence) if shared else 0 * scales
+    mu = _mean(of_mu, departures, influence) if shared else 0 * of_mu
     if grams is None or y is None:
         scores = unit * _scores(mu + departures, X, task) + effects
         _observe(family, scores, y, offset, weight)
@@ -224,7 +228,7 @@ def _correlation_root(width: int, concentration: float) -> Array:
     return jnp.asarray(numpyro.sample("root", dist.LKJCholesky(width, concentration)))
 
 
-def _mean(scales: np.ndarray, departures: Array, influence: Any) -> Any:
+def _mean(scales: Array, departures: Array, influence: Any) -> Any:
     if influence is None:
         return numpyro.sample("mu", dist.Normal(0, scales).to_event(1))
     by_score = departures.reshape(len(departures), -1, influence.shape[-1])

@@ -139,7 +139,8 @@ class SampledAmount(Sampled):
 class SampledSuccesses(Sampled):
     @property
     def parameters(self) -> dict[str, Parameter]:
-        return {"overdispersion": Parameter(self.family.overdispersion, 0.2)}
+        overdispersion = Parameter(self.family.overdispersion, 0.2)
+        return {"overdispersion": overdispersion} if self.family.most else {}
 
     def statistic(self, y: np.ndarray, observed: np.ndarray) -> tuple[str, np.ndarray]:
         return "Mean share of successes", self.family.observed(y)

@@ -22,7 +22,7 @@ from hbprior.hierarchical.held_out import (
 )
 from hbprior.hierarchical.hyperpriors import prior_labels
 from hbprior.hierarchical.outcomes import sampled
-from hbprior.hierarchical.verdict import lowest_bfmi, verdict, worst_first
+from hbprior.hierarchical.verdict import lowest_bfmi, worst_first
 from hbprior.messages import counted
 from hbprior.report import diagnostics, figures
 from hbprior.report.html import Section, write_page
@@ -33,7 +33,7 @@ _MOST_IN_A_FOREST = 40
 _WEIGHTS_DIAGNOSED = 300
 _REPLICATIONS = 1000
 _FORESTS = {
-    "mu": "μ: the mean effect, on standardised columns",
+    "mu": "μ: the mean effect, in each column's own units",
     "sigma": "σ: its spread between tasks",
     "correlation": "The correlation of two effects over tasks",
     "group_sigma": "τ: the spread among a further group's levels",
@@ -52,7 +52,7 @@ def write_report(posterior: Findings, path: str | os.PathLike[str]) -> None:
         _prediction(posterior, comparison),
     ]
     title = f"Full Bayes beside the point estimate: the {posterior._problem.name} model"
-    write_page(path, title, verdict(posterior.troubles, comparison), sections)
+    write_page(path, title, posterior._sentences, sections)
 
 
 def _convergence(posterior: Findings) -> Section:
@@ -102,12 +102,13 @@ def _estimates(posterior: Findings, comparison: pd.DataFrame) -> Section:
             lines[values] = lines[values].div(widths, axis=0)
         if len(lines):
             plots[label] = diagnostics.forest(lines, label, log=kind == "q")
-    plots["The two covariances"] = diagnostics.covariance_entries(*posterior._covariances)
+    if posterior._covariances[0].any():
+        plots["The two covariances"] = diagnostics.covariance_entries(*posterior._covariances)
     return Section(
         "The point estimates against the posterior",
         "Each line is a 90% posterior interval, with the median as a dot and the point "
-        "estimate as a cross. The last plot sets the two covariances side by side, entry by entry. "
-        "The posterior's is that of a new task's weights, so it includes the doubt about μ.",
+        "estimate as a cross. Where slopes vary, the last plot sets the two covariances side by "
+        "side. The posterior's is that of a new task's weights, so it includes the doubt about μ.",
         plots,
     )
 

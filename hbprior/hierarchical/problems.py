@@ -14,12 +14,14 @@ from numpyro.infer import Predictive
 
 from hbprior.data.tasks import Tasks
 from hbprior.families.family import Family
+from hbprior.features.columns import contrast_matrix
 from hbprior.features.kinds import Kind
 from hbprior.hierarchical import models
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.nuts import Draws, Kernel, Sampler, run_nuts
 from hbprior.hierarchical.outcomes import sampled
 from hbprior.hierarchical.request import Request
+from hbprior.hierarchical.scales import for_each_weight
 from hbprior.latent.belief import NO_LABELS, Fixed
 from hbprior.latent.covariance import Dense
 from hbprior.latent.distributions import Gaussian, Mixture
@@ -47,7 +49,8 @@ Values = Mapping[str, np.ndarray]
 class ModelSetup(ABC):
     """Methods that take `values` get the sampler's draws, with the chains run together.
 
-    `stated` draws are in the coordinates of the papers and the units of the labels.
+    `stated` draws are in the coordinates of the papers and the units of the labels, over the
+    encoded columns. Those that are `shown` to a user are over the columns in their own units.
     """
 
     name: ClassVar[str]
@@ -83,7 +86,10 @@ class ModelSetup(ABC):
         """The model's: the rows, and each setting that it takes."""
         tasks = self.tasks
         rows = {"X": self.X, "task": tasks.index, "y": tasks.y, "n_tasks": len(tasks)}
-        settings = {"shared": tasks.schema.shared} | self.request.hyperpriors
+        settings = {"shared": tasks.schema.shared} | {
+            setting: for_each_weight(setting, given, self.point.layout)
+            for setting, given in self.request.hyperpriors.items()
+        }
         return rows | models.taken_by(self.model, settings)
 
     @property
@@ -99,15 +105,43 @@ class ModelSetup(ABC):
     def stated(self, draws: Values) -> dict[str, np.ndarray]:
         return dict(draws)
 
+    @cached_property
+    def _to_own_units(self) -> np.ndarray:
+        """A matrix from encoded weights to effects: slopes, contrasts, and the intercept at 0."""
+        layout = self.point.layout
+        # The last weights, those of an offset and of groups, are fixed.
+        contrasts = contrast_matrix(layout).toarray()[:, : self.X.shape[1]]
+        for_one_score = np.vstack(layout.in_own_units(contrasts))
+        return np.kron(np.eye(self.point.family.n_scores), for_one_score)
+
+    def shown(self, stated: Values) -> dict[str, np.ndarray]:
+        matrix, shown = self._to_own_units, dict(stated)
+        for name in {"mu", "weights"} & {*stated}:
+            shown[name] = stated[name] @ matrix.T.astype(stated[name].dtype)
+        if "correlation" in stated:
+            scaled = matrix * stated["sigma"][..., None, :]
+            covariance = scaled @ stated["correlation"] @ scaled.mT
+            shown["sigma"] = sigma = np.sqrt(np.einsum("...kk->...k", covariance).clip(0))
+            products = (sigma[..., None] * sigma[..., None, :]).clip(1e-300)
+            shown["correlation"] = np.where(np.eye(len(matrix)), 1, covariance / products)
+        elif "sigma" in stated:
+            shown["sigma"] = np.sqrt(stated["sigma"] ** 2 @ matrix.T**2)
+        return shown
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the verdict should say of the point estimate."""
+        return []
+
     def scalars(self, draws: Values) -> dict[str, np.ndarray]:
         """Each hyperparameter's draws by its name, with the leading axes as they were."""
-        stated = self.stated(draws)
+        stated = self.shown(self.stated(draws))
         leading = stated.pop("weights").ndim - 2
         stated.pop("group_effects", None)
         return self._entries(stated, leading)
 
     def point_estimates(self) -> dict[str, np.ndarray]:
-        return self._entries(self._point_values(), leading=0)
+        return self._entries(self.shown(self._point_values()), leading=0)
 
     def _point_values(self) -> dict[str, Any]:
         """The point estimate of each stated hyperparameter."""

@@ -1,7 +1,8 @@
 """What `sample` was asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +23,11 @@ class Request:
     rows_per_task: int | None
     most_tasks: int | None = None
     pool: Sequence[str] = ()
-    hyperpriors: dict[str, float] = field(default_factory=dict)
+    hyperpriors: dict[str, Any] = field(default_factory=dict)
     sampler: Sampler = field(default_factory=Sampler)
     folds: int = 0
     n_jobs: int | None = None
+    pair_features: Any = None
 
     def __post_init__(self) -> None:
         require(self.folds == 0 or self.folds >= 2, "folds", self.folds, "0, or 2 or more")
@@ -34,7 +36,9 @@ class Request:
             value = getattr(self, setting)
             require(value is None or value >= 2, setting, value, "2 or more")
         for setting, value in self.hyperpriors.items():
-            require(0 < value < np.inf, setting, value, "above 0")
+            values = np.asarray([*value.values()] if isinstance(value, Mapping) else value)
+            is_valid = values.dtype.kind in "iuf" and ((values > 0) & (values < np.inf)).all()
+            require(bool(is_valid), setting, value, "above 0")
 
     def some_tasks(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
         return tasks.subset(np.sort(rng.permutation(len(tasks))[: self.most_tasks]))

@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.roles import ColumnRoles
@@ -17,6 +18,7 @@ from hbprior.hierarchical.nuts import Sampler
 from hbprior.hierarchical.problems import ModelSetup
 from hbprior.hierarchical.request import Request
 from hbprior.hierarchical.result import Posterior
+from hbprior.learning.method import require
 from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.text.reader import accept_documents
 
@@ -44,8 +46,9 @@ def sample(
     event: str | int | None = None,
     trials: str | int | None = None,
     standard_error: str | int | None = None,
-    mu_scale: float = 1.0,
-    sigma_scale: float = 1.0,
+    pair_features: Any = None,
+    mu_scale: Any = 1.0,
+    sigma_scale: Any = 1.0,
     concentration: float = 2.0,
     chains: int = 4,
     warmup: int = 500,
@@ -71,7 +74,9 @@ def sample(
         event, trials, standard_error, random_state: As in `learn_prior`.
         model: "ensemble" for (μ, σ), "covariance" for (ψ, q), or "correlated" for the default
             method's μ, σ and correlations. "auto" picks the first that can take the tasks.
-        mu_scale, sigma_scale: Factors on the scales of the priors of μ, and of σ or √q.
+        pair_features: As in `PairCovariance`. They go with the covariance model.
+        mu_scale, sigma_scale: Factors on the scales of the priors of μ, and of σ or √q. For μ and
+            σ each may be a dict by column, with "(intercept)", or have a value for each feature.
         concentration: Of the correlations' LKJ prior. At 1 every matrix is as likely.
         chains, warmup, draws, target_accept: The sampler's; warmup and draws are for each chain.
             By default there are 2,500 draws, or 1,000 for the covariance model and for a number.
@@ -102,9 +107,16 @@ def sample(
             "ordinary feature. To test a model that drifts, use evaluate with the time."
         )
     sampler = Sampler(chains, warmup, Sampler.draws if draws is None else draws, target_accept)
-    hyperpriors = {"mu_scale": mu_scale, "sigma_scale": sigma_scale, "concentration": concentration}
+    require(np.isscalar(concentration), "concentration", concentration, "one number")
+    scales = {"mu_scale": mu_scale, "sigma_scale": sigma_scale}
+    hyperpriors = {
+        name: scale.to_dict() if isinstance(scale, pd.Series) else scale
+        for name, scale in scales.items()
+    } | {"concentration": concentration}
     pool = () if pool is None else list(accept_documents(pool))
-    request = Request(words, rows_per_task, most_tasks, pool, hyperpriors, sampler, folds, n_jobs)
+    request = Request(
+        words, rows_per_task, most_tasks, pool, hyperpriors, sampler, folds, n_jobs, pair_features
+    )
     tasks = gather_tasks(
         X,
         y,
@@ -117,7 +129,7 @@ def sample(
         random_state=random_state,
     )
     rng = np.random.default_rng(random_state)
-    problem = _chosen(tasks, model)(tasks, request, rng)
+    problem = _chosen(tasks, model, pair_features)(tasks, request, rng)
     n_rows = len(problem.tasks.y)
     per_draw = chains * (n_rows + len(problem.tasks) * len(problem.names["feature"]))
     if draws is None:
@@ -148,6 +160,7 @@ def model_arguments(
     model: str = "auto",
     labels: str = "auto",
     positive: Any = None,
+    pair_features: Any = None,
     words: int = 100,
     rows_per_task: int | None = None,
     random_state: int | None = 0,
@@ -155,7 +168,8 @@ def model_arguments(
     """Keyword arguments for `ensemble_model` or `covariance_model`, for a sampler of your own.
 
     Args:
-        X, y, task, model, labels, positive, words, rows_per_task, random_state: As in `sample`.
+        X, y, task, model, labels, positive, pair_features, words, rows_per_task, random_state:
+            As in `sample`.
 
     Returns:
         The encoded rows `X`, their `task` and `y`, and `n_tasks`. The ensemble model also gets
@@ -171,10 +185,15 @@ def model_arguments(
     """
     tasks = gather_tasks(X, y, task, labels=labels, positive=positive, random_state=random_state)
     rng = np.random.default_rng(random_state)
-    return _chosen(tasks, model)(tasks, Request(words, rows_per_task), rng).arguments
+    request = Request(words, rows_per_task, pair_features=pair_features)
+    return _chosen(tasks, model, pair_features)(tasks, request, rng).arguments
 
 
-def _chosen(tasks: Tasks, model: str) -> type[ModelSetup]:
+def _chosen(tasks: Tasks, model: str, pair_features: Any) -> type[ModelSetup]:
+    if pair_features is not None:
+        allowed = "'covariance', which alone takes pair_features"
+        require(model in ("auto", CovarianceProblem.name), "model", model, allowed)
+        return CovarianceProblem
     if model == "auto" and (tasks.groups or not (tasks.is_plain_yes_no or tasks.kind.has_pool)):
         return CorrelatedProblem
     if model == "auto":

@@ -1,11 +1,13 @@
 """A sample's health, and what full Bayes changed, in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hbprior.evaluation.baselines import ALONE
+from hbprior.hierarchical.held_out import BAYES, POINT
 from hbprior.messages import counted
 
 _HIGHEST_R_HAT = 1.01
@@ -52,7 +54,21 @@ def lowest_bfmi(energies: np.ndarray) -> float:
     return float(((np.diff(energies) ** 2).mean(axis=1) / energies.var(axis=1).clip(1e-300)).min())
 
 
-def verdict(troubles: list[str], comparison: pd.DataFrame) -> list[str]:
+def remarks_on_fitting_alone(losses: pd.DataFrame) -> list[str]:
+    """`losses` has a line for each label count, and a column for each model."""
+    losses = losses[losses.index > 0]
+    alone = (f"{_four_digits(loss)} with {size} labels" for size, loss in losses[ALONE].items())
+    sentences = [f"With no prior it is {'; '.join(alone)}."]
+    for model, name in ((POINT, "the point estimate"), (BAYES, "full Bayes")):
+        if len(sizes := losses.index[losses[ALONE] < losses[model]]):
+            counts = " or ".join(map(str, sizes))
+            sentences.append(f"With {counts} labels, the new task alone did better than {name}.")
+    return sentences
+
+
+def verdict(
+    troubles: list[str], comparison: pd.DataFrame, remarks: Sequence[str] = ()
+) -> list[str]:
     """A headline, then the sentences that support it."""
     kinds = comparison["kind"]
     loss = next(iter(kinds[kinds.str.startswith("held-out")]), "")
@@ -82,6 +98,7 @@ def verdict(troubles: list[str], comparison: pd.DataFrame) -> list[str]:
                 f"Those figures are rough: the short runs behind them have an R-hat of up to "
                 f"{folds['highest R-hat']:.2f}, and {folds['divergences']:.0f} draws diverged."
             )
+    sentences += remarks
     estimates = comparison[comparison["low"].notna() & ~kinds.str.startswith("held-out")]
     seconds = comparison[comparison["kind"] == "time"].iloc[0]
     sentences.append(

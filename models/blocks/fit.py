@@ -1,5 +1,7 @@
 """Four labels and an unlabelled pool, on the docstrings of installed packages."""
 
+from sklearn.feature_extraction.text import TfidfVectorizer
+
 import hbprior
 from hbprior.data.docstrings import docstrings
 
@@ -11,4 +13,9 @@ few = pool.groupby("label").head(2)
 prior = hbprior.learn_prior(old["text"], old["label"], method="blocks").adapt(pool["text"])
 model = hbprior.PriorClassifier(prior).fit(few["text"], few["label"])
 print(prior)
-print(f"Accuracy from 4 labels: {model.score(test['text'], test['label']):.2f}")
+
+tf_idf = TfidfVectorizer().fit(pool["text"]).transform
+plain = hbprior.PriorClassifier().fit(tf_idf(few["text"]), few["label"])
+error = 1 - model.score(test["text"], test["label"])
+alone = 1 - plain.score(tf_idf(test["text"]), test["label"])
+print(f"Error from 4 labels: {error:.3f} with the prior, {alone:.3f} with no prior")

@@ -1,5 +1,8 @@
 """Clusters of simulated people, and which of them a new one resembles."""
 
+import pandas as pd
+from sklearn.preprocessing import scale
+
 import hbprior
 
 rows = hbprior.simulate_meetings(researchers=30, military=30)
@@ -10,4 +13,9 @@ prior = hbprior.learn_prior(X[~new], y[~new], task=rows["task"][~new], method=me
 model = hbprior.PriorClassifier(prior).fit(X[new][:16], y[new][:16])
 print(prior.summary().tables["cluster_effects"])
 print(model.similar_tasks().head())
-print(f"Accuracy from 16 labels: {model.score(X[new][16:], y[new][16:]):.2f}")
+
+scaled = scale(pd.get_dummies(X[new]))
+plain = hbprior.PriorClassifier().fit(scaled[:16], y[new][:16])
+error = 1 - model.score(X[new][16:], y[new][16:])
+alone = 1 - plain.score(scaled[16:], y[new][16:])
+print(f"Error from 16 labels: {error:.3f} with the prior, {alone:.3f} with no prior")

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning
 def sample(outcome, **options):
     X, y, task = simulated.shops(outcome, n_tasks=10)
     named = "classes" if outcome == "yes/no" else outcome
+    X["price"] = stats.zscore(X["price"])  # so that its own units are the hyperpriors'
     return hierarchical.sample(X[["price"]], y, task=task, outcome=named, **SHORT | options)
 
 

@@ -39,7 +39,7 @@ def test_arviz_takes_the_result_as_it_is(posterior):
 
 
 def test_the_log_likelihood_is_that_of_each_draws_weights(posterior):
-    idata, X = posterior.idata, posterior._problem.arguments["X"]
+    idata, X = posterior.idata, np.c_[posterior._tasks.X, np.ones(240)].astype(float)
     weights = idata.posterior["weights"].sel(chain=1, draw=7, task="researcher-02").values
     p, y = 1 / (1 + np.exp(-X[45] @ weights)), idata.observed_data["y"].values[45]
     assert idata.log_likelihood["y"].values[1, 7, 45] == pytest.approx(
@@ -48,10 +48,14 @@ def test_the_log_likelihood_is_that_of_each_draws_weights(posterior):
 
 
 def test_the_predictive_prior_adds_uncertainty_to_spread(posterior):
-    draws, mixture = posterior.idata.posterior, posterior.to_prior().belief.gaussians
+    draws, mixture = posterior.idata.posterior, posterior.to_prior().distribution()
+    mean = mixture.weights @ mixture.means
+    variances = mixture.weights @ (
+        mixture.covariances.diagonal(0, 1, 2) + (mixture.means - mean) ** 2
+    )
     mu, sigma = (np.concatenate(draws[name].values) for name in ("mu", "sigma"))
-    assert mixture.mean == pytest.approx(mu.mean(axis=0))
-    assert mixture.variances == pytest.approx(mu.var(axis=0) + (sigma**2).mean(axis=0))
+    assert np.roll(mean, -1) == pytest.approx(mu.mean(axis=0))
+    assert np.roll(variances, -1) == pytest.approx(mu.var(axis=0) + (sigma**2).mean(axis=0))
 
 
 def test_saving_writes_all_four_files(posterior, tmp_path):

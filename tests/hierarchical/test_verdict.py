@@ -1,6 +1,6 @@
 import pandas as pd
 
-from hbprior.hierarchical.verdict import verdict, worst_first
+from hbprior.hierarchical.verdict import remarks_on_fitting_alone, verdict, worst_first
 
 
 def test_what_the_chains_disagree_on_is_listed_first():
@@ -21,3 +21,11 @@ def test_large_losses_are_written_out():
     columns = ["kind", "name", "point", "posterior", "low", "high", "inside"]
     said = verdict([], pd.DataFrame(lines, columns=columns))[1]
     assert "59030 against 57720 with 2 labels; 0.1 against 0.1235 with 8 labels" in said
+
+
+def test_it_says_when_the_new_task_alone_did_better():
+    losses = {"alone": [0.1, 0.6, 0.3], "point estimate": [0.7, 0.5, 0.4], "full Bayes": 0.2}
+    assert remarks_on_fitting_alone(pd.DataFrame(losses, [0, 2, 8])) == [
+        "With no prior it is 0.6 with 2 labels; 0.3 with 8 labels.",
+        "With 8 labels, the new task alone did better than the point estimate.",
+    ]
