@@ -110,6 +110,7 @@ def agreement() -> None:
         X, y, task = table(name)
         kept = task.sample(frac=1, random_state=0).groupby(task).head(30).index
         X, y, task = X.loc[kept, columns], y.loc[kept], task.loc[kept]
+        X = (X - X.mean()) / X.std(ddof=0)  # so that both give effects in the same units
         own = ours(name, X, y, task, chains=2, draws=2000).idata.posterior
         theirs = by_pymc(X, y.to_numpy(), pd.factorize(task)[0], OUTCOMES[name]).posterior
         for variable in (each for each in own if each != "weights"):

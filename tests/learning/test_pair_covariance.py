@@ -201,6 +201,13 @@ def test_the_mapping_recovers_how_neighbouring_columns_correlate(kind):
     assert 0.85 < covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]) < 0.99
 
 
+def test_a_true_sigma_is_kept_whole_though_its_gains_are_uneven():
+    X, y, task, kernel = neighbouring_weights("continuous", n_tasks=12)
+    method = PairCovariance(pair_features={"near": kernel})
+    prior = hbprior.learn_prior(X, y, task=task, labels="own", method=method)
+    assert prior.belief.isotropic_share == 0
+
+
 def test_without_pair_features_correlated_columns_lead_the_way():
     rng, task, group = np.random.default_rng(0), np.arange(20).repeat(100), np.arange(6) // 3
     X = rng.normal(size=(2000, 2))[:, group] + rng.normal(size=(2000, 6))

@@ -21,6 +21,7 @@ from hbprior.papers.raina.features import PairFeatures
 from hbprior.papers.raina.vocabularies import Learner
 
 _MOST_ROWS_A_SET = 2048
+_CAUTION = 3  # at 2, a Σ that suits the old pairs of digits is kept, and hurts a new pair
 _fit_sets = compiled(jax.vmap(map_weights, (1, 1, None, None)))
 _fit_covariance = compiled(fit_covariance)
 
@@ -68,6 +69,10 @@ class ColumnLearner(Learner):
         psi, _ = fitted(np.linalg.inv(np.linalg.cholesky(rough + noise * identity)))
         i, j = np.nonzero(observed)
         return Learned(psi, [(features, Estimates(i, j, moment[i, j]))])
+
+    def _risk(self, gains: np.ndarray) -> float:
+        """Only losses count: under the true Σ a few tasks gain far more than the others do."""
+        return _CAUTION * float(np.sqrt(np.mean(np.minimum(gains, 0) ** 2)))
 
     def _moments(self, rng: np.random.Generator) -> Moments:
         """θᵢ and θⱼ come from disjoint rows, so their errors leave no bias in the product."""

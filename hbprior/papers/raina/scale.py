@@ -40,11 +40,15 @@ def search_scales(problems: Sequence[HeldOut], rng: np.random.Generator) -> np.n
     return _search(problems, SIZES, rng)[0]
 
 
-def search_isotropic_share(problems: Sequence[HeldOut], rng: np.random.Generator) -> float:
+def search_isotropic_share(
+    problems: Sequence[HeldOut],
+    rng: np.random.Generator,
+    risk: Callable[[np.ndarray], float] = np.std,
+) -> float:
     """0 if Σ is a safe gain on the identity, and else the share of it whose gain is safest.
 
     The target is one task, and may be less like the old ones than they are like each other. So a
-    gain counts as its mean over the held-out tasks, less its deviation between them.
+    gain counts as its mean over the held-out tasks, less a `risk`, such as its deviation.
     """
     [seed] = rng.bit_generator.seed_seq.spawn(1)  # type: ignore[attr-defined]
 
@@ -55,7 +59,7 @@ def search_isotropic_share(problems: Sequence[HeldOut], rng: np.random.Generator
 
     def safe_gain(share: float) -> float:
         gains = by_task(share) - by_task(1.0)
-        return gains.mean() - gains.std()
+        return gains.mean() - risk(gains)
 
     return 0.0 if safe_gain(0.0) >= 0 else max(_SHARES, key=safe_gain)
 

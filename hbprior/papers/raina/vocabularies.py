@@ -117,6 +117,10 @@ class Learner:
     def _learn_psi(self, target: Target, rng: np.random.Generator) -> Learned | None:
         return algorithm_2(self.study, [target], self.sampling, self.psd_weight, rng)
 
+    def _risk(self, gains: np.ndarray) -> float:
+        """Of trusting Σ, given each held-out task's gain on the identity."""
+        return float(gains.std())
+
     def _features(self, vocabulary: np.ndarray, **options: Any) -> PairFeatures:
         features = self.study.features(vocabulary, **options)
         return features if self.sampling.n_pairs else features.diagonal_only()
@@ -129,7 +133,7 @@ class Learner:
             return ScaledCovariance(
                 psi, root, np.array(SIZES), np.full(len(SIZES), self.scale, float)
             )
-        share = search_isotropic_share(held_out, rng)
+        share = search_isotropic_share(held_out, rng, self._risk)
         mixed = [each._replace(root=toward_isotropic(each.root, share)) for each in held_out]
         root = toward_isotropic(root, share) if root.size else root
         scales = search_scales(mixed, rng)
