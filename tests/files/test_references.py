@@ -151,6 +151,12 @@ def test_dividers_and_blank_rows_are_no_records():
     assert read_references("a.csv")["title"].tolist() == ["One", "Two"]
 
 
+@pytest.mark.parametrize("retyped", ["TI\xa0\xa0-\xa0", "TI  – "])
+def test_pubmeds_tags_may_have_been_through_a_word_processor(retyped):
+    Path("a").write_text(EXPORTS["pubmed.txt"].format(**RECORD).replace("TI  - ", retyped), "utf-8")
+    assert read_references("a")[list(RECORD)].to_dict("records") == [RECORD]
+
+
 def test_a_workbook():
     names = {"title": "Article Title", "year": "Publication Year", "journal": "Source Title"}
     pd.DataFrame([RECORD | {"year": 2020}]).rename(columns=names).to_excel("a.xlsx", index=False)

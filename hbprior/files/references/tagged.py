@@ -61,6 +61,10 @@ def _pubmed(name: str, text: str) -> Entries:
     """ERIC writes this format too, with no PMID."""
     from Bio import Medline
 
+    # A word processor makes a tag's spaces unbreakable, and its hyphen a dash.
+    text = re.sub(
+        r"(?m)^([A-Z][A-Z0-9 \xa0]{3})[-–][ \xa0]?", lambda tag: f"{tag[1].strip():4}- ", text
+    )
     # A file that lacks its last line break leaves the next one's start in mid-line.
     for line, record in _records(text, r"^PMID-|PMID- ?[0-9]+\n[A-Z ]{4}- |OWN - ERIC$"):
         # The parser takes a wrapped line for another value, and knows only an indent of six.
