@@ -83,6 +83,7 @@ def label(
     file_format: Any,
 ) -> None:
     """Label rows with one key each. Every answer is saved at once, and the command resumes."""
+    from hbprior.families.wording import require_classes
     from hbprior.files.sheet import AND
     from hbprior.inference.runtime import one_off
     from hbprior.labelling.answers import notes_on
@@ -112,8 +113,7 @@ def label(
         prior, text, texts = _usual_prior(files, label, guesses, texts, form)
     prior = prior or "generic"
     opened = prior_for(prior, encoder, files, [label or "label", guesses], texts, form)
-    if not opened.family.has_classes:
-        raise InputError(f"The prior's label is {opened.family.noun}. Use `hbprior suggest`.")
+    require_classes(opened.family, "Use `hbprior suggest`.")
     given: Any = {"label": label, "text": text, "said": said, "find": find, "double": double}
     given |= {"guesses": guesses, "tags": tags}
     closings = _closing_signals()

@@ -13,6 +13,7 @@ from hbprior.estimators.suggest import (
     most_telling,
     target_of,
 )
+from hbprior.families.wording import require_classes
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.labelled import Labelled
 from hbprior.latent.blocks import Index
@@ -93,8 +94,7 @@ def progress(
     fit, X = current_fit(model, X)
     if not isinstance(fit, Fitted):
         raise InputError("progress is for one class a row. For tags, watch assess narrow.")
-    if not fit.family.has_classes:
-        raise InputError("progress is for classes. For a number, watch predict_interval narrow.")
+    require_classes(fit.family, "progress is for classes, so watch predict_interval narrow.")
     position, X = target_of(fit, goal, target), fit.prior.layout.accept(X)
     if position is not None:
         left = int((~is_labelled(fit, X)).sum())

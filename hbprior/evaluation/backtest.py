@@ -19,6 +19,7 @@ from hbprior.evaluation.calendar import Calendar, among, on_a_calendar
 from hbprior.evaluation.episodes import latest_first_folds
 from hbprior.evaluation.horizons import KNOWN, NEW, PRIOR, Backtest, tally
 from hbprior.evaluation.lags import Rules, flat
+from hbprior.evaluation.metrics import scorer_for
 from hbprior.evaluation.scoring import Results, joined, measure, score_prior
 from hbprior.families.checks import CHECKED_LEVEL, is_inside
 from hbprior.inference.labelled import Given, Labelled
@@ -119,7 +120,7 @@ def _forecast(
     owner, X = tasks.index[rows], take(tasks.X, rows)
     scores = many.apply_accepted(Predictive.scores, X, owner)
     inside, some = np.full(len(rows), np.nan), rng.permutation(len(rows))[:_MOST_INTERVALS]
-    if not many.family.has_classes:
+    if scorer_for(many.family).checks_intervals:
         interval = partial(Predictive.interval, level=CHECKED_LEVEL)
         ends = many.apply_accepted(interval, take(X, some), owner[some])
         inside[some] = is_inside(many.family, ends, tasks.y[rows[some]])

@@ -27,6 +27,10 @@ def score_name(family: Family) -> str:
     return _SCORE_NAMES.get(type(family), "log odds")
 
 
+def estimator_name(family: Family) -> str:
+    return "Classifier" if family.has_classes else "Regressor"
+
+
 def require_classes(family: Family, remedy: str) -> None:
     if not family.has_classes:
         raise InputError(f"The prior's label is {family.noun}. {remedy}")

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from hbprior.messages import InputError
-
 
 class KnownClasses(NamedTuple):
     """Classes are named as they were typed."""
@@ -17,14 +15,12 @@ class KnownClasses(NamedTuple):
         """The label that each name stands for. They are numbers only if all of them are."""
         import pandas as pd
 
+        from hbprior.families.wording import require_classes
         from hbprior.files.cells import identifiers
 
         typed = [*self.classes, *self.descriptions, *self.prevalence]
-        if typed and not prior.family.has_classes:
-            raise InputError(
-                f"The prior's label is {prior.family.noun}. Leave --classes, --describe and "
-                "--prevalence out."
-            )
+        if typed:
+            require_classes(prior.family, "Leave --classes, --describe and --prevalence out.")
         found = identifiers(pd.Series(typed, dtype="str"), [*prior.schema.class_of, *more], [""])
         return {name: it for name, it in zip(typed, found, strict=True) if not pd.isna(it)}
 

@@ -69,6 +69,8 @@ def _changes(problem: ModelSetup, values: Values) -> Iterator[_Change]:
         for factor in (0.5, 2.0):
             value = factor * arguments[setting]
             after = _log_hyperprior(problem.model, arguments | {setting: value}, values)
+            if np.array_equal(after, before):  # one weight has no correlations, for instance
+                continue
             importance = special.softmax(after - before)
             moves = (importance @ scalars - scalars.mean()) / scalars.std().clip(lower=1e-12)
             listed = factor if np.ndim(value) else value

@@ -33,8 +33,8 @@ _MOST_IN_A_FOREST = 40
 _WEIGHTS_DIAGNOSED = 300
 _REPLICATIONS = 1000
 _FORESTS = {
-    "mu": "μ: the mean effect, in each column's own units",
-    "sigma": "σ: its spread between tasks",
+    "mu": "μ: the mean effect, in posterior interval widths",
+    "sigma": "σ: its spread between tasks, in posterior interval widths",
     "correlation": "The correlation of two effects over tasks",
     "group_sigma": "τ: the spread among a further group's levels",
     "psi": "ψ, in posterior interval widths",
@@ -93,10 +93,11 @@ def _as_shown(table: pd.DataFrame, headings: list[str]) -> pd.DataFrame:
 
 
 def _estimates(posterior: Findings, comparison: pd.DataFrame) -> Section:
+    effects = comparison[comparison["kind"].isin(["mu", "sigma"])].drop(columns="inside")
     plots = {}
     for kind, label in _FORESTS.items():
         lines = comparison[comparison["kind"] == kind].head(_MOST_IN_A_FOREST).copy()
-        if kind == "psi":  # the features' units differ by orders of magnitude
+        if kind in ("mu", "sigma", "psi"):  # the lines' units differ by orders of magnitude
             values = ["point", "posterior", "low", "high"]
             widths = (lines["high"] - lines["low"]).astype(float).replace(0, 1)  # 0 if stuck
             lines[values] = lines[values].div(widths, axis=0)
@@ -110,6 +111,7 @@ def _estimates(posterior: Findings, comparison: pd.DataFrame) -> Section:
         "estimate as a cross. Where slopes vary, the last plot sets the two covariances side by "
         "side. The posterior's is that of a new task's weights, so it includes the doubt about μ.",
         plots,
+        {"In each column's own units": effects} if len(effects) else {},
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from hbprior.families.wording import family_facts
+from hbprior.families.wording import estimator_name, family_facts
 from hbprior.features.columns import contrast_matrix, reported_weights
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.predictive import tails
@@ -199,7 +199,7 @@ def fitted_summary(fitted: Fitted) -> Summary:
     prior, posterior, y = prior_summary(fitted.prior), fitted.posterior, fitted.labelled.y
     facts: dict[str, Any] = {}
     tables = {}
-    if has_classes := fitted.family.has_classes:
+    if fitted.family.has_classes:
         facts["classes"] = fitted.classes.tolist()
         facts["labels_per_class"] = np.bincount(y, minlength=len(fitted.classes)).tolist()
     if (noise := fitted.posteriors[posterior.mixture_weights.argmax()].noise) is not None:
@@ -222,7 +222,7 @@ def fitted_summary(fitted: Fitted) -> Summary:
     if fitted.prior.origin.tasks is not None:
         tables["similar_tasks"] = similar_tasks(fitted, fitted.prior.origin.tasks)
     heading = f"fitted on {counted(len(y), 'label')}. {prior.title}"
-    heading = f"{'Classifier' if has_classes else 'Regressor'} {heading}"
+    heading = f"{estimator_name(fitted.family)} {heading}"
     return Summary(heading, prior.facts | facts, tables | prior.tables)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from hbprior.families.family import Scores, mixed
 from hbprior.families.quantiles import normal_quantile
+from hbprior.families.wording import estimator_name
 from hbprior.features.columns import reported_weights
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.inference.predictive import Predictive, tails
@@ -134,7 +135,7 @@ def summary(many: ManyFitted) -> Summary:
     tables |= {"conflicting_tasks": alarms} if len(alarms) else {}
     if len(changes := recent_changes(many)):
         tables["most_changed_tasks"] = changes.head(_LISTED)
-    kind = "Classifier" if many.family.has_classes else "Regressor"
+    kind = estimator_name(many.family)
     fitted_on = f"{counted(len(many.names), 'task')}, fitted on {counted(len(many.owner), 'label')}"
     return Summary(
         f"{kind} of {fitted_on}. {prior.title}", facts | prior.facts, tables | prior.tables
