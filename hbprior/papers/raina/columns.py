@@ -21,7 +21,7 @@ from hbprior.papers.raina.features import PairFeatures
 from hbprior.papers.raina.vocabularies import Learner
 
 _MOST_ROWS_A_SET = 2048
-_CAUTION = 3  # at 2, a Σ that suits the old pairs of digits is kept, and hurts a new pair
+_CAUTION = 3  # under a true Σ, simulated tasks gain about 4 to 8 times what they lose
 _fit_sets = compiled(jax.vmap(map_weights, (1, 1, None, None)))
 _fit_covariance = compiled(fit_covariance)
 
