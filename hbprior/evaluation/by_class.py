@@ -17,8 +17,10 @@ def class_tables(
     counts = counts.astype(int) if (counts % 1 == 0).all() else counts
     names = [f"predicted_{name}" for name in classes[: p.shape[1]]]
     first = pd.DataFrame({"class": pd.Series(classes, dtype=object)})
+    by_class = first.join(hit_rates(counts.diagonal(), counts.sum(1), counts.sum(0)))
+    real = by_class["rows"].where(by_class["rows"] > 0)
     return {
-        "by_class": first.join(hit_rates(counts.diagonal(), counts.sum(1), counts.sum(0))),
+        "by_class": by_class.assign(total_over_the_real_one=pd.Series(weight @ p) / real),
         "confusion": first.join(pd.DataFrame(counts[:, : len(names)], columns=names)),
         "routing": _routing(p.max(axis=1), predicted == y, weight),
     }

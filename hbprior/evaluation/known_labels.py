@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import optimize, special
 
 from hbprior.data.labels import as_weights
 from hbprior.data.outcomes import as_numbers
 from hbprior.evaluation.by_class import class_tables
 from hbprior.evaluation.known_tags import against_tags
 from hbprior.evaluation.metrics import metrics, scorer_for
-from hbprior.families.checks import CHECKED_LEVEL, is_inside
-from hbprior.families.family import Scores
+from hbprior.evaluation.scored import scored, total_over_real
+from hbprior.families.checks import CHECKED_LEVEL, is_inside, totals
+from hbprior.families.family import Family, Scores
+from hbprior.families.wording import total_name
 from hbprior.inference.predictive import Fit, Predictive
 from hbprior.messages import InputError, counted, listing, warn
 from hbprior.summaries.summary import Summary
@@ -32,7 +35,7 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
         _encoded(fit, X[known], y[known]),
         weight[known],
     )
-    scores = fit.apply(Predictive.scores, X)
+    offset, scores = np.hsplit(fit.apply(_offset_and_scores, X), [1])
     scores = scores if family.n_scores > 1 else scores[:, 0]
     scorer, tables = scorer_for(family), {}
     if scorer.checks_intervals:
@@ -42,6 +45,12 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
         p = family.expected(Scores(scores.reshape(len(labels), -1)))
         is_scored = labels < p.shape[1]
         tables = class_tables([*fit.classes.tolist(), *_unknown(fit, y[known])], labels, p, weight)
+
+    baseline = _baseline(
+        family, *(part[is_scored] for part in (scores, offset[:, 0], labels, weight))
+    )
+    if has_total := bool(total_name(family)):
+        predicted, real = _to_add_up(family, scores, labels, weight)
 
     def measured(rows: np.ndarray) -> dict[str, Any]:
         found = dict.fromkeys(scorer.names, np.nan)
@@ -53,6 +62,8 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
             found["error"] = float(1 - right / weight[rows].sum())
         if scorer.checks_intervals:
             found["inside_90%_interval"] = float(np.average(inside[rows], weights=weight[rows]))
+        if has_total:
+            found["total_over_the_real_one"] = total_over_real(predicted[rows], real[rows])
         return {"rows": len(rows)} | {k: None if np.isnan(it) else it for k, it in found.items()}
 
     ids = pd.Series([""] * len(labels)) if task is None else task[known].fillna("")
@@ -62,7 +73,44 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
     ]
     table = pd.DataFrame(lines).sort_values(scorer.names[0], ascending=False)
     title = f"Scored on {counted(len(labels), 'labelled row')} of {counted(len(table), 'task')}."
-    return Summary(title, measured(np.arange(len(labels))), {"by_task": table} | tables)
+    facts = measured(np.arange(len(labels))) | baseline
+    if has_total:
+        facts |= {"predicted_total": float(predicted.sum()), "real_total": float(real.sum())}
+    return scored(Summary(title, facts, {"by_task": table} | tables), fit, bool(offset.any()))
+
+
+def _offset_and_scores(fit: Predictive, rows: Any) -> np.ndarray:
+    return np.column_stack([fit.prior.layout.offsets(rows), fit.scores(rows)])
+
+
+def _to_add_up(
+    family: Family, scores: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's part of the predicted total and of the real one. Two classes count the second."""
+    if family.has_classes:
+        return weight * special.expit(scores), weight * (y == 1)
+    predicted, real = totals(family, scores, y)
+    return weight * predicted, weight * real
+
+
+def _baseline(
+    family: Family, scores: np.ndarray, offset: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> dict[str, float]:
+    """The loss and the error of the one score, beside the offset, that suits these rows best."""
+    if not len(y):
+        return {}
+    if family.n_scores > 1:
+        counts = np.bincount(y, weight, family.n_scores)
+        best = np.broadcast_to(np.log(counts.clip(1e-300)), scores.shape)
+    else:
+        start = np.mean(scores - offset)
+        level = optimize.minimize_scalar(
+            lambda level: weight @ family.deviance(offset + level, y), bracket=(start, start + 1)
+        ).x
+        best = offset + level
+    loss, error, *_ = metrics(best[None], y[None], family, weight[None]).tolist()
+    names = scorer_for(family).names
+    return {f"baseline_{names[0]}": loss, f"baseline_{names[1]}": error}
 
 
 def _encoded(fit: Fit, X: Any, y: pd.Series) -> np.ndarray:

@@ -6,6 +6,7 @@ from scipy import special
 
 from hbprior.data.tags import indicators
 from hbprior.evaluation.by_class import hit_rates
+from hbprior.evaluation.scored import scored, total_over_real
 from hbprior.families.yes_no import YES_NO
 from hbprior.messages import counted, listing, warn
 from hbprior.summaries.summary import Summary
@@ -27,6 +28,10 @@ def against_tags(fit: Tagged, p: np.ndarray, y: pd.Series, weight: np.ndarray) -
     facts = {"rows": len(y), "log_loss": float(losses.mean())}
     facts["error"] = float(np.average((is_true != is_chosen).any(axis=1), weights=weight))
     rates = {name: None if np.isnan(it) else float(it) for name, it in overall.items()}
-    return Summary(
-        f"Scored on {counted(len(y), 'labelled row')}.", facts | rates, {"by_tag": table}
-    )
+    shares = np.average(is_true[:, : p.shape[1]], axis=0, weights=weight)
+    facts["baseline_log_loss"] = float((special.entr(shares) + special.entr(1 - shares)).mean())
+    predicted, real = weight * p.sum(axis=1), weight * is_true.sum(axis=1)
+    facts |= {"predicted_total": float(predicted.sum()), "real_total": float(real.sum())}
+    rates["total_over_the_real_one"] = total_over_real(predicted, real) if real.any() else None
+    title = f"Scored on {counted(len(y), 'labelled row')}."
+    return scored(Summary(title, facts | rates, {"by_tag": table}), fit)

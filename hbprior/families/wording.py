@@ -31,6 +31,24 @@ def estimator_name(family: Family) -> str:
     return "Classifier" if family.has_classes else "Regressor"
 
 
+def ratio_name(family: Family) -> str | None:
+    """What an effect multiplies, where the score is a logarithm."""
+    name = score_name(family)
+    return name.split()[-1] if name.startswith("log") else None
+
+
+def total_name(family: Family) -> str | None:
+    """What one total of the labels counts. Estimates have none, and many classes have several."""
+    if family.n_scores > 1 or isinstance(family, Measurement):
+        return None
+    return "number of events" if isinstance(family, Duration) else "total"
+
+
+def mean_name(family: Family, label: str) -> str:
+    """Of a label that is no class."""
+    return "share of successes" if isinstance(family, Successes) else label
+
+
 def require_classes(family: Family, remedy: str) -> None:
     if not family.has_classes:
         raise InputError(f"The prior's label is {family.noun}. {remedy}")

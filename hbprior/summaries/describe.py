@@ -20,6 +20,7 @@ from hbprior.latent.prior import OldTasks, Prior
 from hbprior.latent.term import Details
 from hbprior.matrices import by_score, squared_lengths
 from hbprior.messages import counted
+from hbprior.summaries.printout import worded
 from hbprior.summaries.summary import Summary
 
 _NOISES = "noise", "noise_beyond_the_standard_errors"
@@ -58,7 +59,7 @@ def prior_summary(prior: Prior) -> Summary:
     for table in (it for name, it in tables.items() if name.startswith("effects_of_")):
         if "class" in table and schema.classes:
             table["class"] = np.array(schema.classes, dtype=object)[table["class"] - 1]
-    return Summary(title(prior), facts, tables)
+    return worded(Summary(title(prior), facts, tables), prior)
 
 
 def _blocks(prior: Prior) -> tuple[Block, ...]:
@@ -223,7 +224,7 @@ def fitted_summary(fitted: Fitted) -> Summary:
         tables["similar_tasks"] = similar_tasks(fitted, fitted.prior.origin.tasks)
     heading = f"fitted on {counted(len(y), 'label')}. {prior.title}"
     heading = f"{estimator_name(fitted.family)} {heading}"
-    return Summary(heading, prior.facts | facts, tables | prior.tables)
+    return worded(Summary(heading, prior.facts | facts, tables | prior.tables), fitted.prior)
 
 
 def _weights(fitted: Fitted) -> pd.DataFrame:

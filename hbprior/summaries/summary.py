@@ -2,9 +2,10 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,17 +14,27 @@ from hbprior.messages import PAGE_WIDTH, printable, wrapped
 _SHOWN_ROWS, _LONGEST_CELL = 30, 48
 
 
+class Captioned(NamedTuple):
+    caption: str
+    table: pd.DataFrame
+
+
+Part = Captioned | list[str]  # a table, or some lines of text
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
     """A table whose name starts with an underscore is only for drawing.
 
-    A printout has the tables `in_brief` instead, where there are such.
+    People are shown the `printout`, or without one the facts and the tables. A terminal has the
+    tables `in_brief` instead, where there are such.
     """
 
     title: str
     facts: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     in_brief: dict[str, pd.DataFrame] | None = None
+    printout: Sequence[Part] = ()
 
     @property
     def listed_tables(self) -> dict[str, pd.DataFrame]:
@@ -37,23 +48,30 @@ class Summary:
         }
         return {"title": self.title, **self.facts, **tables}
 
+    def _parts(self, tables: dict[str, pd.DataFrame]) -> list[Part]:
+        facts = [as_line(name, value) for name, value in self.facts.items()]
+        captioned = [Captioned(heading(name), table) for name, table in tables.items()]
+        return [part for part in self.printout or [facts, *captioned] if part]
+
     def __repr__(self) -> str:
         lines = [wrapped(printable(self.title))]
-        lines += [
-            wrapped(f"  {heading(name)}: {shown(value)}", indent=4)
-            for name, value in self.facts.items()
-        ]
-        for name, table in (self.in_brief or self.listed_tables).items():
-            lines += ["", _caption(name, table), _as_text(_abridged(table))]
+        for part in self._parts(self.in_brief or self.listed_tables):
+            lines += [""] * (isinstance(part, Captioned) or len(lines) > 1)
+            if isinstance(part, Captioned):
+                lines += [wrapped(_caption(part)), _as_text(_abridged(part.table))]
+            else:
+                lines += [wrapped(f"  {printable(line)}", indent=4) for line in part]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        parts = [f"<p><b>{escape(self.title)}</b></p><ul>"]
-        parts += [f"<li>{heading(name)}: {escape(shown(v))}</li>" for name, v in self.facts.items()]
-        parts.append("</ul>")
-        for name, table in self.listed_tables.items():
-            parts += [f"<p>{_caption(name, table)}</p>", _abridged(table).to_html(index=False)]
-        return "".join(parts)
+        html = [f"<p><b>{escape(self.title)}</b></p>"]
+        for part in self._parts(self.listed_tables):
+            if isinstance(part, Captioned):
+                table = _abridged(part.table).to_html(index=False)
+                html += [f"<p>{escape(_caption(part))}</p>", table]
+            else:
+                html += ["<ul>", *(f"<li>{escape(line)}</li>" for line in part), "</ul>"]
+        return "".join(html)
 
 
 class Summarised(ABC):
@@ -80,6 +98,10 @@ def heading(name: str) -> str:
         "lowest_bulk_ess": "lowest bulk ESS",
     }.get(name, name)
     return (name[:1].upper() if name[1:2].isalpha() else name[:1]) + name[1:].replace("_", " ")
+
+
+def as_line(name: str, value: Any) -> str:
+    return f"{heading(name)}: {shown(value)}"
 
 
 def shown(value: Any) -> str:
@@ -111,9 +133,9 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_CELL else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def _caption(name: str, table: pd.DataFrame) -> str:
-    cut = f" (first {_SHOWN_ROWS} of {len(table):,})" if len(table) > _SHOWN_ROWS else ""
-    return heading(name) + cut
+def _caption(part: Captioned) -> str:
+    count = len(part.table)
+    return printable(part.caption) + f" (first {_SHOWN_ROWS} of {count:,})" * (count > _SHOWN_ROWS)
 
 
 def _abridged(table: pd.DataFrame) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from hbprior.latent.prior import Prior, Schema
 from hbprior.latent.rows import Features, chunks
 from hbprior.summaries import describe
 from hbprior.summaries.explain import explain
+from hbprior.summaries.printout import worded
 from hbprior.summaries.summary import Summary
 from hbprior.value import Value
 
@@ -97,4 +98,5 @@ class Tagged(Value, Fit):
         weights = weights.sort_values("weight", ascending=False, ignore_index=True)
         prior = describe.prior_summary(self.prior)
         title = f"Model of tags, fitted on {len(self.labelled.y):,} labelled rows. {prior.title}"
-        return Summary(title, prior.facts, {"tags": tags, "weights": weights} | prior.tables)
+        tables = {"tags": tags, "weights": weights} | prior.tables
+        return worded(Summary(title, prior.facts, tables), self.prior)

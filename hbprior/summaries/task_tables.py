@@ -15,6 +15,7 @@ from hbprior.latent.layout import INTERCEPT
 from hbprior.messages import InputError, counted
 from hbprior.summaries import describe
 from hbprior.summaries.paths import recent_changes
+from hbprior.summaries.printout import worded
 from hbprior.summaries.summary import Summary
 
 LEVEL = "(level)"
@@ -137,6 +138,5 @@ def summary(many: ManyFitted) -> Summary:
         tables["most_changed_tasks"] = changes.head(_LISTED)
     kind = estimator_name(many.family)
     fitted_on = f"{counted(len(many.names), 'task')}, fitted on {counted(len(many.owner), 'label')}"
-    return Summary(
-        f"{kind} of {fitted_on}. {prior.title}", facts | prior.facts, tables | prior.tables
-    )
+    title = f"{kind} of {fitted_on}. {prior.title}"
+    return worded(Summary(title, facts | prior.facts, tables | prior.tables), many.prior)
