@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import platformdirs
 
-from hbprior.cli import asking, demo, fitting, labelling, old_tasks, predicting
+from hbprior.cli import asking, deciding, demo, fitting, labelling, old_tasks, predicting
 from hbprior.cli.program import app
 from hbprior.cli.terminal import reporting
 
@@ -17,6 +17,7 @@ for command in (
     old_tasks.learn,
     fitting.fit,
     predicting.predict,
+    deciding.compare,
     predicting.score,
     asking.suggest,
     labelling.label,

@@ -48,6 +48,18 @@ Encoder = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+By = Annotated[
+    list[str] | None, Option(metavar="COL", help="Give a line for each of its values. Repeatable.")
+]
+
+
+def _a_share(level: float) -> float:
+    if not 0 < level < 1:
+        raise BadParameter("Give a share between 0 and 1, such as 0.9.")
+    return level
+
+
+Level = Annotated[float, Option(callback=_a_share, help="The share that each interval holds.")]
 
 
 def _some_workers(count: int | None) -> int | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from hbprior.cli import options
+from hbprior.cli.deciding import write_totals
 from hbprior.cli.models import open_fit
 from hbprior.cli.options import CsvOutput, Json, Label, ModelFile, RowsFile, Text, Weight, flags
 from hbprior.cli.outputs import check_output, keep_labels, write_table
@@ -29,6 +30,14 @@ def predict(
     model: ModelFile,
     rows: RowsFile,
     output: CsvOutput = None,
+    total: Annotated[
+        bool, Option("--total", help="Write the rows' total and its interval, and not each row.")
+    ] = False,
+    by: options.By = None,
+    level: options.Level = 0.9,
+    as_json: Annotated[
+        bool, Option("--json", help="With --total: print JSON, for scripts.")
+    ] = False,
     explain: Annotated[bool, Option("--explain", help="Add what drove each prediction.")] = False,
     threshold: Annotated[
         float | None,
@@ -48,12 +57,23 @@ def predict(
     label: Label = None,
     file_format: Any,
 ) -> None:
-    """Write the rows as CSV, with a prediction and each class's probability or a 90% interval."""
+    """Write the rows as CSV, with a prediction and each class's probability or an interval."""
     from hbprior.files.new_rows import RowReader
     from hbprior.files.predictions import beside, predictions
 
     check_output(output, [model, rows])
+    if total and (explain or at or threshold is not None or precision is not None):
+        raise InputError(
+            "--explain, --threshold, --precision and --at are for single rows. Leave them out, or "
+            "leave --total out."
+        )
+    if (by or as_json) and not total:
+        raise InputError("--by and --json are for totals. Add --total.")
     fitted = open_fit(model)
+    reader = RowReader(fitted, file_format, label, text)
+    if total:
+        write_totals(fitted, reader.examples(rows), by, level, output, as_json)
+        return
     if explain and not (len(fitted.labelled.y) or _has_hints(fitted)):
         raise InputError(
             "--explain needs a fitted model. Run `hbprior fit`, or see `hbprior inspect`."
@@ -65,7 +85,7 @@ def predict(
     if threshold is not None and precision is not None:
         raise InputError("--precision sets a threshold of its own. Leave --threshold out.")
     router = None if precision is None else _router(fitted, precision)
-    read = RowReader(fitted, file_format, label, text).stream(rows)
+    read = reader.stream(rows)
     first, unknown = next(read), Counter[str]()
 
     def parts() -> Iterator["pd.DataFrame"]:
@@ -75,7 +95,7 @@ def predict(
             for start in track(starts, "Predicting", len(starts)):
                 kept = cells[start : start + _ROWS_AT_ONCE]
                 own = X.loc[start : kept.index[-1]]
-                added = predictions(fitted, own, threshold)
+                added = predictions(fitted, own, threshold, level)
                 added = added.join(_survival(fitted, own, at)) if at else added
                 added = added.join(_reasons(fitted, own, added)) if explain else added
                 if router:

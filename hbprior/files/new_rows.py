@@ -140,6 +140,17 @@ class RowReader:
             X, y, cells = self._to_predict(sheet)
             yield Rows(self._with_dates(X, whole), y, cells)
 
+    def examples(self, source: Source) -> Rows:
+        """For adding up: a whole file, less any rows of units or totals. Labels go unchecked."""
+        sheet = respelt(self.open(source), self._names)
+        if self._table:
+            label = _first_present(self._label_names, sheet)
+            sheet = without(sheet, stray_lines(sheet, label, self.task_column))
+        X, y, cells = self.rows_of([sheet], labelled=False)
+        if parts := [name for name in self._parts if name in cells]:
+            X[parts] = joined_features([sheet], parts, parts, (), self._form)
+        return Rows(X, y, cells)
+
     def _to_predict(self, sheet: Sheet) -> Rows:
         try:
             return self.rows_as_typed([sheet], labelled=False)

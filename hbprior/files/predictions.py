@@ -10,10 +10,12 @@ from hbprior.families.wording import warn_if_off_the_scale
 from hbprior.summaries.tagged import Tagged
 
 
-def predictions(fitted: Any, X: Any, threshold: float | None = None) -> pd.DataFrame:
+def predictions(
+    fitted: Any, X: Any, threshold: float | None = None, level: float = 0.9
+) -> pd.DataFrame:
     if not fitted.family.has_classes:
         both = fitted.apply(
-            lambda fit, rows: np.c_[fit.predicted(rows), fit.interval(rows, 0.9)], X
+            lambda fit, rows: np.c_[fit.predicted(rows), fit.interval(rows, level)], X
         )
         warn_if_off_the_scale(fitted.family, both[:, 1:])
         return pd.DataFrame(both, columns=["prediction", "low", "high"])
