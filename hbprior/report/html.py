@@ -16,16 +16,21 @@ from hbprior.store.replacing import replacing
 from hbprior.summaries.summary import heading, shown
 
 _MOST_ROWS = 40
+_LONGEST_OPEN_LIST = 1000  # a browser lays out a longer one only when it is opened
 _DPI = 160
 
 
 class Section(NamedTuple):
-    """Figures are keyed by their description, and tables by their caption."""
+    """Figures are keyed by their description, and tables by their caption.
+
+    Of `tables` the first rows are shown. `lists` are whole, in a box that scrolls.
+    """
 
     title: str
     text: str
     figures: Mapping[str, Figure] = {}
     tables: Mapping[str, pd.DataFrame] = {}
+    lists: Mapping[str, pd.DataFrame] = {}
 
 
 def write_page(
@@ -37,6 +42,7 @@ def write_page(
         verdict=verdict,
         sections=sections,
         most_rows=_MOST_ROWS,
+        longest_open_list=_LONGEST_OPEN_LIST,
         png=_png,
         shown=shown,
         heading=heading,

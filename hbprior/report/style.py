@@ -37,9 +37,9 @@ def canvas(ax: Axes | None, width: float = 5.4, height: float = 3.7) -> tuple[Fi
     return figure, ax
 
 
-def legend_above(ax: Axes) -> None:
+def legend_above(ax: Axes, columns: int = 2) -> None:
     """Outside the plot, where no data can run through it."""
-    ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+    ax.legend(frameon=False, fontsize=9, ncols=columns, loc="lower right", bbox_to_anchor=(1, 1))
 
 
 def literal(name: object) -> str:

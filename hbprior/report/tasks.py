@@ -15,6 +15,7 @@ from hbprior.inference.many import NONE, ManyFitted
 from hbprior.messages import InputError, counted, listing
 from hbprior.report.html import Section, write_page
 from hbprior.report.paths import path_panels
+from hbprior.report.ranking import ranking_part
 from hbprior.report.style import BLUE, GREY, literal, name_rows, panels
 from hbprior.report.survival import Curves, survival_section
 from hbprior.summaries import task_tables
@@ -45,7 +46,8 @@ def write_report(many: ManyFitted, path: str | os.PathLike[str], tasks: Sequence
     tables = dict(summary.listed_tables)
     # Each part takes its tables, and the last those that are left.
     parts = _paths(many, tables, asked), _differences(many, tables, asked), _groups(many, tables)
-    sections = [section for part in (*parts, _shared(many, tables)) for section in part]
+    standings, ranking = ranking_part(many, asked)
+    sections = [ranking, *(section for part in (*parts, _shared(many, tables)) for section in part)]
     if len(times := survival_times(many.family, many.labelled.y)):
         rows, y, weight = many.labelled.rows, many.labelled.y, many.labelled.weight
         predicted = many.over(
@@ -53,7 +55,8 @@ def write_report(many: ManyFitted, path: str | os.PathLike[str], tasks: Sequence
         )
         curves = Curves(times, predicted, y, weight)
         sections.append(survival_section(curves, "The rows that were fitted"))
-    write_page(path, "How the tasks differ", [*_findings(many, summary)], sections)
+    verdict = [f"{summary.title}.", *standings, *_findings(many, summary)]
+    write_page(path, "How the tasks differ", verdict, sections)
 
 
 def _positions(many: ManyFitted, tasks: Sequence[Any]) -> np.ndarray:
@@ -67,7 +70,6 @@ def _positions(many: ManyFitted, tasks: Sequence[Any]) -> np.ndarray:
 
 def _findings(many: ManyFitted, summary: Summary) -> Iterator[str]:
     tables, facts = summary.tables, summary.facts
-    yield f"{summary.title}."
     if many.prior.origin.estimates:
         effects = tables["effects"]
         is_clear = effects["mean_low"] * effects["mean_high"] > 0

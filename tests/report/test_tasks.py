@@ -1,14 +1,17 @@
 """What a model of many tasks prints and draws."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from hbprior import InputError, MultiTaskClassifier, MultiTaskRegressor
+from hbprior import EmpiricalBayes, InputError, MultiTaskClassifier, MultiTaskRegressor
 from hbprior.report.tasks import caterpillars, write_report
 from hbprior.summaries.paths import path_of
 from tests.estimators.test_time import LINEAR, stores
 
+PLAIN = EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
 pytestmark = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
 
 
@@ -78,3 +81,17 @@ def test_of_very_many_the_extremes_and_those_asked_for_are_named():
     names = [int(it.get_text()) for it in ax.get_yticklabels()]
     assert names == ax.lines[1].get_xdata().tolist()
     assert {499, 498, 123, 1, 0} < set(names) and len(names) == 31
+
+
+def test_the_page_lists_every_task_and_says_which_stand_out(tmp_path):
+    task = np.arange(120).repeat(4)
+    X = pd.DataFrame({"task": task, "x": np.tile([0, 0, 1, 1], 120)})
+    y = X["x"] + 5 * (task == 7) - 5.0 * np.isin(task, [3, 90]) + np.tile([-0.5, 0.5], 240)
+    model = MultiTaskRegressor(method=PLAIN).fit(X, y)
+    model.report(tmp_path / "page.html", tasks=[50])
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "1 task (7) is clearly above the average, and 2 tasks" in page
+    listed = page.split("<details open>")[1].split("</details>")[0].split("<tr>")[2:]
+    standing = {int(re.search(r">(\d+)<", line)[1]): line.split("<td>")[-1] for line in listed}
+    assert sorted(standing) == [*range(120)]
+    assert {task for task, said in standing.items() if "clearly below" in said} == {3, 90}
