@@ -22,7 +22,7 @@ from hbprior.hierarchical.container import convergence
 from hbprior.hierarchical.held_out import BAYES, BAYES_AT_A_POINT, POINT, POINT_AVERAGED
 from hbprior.hierarchical.marginal import grams_of
 from hbprior.hierarchical.models import correlated_model
-from hbprior.hierarchical.nuts import Plan, Sampler, run_nuts
+from hbprior.hierarchical.nuts import Kernel, Sampler, run_nuts
 from hbprior.report.style import BLUE, GREY, panels
 
 SIMULATIONS, RANKS, THINNING = 1000, 10, 5
@@ -111,9 +111,9 @@ def first_of_each(values: dict) -> dict[str, np.ndarray]:
     return {name: each.reshape(len(each), -1)[:, 0] for name, each in found.items()}
 
 
-def ranks_of_truth(model: Callable, arguments: dict, plan: Plan) -> pd.DataFrame:
+def ranks_of_truth(model: Callable, arguments: dict, kernel: Kernel) -> pd.DataFrame:
     """Simulate from the model's own prior, sample, and rank each true value among the draws."""
-    sampler, ranks = Sampler(1, 200, THINNING * (10 * RANKS - 1), 0.9, plan), []
+    sampler, ranks = Sampler(1, 200, THINNING * (10 * RANKS - 1), 0.9, kernel), []
     sites = ["weights", "mu", "sigma", "phi", "q", "noise", "signed", "root"]
     truths = Predictive(model, num_samples=SIMULATIONS, return_sites=sites)(key(0), **arguments)
     truths = {name: np.asarray(each, float) for name, each in truths.items()}
@@ -133,10 +133,14 @@ def calibration() -> None:
     rows = {"X": X, "task": task, "n_tasks": 6}
     narrow, equal_shares = rows | {"X": X[:, 2:]}, np.tile(np.eye(3) / 6, (6, 1, 1))
     cases = {
-        "correlated": (correlated_model, narrow | {"influence": equal_shares}, Plan(("pooled",))),
-        "correlated, a number": (correlated_model, narrow | {"family": Number(1.0)}, Plan(("mu",))),
-        "ensemble": (models.ensemble_model, rows, Plan()),
-        "covariance": (models.covariance_model, rows | {"basis": basis}, Plan(turns=False)),
+        "correlated": (correlated_model, narrow | {"influence": equal_shares}, Kernel(("pooled",))),
+        "correlated, a number": (
+            correlated_model,
+            narrow | {"family": Number(1.0)},
+            Kernel(("mu",)),
+        ),
+        "ensemble": (models.ensemble_model, rows, Kernel()),
+        "covariance": (models.covariance_model, rows | {"basis": basis}, Kernel(turns=False)),
     }
     found = Parallel(2)(delayed(ranks_of_truth)(*case) for case in cases.values())
     found = pd.concat(found, axis=1, keys=cases)
