@@ -46,7 +46,7 @@ def _by_column(fit: Fit, X: Any, typed: Sequence[str], flag: str, form: str) -> 
             )
         if (name := column if column in used else by_key.get(name_key(column))) is None:
             raise InputError(
-                f"The model uses no column {column!r}. Choose from {listing(used, 20)}."
+                f"The model predicts from no column {column!r}. Choose from {listing(used, 20)}."
             )
         if name in changes:
             raise InputError(f"{flag} names {name!r} twice. Give it once.")
@@ -57,7 +57,11 @@ def _by_column(fit: Fit, X: Any, typed: Sequence[str], flag: str, form: str) -> 
 def _columns_used(fit: Fit, X: Any) -> list[str]:
     reader, task = fit.prior.layout.reader, [str(fit.column)] if isinstance(fit, ManyFitted) else []
     if isinstance(reader, Table):
-        return [*dict.fromkeys([*(reader.columns or X.columns), *task])]
+        parts = fit.prior.label_parts.values()
+        return [
+            *(name for name in reader.columns or X.columns if name not in (*parts, *task)),
+            *task,
+        ]
     if not task:
         raise InputError("This model reads only text, so it has no column to change.")
     return task

@@ -60,6 +60,8 @@ def _leading(name: str, table: pd.DataFrame, prior: Prior) -> Captioned:
     if prior.family.has_classes and prior.family.n_scores == 1 and prior.schema.classes:
         scale += f" of {listing(prior.schema.classes[1:])}"
     caption = f"Effects on the {scale} in an average task, for one unit of a column"
+    if not prior.layout.feature_names:
+        caption = f"The {scale} in an average task"
     multiplied = ratio_name(prior.family) if prior.family.n_scores == 1 else None
     return Captioned(caption, _effects(table, multiplied))
 

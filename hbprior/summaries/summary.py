@@ -94,6 +94,7 @@ class Summarised(ABC):
 def heading(name: str) -> str:
     name = {
         "auc": "AUC",
+        "f1": "F1",
         "highest_r_hat": "highest R-hat",
         "lowest_bulk_ess": "lowest bulk ESS",
     }.get(name, name)

@@ -75,6 +75,7 @@ def test_trials_are_read_as_numbers_in_the_files_own_style():
     Path("rows.csv").write_text('task,x,visitors\n0,0.5,"1,200"\n1,0.5,"12,000.0"\n')
     rows = pd.DataFrame({"task": [0, 1], "x": 0.5, "visitors": [1200, 12_000]})
     assert_same(run("predict model rows.csv --total"), model.totals(rows))
+    assert "no column 'visitors'" in run("compare model rows.csv --set visitors=5", status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ def test_the_level_sets_each_rows_interval_too(files):
         ("compare", "either --set COL=VALUE or --scale"),
         ("compare --set arm=new --scale price=2", "not both"),
         ("compare --set arm", "takes COL=VALUE"),
-        ("compare --set region=x", "uses no column 'region'"),
+        ("compare --set region=x", "predicts from no column 'region'"),
         ("compare --set arm=newest", "knows no arm 'newest'. Choose from 'new', 'old'"),
         ("compare --set clerk=dee", "knows no clerk 'dee'"),
         ("compare --set site=99", "no task '99'"),
