@@ -63,15 +63,18 @@ def peers_on_halves(name: str) -> pd.Series:
     return pd.DataFrame(_peers(name)).groupby(0)[1].min()
 
 
+def model_for(outcome: str) -> hbprior.MultiTaskClassifier | hbprior.MultiTaskRegressor:
+    if outcome == "classes":
+        return hbprior.MultiTaskClassifier()
+    return hbprior.MultiTaskRegressor(outcome=outcome)
+
+
 def _line(name: str) -> dict:
     (X, y, task, known), outcome = halves(name), OUTCOMES[name]
-    X, is_class = X.assign(task=task), outcome == "classes"
-    model = (
-        hbprior.MultiTaskClassifier() if is_class else hbprior.MultiTaskRegressor(outcome=outcome)
-    )
+    X, model = X.assign(task=task), model_for(outcome)
     with warnings.catch_warnings(action="ignore"):
         model.fit(X[known], y[known])
-        expected = (model.predict_proba if is_class else model.predict)(X[~known])
+        expected = (model.predict_proba if outcome == "classes" else model.predict)(X[~known])
     ours, theirs = loss_of(outcome, expected, y[~known]), peers_on_halves(name)
     return {"table": name, **theirs, "hbprior": ours, "ratio": ours / theirs.min()}
 
