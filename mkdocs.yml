@@ -50,6 +50,7 @@ nav:
       - docs/outcomes.md
       - docs/time.md
       - docs/effects.md
+      - docs/decisions.md
       - docs/mcmc.md
       - docs/exchange.md
       - docs/papers.md
