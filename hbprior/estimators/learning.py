@@ -9,8 +9,7 @@ from hbprior.data.gathering import gather_tasks
 from hbprior.data.roles import ColumnRoles
 from hbprior.estimators.methods import choose_method
 from hbprior.estimators.prior import Prior
-from hbprior.learning.empirical_bayes.method import EmpiricalBayes
-from hbprior.learning.method import Method
+from hbprior.learning.method import Learned, Method
 
 
 def learn_prior(
@@ -85,7 +84,7 @@ def learn_prior(
     return Prior.of(choose_method(method, tasks).learn(tasks, rng, n_jobs))
 
 
-def learn_in_folds(
+def learn_for_old_tasks(
     X: Any,
     y: Any,
     task: Any,
@@ -94,13 +93,8 @@ def learn_in_folds(
     n_jobs: int | None,
     roles: ColumnRoles,
     **relation: Any,
-) -> tuple[Prior, list[Any], np.ndarray]:
-    """A prior, its tasks, and for each the fold whose pooled terms never saw it."""
+) -> tuple[Learned, list[Any]]:
+    """And the tasks' names."""
     tasks = gather_tasks(X, y, task, roles, labels="shared", **relation)
-    method = choose_method(method, tasks)
     rng = np.random.default_rng(random_state)
-    if isinstance(method, EmpiricalBayes):
-        prior, folds = method.learn_in_folds(tasks, rng, n_jobs, finely=True)
-    else:
-        prior, folds = method.learn(tasks, rng, n_jobs), np.zeros(len(tasks), dtype=int)
-    return Prior.of(prior), tasks.names, folds
+    return choose_method(method, tasks).learn_for_old_tasks(tasks, rng, n_jobs), tasks.names

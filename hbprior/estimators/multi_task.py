@@ -23,7 +23,7 @@ from hbprior.estimators.classifier import (
     class_codes,
 )
 from hbprior.estimators.estimator import check_prior, column_names, with_column_names
-from hbprior.estimators.learning import learn_in_folds
+from hbprior.estimators.learning import learn_for_old_tasks
 from hbprior.estimators.predictor import ClassPredictor, NumberPredictor, Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.regressor import PriorRegressor, given_numbers
@@ -43,7 +43,7 @@ from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features
-from hbprior.learning.method import Method
+from hbprior.learning.method import Learned, Method
 from hbprior.messages import InputError
 from hbprior.summaries import decisions, task_tables
 from hbprior.summaries.explain import explain_each
@@ -92,9 +92,10 @@ class MultiTask(Predictor, ABC):
         X, ids = split_off(whole, column, prior.schema.text_column if prior else None)
         if not len(ids):
             raise InputError("X has no rows. With no labels yet, a prior itself can predict.")
-        folds: dict[str, int] = {}
+        learned = None
         if prior is None:
-            prior, folds = self._learned(X, y, pd.Series(ids, name=column), sample_weight)
+            learned, old_tasks = self._learned(X, y, pd.Series(ids, name=column), sample_weight)
+            prior = Prior.of(learned.prior)
         elif prior.awaits_pool:
             prior = prior.adapt(X)
         family, schema = self._labels(prior, as_column(y, "y", len(ids)))
@@ -105,9 +106,10 @@ class MultiTask(Predictor, ABC):
         empty = ManyFitted(prior, family, schema, column, no_names, none, nothing, none)
         many, owner = with_tasks(empty, ids)
         check_spellings(many.keys)
-        if folds:
-            many = replace(many, folds=np.array([folds.get(key, NONE) for key in many.keys]))
-        with warnings.catch_warnings(action="ignore" if folds else None):  # learning has warned
+        if learned:
+            positions = many.positions(as_keys(old_tasks))
+            many = replace(many, **learned.placed(positions, len(many.names)))
+        with warnings.catch_warnings(action="ignore" if learned else None):  # learning has warned
             X = prior.layout.accept(X)
         return self._extend(many, X, y, owner, sample_weight)
 
@@ -136,15 +138,14 @@ class MultiTask(Predictor, ABC):
         settings = self.get_params(deep=False)
         return ColumnRoles(**{it.name: settings.get(it.name) for it in fields(ColumnRoles)})
 
-    def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Prior, dict[str, int]]:
+    def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Learned, list[Any]]:
         roles = self._roles()
         if isinstance(X, np.ndarray):
             roles = roles.without_column(int(self.task) % (X.shape[1] + 1))
         relation = {"outcome": self._outcome(roles), "sample_weight": weight}
-        prior, names, folds = learn_in_folds(
+        return learn_for_old_tasks(
             X, y, ids, self.method, self.random_state, self.n_jobs, roles, **relation
         )
-        return prior, dict(zip(as_keys(names), folds.tolist(), strict=True))
 
     def _extend(
         self, many: ManyFitted, X: Features, y: Any, owner: np.ndarray, weight: Any

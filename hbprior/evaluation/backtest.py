@@ -28,7 +28,6 @@ from hbprior.inference.predictive import Predictive
 from hbprior.inference.updating import with_labels
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import take
-from hbprior.learning.empirical_bayes.method import EmpiricalBayes
 from hbprior.learning.method import Method, map_tasks
 from hbprior.matrices import as_dense
 from hbprior.messages import InputError
@@ -83,14 +82,11 @@ def _known_tasks(
     """The prior is learned at the first origin, and at the others the tasks are only updated."""
     tasks, calendar, method = setting
     is_fitted, past = np.zeros(len(tasks.y), bool), np.flatnonzero(calendar.period <= origins[0])
-    if isinstance(method, EmpiricalBayes):
-        prior, own_folds = method.learn_in_folds(among(tasks, past), rng, None, finely=True)
-    else:
-        prior, own_folds = method.learn(among(tasks, past), rng), np.zeros(1, int)
-    folds, none = np.full(len(tasks), NONE), np.empty(0, int)
-    folds[np.unique(tasks.index[past])] = own_folds
+    learned = method.learn_for_old_tasks(among(tasks, past), rng, None)
+    prior, none = learned.prior, np.empty(0, int)
     names, nothing = pd.Series(np.arange(len(tasks))), Labelled.none(prior.layout.width)
-    many = ManyFitted(prior, prior.family, prior.schema, "task", names, folds, nothing, none)
+    many = ManyFitted(prior, prior.family, prior.schema, "task", names, none, nothing, none)
+    many = replace(many, **learned.placed(np.unique(tasks.index[past]), len(tasks)))
     tasks = replace(tasks, family=prior.family)
     rules = Rules(_plain(tasks), calendar, _features(tasks, prior), ~is_fitted)
     for origin in origins:

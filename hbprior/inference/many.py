@@ -18,6 +18,7 @@ from hbprior.inference.labelled import Labelled
 from hbprior.inference.predictive import Compute, Fit, Predictive, UnderPosterior, WithRandomEffects
 from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.blocks import Index, RandomEffects
+from hbprior.latent.distributions import Mixture
 from hbprior.latent.posterior import MixturePosterior, Posterior
 from hbprior.latent.prior import Prior, Schema
 from hbprior.latent.rows import Features, chunks, take
@@ -53,8 +54,11 @@ class ManyFitted(Value, Fit):
     """Labelled row i is of the task `names[owner[i]]`, which X gives in its `column`.
 
     Where the prior was learned from these tasks, each one's pooled terms are those without its
-    fold. Each task with labels is in one stack: alone, if the prior cannot be batched.
+    fold. Each task with labels is in one stack: alone, if it cannot be batched.
     `task_means` and `random_effects` are the prior's, as these tasks' labels left them.
+
+    A prior from few tasks holds so much of each one's labels that they would count twice. Those
+    tasks then have `mixtures` in place of the prior's: what the others alone say of them.
     """
 
     prior: Prior
@@ -68,6 +72,7 @@ class ManyFitted(Value, Fit):
     stacks: tuple[TaskStack, ...] = ()
     task_means: TaskMeans | None = None
     random_effects: RandomEffects | None = None
+    mixtures: tuple[Mixture | None, ...] = ()
 
     @cached_property
     def keys(self) -> pd.Index:
@@ -110,7 +115,11 @@ class ManyFitted(Value, Fit):
 
     def prior_of(self, task: int) -> Prior:
         """As the labels left it, with the pooled terms that never saw that task."""
-        return self._priors[self._homes[0][task]]
+        prior = self._priors[self._homes[0][task]]
+        if not (0 <= task < len(self.mixtures) and self.mixtures[task]):
+            return prior
+        belief: Any = prior.belief
+        return replace(prior, belief=replace(belief, gaussians=self.mixtures[task]))
 
     @cached_property
     def peaks(self) -> np.ndarray:
@@ -120,8 +129,10 @@ class ManyFitted(Value, Fit):
 
     @cached_property
     def _posteriors(self) -> list[MixturePosterior]:
-        mixture = self.prior.mixture(NO_LABELS)
-        return [MixturePosterior(mixture, stack.posteriors) for stack in self.stacks]
+        return [
+            MixturePosterior(self.prior_of(stack.tasks[0]).mixture(NO_LABELS), stack.posteriors)
+            for stack in self.stacks
+        ]
 
     def of_each_task(self, read: Callable[[MixturePosterior, np.ndarray], Any]) -> np.ndarray:
         """What `read` says of the tasks in a posterior, given how many labels each has."""

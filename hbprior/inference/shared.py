@@ -179,6 +179,15 @@ class SharedSystem:
         ]
         return np.concatenate([part.reshape(-1, *part.shape[2:]) for part in by_batch])
 
+    def scores_without(self, block: int, information: np.ndarray) -> np.ndarray:
+        """The log evidence's gradient in one block's effects, were they zero."""
+        rows = self.rows.blocks[block]
+        effects = rows.loadings(self.processes[block]) @ self.mean[self.slices[block]]
+        gradient = rows.members.T @ self.gradient
+        return information * effects.reshape(information.shape) - gradient.reshape(
+            information.shape
+        )
+
     def information(self, block: int) -> np.ndarray:
         """(nodes, scores): the diagonal of AᵀV⁻¹A over one block's effects.
 

@@ -127,6 +127,8 @@ def _solved_apart(
 
     if not _can_batch(many.prior, many.family):
         return tuple(run([delayed(_alone)(many, task) for task in changed]))
+    jobs = [delayed(_alone)(many, task) for task in changed[changed < len(many.mixtures)]]
+    changed = changed[changed >= len(many.mixtures)]
     labelled, n_scores = many.labelled.evened(many.prior), many.family.n_scores
     no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
     problem, rows = (
@@ -136,13 +138,13 @@ def _solved_apart(
     is_compiled = len(rows) >= _WORTH_COMPILING and not Route.of(many.prior).is_by_passes(
         many.family
     )
-    jobs = [
+    jobs += [
         delayed(_stack)(many.prior, problem, batch, changed[batch.tasks])
         for batch in batches(
             many.n_labels[changed], rows, many.prior.n_weights * n_scores, is_compiled
         )
     ]
-    return _merged(run(jobs))
+    return _merged(run(jobs), len(many.mixtures))
 
 
 def _can_batch(prior: Prior, family: Family) -> bool:
@@ -151,7 +153,7 @@ def _can_batch(prior: Prior, family: Family) -> bool:
 
 
 def _alone(many: ManyFitted, task: int) -> TaskStack:
-    fitted = fit(many.prior, many.labelled.take(many.rows_of(task)), many.family)
+    fitted = fit(many.prior_of(task), many.labelled.take(many.rows_of(task)), many.family)
     return TaskStack(np.array([task]), fitted.posteriors)
 
 
@@ -163,10 +165,11 @@ def _stack(prior: Prior, problem: Problem, batch: Batch, tasks: np.ndarray) -> T
     return TaskStack(tasks, tuple(posteriors))
 
 
-def _merged(stacks: list[TaskStack]) -> tuple[TaskStack, ...]:
-    """Small stacks of one shape as one, so that updates do not pile them up."""
+def _merged(stacks: list[TaskStack], n_alone: int = 0) -> tuple[TaskStack, ...]:
+    """Small stacks of one shape as one, so that updates do not pile them up, but for some tasks."""
     alike: dict[Any, list[TaskStack]] = {}
     for stack in stacks:
         shapes = tuple(posterior.shapes for posterior in stack.posteriors)
-        alike.setdefault(shapes if len(stack.tasks) < _MOST_MERGED else stack, []).append(stack)
+        may_merge = len(stack.tasks) < _MOST_MERGED and stack.tasks[0] >= n_alone
+        alike.setdefault(shapes if may_merge else stack, []).append(stack)
     return tuple(map(TaskStack.joined, alike.values()))

@@ -67,6 +67,10 @@ class Mixture(Value):
         return cls((gaussian,), np.ones(1))
 
     @property
+    def n_clusters(self) -> int:
+        return 1 if self.is_over_spreads else len(self.components) - self.guarded
+
+    @property
     def mean(self) -> np.ndarray:
         return self.mixture_weights @ np.array([each.mean for each in self.components])
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from hbprior.data.screening import screen
 from hbprior.data.tasks import Tasks
 from hbprior.families.family import Family, Start
+from hbprior.families.number import UNITS_IN_A_DEVIATION
 from hbprior.features.columns import COLUMNS
 from hbprior.features.derived import Derived
 from hbprior.features.extrapolation import Extrapolation
@@ -99,6 +100,11 @@ class Design:
     @property
     def family(self) -> Family:
         return self.start.family
+
+    @property
+    def score_unit(self) -> float:
+        """The labels' standard deviation, or one of log odds or of a log, in learned units."""
+        return 1 / self.start.unit if self.family.is_curved else UNITS_IN_A_DEVIATION
 
     @property
     def is_slope(self) -> np.ndarray:
@@ -235,7 +241,7 @@ class Design:
 
     def prior(self, mixture: Mixture, family: Family, origin: Origin, averaged: bool) -> Prior:
         """`mixture` is over whole weights."""
-        layout, unit = self.layout, self.start.unit
+        layout = self.layout
         reader: Any = layout.reader
         used = {source for term in layout.terms for source in term.sources}
         for name in self.wide:
@@ -243,7 +249,13 @@ class Design:
                 leave_out(name)
             elif name not in reader.others:
                 reader = replace(reader, others=(*reader.others, name))
-        unsure = self._fixed_weights()[1].T
+        belief = Fixed(self.restated(mixture), averaged)
+        layout = Layout(reader, (*layout.terms, *self.fixed))
+        return Prior(layout, family, belief, self.tasks.schema, origin)
+
+    def restated(self, mixture: Mixture) -> Mixture:
+        """From whole weights to the prior's own."""
+        unsure, unit = self._fixed_weights()[1].T, self.start.unit
 
         def restated(gaussian: Gaussian) -> Gaussian:
             mean, coupling = self.in_full(gaussian.mean), gaussian.coupling
@@ -256,11 +268,7 @@ class Design:
                 coupling = np.pad(coupling, [(0, unsure.shape[1]), (0, 0)])
             return Gaussian(mean, Dense(root), coupling)
 
-        belief = Fixed(
-            replace(mixture, components=tuple(map(restated, mixture.components))), averaged
-        )
-        layout = Layout(reader, (*layout.terms, *self.fixed))
-        return Prior(layout, family, belief, self.tasks.schema, origin)
+        return replace(mixture, components=tuple(map(restated, mixture.components)))
 
 
 def _slopes(inputs: np.ndarray, outputs: np.ndarray, is_used: np.ndarray) -> np.ndarray:
@@ -271,8 +279,9 @@ def _slopes(inputs: np.ndarray, outputs: np.ndarray, is_used: np.ndarray) -> np.
 
 def _task_level(tasks: Tasks, layout: Layout, rows: Matrix) -> np.ndarray:
     """The columns that never change within a task, and so can have no slope of a task's own."""
-    if sparse.issparse(rows) or not (follows := np.flatnonzero(np.diff(tasks.index) == 0)).size:
+    if sparse.issparse(rows):
         return np.zeros(layout.width, dtype=bool)
+    follows = np.flatnonzero(np.diff(tasks.index) == 0)
     return (rows[follows] == rows[follows + 1]).all(axis=0) & rows.any(axis=0) & layout.is_slope
 
 

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -11,11 +11,30 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hbprior.data.tasks import Tasks
 from hbprior.features.kinds import Kind, kind_of
+from hbprior.inference.many import NONE
+from hbprior.latent.distributions import Mixture
 from hbprior.latent.prior import Origin, Prior
 from hbprior.latent.rows import Features
 from hbprior.messages import InputError, track
 
 T = TypeVar("T")
+
+
+class Learned(NamedTuple):
+    """A prior, and what lets each old task be fitted without its labels counting twice: the fold
+    whose pooled terms never saw it, and if tasks are few the mixture that the others alone give.
+    """
+
+    prior: Prior
+    folds: np.ndarray
+    mixtures: tuple[Mixture, ...] = ()
+
+    def placed(self, positions: np.ndarray, n_tasks: int) -> dict[str, Any]:
+        """As fields of a fit of so many tasks, among which the old ones have these `positions`."""
+        folds, mixtures = np.full(n_tasks, NONE), dict(zip(positions, self.mixtures, strict=False))
+        folds[positions] = self.folds
+        by_task = map(mixtures.get, range(max(mixtures, default=-1) + 1))
+        return {"folds": folds, "mixtures": tuple(by_task)}
 
 
 class Method(ABC):
@@ -40,6 +59,11 @@ class Method(ABC):
                 "table use the method 'empirical-bayes'."
             )
         return self._learn(tasks, rng, n_jobs)
+
+    def learn_for_old_tasks(
+        self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None
+    ) -> Learned:
+        return Learned(self.learn(tasks, rng, n_jobs), np.zeros(len(tasks), int))
 
     @abstractmethod
     def _learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None) -> Prior: ...

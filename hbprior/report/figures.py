@@ -112,6 +112,7 @@ def prior_picture(
     for pattern, colour, label in (
         ("shared", BLUE, "Shared"),
         ("varies", GREY, "Varies by task"),
+        ("unclear", RED, "Too few tasks to tell"),
     ):
         if len(rows := np.flatnonzero(effects["pattern"] == pattern)):
             mean, spread = effects["mean"].iloc[rows], effects["spread"].iloc[rows]

@@ -118,7 +118,7 @@ def _differences(many: ManyFitted, tables: dict, asked: np.ndarray) -> Iterator[
     )
     drawn = np.argsort(-variety, kind="stable")
     if many.prior.origin.estimates:
-        varying = tables["effects"].query("pattern == 'varies'")["feature"]
+        varying = tables["effects"].query("pattern != 'shared'")["feature"]
         drawn = drawn[np.isin(names, [task_tables.LEVEL, *varying])[drawn]]
     drawn = drawn[:_EFFECTS_DRAWN]
     effects = task_tables.effects(

@@ -42,7 +42,7 @@ from hbprior.latent.belief import Fixed, Ridge
 from hbprior.latent.blocks import Index, Nodes, RandomEffects
 from hbprior.latent.covariance import Dense, Diagonal, LowRank
 from hbprior.latent.distributions import Gaussian, Mixture
-from hbprior.latent.estimates import Estimates
+from hbprior.latent.estimates import AtSpreads, Estimates
 from hbprior.latent.layout import Layout
 from hbprior.latent.markov import Process
 from hbprior.latent.posterior import Posterior
@@ -87,8 +87,10 @@ KINDS = {
     ),
     "origin": RecordType(Origin, "method n_tasks n_rows facts tasks estimates"),
     "estimates": RecordType(
-        Estimates, "means errors degrees_of_freedom spreads grid log_likelihood task_variance"
+        Estimates,
+        "means errors degrees_of_freedom spreads grid log_likelihood task_variance at_spreads",
     ),
+    "at-spreads": RecordType(AtSpreads, "means errors spreads"),
     "old-tasks": RecordType(OldTasks, "names membership weights"),
     # Readers and terms
     "layout": RecordType(Layout, "reader terms pool_size"),
@@ -187,7 +189,8 @@ KINDS = {
     ),
     "many": RecordType(
         ManyFitted,
-        "prior family schema column names folds labelled owner stacks task_means random_effects",
+        "prior family schema column names folds labelled owner stacks task_means random_effects "
+        "mixtures",
     ),
     "task-stack": RecordType(TaskStack, "tasks posteriors"),
     "stack": RecordType(

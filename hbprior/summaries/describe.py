@@ -110,27 +110,34 @@ def weight_scales(prior: Prior) -> np.ndarray:
 
 def effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
     table = standard_effects(prior, level)
-    if prior.layout.feature_names:
-        table[_IN_UNITS] /= weight_scales(prior)[table.index, None]
+    scales = np.ones(prior.layout.width)
+    scales[prior.layout.is_feature] = prior.layout.scales
+    scales = np.tile(scales[_is_reported(prior)], prior.family.n_scores)
+    table[_IN_UNITS] /= scales[table.index, None]
     return table.reset_index(drop=True)
 
 
 def standard_effects(prior: Prior, level: float = 0.9) -> pd.DataFrame:
-    """Per encoded unit, and indexed by each feature's position."""
+    """Per encoded unit, and indexed by each line's position among those reported."""
     tails(level)
-    if found := prior.origin.estimates:
-        mean, spread, intervals = found.means, found.spreads, found.intervals(level)
+    if estimates := prior.origin.estimates:
+        mean, spread, intervals = estimates.means, estimates.spreads, estimates.intervals(level)
+        same_sign, pattern = estimates.same_sign, estimates.patterns
     else:
         mean, spread = _moments_of_contrasts(prior)
         intervals = pd.DataFrame(np.nan, range(len(mean)), _IN_UNITS[2:])
-    same_sign = special.ndtr(np.abs(mean) / np.maximum(spread, 1e-300))
-    table = weight_names(prior, prior.layout.names[prior.layout.is_reported].tolist()).assign(
-        mean=mean,
-        spread=spread,
-        same_sign=same_sign,
-        pattern=np.where(found.varies if found else same_sign < 0.95, "varies", "shared"),
-    )
+        same_sign = special.ndtr(np.abs(mean) / np.maximum(spread, 1e-300))
+        pattern = np.where(same_sign < 0.95, "varies", "shared")
+    table = weight_names(prior, prior.layout.names[_is_reported(prior)].tolist())
+    table = table.assign(mean=mean, spread=spread, same_sign=same_sign, pattern=pattern)
     return table.join(intervals).iloc[np.argsort(-np.hypot(mean, spread), kind="stable")]
+
+
+def _is_reported(prior: Prior) -> np.ndarray:
+    """Estimates may have a line for the level, after the features'."""
+    layout, estimates = prior.layout, prior.origin.estimates
+    n_lines = len(estimates.means) // prior.family.n_scores if estimates else 0
+    return layout.is_reported | (~layout.is_slope & (n_lines > layout.is_reported.sum()))
 
 
 def _moments_of_contrasts(prior: Prior) -> tuple[np.ndarray, np.ndarray]:
@@ -160,9 +167,12 @@ def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
 
 def _between(prior: Prior, term: Any) -> pd.DataFrame:
     """The effect of a row's own value, and that of a task whose mean differs by as much."""
-    n_features, table = len(prior.layout.feature_names), standard_effects(prior).sort_index()
-    own = (n_features * np.arange(term.n_scores)[:, None] + term.inputs).ravel()
-    within, scales = table["mean"].to_numpy()[own], weight_scales(prior)[own]
+    n_lines, table = _is_reported(prior).sum(), standard_effects(prior).sort_index()
+    own = (n_lines * np.arange(term.n_scores)[:, None] + term.inputs).ravel()
+    within, scales = (
+        table["mean"].to_numpy()[own],
+        np.tile(prior.layout.scales[term.inputs], term.n_scores),
+    )
     between = within + prior.levelled(term.slopes).T.ravel()
     table = table.iloc[own].filter(["toward", "feature"])
     return table.assign(within_tasks=within / scales, between_tasks=between / scales)
@@ -213,7 +223,7 @@ def fitted_summary(fitted: Fitted) -> Summary:
         tables["hypotheses"] = pd.DataFrame(
             {"the label follows": names, "share": fitted.mixture_weights}
         )
-    elif (n_clusters := len(posterior.prior.without_guard().mixture_weights)) > 1:
+    elif (n_clusters := posterior.prior.n_clusters) > 1:
         facts["chance_of_each_cluster"] = posterior.mixture_weights[:n_clusters, 0].tolist()
     if fitted.hints.descriptions is not None:
         facts["trust_in_descriptions"] = fitted.hints.trust

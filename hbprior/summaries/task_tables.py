@@ -111,9 +111,10 @@ def departures(many: ManyFitted) -> pd.DataFrame:
 
 
 def _is_own(many: ManyFitted, readouts: Readouts) -> np.ndarray:
-    if not (found := many.prior.origin.estimates) or len(readouts.names) == 1:
+    if not (estimates := many.prior.origin.estimates) or len(readouts.names) == 1:
         return np.ones(len(readouts.names), bool)
-    return np.append(True, found.spreads.reshape(many.family.n_scores, -1).any(axis=0))
+    varies = estimates.spreads.reshape(many.family.n_scores, -1).sum(axis=0) > 0
+    return np.append(True, varies[: len(readouts.names) - 1])
 
 
 def summary(many: ManyFitted) -> Summary:

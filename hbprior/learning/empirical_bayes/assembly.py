@@ -1,14 +1,17 @@
 """From an estimate of the population to a prior."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.blocks import RandomEffects
 from hbprior.latent.covariance import Dense
 from hbprior.latent.distributions import Gaussian, Mixture
 from hbprior.latent.prior import OldTasks, Origin, Prior
 from hbprior.learning.design import Design
+from hbprior.learning.empirical_bayes.few_tasks import Node
 from hbprior.learning.empirical_bayes.guard import guarded
 from hbprior.learning.empirical_bayes.search import PopulationFit
 
@@ -22,6 +25,7 @@ def assembled(
     origin: Origin,
     keeps_tasks: bool,
     knows_effects: bool = True,
+    nodes: Sequence[Node] = (),
 ) -> Prior:
     """Unless it `knows_effects`, the prior is only for fitting these same rows again."""
     order = np.argsort(-fit.mixture_weights, kind="stable")
@@ -33,6 +37,7 @@ def assembled(
     }
     origin = replace(origin, facts=facts | origin.facts)
     mixture = Mixture(tuple(_cluster(design, fit, k) for k in order), fit.mixture_weights[order])
+    mixture = _over_spreads(design, fit, nodes) if nodes else mixture
     with_guard = guarded(mixture, guard, design, fit.family)
 
     design = design.extrapolating(mixture.mean)
@@ -46,11 +51,36 @@ def assembled(
     )
 
 
+def mixtures_of_old_tasks(
+    design: Design, fit: PopulationFit, prior: Prior, cavities: Sequence[Sequence[Node]]
+) -> tuple[Mixture, ...]:
+    """For each old task, the `prior`'s mixture as the other tasks alone would have it."""
+    if not cavities:
+        return ()
+    whole, design = (
+        prior.mixture(NO_LABELS),
+        design.extrapolating(design.whole(fit.means.values[0])),
+    )
+
+    def in_place_of_nodes(nodes: Sequence[Node]) -> Mixture:
+        mixture, shares = design.restated(_over_spreads(design, fit, nodes)), whole.mixture_weights
+        unguarded = mixture.mixture_weights * shares[: len(nodes)].sum()
+        components = *mixture.components, *whole.components[len(nodes) :]
+        return replace(
+            whole, components=components, mixture_weights=np.append(unguarded, shares[len(nodes) :])
+        )
+
+    return tuple(map(in_place_of_nodes, cavities))
+
+
+def _over_spreads(design: Design, fit: PopulationFit, nodes: Sequence[Node]) -> Mixture:
+    components = tuple(_cluster(design, node.of(fit), 0) for node in nodes)
+    return Mixture(components, np.array([node.probability for node in nodes]), is_over_spreads=True)
+
+
 def _cluster(design: Design, fit: PopulationFit, cluster: int) -> Gaussian:
     """A new task's weights. With random effects, the doubt in μ is left to those."""
-    means = fit.means
-    # So many rows inform a large category's shared effects that they are taken as known.
-    is_unsure = means.varies | (means.blocks < 1)
+    means, is_unsure = fit.means, fit.means.is_unsure
     mean, hedge = design.whole(means.values[cluster]), means.hedge * is_unsure
     covariance = np.outer(hedge, hedge)
     covariance[np.outer(means.varies, means.varies)] += fit.form.matrix.ravel()

@@ -75,9 +75,7 @@ class Check(NamedTuple):
             CHECKED_LEVEL - tuning.LEAST_COVERAGE
         ):
             yield f"its {CHECKED_LEVEL:.0%} intervals hold only {coverage.value:.0%} of the labels"
-        if strictly and Measure(strictly.value - CHECKED_LEVEL, strictly.error).exceeds(
-            tuning.MOST_COVERAGE - CHECKED_LEVEL
-        ):
+        if strictly and strictly.value - strictly.error > tuning.MOST_COVERAGE:
             yield f"its {CHECKED_LEVEL:.0%} intervals are so wide as to hold {strictly.value:.0%}"
 
     def report(self, design: Design) -> None:

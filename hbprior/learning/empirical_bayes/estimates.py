@@ -1,118 +1,121 @@
 """Intervals for the effects that a user is shown, from the evidence near its maximum."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from hbprior.families.measurement import Measurement
 from hbprior.features.columns import reported_weights
 from hbprior.inference.elimination import scores_of
-from hbprior.inference.passes import Pass
-from hbprior.latent.estimates import Estimates
+from hbprior.inference.sites import Sites
+from hbprior.latent.estimates import AtSpreads, Estimates
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes.evidence import Evidence
+from hbprior.learning.empirical_bayes.few_tasks import Node
+from hbprior.learning.empirical_bayes.profiles import GRID, Profiles, profiled
 from hbprior.learning.empirical_bayes.search import PopulationFit
 
-_GRID = np.r_[0, np.geomspace(1e-3, 30, 80)]  # in standard errors of a typical task's own effect
 
+def estimates_of(
+    design: Design, evidence: Evidence, fit: PopulationFit, nodes: Sequence[Node] = ()
+) -> Estimates:
+    """With few tasks they are averaged over the `nodes`."""
+    is_reported, unit = _is_reported(design), design.start.unit
+    readouts, is_shown = _readouts(design, is_reported), design.layout.is_feature | is_reported
+    is_moved = evidence.varies & np.tile(is_shown, design.family.n_scores)
+    profiles, information, task_variance = profiled(evidence, fit, readouts, is_moved)
 
-def estimates_of(design: Design, evidence: Evidence, estimate: PopulationFit) -> Estimates:
-    """Clusters count as one population, whose spread includes the gaps between them.
+    def effects_at(mean: np.ndarray) -> np.ndarray:
+        return readouts @ (unit * design.whole(mean) + design.start.centre * ~design.is_slope)
 
-    An effect is r · w, and e is the direction that moves it alone. It is taken out of Σ, and put
-    back as independent of the others with any variance. Were its correlations kept, the ones that
-    chance gave it would pass for evidence of a spread. Both steps change the evidence by a closed
-    form in each task's score and information along e and u = Σr / rᵀΣr.
-    """
-    mixture_weights, values, varies = (
-        estimate.mixture_weights,
-        estimate.means.values,
-        evidence.varies,
-    )
-    readouts, mean = _readouts(design), mixture_weights @ values
-    apart = (values - mean)[:, varies]
-    covariance = estimate.form.matrix + (apart.T * mixture_weights) @ apart
-    root = evidence.root(estimate.population._replace(covariance=covariance))
-    variances = ((readouts @ root) ** 2).sum(axis=1)
-    is_own = design.layout.is_feature | design.layout.is_reported  # with no feature, the level
-    alone = readouts * (varies & np.tile(is_own, design.family.n_scores))
-    directions = (
-        alone.T / (alone**2).sum(axis=1).clip(1e-300),
-        root @ (readouts @ root).T / variances.clip(1e-300),
-    )
+    def deviations(covariance: np.ndarray) -> np.ndarray:
+        return np.sqrt(((readouts @ covariance) * readouts).sum(axis=1).clip(0))
 
-    def along(position: int, swept: Pass) -> tuple:
-        rows, elimination = evidence.sweeper.problems[position].design, swept.elimination
-        real = evidence.sweeper.batches[position].real
-        e, u, own = (scores_of(rows, it) for it in (*directions, root))
-        on_e, on_u = (elimination.marginal_precision_times(it) for it in (e, u))
-        scores = (-(it * swept.solution.gradient).sum(axis=1) for it in (e, u))
-        informations = ((a * b).sum(axis=1) for a, b in ((e, on_e), (e, on_u), (u, on_u)))
-        return (
-            *_without_the_effect(variances, *scores, *informations),
-            elimination.information_about_weights(rows, np.ones((len(rows), 1))),
-            (own**2).reshape(*real.shape, -1)[real].sum(axis=1),
+    mean, at_spreads = fit.mixture_weights @ fit.means.values, None
+    if nodes:
+        roots = (evidence.root(node.of(fit).population) for node in nodes)
+        varies = (readouts * is_moved).any(axis=1)
+        at_spreads = AtSpreads(
+            np.array([effects_at(mean + node.shift) for node in nodes]),
+            unit * np.array([deviations(node.doubt) for node in nodes]),
+            unit * varies * np.array([deviations(root @ root.T) for root in roots]),
         )
-
-    arguments = estimate.family, root, mean[None], np.ones(1), estimate.processes
-    parts = zip(*evidence.sweeper(*arguments, keep=along)[0], strict=True)
-    score, information, about_mean, by_row = map(np.concatenate, parts)
-    uncertainty = np.linalg.inv(about_mean.sum(0) + np.diag(1 / estimate.means.prior_variances))
-    if (shared := estimate.statistics.shared) and shared.mean_covariance is not None:
-        uncertainty = shared.mean_covariance
-    is_told = information.sum(axis=0) > 1e-12
-    typical = np.divide(len(score), information.sum(axis=0), where=is_told, out=0 * variances)
-    variances *= alone.any(axis=1)
-    grid = np.sqrt(typical + variances)[:, None] * _GRID
-    found = [_likelihood(it**2, score, information) for it in grid.T]
-    log_likelihood = np.transpose(found) * is_told[:, None]
-    # Of a column that never varied, only Σ can speak.
-    has_median = is_told & (not estimate.means.is_flat)
-    spreads = np.where(has_median, _median(grid, log_likelihood), np.sqrt(variances))
-
-    # The mean is as sure as that spread allows, rather than as Σ does, which errs on the wide side.
-    now, before = (
-        is_told / (information / _growth(it, information)).sum(axis=0).clip(1e-12)
-        for it in (spreads**2, variances)
+        means, errors, spreads = at_spreads.summary()
+    else:
+        doubt = np.linalg.inv(information + np.diag(1 / fit.means.prior_variances))
+        if (shared := fit.statistics.shared) and shared.mean_covariance is not None:
+            doubt = shared.mean_covariance
+        errors, spreads = _errors_and_spreads(profiles, deviations(doubt), fit.means.is_flat)
+        means, errors, spreads = effects_at(mean), unit * errors, unit * spreads
+    likelihood = unit * profiles.grid, profiles.log_likelihood
+    degrees_of_freedom = max(evidence.n_tasks - 1.0, 1.0)
+    return Estimates(
+        means, errors, degrees_of_freedom, spreads, *likelihood, task_variance, at_spreads
     )
-    errors = np.einsum("md,de,me->m", readouts, uncertainty, readouts)
-    errors = np.maximum(errors + now - before, errors / 9)
-    unit, n_tasks = design.start.unit, len(score)
-    whole = unit * design.whole(mean) + design.start.centre * ~design.is_slope
-    effects = readouts @ whole, unit * np.sqrt(errors), max(n_tasks - 1.0, 1.0)
-    task_variance = float(by_row.mean() / design.family.n_scores)
-    return Estimates(*effects, unit * spreads, unit * grid, log_likelihood, task_variance)
 
 
-def _readouts(design: Design) -> np.ndarray:
+def labels_worth(
+    design: Design, evidence: Evidence, fit: PopulationFit, nodes: Sequence[Node]
+) -> float:
+    """How many labels alone would pin a typical row's score as well as the prior does.
+
+    With n of them, each of information I, a score's variance is rank(I) / n in units of a label's
+    own. Under a prior whose covariance is C it is tr(CI). A trial counts as a label.
+    """
+    sweeper, varies, informations, n_labels = evidence.sweeper, evidence.varies, [], 0.0
+    for problem, marginals in zip(sweeper.problems, sweeper.marginals, strict=True):
+        assert marginals
+        changes = scores_of(problem.design, np.eye(len(varies))[:, varies])
+        weighted = Sites.of(fit.family, problem, marginals).weighted(changes)
+        informations.append(np.tensordot(changes, weighted, ((0, 1), (0, 1))))
+        n_labels += np.sum(
+            problem.weight * (problem.y[..., 1] if "trials" in fit.family.parts else 1)
+        )
+    information, varying = np.sum(informations, axis=0) / n_labels, np.ix_(varies, varies)
+
+    covariance = fit.form.matrix + fit.means.doubt[0][varying]
+    if nodes:
+        covariance = sum(
+            node.probability * (node.covariance + node.doubt[varying]) for node in nodes
+        )
+    apart = (fit.means.values - fit.mixture_weights @ fit.means.values)[:, varies]
+    covariance = covariance + (apart.T * fit.mixture_weights) @ apart
+    rank = np.linalg.matrix_rank(information, hermitian=True, rtol=1e-9)
+    return float(f"{rank / np.sum(covariance * information).clip(1e-12):.2g}")
+
+
+def _is_reported(design: Design) -> np.ndarray:
+    """In a meta-analysis the level is the finding, whatever columns describe the studies."""
+    layout = design.layout
+    is_meta = isinstance(design.family, Measurement) or not design.varies[layout.is_feature].any()
+    return layout.is_reported | (is_meta & ~layout.is_slope)
+
+
+def _readouts(design: Design, is_reported: np.ndarray) -> np.ndarray:
     """A row for each feature and class. Only contrasts among levels, or classes, are identified."""
     layout, n_scores = design.layout, design.family.n_scores
-    contrasts = reported_weights(layout, np.eye(layout.width))[layout.is_reported]
+    contrasts = reported_weights(layout, np.eye(layout.width))[is_reported]
     return np.kron(np.eye(n_scores) - (n_scores > 1) / n_scores, contrasts)
 
 
-def _without_the_effect(variance: np.ndarray, *along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The score and information along e, once Σ has gained `variance` · (eeᵀ − euᵀ − ueᵀ)."""
-    score_e, score_u, ee, eu, uu = along
-    diagonal = 1 - variance * eu
-    determinant = (diagonal**2 + variance * ee * (1 - variance * uu)).clip(1e-12)
-    score = diagonal * score_e + variance * ee * score_u
-    return score / determinant, (ee / determinant).clip(0)
-
-
-def _growth(variance: np.ndarray, information: np.ndarray) -> np.ndarray:
-    return 1 + variance * information
-
-
-def _likelihood(variance: np.ndarray, score: np.ndarray, information: np.ndarray) -> np.ndarray:
-    """Of each `variance`, with the mean integrated out."""
-    growth = _growth(variance, information)
-    told = (information / growth).sum(axis=0).clip(1e-300)
-    by_task = (variance * score**2 / growth - np.log(growth)).sum(axis=0)
-    return (by_task + (score / growth).sum(axis=0) ** 2 / told - np.log(told)) / 2
-
-
-def _median(grid: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
-    """Under a prior that is flat in the spread's root, so that one without support is near zero."""
-    density = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
-    masses = ((density[:, 1:] + density[:, :-1]) * np.diff(np.sqrt(_GRID))).cumsum(axis=1)
-    return np.array(
-        [np.interp(it[-1] / 2, it, own[1:]) for it, own in zip(masses, grid, strict=True)]
+def _errors_and_spreads(
+    profiles: Profiles, errors: np.ndarray, is_plain: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A mean is as sure as its spread allows, and not as Σ does, which errs on the wide side."""
+    # Of a column that never varied, only Σ can speak.
+    has_median = profiles.is_informed & (not is_plain)
+    spreads = np.where(has_median, _medians(profiles), np.sqrt(profiles.variances))
+    now, before = (
+        profiles.is_informed / profiles.precision_of_mean(variances).clip(1e-12)
+        for variances in (spreads**2, profiles.variances)
     )
+    return np.sqrt(np.maximum(errors**2 + now - before, errors**2 / 9)), spreads
+
+
+def _medians(profiles: Profiles) -> np.ndarray:
+    """Under a prior that is flat in the spread's root, so that one without support is near zero."""
+    log_likelihood = profiles.log_likelihood
+    density = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
+    masses = ((density[:, 1:] + density[:, :-1]) * np.diff(np.sqrt(GRID))).cumsum(axis=1)
+    by_effect = zip(masses, profiles.grid, strict=True)
+    return np.array([np.interp(below[-1] / 2, below, grid[1:]) for below, grid in by_effect])

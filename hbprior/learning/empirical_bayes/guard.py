@@ -32,15 +32,20 @@ def guarded(mixture: Mixture, guard: float, design: Design, family: Family) -> M
     centre = mixture.mean * (not family.has_classes or not design.layout.is_linear)
     if not family.is_curved:  # an odd task is more often at another level than of any shape
         even += 2 * total * ~is_slope
-    matrices, mixture_weights = [(moment + np.diag(even)) / 2], np.array([guard])
+    covariance = (moment + np.diag(even)) / 2
+    lacking = tuning.LEAST_LEVEL_VARIANCE * design.score_unit**2 - np.diag(covariance)
+    covariance += np.diag(~is_slope * lacking.clip(0))
+    matrices, mixture_weights = [covariance], np.array([guard])
     if family.robust:
         matrices.append(matrices[0] + np.diag(tuning.FAR_DEVIATION**2 * ~is_slope))
         mixture_weights = guard * np.array([1 - tuning.FAR_SHARE, tuning.FAR_SHARE])
-    vague = [Gaussian(centre, Dense.of(each)) for each in matrices]
+    vague = [Gaussian(centre, Dense.of(matrix)) for matrix in matrices]
     if family.is_curved and design.tasks.schema.shared:
         vague[0] = _levelled(vague[0], mixture, design, family)
     mixture_weights = np.append(mixture.mixture_weights * (1 - guard), mixture_weights)
-    return Mixture((*mixture.components, *vague), mixture_weights, len(vague))
+    return Mixture(
+        (*mixture.components, *vague), mixture_weights, len(vague), mixture.is_over_spreads
+    )
 
 
 def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family) -> Gaussian:

@@ -57,6 +57,11 @@ class Means:
         return np.where(self.is_flat & (self.blocks < 1), _FLAT, variances)
 
     @property
+    def is_unsure(self) -> np.ndarray:
+        """So many rows inform a large category's shared effects that they are taken as known."""
+        return self.varies | (self.blocks < 1)
+
+    @property
     def doubt(self) -> np.ndarray:
         """What μ adds to a new task's Σ, less a flat prior's width where no row can show it."""
         if not self.is_flat:

@@ -1,5 +1,6 @@
 """The `EmpiricalBayes` method: the steps from old tasks to a prior that has been checked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,16 +13,18 @@ from hbprior.features.kinds import TABLE
 from hbprior.features.table_layout import width_for
 from hbprior.features.trees import TREES
 from hbprior.inference.runtime import few_blas_threads
+from hbprior.latent.distributions import Mixture
 from hbprior.latent.prior import Origin, Prior
 from hbprior.latent.rows import Features
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
-from hbprior.learning.empirical_bayes.assembly import assembled
+from hbprior.learning.empirical_bayes.assembly import assembled, mixtures_of_old_tasks
 from hbprior.learning.empirical_bayes.candidates import FittedDesign, choose_terms
 from hbprior.learning.empirical_bayes.check import Check, check
 from hbprior.learning.empirical_bayes.curved import halfway_to_the_trees, is_clearly_better
-from hbprior.learning.empirical_bayes.estimates import estimates_of
+from hbprior.learning.empirical_bayes.estimates import estimates_of, labels_worth
 from hbprior.learning.empirical_bayes.evidence import Evidence
+from hbprior.learning.empirical_bayes.few_tasks import Node, averaged_over_spreads
 from hbprior.learning.empirical_bayes.processes import point_out_drift
 from hbprior.learning.empirical_bayes.residuals import deal_folds
 from hbprior.learning.empirical_bayes.search import (
@@ -32,7 +35,7 @@ from hbprior.learning.empirical_bayes.search import (
     fit_plain_model,
     with_shared_effects_solved,
 )
-from hbprior.learning.method import Method, require
+from hbprior.learning.method import Learned, Method, require
 from hbprior.messages import counted, logger
 
 MOST_FEATURES = 1000
@@ -91,19 +94,21 @@ class EmpiricalBayes(Method):
         return super().suits(X) and X.shape[1] <= most and width_for(X, most) <= most
 
     def _learn(self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None) -> Prior:
-        return self.learn_in_folds(tasks, rng, n_jobs)[0]
+        return self._learned(tasks, rng, n_jobs, finely=False).prior
 
-    def learn_in_folds(
-        self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None, finely: bool = False
-    ) -> tuple[Prior, np.ndarray]:
-        """The prior, and for each task the fold whose pooled terms did not see it.
+    def learn_for_old_tasks(
+        self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None
+    ) -> Learned:
+        return self._learned(tasks, rng, n_jobs, finely=True)
 
-        Where each task is to use only its fold's, folds dealt `finely` leave those more rows.
-        """
+    def _learned(
+        self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None, finely: bool
+    ) -> Learned:
+        """Where each task is to use only its fold's terms, folds dealt `finely` leave more rows."""
         if self.noise == "plain":
             tasks = replace(tasks, family=tasks.family.plain())
         fold_of = deal_folds(np.bincount(tasks.index), rng.spawn(1)[0], finely)
-        return _Learner(self, fold_of, rng, n_jobs).learn(tasks), fold_of
+        return _Learner(self, fold_of, rng, n_jobs).learn(tasks)
 
     def learn_on(self, design: Design, rng: np.random.Generator) -> Prior:
         """With the design's own columns, and no pooled terms."""
@@ -132,6 +137,7 @@ class _Checked(NamedTuple):
     prior: Prior
     check: Check | None
     was_cut_short: bool
+    mixtures: tuple[Mixture, ...]
 
 
 @dataclass(frozen=True)
@@ -143,7 +149,7 @@ class _Learner:
     rng: np.random.Generator
     n_jobs: int | None
 
-    def learn(self, tasks: Tasks) -> Prior:
+    def learn(self, tasks: Tasks) -> Learned:
         design, start, facts = self.design_of(tasks), None, {}
         with few_blas_threads(design.varies.sum()):
             if tasks.time:
@@ -163,7 +169,8 @@ class _Learner:
         if result.check:
             result.check.report(design)
         origin = result.prior.origin
-        return replace(result.prior, origin=replace(origin, facts=origin.facts | facts))
+        prior = replace(result.prior, origin=replace(origin, facts=origin.facts | facts))
+        return Learned(prior, self.fold_of, result.mixtures)
 
     def design_of(self, tasks: Tasks) -> Design:
         return Design.of(tasks, self.settings.name, MOST_FEATURES, pools_levels=tasks.schema.shared)
@@ -221,6 +228,7 @@ class _Learner:
         if evidence.n_tasks < len(design.tasks):
             evidence = self.evidence_of(design, design.tasks.members)
             fit = climb(evidence, fit)
+        fit, nodes, cavities = averaged_over_spreads(design, evidence, fit)
         fit = with_shared_effects_solved(evidence, fit)
         residuals = fit.statistics.residuals
         fit = fit.with_family(fit.family.finished(residuals))
@@ -238,13 +246,20 @@ class _Learner:
         if design.tasks.schema.shared:
             held_out = check(design, relearn, is_inlier, self.rng)
         facts = facts | (held_out.facts if held_out else {})
-        prior = self.prior(design, fit, facts)
+        facts["labels_worth"] = labels_worth(design, evidence, fit, nodes)
+        estimates, prior = (
+            estimates_of(design, evidence, fit, nodes),
+            self.prior(design, fit, facts, nodes),
+        )
         if TREES in design.layout:
-            wary = self.prior(design, halfway_to_the_trees(design, fit), facts)
-            prior = prior if is_clearly_better(prior, wary, design) else wary
-        origin = replace(prior.origin, estimates=estimates_of(design, evidence, fit))
+            wary = halfway_to_the_trees(design, fit)
+            wary_prior = self.prior(design, wary, facts, nodes)
+            if not is_clearly_better(prior, wary_prior, design):
+                fit, prior = wary, wary_prior
+        mixtures = mixtures_of_old_tasks(design, fit, prior, cavities)
+        origin = replace(prior.origin, estimates=estimates)
         was_cut_short = chosen.evidence.is_spent or evidence.is_spent
-        return _Checked(replace(prior, origin=origin), held_out, was_cut_short)
+        return _Checked(replace(prior, origin=origin), held_out, was_cut_short, mixtures)
 
     def or_less_biased(self, result: _Checked, plain: Design) -> _Checked:
         """If its predictions miss the total, learn again under a simpler family."""
@@ -258,11 +273,14 @@ class _Learner:
         design: Design,
         fit: PopulationFit,
         facts: dict[str, Any] | None = None,
+        nodes: Sequence[Node] = (),
         knows_effects: bool = True,
     ) -> Prior:
         settings, tasks = self.settings, design.tasks
         origin = Origin(settings.name, len(tasks), len(tasks.y), facts or {})
-        prior = assembled(design, fit, settings.guard, origin, settings.keep_tasks, knows_effects)
+        prior = assembled(
+            design, fit, settings.guard, origin, settings.keep_tasks, knows_effects, nodes
+        )
         # A plain mixed model predicts from its conditional modes.
         belief: Any = prior.belief
         return replace(prior, belief=replace(belief, averaged=not settings.is_plain))

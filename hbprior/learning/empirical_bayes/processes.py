@@ -55,8 +55,7 @@ def _stepped_in_time(system: SharedSystem, block: int) -> Process:
         system.processes[block],
         system.information(block),
     )
-    effects = rows.loadings(process) @ system.mean[system.slices[block]]
-    information = precision.ravel() * effects - rows.members.T @ system.gradient
+    information = system.scores_without(block, precision).ravel()
 
     def log_evidence(candidate: Process, _: np.ndarray) -> float:
         chains = rows.nodes.chains(candidate, rows.on_states(candidate, precision))

@@ -38,6 +38,14 @@ MEAN_SLOPE_VARIANCE = 1.0  # of μ's slopes: a column may well explain all of th
 MEAN_INTERCEPT_VARIANCE = 10.0  # of μ's intercept, which is never learned and so has to be vague
 POOLING_IN_TASKS = 4.0  # how strongly each slope's variance is drawn to the slopes' common one
 
+# Few tasks. Scales of half-normal hyperpriors, in the labels' deviations or in log odds or logs
+
+LEVEL_SPREAD_SCALE = 1.5  # three tasks' own deviation is often well under their population's
+SLOPE_SPREAD_SCALE = 0.5  # of the slopes' common spread: a column seldom explains more than that
+MOST_WEIGHTS_AT_NODES = (
+    100  # each old task keeps a Σ for each node, which past this is a large file
+)
+
 # Climbing
 
 BUDGET = 4e11  # multiplications at `effort=1`: under a minute on two cores
@@ -95,6 +103,7 @@ LONGEST_TIMESCALE = 12_000  # in steps of the resolution: past it the chains los
 
 # The guard
 
+LEAST_LEVEL_VARIANCE = 2.0  # however alike the old tasks' levels: a rate of 25% may become 90%
 FAR_SHARE = 0.02  # of its mass, for a task in other units: even so little wins once labels show it
 FAR_DEVIATION = 1e3  # of that part's intercept, which is as good as free
 ROWS_LEVELLED = 200  # spaced by score, they give the mean prediction to well within its own error
