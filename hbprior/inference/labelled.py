@@ -6,6 +6,7 @@ import numpy as np
 
 from hbprior.families.family import Family
 from hbprior.latent.blocks import Index
+from hbprior.latent.layout import SHARED_ERROR
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import Features, joined, take
 from hbprior.matrices import Matrix, stacked
@@ -42,7 +43,11 @@ class Labelled(Value):
         return np.where(self.weight > 0, peaks, -np.inf)
 
     def evened(self, prior: Prior) -> "Labelled":
-        """Divided through by each row's own noise, after which all of a task's rows are alike."""
+        """So that the labels' noises are independent, and alike but for their standard errors."""
+        if SHARED_ERROR in prior.layout and len(self.y):
+            rows, (shared, y) = self.rows.copy(), prior.layout[SHARED_ERROR].split(self.y)
+            rows[:, prior.layout.slices[SHARED_ERROR]] = shared[:, None]
+            return replace(self, rows=rows, y=y)
         if (scales := prior.layout.noise_scales(self.rows)) is None:
             return self
         return replace(self, rows=self.rows / scales, y=self.y / scales[:, 0])

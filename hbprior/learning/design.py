@@ -17,6 +17,7 @@ from hbprior.features.derived import Derived
 from hbprior.features.extrapolation import Extrapolation
 from hbprior.features.offset import Offset
 from hbprior.features.season import Season
+from hbprior.features.shared_error import SharedError
 from hbprior.features.table_layout import learn_layout, leave_out, plan_for
 from hbprior.inference.labelled import Labelled
 from hbprior.inference.objective import Problem
@@ -145,11 +146,17 @@ class Design:
     def is_task_level(self) -> np.ndarray:
         return _task_level(self.tasks, self.layout, self.rows)
 
+    @property
+    def shared_error(self) -> SharedError | None:
+        return next((term for term in self.fixed if isinstance(term, SharedError)), None)
+
     @cached_property
     def problem(self) -> Problem:
         tasks, (_, centre, unit) = self.tasks, self.start
         offset = (tasks.offsets + centre)[:, None] + self.rows @ self.given + self.shift
         rows, y = self.rows if unit == 1 else self.rows * unit, tasks.y
+        if self.shared_error:
+            y = self.shared_error.split(y)[1]
         if self.noise is not None:
             rows, offset, y = (np.transpose(each.T / self.noise) for each in (rows, offset, y))
         return Problem(rows, offset if offset.shape[1] > 1 else offset[:, 0], y, tasks.weight)

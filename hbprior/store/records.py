@@ -29,6 +29,7 @@ from hbprior.features.noise_scale import NoiseScale
 from hbprior.features.offset import Offset
 from hbprior.features.ranges import Ranges
 from hbprior.features.season import Season
+from hbprior.features.shared_error import SharedError
 from hbprior.features.splines import LinearSpline
 from hbprior.features.table import Table
 from hbprior.features.task_means import TaskMeans
@@ -114,6 +115,7 @@ KINDS = {
     "extrapolation": RecordType(Extrapolation, "over linear ends slopes"),
     "task-means": RecordType(TaskMeans, "inputs between within slopes counts sums"),
     "noise-scale": RecordType(NoiseScale, "over linear slopes ends"),
+    "shared-error": RecordType(SharedError, "correlation"),
     "season": RecordType(Season, "column highest"),
     "forest": RecordType(Forest, "tree column threshold left right values sizes output"),
     "meanings": RecordType(PrincipalComponents, "column reader centre axes"),

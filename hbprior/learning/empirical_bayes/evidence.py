@@ -74,11 +74,14 @@ class Evidence:
         budget: float = np.inf,
         effects: RandomEffects | None = None,
         placements: Sequence[Placement] = (),
+        shared_errors: np.ndarray | None = None,
     ) -> None:
         self.n_tasks, self.varies, self.budget = len(members), varies, budget
         sizes, n_scores = np.array([*map(len, members)]), len(varies) // problem.design.shape[1]
         rows = np.concatenate(members)
-        self.sweeper = Sweeper(problem, sizes, rows, n_scores, effects, placements, n_jobs)
+        self.sweeper = Sweeper(
+            problem, sizes, rows, n_scores, effects, placements, n_jobs, shared_errors
+        )
         batches, self.blocks = self.sweeper.batches, effects.every_block if effects else ()
         self.positions = np.concatenate([batch.positions[batch.real] for batch in batches])
         self._owner = np.concatenate([batch.tasks.repeat(sizes[batch.tasks]) for batch in batches])

@@ -35,6 +35,7 @@ from hbprior.learning.empirical_bayes.search import (
     fit_plain_model,
     with_shared_effects_solved,
 )
+from hbprior.learning.empirical_bayes.shared_error import with_shared_error
 from hbprior.learning.method import Learned, Method, require
 from hbprior.messages import counted, logger
 
@@ -159,6 +160,8 @@ class _Learner:
                     tasks = replace(tasks, roles=replace(tasks.roles, time=None))
                     design, start = self.design_of(tasks), None
             check_what_can_be_learned(tasks, design.rows)
+            if not self.settings.is_plain:
+                design = with_shared_error(design, self.objective)
             result = self.finish(self.search(design, start))
             result = self.or_less_biased(result, design)
         if result.was_cut_short:
@@ -178,7 +181,8 @@ class _Learner:
     def evidence_of(self, design: Design, members: list[np.ndarray]) -> Evidence:
         budget, varies = self.settings.effort * tuning.BUDGET, design.varies.T.ravel()
         effects = design.effects, design.placements
-        return Evidence(design.problem, members, varies, self.n_jobs, budget, *effects)
+        errors = design.shared_error.split(design.tasks.y)[0] if design.shared_error else None
+        return Evidence(design.problem, members, varies, self.n_jobs, budget, *effects, errors)
 
     def fitted(self, design: Design) -> FittedDesign:
         """A sample of the tasks is enough to choose the form, unless effects tie them together."""
@@ -187,6 +191,13 @@ class _Learner:
             drawn = self.rng.permutation(len(sample))[: tuning.TASKS_SEARCHED]
             sample = [sample[task] for task in np.sort(drawn)]
         return FittedDesign.of(design, self.evidence_of, sample, self.fold_of)
+
+    def objective(self, design: Design) -> float:
+        """With one cluster, on a sample of the tasks that is the same every time."""
+        members = design.tasks.members[
+            :: 1 if design.effects else 1 + len(design.tasks) // tuning.TASKS_SEARCHED
+        ]
+        return fit_one_cluster(self.evidence_of(design, members), design).objective
 
     def drift_pays(self, model: FittedDesign) -> bool:
         if not model.design.drifts:

@@ -39,7 +39,10 @@ class SharedFit(NamedTuple):
 
 
 class Sweeper:
-    """`members` lists the positions of each task's rows in turn, and `sizes` how many there are."""
+    """`members` lists the positions of each task's rows in turn, and `sizes` how many there are.
+
+    Each task may add a standard normal multiple of its rows' `shared_errors` to their scores.
+    """
 
     def __init__(
         self,
@@ -50,6 +53,7 @@ class Sweeper:
         effects: RandomEffects | None,
         placements: Sequence[Placement],
         n_jobs: int | None,
+        shared_errors: np.ndarray | None = None,
     ) -> None:
         self.rows = BatchedRows(problem.design, sizes, members, n_scores, effects, placements)
         self.batches, offset = self.rows.batches, problem.offset.reshape(-1, n_scores)
@@ -63,6 +67,7 @@ class Sweeper:
             for batch, rows in zip(self.batches, self.rows.rows, strict=True)
         ]
         self.marginals: Sequence[Marginals | None] = [None] * len(self.batches)
+        self._shared_errors = shared_errors
         self._workers = Parallel(n_jobs, require="sharedmem")
         self._states = np.zeros(sum(block.size for block in self.rows.blocks))
 
@@ -86,6 +91,8 @@ class Sweeper:
         def eliminated(batch: int) -> tuple[Marginals, Elimination]:
             problem = self.problems[batch]
             design = scores_of(problem.design, root)
+            if self._shared_errors is not None:
+                design = np.dstack([design, self.batches[batch].take(self._shared_errors)])
             if (before := self.marginals[batch]) is None:
                 variances = (design**2).sum(axis=2) + sum(
                     process.spread**2 for process in processes

@@ -28,6 +28,7 @@ CELLS_TESTED = 5_000_000  # of the design, for a large category: its test copies
 MOST_COLUMNS = 2  # that bend or drift: each adds several weights or states to every task
 MOST_TASK_MEANS = 3  # each is one weight, but only as many tasks as there are inform it
 MOST_CORRELATION = 0.9  # of two columns' task means, past which the second adds only noise
+MOST_SHARED_ERROR = 0.98  # as a correlation. At 1, two estimates would tell each other's error
 MOST_LEVERAGE = 0.95  # a row's error is divided by 1 − leverage, which must stay clear of 0
 
 # Hyperpriors: guesses at variances, each of which counts as one task or one weight
