@@ -25,7 +25,7 @@ class SharedError(KnownTerm):
     def encode(self, rows: Rows) -> np.ndarray:
         return np.zeros((rows.read.shape[0], 1))
 
-    def split(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def separated(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The size of each error's shared part, and the estimates with only the rest of it."""
         return self.correlation**0.5 * y[:, 1], y * [1, (1 - self.correlation) ** 0.5]
 

@@ -45,7 +45,7 @@ class Labelled(Value):
     def evened(self, prior: Prior) -> "Labelled":
         """So that the labels' noises are independent, and alike but for their standard errors."""
         if SHARED_ERROR in prior.layout and len(self.y):
-            rows, (shared, y) = self.rows.copy(), prior.layout[SHARED_ERROR].split(self.y)
+            rows, (shared, y) = self.rows.copy(), prior.layout[SHARED_ERROR].separated(self.y)
             rows[:, prior.layout.slices[SHARED_ERROR]] = shared[:, None]
             return replace(self, rows=rows, y=y)
         if (scales := prior.layout.noise_scales(self.rows)) is None:

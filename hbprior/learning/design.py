@@ -156,7 +156,7 @@ class Design:
         offset = (tasks.offsets + centre)[:, None] + self.rows @ self.given + self.shift
         rows, y = self.rows if unit == 1 else self.rows * unit, tasks.y
         if self.shared_error:
-            y = self.shared_error.split(y)[1]
+            y = self.shared_error.separated(y)[1]
         if self.noise is not None:
             rows, offset, y = (np.transpose(each.T / self.noise) for each in (rows, offset, y))
         return Problem(rows, offset if offset.shape[1] > 1 else offset[:, 0], y, tasks.weight)

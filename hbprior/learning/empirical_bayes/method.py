@@ -181,7 +181,7 @@ class _Learner:
     def evidence_of(self, design: Design, members: list[np.ndarray]) -> Evidence:
         budget, varies = self.settings.effort * tuning.BUDGET, design.varies.T.ravel()
         effects = design.effects, design.placements
-        errors = design.shared_error.split(design.tasks.y)[0] if design.shared_error else None
+        errors = design.shared_error.separated(design.tasks.y)[0] if design.shared_error else None
         return Evidence(design.problem, members, varies, self.n_jobs, budget, *effects, errors)
 
     def fitted(self, design: Design) -> FittedDesign:
