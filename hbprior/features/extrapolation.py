@@ -12,23 +12,26 @@ _DOUBT = 0.5  # the deviation of the weight with which a trend is carried on
 
 @dataclass(frozen=True, eq=False)
 class Extrapolation(KnownTerm, Derived):
-    """Σⱼ `slopes`ⱼ · how far input j lies outside its `ends`, with a column for each score.
+    """Σⱼ `slopes`ⱼ · how far input j lies outside its `ends`, for each column of the curved terms.
 
-    `slopes` is (2, inputs, scores): the curved terms' slope over each input's lower half, and over
-    its upper half. So a trend goes on at the rate at which it ended.
+    `slopes` is (2, inputs, those columns): each one's slope over each input's lower half, and over
+    its upper half. A belief ties the weights to those columns' own, so each task's curve goes on at
+    the rate at which it ended, give or take a multiple of the `usual` weights.
     """
 
     name = "extrapolation"
 
     ends: np.ndarray
     slopes: np.ndarray
+    usual: np.ndarray | None = None
 
     @property
     def names(self) -> list[str]:
         return [f"({self.name} {k + 1})" for k in range(self.slopes.shape[2])]
 
     def weights(self, n_scores: int) -> tuple[np.ndarray, np.ndarray]:
-        return np.eye(n_scores), _DOUBT * np.eye(n_scores)[None]
+        assert self.usual is not None
+        return 0 * self.usual, _DOUBT * self.usual[None]
 
     def _by_input(self, rows: Rows) -> np.ndarray:
         beyond = ((inputs := self.inputs(rows)) - inputs.clip(*self.ends))[..., None]

@@ -185,26 +185,32 @@ class Design:
         """Learned weights, along the last axis, with the given ones added."""
         return weights + self.given.T.ravel() / self.start.unit
 
-    def extrapolating(self, weights: np.ndarray) -> "Design":
-        """So that curved terms, with these whole weights, go on as a line past the old rows."""
-        curved = [term for term in self.layout.terms if isinstance(term, Derived)]
-        if not curved:
-            return self
-        weights, slices = (
-            self.start.unit * weights.reshape(self.given.T.shape).T,
-            self.layout.slices,
+    @property
+    def _is_curved(self) -> np.ndarray:
+        """For each column."""
+        terms = self.layout.terms
+        return np.repeat(
+            [isinstance(term, Derived) for term in terms], [len(term.names) for term in terms]
         )
-        over = np.r_[tuple(slices[name] for name in curved[0].over)]
-        rows, linear = self.rows[:, over], self.layout.summarised(weights)
-        is_straight = np.ones(self.layout.width)
-        is_straight[np.r_[tuple(slices[term.name] for term in curved)]] = 0
-        bent = self.rows @ weights - self.rows @ (linear * is_straight[:, None])
+
+    def extrapolating(self, usual: np.ndarray) -> "Design":
+        """So that curved terms go on as lines past the old rows. `usual` holds whole weights."""
+        if not (is_curved := self._is_curved).any():
+            return self
+        inputs = next(term.over for term in self.layout.terms if isinstance(term, Derived))
+        over = np.r_[tuple(self.layout.slices[name] for name in inputs)]
+        rows, linear = (
+            self.rows[:, over],
+            self.layout.summarised(np.diag(1.0 * is_curved)[:, is_curved]),
+        )
+        bent = self.rows[:, is_curved] - self.rows @ (linear * ~is_curved[:, None])
         middle = np.median(rows, axis=0)
         sides = [_slopes(rows, bent, half) for half in (rows <= middle, rows >= middle)]
-        slopes = np.array(sides) + (linear - weights)[over]
+        slopes = np.array(sides) + linear[over]
         # Rounded outward, so that they give away no row's value.
         ends = np.array([np.floor(rows.min(axis=0) * 20), np.ceil(rows.max(axis=0) * 20)]) / 20
-        return replace(self, fixed=(Extrapolation(curved[0].over, {}, ends, slopes), *self.fixed))
+        usual = self.start.unit * usual.reshape(self.given.T.shape)[:, is_curved]
+        return replace(self, fixed=(Extrapolation(inputs, {}, ends, slopes, usual), *self.fixed))
 
     def labelled(self, rows: np.ndarray, prior: Prior) -> Labelled:
         """Some old rows as `prior` would encode them, had its pooled terms not seen their tasks."""
@@ -228,10 +234,13 @@ class Design:
         return self._widened(weights) + self._fixed_weights()[0]
 
     def _widened(self, values: np.ndarray) -> np.ndarray:
-        """With zeros for the fixed terms, along the last axis."""
+        """With the fixed terms along the last axis: zeros, or what extrapolation is tied to."""
         by_score = values.reshape(*values.shape[:-1], *self.given.T.shape)
         n_fixed = sum(len(term.names) for term in self.fixed)
         widened = np.pad(by_score, [(0, 0)] * values.ndim + [(0, n_fixed)])
+        if self.fixed and isinstance(self.fixed[0], Extrapolation):
+            tied = by_score[..., self._is_curved]
+            widened[..., self.layout.width : self.layout.width + tied.shape[-1]] = tied
         return widened.reshape(*values.shape[:-1], widened.shape[-2] * widened.shape[-1])
 
     def _fixed_weights(self) -> tuple[np.ndarray, np.ndarray]:

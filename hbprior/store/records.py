@@ -112,7 +112,7 @@ KINDS = {
     "levels": RecordType(Levels, "column levels effects scale by_fold"),
     "trees": RecordType(Trees, "over forests centre scale linear"),
     "bends": RecordType(LinearSpline, "over linear column knots centre"),
-    "extrapolation": RecordType(Extrapolation, "over linear ends slopes"),
+    "extrapolation": RecordType(Extrapolation, "over linear ends slopes usual"),
     "task-means": RecordType(TaskMeans, "inputs between within slopes counts sums"),
     "noise-scale": RecordType(NoiseScale, "over linear slopes ends"),
     "shared-error": RecordType(SharedError, "correlation"),
