@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from hbprior.families.drawing import draw_labels, mean_label, predicts_the_mean, usual_noise
-from hbprior.families.family import Noise, Scores
+from hbprior.families.family import Noise, Scores, mixed
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.joint_scores import JointScores
 from hbprior.inference.many import NONE, ManyFitted
@@ -72,6 +72,17 @@ class Draws:
         ]
         order = np.argsort(np.concatenate([part.positions for part in self._given]))
         return np.concatenate(by_part)[order]
+
+    def at_the_centre(self) -> np.ndarray:
+        """(rows, columns): the mean label were each task's scores exactly as expected."""
+        scores, (offset, peak) = (
+            np.empty((self._n_rows, self.family.n_scores, 1)),
+            np.empty((2, self._n_rows, 1, 1)),
+        )
+        for part in self._parts:
+            rows = part.positions
+            scores[rows, :, 0], offset[rows, 0], peak[rows, 0] = part.centre, part.offset, part.peak
+        return mean_label(self.family, Scores(scores, None, offset, None, peak))[..., 0]
 
     def means(self, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Of the expected label, or of each class's probability."""
@@ -140,6 +151,10 @@ class _DrawnPart:
             :, self._first_rows
         ]
         self.n_values = fit.family.n_scores * max(len(task), len(self._places) * rows.shape[1])
+
+    @property
+    def centre(self) -> np.ndarray:
+        return mixed(self._fit.mixture_weights, self.centres)
 
     def components(self, shared_quantile: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(tasks, draws). Components that stand for values of the spread are one choice for all."""

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from hbprior.families.drawing import label_parts_in, label_size
 from hbprior.features.task_means import with_task_means
+from hbprior.features.trees import TREES
 from hbprior.inference.draws import Draws
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.inference.predictive import Fit, tails
@@ -35,7 +36,7 @@ class _Asked:
         self._fit, self._has_tags = fit, isinstance(fit, Tagged)
         if isinstance(fit, ManyFitted):
             self._tables, ids = zip(*map(fit.split, tables), strict=True)
-            task = fit.known.distinct_positions(
+            self._task = fit.known.distinct_positions(
                 np.concatenate([np.asarray(part, object) for part in ids])
             )
         else:
@@ -47,12 +48,26 @@ class _Asked:
         is_sparse = sparse.issparse(self._tables[0])
         self._X = X = stacked(*self._tables) if is_sparse else reduce(joined, self._tables)
         if isinstance(fit, ManyFitted):
-            rows = fit.encoded(X, np.maximum(task, NONE))
-            self._draws = [Draws.of_many(fit, rows, task, fit.index_of(X))]
+            self._draws = self._draws_at(fit.encoded(X, np.maximum(self._task, NONE)))
         else:
-            fits: Any = fit.fits.values() if isinstance(fit, Tagged) else [fit]
-            rows, index = fit.prior.layout.encode(X), fit.prior.index_of(X)
-            self._draws = [Draws.of_one_task(fitted, rows, index) for fitted in fits]
+            self._draws = self._draws_at(fit.prior.layout.encode(X))
+
+    def _draws_at(self, rows: Matrix) -> list[Draws]:
+        fit = self._fit
+        if isinstance(fit, ManyFitted):
+            return [Draws.of_many(fit, rows, self._task, fit.index_of(self._X))]
+        fits: Any = fit.fits.values() if isinstance(fit, Tagged) else [fit]
+        index = fit.prior.index_of(self._X)
+        return [Draws.of_one_task(fitted, rows, index) for fitted in fits]
+
+    def by_forest(self) -> Iterator[np.ndarray]:
+        """The means under each of any shared trees' forests, with all else as it is expected."""
+        prior, X = self._fit.prior, self._X
+        if isinstance(self._fit, ManyFitted):
+            prior, X = self._fit.prior_of(NONE), self._fit.placed(X, np.maximum(self._task, NONE))
+        for fold in range(len(prior.layout[TREES].forests) if TREES in prior.layout else 0):
+            draws = self._draws_at(prior.held_out(fold).layout.encode(X))
+            yield self._columns([of_tag.at_the_centre() for of_tag in draws])
 
     def _columns(self, by_tag: Sequence[np.ndarray]) -> np.ndarray:
         return (
@@ -133,11 +148,25 @@ def compare(
     columns, expected = _columns_compared(fit), asked.expected()
     before, after = np.split(_summed(to_both, asked.means(N_DRAWS, rng))[:, columns], 2)
     difference = (after - before).mean(axis=2)
+    by_forest = [
+        np.subtract(*np.split(to_both @ means[:, columns], 2)) for means in asked.by_forest()
+    ]
+    after += _jackknife_errors(by_forest, rng)
     if expected is not None:
         difference = np.diff(np.split((to_both @ expected)[:, columns], 2), axis=0)
     low, high = np.quantile(after - before, ends, axis=2)
     numbers = {"difference": difference, "low": low, "high": high}
     return _table(lines, _classes(fit, columns), **numbers, p_greater=_above(after, before))
+
+
+def _jackknife_errors(
+    by_fold: Sequence[np.ndarray], rng: np.random.Generator
+) -> np.ndarray | float:
+    """Draws of how far the trees' own shape may be off: each forest left out one fold of tasks."""
+    if (n_folds := len(by_fold)) < 2:
+        return 0.0
+    gaps = np.stack(by_fold, axis=-1) - np.mean(by_fold, axis=0)[..., None]
+    return np.sqrt(1 - 1 / n_folds) * gaps @ rng.standard_normal((n_folds, N_DRAWS))
 
 
 def ranking(many: ManyFitted, level: float, rng: np.random.Generator) -> pd.DataFrame:
