@@ -83,14 +83,13 @@ def test_what_is_not_sampled_is_refused():
 def test_a_new_tasks_weights_are_sampled_with_its_groups_integrated_out():
     rng, task = np.random.default_rng(0), np.arange(25).repeat(30)
     X = pd.DataFrame({"x": rng.normal(size=len(task)), "item": rng.integers(12, size=len(task))})
-    y = rng.poisson(
-        np.exp(rng.normal(1, 0.5, 25)[task] + rng.normal(size=12)[X["item"]] + X["x"] / 2)
-    )
+    levels, of_items = rng.normal(1, 0.5, 25), rng.normal(size=13)
+    y = rng.poisson(np.exp(levels[task] + of_items[X["item"]] + X["x"] / 2))
     prior = hbprior.learn_prior(X, y, task=task, outcome="count", groups=["item"])
-    rows = X[:10].assign(item=[99] * 5 + [0] * 5)
-    many = hbprior.MultiTaskRegressor(prior).fit(rows.assign(task=0), y[:10])
-    draws = hierarchical.sample_weights(
-        hbprior.PriorRegressor(prior).fit(rows, y[:10]), chains=2
-    ).posterior["weights"]
+    rows = X[:10].assign(item=[12] * 5 + [0] * 5)  # the first is a new item
+    labels = rng.poisson(np.exp(1.3 + of_items[rows["item"]] + rows["x"] / 2))
+    many = hbprior.MultiTaskRegressor(prior).fit(rows.assign(task=0), labels)
+    model = hbprior.PriorRegressor(prior).fit(rows, labels)
+    draws = hierarchical.sample_weights(model, chains=2, draws=3000).posterior["weights"]
     ends = np.quantile(np.concatenate(draws.values), [0.05, 0.95], axis=0).T
     assert ends == pytest.approx(many.task_effects()[["low", "high"]].to_numpy(), abs=0.06)
