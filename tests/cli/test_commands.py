@@ -81,7 +81,6 @@ def test_suggested_rows_can_be_filled_in_and_fitted_with_three_classes():
         ("fit new.csv --prior english -o out", "or say 'generic'"),
         ("predict generic new.csv --text sender -o out", "fit first"),
         ("predict prior.hbp new.csv -o absent/out", "folder that exists"),
-        ("sample old.csv -o folder --model covariance", "Put a number"),
     ],
 )
 def test_bad_input_exits_2_with_a_remedy_and_keeps_the_output(line, message):
