@@ -114,3 +114,10 @@ def test_a_weight_of_two_is_the_row_twice(outcome):
 def test_text_takes_only_classes():
     with pytest.raises(InputError, match="are for classes"):
         hbprior.learn_prior(["a cat", "a dog"] * 9, np.arange(18) / 7, task=np.arange(18) % 3)
+
+
+def test_the_plain_setting_keeps_a_categorys_spread_finite(data):
+    rows = pd.read_csv(data / "tables/exam.csv")
+    plain = EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
+    prior = learn((rows.drop(columns=["task", "label"]), rows["label"], rows["task"]), method=plain)
+    assert np.diag(prior.covariance()).max() < rows["label"].var()

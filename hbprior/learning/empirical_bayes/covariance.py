@@ -152,7 +152,7 @@ class Shrunk:
         moved = replace(self, matrix=(matrix + matrix.T) / 2)
 
         if self.shrinkage == _NO_SHRINKAGE:
-            return moved
+            return moved._at_target_where_unseen(gradient)
         informed = self._entry_information(reliabilities, gradient.n_tasks)
         well_determined = self._free_share * (informed / (informed + self.shrinkage)).sum()
         shrinkage = np.clip(well_determined / max(moved._distance, 1e-12), *_SHRINKAGE_RANGE)
@@ -167,6 +167,15 @@ class Shrunk:
         log_determinant_ratio = self._free_share * np.log1p(informed / self.shrinkage).sum()
         of_the_gap = (self.shrinkage * self._distance + log_determinant_ratio) / 2
         return self.target.penalty(gradient) + of_the_gap
+
+    def _at_target_where_unseen(self, gradient: Gradient) -> "Shrunk":
+        """No row can tell a category's levels' sum from the intercept, so Σ could run off there."""
+        unseen = linalg.null_space(gradient.information, rcond=1e-10)
+        unseen = unseen @ unseen.T
+        seen = np.eye(len(unseen)) - unseen
+        return replace(
+            self, matrix=seen @ self.matrix @ seen + unseen @ self.target.matrix @ unseen
+        )
 
     @property
     def _distance(self) -> float:
