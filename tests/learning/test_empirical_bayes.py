@@ -115,7 +115,10 @@ def test_awkward_shapes_still_learn_the_signs(n_tasks, n_rows, width):
     weights = np.tile(np.r_[3.0, -3, np.zeros(width - 1)], (n_tasks, 1))
     effects = learn(logistic_tasks(weights, n_rows), labels="shared").effects().set_index("feature")
     assert effects.loc["x0", "mean"] > 0 > effects.loc["x1", "mean"]
-    assert effects["spread"].between(1e-3, 10).all()
+    if n_rows == 1:  # no column varies within a task, so only the level has a spread
+        assert effects["spread"].drop("(intercept)").eq(0).all()
+        effects = effects.loc[["(intercept)"]]
+    assert effects["spread"].between(0.01, 10).all()
 
 
 def test_a_search_that_is_cut_short_says_so_and_still_learns(caplog):

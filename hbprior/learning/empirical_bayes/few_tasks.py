@@ -87,22 +87,30 @@ def averaged_over_spreads(design: Design, evidence: Evidence, fit: PopulationFit
 def _posterior(profiles: Profiles, is_slope: np.ndarray, unit: float) -> np.ndarray:
     """The probability of each spread on the profiles' grid."""
     spreads, log_likelihood = profiles.grid.clip(1e-9), profiles.log_likelihood
-    log_masses = log_likelihood + np.log(np.gradient(spreads, axis=1))
-    log_posterior = log_masses - (spreads / (tuning.LEVEL_SPREAD_SCALE * unit)) ** 2 / 2
+    log_posterior = log_likelihood + _half_normal(spreads / (tuning.LEVEL_SPREAD_SCALE * unit))
     if is_slope.any():
         scale = tuning.SLOPE_SPREAD_SCALE * unit
-        log_posterior[is_slope] = _of_slopes(spreads[is_slope] / scale, log_masses[is_slope])
+        log_posterior[is_slope] = _of_slopes(spreads[is_slope] / scale, log_likelihood[is_slope])
     return special.softmax(log_posterior, axis=1)
 
 
-def _of_slopes(spreads: np.ndarray, log_masses: np.ndarray) -> np.ndarray:
+def _of_slopes(spreads: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
     """Each variance is scaled inverse χ² about the common one, which is summed out."""
-    common, n_tasks = _COMMON_SPREADS[:, None, None], tuning.POOLING_IN_TASKS
-    ratios = common / spreads
-    given_common = log_masses + n_tasks * (np.log(ratios) - ratios**2 / 2) - np.log(spreads)
+    ratios = _COMMON_SPREADS[:, None, None] / spreads
+    log_density = tuning.POOLING_IN_TASKS * (np.log(ratios) - ratios**2 / 2) - np.log(spreads)
+    given_common = _on_grid(log_density, spreads) + log_likelihood
     by_slope = special.logsumexp(given_common, axis=2, keepdims=True)
-    of_common = by_slope.sum(axis=1, keepdims=True) + np.log(common) - common**2 / 2
+    of_common = by_slope.sum(axis=1, keepdims=True) + _half_normal(_COMMON_SPREADS)[:, None, None]
     return special.logsumexp(given_common - by_slope + of_common, axis=0)
+
+
+def _half_normal(grid: np.ndarray) -> np.ndarray:
+    return _on_grid(-(grid**2) / 2, grid)
+
+
+def _on_grid(log_density: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The log of each point's probability, along the last axis."""
+    return special.log_softmax(log_density + np.log(np.gradient(grid, axis=-1)), axis=-1)
 
 
 def _at_nodes(grid: np.ndarray, masses: np.ndarray) -> np.ndarray:
@@ -180,9 +188,7 @@ def _with_mean_variances(design: Design, fit: PopulationFit) -> tuple[Process, .
         spreads, n_scores = profiles.grid.mean(axis=0), len(variances)
         by_score = profiles.log_likelihood_at(np.tile(spreads, (n_scores, 1)))
         log_likelihood = by_score.mean(axis=0) * max(n_scores - 1, 1)
-        masses = special.softmax(
-            log_likelihood + np.log(np.gradient(spreads)) - (spreads / scale) ** 2 / 2
-        )
+        masses = special.softmax(log_likelihood + _half_normal(spreads / scale))
         deviations = process.deviations * np.sqrt(masses @ spreads**2) / process.spread
         processes[block] = replace(process, deviations=deviations)
     return tuple(processes)
