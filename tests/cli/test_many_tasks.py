@@ -147,6 +147,7 @@ def test_evaluate_can_follow_time():
     assert same.curves["squared_error"][1] == pytest.approx(in_order, rel=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The prior failed.*so wide")  # a line errs by the whole step
 def test_no_trees_keeps_a_model_of_many_tasks_linear():
     X, y, task = shops("number", n_tasks=12, curved=True)
     (X := X.assign(shop=task)).assign(label=y).to_csv("curved.csv", index=False)

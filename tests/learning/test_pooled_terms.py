@@ -18,6 +18,7 @@ def error(model, X, y):
 
 
 @pytest.mark.parametrize("outcome", OUTCOMES)
+@pytest.mark.filterwarnings("ignore:The prior failed.*so wide")  # a line errs by the whole step
 def test_trees_find_a_curve_and_leave_the_names_as_they_were(outcome):
     curved, straight = shop_prior(outcome, curved=True), shop_prior(outcome)
     linear = learn(
