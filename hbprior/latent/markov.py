@@ -12,6 +12,7 @@ from scipy import linalg
 
 from hbprior.value import Value
 
+_FORGOTTEN = 50  # timescales. Exact zeros let nodes be solved apart, and leave no denormals
 LEVEL = -1
 
 
@@ -65,9 +66,10 @@ class Process(Value):
         transitions = np.zeros((len(gaps), self.n_states, self.n_states))
         parts = zip(self._first_states, self.orders, self.timescales, strict=True)
         for first, order, timescale in parts:
-            states, x = slice(first, first + order), (gaps / timescale).clip(max=700)
+            states, x = slice(first, first + order), (gaps / timescale).clip(max=_FORGOTTEN)
             shape = [[1 + x, x], [-x, 1 - x]] if order == 2 else [[1 + 0 * x]]
-            transitions[:, states, states] = np.moveaxis(np.exp(-x) * shape, -1, 0)
+            decay = np.exp(-x) * (x < _FORGOTTEN)
+            transitions[:, states, states] = np.moveaxis(decay * shape, -1, 0)
         return transitions
 
     def with_effects(self, columns: np.ndarray, deviation: float) -> "Process":
