@@ -22,8 +22,8 @@ from hbprior.data.tasks import Tasks, draw_labels
 from hbprior.estimators.prior import Prior
 from hbprior.families.yes_no import YES_NO
 from hbprior.features.table_layout import plain_layout
-from hbprior.inference.batch import fit_many
 from hbprior.inference.objective import Problem
+from hbprior.inference.separate_tasks import fit_many
 from hbprior.latent.prior import Origin, Schema
 from hbprior.papers.raina.algorithm_1 import Sampling
 from hbprior.papers.raina.belief import ScaledCovariance

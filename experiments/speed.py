@@ -33,8 +33,8 @@ from experiments.common import (
 )
 from hbprior.data.gathering import gather_tasks
 from hbprior.features.table_layout import learn_layout
-from hbprior.inference.batch import fit_many
 from hbprior.inference.objective import Problem
+from hbprior.inference.separate_tasks import fit_many
 from hbprior.latent.distributions import Gaussian
 from hbprior.papers.raina import equation_4
 from hbprior.papers.raina.algorithm_1 import Sampling

@@ -10,9 +10,9 @@ from hbprior.evaluation.episodes import Trial
 from hbprior.families.family import Family
 from hbprior.features.kinds import TABLE, TEXT
 from hbprior.features.table_layout import plain_layout
-from hbprior.inference.batch import fit_many
 from hbprior.inference.labelled import Labelled
 from hbprior.inference.objective import Problem
+from hbprior.inference.separate_tasks import fit_many
 from hbprior.inference.single import posterior_under
 from hbprior.latent.distributions import Gaussian
 from hbprior.latent.prior import Prior

@@ -1,4 +1,4 @@
-"""From what a solver in_z in z, to the posterior of the weights."""
+"""From what a solver found in z, to the posterior of the weights."""
 
 from dataclasses import replace
 

@@ -10,7 +10,6 @@ from joblib import Parallel, delayed
 from hbprior.families.family import Family
 from hbprior.features.task_column import as_keys, plain_ids
 from hbprior.features.task_means import with_task_means
-from hbprior.inference.batch import stack_under
 from hbprior.inference.batches import Batch, batches
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.joint import fit_jointly
@@ -18,6 +17,7 @@ from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.many import NONE, ManyFitted, TaskStack
 from hbprior.inference.objective import Problem
 from hbprior.inference.runtime import few_blas_threads
+from hbprior.inference.separate_tasks import stack_under
 from hbprior.inference.single import Route, fit
 from hbprior.latent.belief import NO_LABELS, Fixed
 from hbprior.latent.prior import Prior

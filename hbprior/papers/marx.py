@@ -16,7 +16,7 @@ from scipy import sparse
 from hbprior.data.tasks import Tasks
 from hbprior.families.family import Family, Values
 from hbprior.features.kinds import TABLE
-from hbprior.inference.batch import fit_many
+from hbprior.inference.separate_tasks import fit_many
 from hbprior.latent.distributions import Gaussian, Mixture
 from hbprior.latent.prior import Prior
 from hbprior.learning.design import Design

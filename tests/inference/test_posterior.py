@@ -5,10 +5,10 @@ from sklearn.linear_model import LogisticRegression
 
 from hbprior.families.classes import Classes, family_of
 from hbprior.inference import matrix_free, single
-from hbprior.inference.batch import fit_many
 from hbprior.inference.labelled import Labelled
 from hbprior.inference.objective import Problem
 from hbprior.inference.passes import settle
+from hbprior.inference.separate_tasks import fit_many
 from hbprior.latent.covariance import Dense, Diagonal, LowRank
 from hbprior.latent.distributions import Gaussian, Mixture
 from tests.simulated import prior_of

@@ -11,9 +11,9 @@ import numpy as np
 
 from hbprior.data.tasks import draw_labels
 from hbprior.families.yes_no import YES_NO
-from hbprior.inference.batch import fit_many
 from hbprior.inference.objective import Problem
 from hbprior.inference.runtime import few_blas_threads, pad
+from hbprior.inference.separate_tasks import fit_many
 from hbprior.latent.distributions import Gaussian
 from hbprior.matrices import Matrix, squared_lengths
 from hbprior.papers.raina.belief import INTERCEPT_VARIANCE
