@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hbprior.families.drawing import predicts_the_mean
 from hbprior.families.family import Family, Scores, mixed
 from hbprior.latent.covariance import Dense
 from hbprior.latent.distributions import Gaussian, Mixture
@@ -40,7 +41,7 @@ def guarded(mixture: Mixture, guard: float, design: Design, family: Family) -> M
         matrices.append(matrices[0] + np.diag(tuning.FAR_DEVIATION**2 * ~is_slope))
         mixture_weights = guard * np.array([1 - tuning.FAR_SHARE, tuning.FAR_SHARE])
     vague = [Gaussian(centre, Dense.of(matrix)) for matrix in matrices]
-    if family.is_curved and design.tasks.schema.shared:
+    if family.is_curved and predicts_the_mean(family) and design.tasks.schema.shared:
         vague[0] = _levelled(vague[0], mixture, design, family)
     mixture_weights = np.append(mixture.mixture_weights * (1 - guard), mixture_weights)
     return Mixture(
