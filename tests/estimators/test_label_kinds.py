@@ -70,7 +70,9 @@ def test_the_prior_finds_the_truth_and_passes_its_check(kind, fact, truth):
     prior = prior_for(kind)
     facts = prior.summary().facts
     assert prior.feature_names == ["x"]
-    assert prior.effects()["mean"].item() == pytest.approx(SLOPES[kind], abs=0.1)
+    assert prior.effects().set_index("feature").loc["x", "mean"] == pytest.approx(
+        SLOPES[kind], abs=0.1
+    )
     assert facts[fact] == pytest.approx(truth, rel=0.12)
     assert 0.86 < facts["held_out_share_in_90%_interval"] < 0.97
 

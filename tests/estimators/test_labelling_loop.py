@@ -85,7 +85,7 @@ def test_doubts_name_the_flipped_rows_among_all_that_were_given(prior, tmp_path)
 
 def test_assess_holds_the_truth_whether_labels_are_random_or_the_likeliest():
     rng, held = np.random.default_rng(0), []
-    for rows in (rng.permutation(3000)[:60] for _ in range(30)):
+    for rows in (rng.permutation(3000)[:60] for _ in range(120)):
         model = PriorClassifier().fit(TABLE[rows], Y[rows])
         with warnings.catch_warnings(action="ignore"):
             found = model.assess(TABLE)
