@@ -40,3 +40,9 @@ def test_error_that_a_studys_estimates_share_is_not_taken_for_spread(tmp_path):
 def test_independent_estimates_are_left_so():
     model = MultiTaskRegressor(standard_error="se").fit(*correlated_estimates(0))
     assert "correlation_of_errors_within_a_task" not in model.summary().facts
+
+
+def test_the_check_allows_for_the_error_that_held_out_rows_share():
+    facts = MultiTaskRegressor(standard_error="se").fit(*correlated_estimates(0.9)).summary().facts
+    assert facts["held_out_loss_over_a_pooled_model's"] < 0.3
+    assert 0.85 < facts["held_out_share_in_90%_interval"] < 0.95

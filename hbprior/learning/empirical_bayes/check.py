@@ -13,6 +13,7 @@ from hbprior.data.causes import likely_cause
 from hbprior.families.checks import CHECKED_LEVEL, is_inside, is_strictly_inside, totals
 from hbprior.families.family import Family
 from hbprior.families.wording import outcome_advice
+from hbprior.inference.labelled import Labelled
 from hbprior.inference.objective import Problem, mode_of
 from hbprior.inference.predictive import Compute, Predictive
 from hbprior.inference.updating import fit_encoded
@@ -150,15 +151,20 @@ def _predicted(
     many = fit_encoded(prior, design.labelled(seen, prior), owner[seen], len(tasks))
     seen, unseen = seen[is_inlier[seen]], rng.permutation(unseen[is_inlier[unseen]])
 
+    def asked_at(rows: np.ndarray) -> Labelled:
+        """Any error that they share with the rows seen is predicted too, and is not their own."""
+        labelled = design.labelled(rows, prior)
+        return labelled.evened(prior) if design.shared_error else labelled
+
     def apply(compute: Compute, rows: np.ndarray) -> np.ndarray:
-        asked = design.labelled(rows, prior)
+        asked = asked_at(rows)
         return many.apply_encoded(compute, asked.rows, owner[rows], asked.index)
 
     inside, some = np.full((len(unseen), 2), np.nan), unseen[: tuning.CHECKED_INTERVALS]
     if not prior.family.has_classes:
         ends = apply(lambda fit, rows: fit.interval(rows, CHECKED_LEVEL), some)
         held = (
-            holds(prior.family, ends, tasks.y[some]) for holds in (is_inside, is_strictly_inside)
+            holds(prior.family, ends, asked_at(some).y) for holds in (is_inside, is_strictly_inside)
         )
         inside[: len(some)] = np.column_stack([*held])
     scores = apply(Predictive.scores, np.append(unseen, seen)).squeeze()
