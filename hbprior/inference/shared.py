@@ -179,6 +179,20 @@ class SharedSystem:
         ]
         return np.concatenate([part.reshape(-1, *part.shape[2:]) for part in by_batch])
 
+    def joint_site(self, block: int) -> tuple[np.ndarray, np.ndarray]:
+        """What the labels say of one block's effects, with each task's own values and the factors
+        integrated out: the precision, and the log evidence's gradient were those effects zero.
+        """
+        rows, weighted = (
+            self.rows.blocks[block],
+            self.marginal_precision_times(self._factor_columns),
+        )
+        across = rows.members.T @ weighted
+        factors = self._factor_columns.T @ weighted + np.eye(weighted.shape[1])
+        precision = self._information_among([block]) - across @ np.linalg.solve(factors, across.T)
+        effects = rows.loadings(self.processes[block]) @ self.mean[self.slices[block]]
+        return precision, precision @ effects - rows.members.T @ self.gradient
+
     def scores_without(self, block: int, information: np.ndarray) -> np.ndarray:
         """The log evidence's gradient in one block's effects, were they zero."""
         rows = self.rows.blocks[block]

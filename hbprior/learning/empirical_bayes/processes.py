@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 
 from hbprior.features.blocks import Drift, Groups, Interactions, SharedLevel
 from hbprior.features.dates import Dates
@@ -21,6 +21,8 @@ from hbprior.learning.empirical_bayes.evidence import Evidence, Population, Stat
 from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
 from hbprior.matrices import selection
 from hbprior.messages import logger
+
+LogEvidence = Callable[[Process, np.ndarray], float]
 
 
 def stepped_processes(
@@ -49,12 +51,34 @@ def stepped_processes(
 
 
 def _stepped_in_time(system: SharedSystem, block: int) -> Process:
-    """With the rows at each period reduced to one Gaussian site."""
-    rows, process, precision = (
-        system.rows.blocks[block],
-        system.processes[block],
-        system.information(block),
-    )
+    rows = system.rows.blocks[block]
+    n_values, n_effects = rows.members.shape
+    is_affordable = n_effects * max(n_values, n_effects**2 / 4) <= tuning.CELLS_FOR_PERIODS
+    log_evidence = (_with_periods_together if is_affordable else _with_periods_apart)(system, block)
+    return _likeliest(log_evidence, system.processes[block], rows.block, 0, steps=3)
+
+
+def _with_periods_together(system: SharedSystem, block: int) -> LogEvidence:
+    """Exact, given the sites: a slow level is partly the tasks' own drift, or their mean."""
+    rows, (precision, information) = system.rows.blocks[block], system.joint_site(block)
+    eigenvalues, axes = np.linalg.eigh(precision)
+    is_seen = eigenvalues > 1e-9 * eigenvalues[-1]
+    axes, sizes = axes[:, is_seen], np.sqrt(eigenvalues[is_seen])
+    observed = information @ axes / sizes  # with standard normal noise
+
+    def log_evidence(candidate: Process, _: np.ndarray) -> float:
+        on_states = rows.loadings(candidate).T @ (axes * sizes)
+        covariance = on_states.T @ rows.nodes.chains(candidate).solve(on_states)
+        lower = np.linalg.cholesky(covariance + np.eye(len(observed)))
+        whitened = linalg.solve_triangular(lower, observed, lower=True)
+        return -whitened @ whitened / 2 - np.log(np.diag(lower)).sum()
+
+    return log_evidence
+
+
+def _with_periods_apart(system: SharedSystem, block: int) -> LogEvidence:
+    """With the rows at each period reduced to a Gaussian site of its own."""
+    rows, precision = system.rows.blocks[block], system.information(block)
     information = system.scores_without(block, precision).ravel()
 
     def log_evidence(candidate: Process, _: np.ndarray) -> float:
@@ -62,7 +86,7 @@ def _stepped_in_time(system: SharedSystem, block: int) -> Process:
         on_states = rows.loadings(candidate).T @ information
         return (on_states @ chains.solve(on_states) - chains.log_determinant_ratios.sum()) / 2
 
-    return _likeliest(log_evidence, process, rows.block, 0, steps=3)
+    return log_evidence
 
 
 class _HeldStill(NamedTuple):
@@ -199,7 +223,7 @@ def _persistence(residuals: WorkingResiduals, times: np.ndarray, columns: np.nda
 
 
 def _likeliest(
-    log_evidence: Callable[[Process, np.ndarray], float],
+    log_evidence: LogEvidence,
     start: Process,
     guess: Block,
     n_scales: int,

@@ -98,6 +98,7 @@ TREE_SETTINGS = {
 # Processes in time
 
 ROWS_FOR_DRIFT = 6000  # enough for its few parameters, and every trial of them solves these rows
+CELLS_FOR_PERIODS = 2e6  # rows × periods: up to here, their joint precision costs about a pass
 SMALLEST_DEVIATION, LARGEST_DEVIATION = 1e-3, 30.0  # times the first guess: as good as no bound
 TIMESCALE_DEVIATION = 1.5  # of its log about the first guess, since a short series cannot tell it
 LONGEST_TIMESCALE = 12_000  # in steps of the resolution: past it the chains lose their digits
