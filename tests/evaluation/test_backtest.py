@@ -40,9 +40,9 @@ def result():
 
     @dataclass(frozen=True, kw_only=True)
     class Watched(EmpiricalBayes):
-        def learn_in_folds(self, tasks, *arguments, **options):
+        def learn_for_old_tasks(self, tasks, *arguments, **options):
             seen.append((tasks.X["week"].max(), set(tasks.names)))
-            return super().learn_in_folds(tasks, *arguments, **options)
+            return super().learn_for_old_tasks(tasks, *arguments, **options)
 
     return hbprior.evaluate(X, y, task=task, **QUICK | {"method": Watched(trees=False)}), seen[:]
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hbprior.families.measurement import Measurement
 from hbprior.features.columns import reported_weights
 from hbprior.inference.elimination import scores_of
 from hbprior.inference.sites import Sites
@@ -87,7 +86,7 @@ def labels_worth(
 def _is_reported(design: Design) -> np.ndarray:
     """In a meta-analysis the level is the finding, whatever columns describe the studies."""
     layout = design.layout
-    is_meta = isinstance(design.family, Measurement) or not design.varies[layout.is_feature].any()
+    is_meta = "standard_error" in design.family.parts or not design.varies[layout.is_feature].any()
     return layout.is_reported | (is_meta & ~layout.is_slope)
 
 

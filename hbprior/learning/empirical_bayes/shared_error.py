@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from hbprior.families.measurement import Measurement
 from hbprior.features.shared_error import SharedError
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
@@ -20,7 +19,7 @@ def with_shared_error(design: Design, objective: Callable[[Design], float]) -> D
     """With the likeliest correlation, if that is a candidate to keep."""
     n_repeats = len(design.tasks.y) - len(design.tasks)
     is_dense = isinstance(design.rows, np.ndarray)
-    if not (isinstance(design.family, Measurement) and n_repeats and is_dense) or design.drifts:
+    if not ("standard_error" in design.family.parts and n_repeats and is_dense) or design.drifts:
         return design
 
     def at(correlation: float) -> Design:
