@@ -153,7 +153,8 @@ def choose_terms(
             return None
         return with_trees(best.design, plain, best.residuals, best.starts, rng)
 
-    proposers = interactions, shared_effects, _varying_categories, drifting_effects, trees
+    # Trees go first, or an effect would drift to stand in for its own curve.
+    proposers = interactions, shared_effects, _varying_categories, trees, drifting_effects
     gains_a_row = {}
     for propose in track(proposers, "Choosing terms", len(proposers)):
         before = model.fit.objective
