@@ -116,12 +116,13 @@ def with_likeliest_drift(
 def fit_clusters(
     evidence: Evidence, single: FactoredFit, most_clusters: int, rng: np.random.Generator
 ) -> FullFit:
-    """Add clusters for as long as each is kept. They explain tasks, so a task is one observation.
+    """Add clusters for as long as each is kept.
 
     Each number is tried with a factored Σ first, which is quicker.
     """
     factored, best = single, _in_full(evidence, single)
-    marginals, least_gain = evidence.sweeper.marginals, tuning.least_gain(evidence.n_tasks)
+    marginals = evidence.sweeper.marginals
+    least_gain = tuning.LEAST_NATS + tuning.CLUSTER_NATS_A_TASK * evidence.n_tasks
     numbers = range(2, min(most_clusters, evidence.n_tasks // (tuning.SMALLEST_CLUSTER + 1)) + 1)
     tasks_differ = np.ptp(single.statistics.weights, axis=0).any()
     for n_clusters in track(numbers, "Looking for clusters of tasks", len(numbers)):

@@ -13,6 +13,8 @@ LEAST_NATS_AN_OBSERVATION = 0.001  # on a long table, 0.1% likelier is not worth
 # Uneven noise also asks for this, as from a noise 1.4 times larger in half the rows. Its gain is
 # not in the objective, and reweighting the rows for less cost new tasks up to 2% of their loss.
 UNEVEN_NOISE_NATS_A_ROW = 0.03
+# A cluster asks for this too, since a mixture also tightens each task's bound on its evidence.
+CLUSTER_NATS_A_TASK = 0.02
 
 
 def least_gain(n_observations: int) -> float:
