@@ -26,7 +26,7 @@ STRUCTURES = {
     "both": {"time": "week", "groups": ["region", "item"]},
 }
 N_TASKS, N_UNSEEN, N_ROWS, N_REGIONS, N_ITEMS, N_WEEKS = 40, 20, 24, 12, 25, 16
-N_TABLES = 8
+N_TABLES = 4
 _TRIALS, _ERROR, _FOLLOW_UP = 20, 0.7, 4.0
 
 
