@@ -41,8 +41,8 @@ def stores(n_tasks=25, n_weeks=40, seed=0):
 
 
 @cache
-def numbers():
-    X, score, rng = stores()
+def numbers(seed=0):
+    X, score, rng = stores(seed=seed)
     y, past = score + rng.normal(0, 0.3, len(X)), (X["week"] < 30).to_numpy()
     return X, y, past, MultiTaskRegressor(time="week", method=LINEAR).fit(X[past], y[past])
 
@@ -90,10 +90,13 @@ def test_the_drift_is_learned_and_named_in_the_users_units():
 
 
 def test_intervals_grow_with_the_horizon_and_hold_later_rows():
-    X, y, past, model = numbers()
-    low, high = model.predict_interval(X[~past]).T
-    assert pd.Series(high - low).groupby(X["week"][~past].to_numpy()).mean().is_monotonic_increasing
-    assert 0.8 < np.mean((low <= y[~past]) & (y[~past] <= high)) < 0.98  # one shared path, so rough
+    held = []
+    for X, y, past, model in map(numbers, range(4)):  # each has only one shared path
+        low, high = model.predict_interval(X[~past]).T
+        widths = pd.Series(high - low).groupby(X["week"][~past].to_numpy()).mean()
+        assert widths.is_monotonic_increasing
+        held.append(np.mean((low <= y[~past]) & (y[~past] <= high)))
+    assert 0.82 < np.mean(held) < 0.96
 
 
 def test_an_update_with_new_and_late_rows_equals_one_fit(tmp_path):
