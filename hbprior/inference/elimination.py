@@ -127,6 +127,12 @@ class Elimination:
         """What is left of a `change` to the scores, once each task has fitted itself again."""
         return change - self.covariance_times(self.sites.weighted(change))
 
+    def left_in_first(self, n_rows: int) -> np.ndarray:
+        """`left_of` as a matrix for each task, cut to its first rows' scores."""
+        (n_tasks, n_values, _), n_scores = self.root.shape, self.sites.precision.shape[2]
+        first = np.tile(np.eye(n_values, n_rows * n_scores), (n_tasks, 1, 1))
+        return (first - self.sites.weighted(self.covariance_times(first))).mT
+
     def marginal_precision_times(self, change: np.ndarray) -> np.ndarray:
         """V⁻¹ times a `change` to the scores."""
         return self.sites.weighted(self.left_of(change))
@@ -166,8 +172,9 @@ class Elimination:
 
     def by_row(self, root: np.ndarray) -> np.ndarray:
         """(tasks, rows, scores, scores): each row's part of `root` · `root`ᵀ."""
-        root = root.reshape(*self.sites.precision.shape[:3], root.shape[2])
-        if root.shape[2] > 1:
+        n_scores = self.sites.precision.shape[2]
+        root = root.reshape(len(root), root.shape[1] // n_scores, n_scores, root.shape[2])
+        if n_scores > 1:
             return root @ root.mT
         return np.einsum("trsk,trsk->trs", root, root)[..., None]
 

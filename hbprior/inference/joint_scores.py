@@ -10,8 +10,8 @@ integrated out as in the fit. Under one component, the scores are then
 and those three are independent.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,14 +27,13 @@ from hbprior.latent.distributions import Gaussian
 from hbprior.latent.markov import Chains
 from hbprior.latent.prior import Prior
 
-_VALUES_AT_ONCE = 1_000_000
+_VALUES_AT_ONCE, _VALUES_KEPT = 1_000_000, 30_000_000
 
 
 class JointScores:
     """Row i of `rows` is of the task `task[i]`, and has `placements` in the blocks.
 
     `labelled` holds all those tasks' labelled rows, of which row j is of the task `owner[j]`.
-
     """
 
     def __init__(
@@ -63,6 +62,10 @@ class JointScores:
             [np.where(b.real, b.positions, len(rows)).ravel() for b in batches]
         )
         self._places = np.argsort(positions, kind="stable")[: len(task)]
+        # They come first in their tasks.
+        self._most_asked = [
+            int(((b.positions < len(task)) & b.real).sum(axis=1).max()) for b in batches
+        ]
 
     @property
     def n_values(self) -> int:
@@ -148,10 +151,14 @@ class JointScores:
     def covariances(self) -> np.ndarray:
         """(components, rows, scores, scores): those of each row's own scores."""
         by_batch = [[batch.covariances for batch in batches] for batches in self._eliminations]
+        left_at_rows = [
+            [*map(self._left_at_rows, batches, self._most_asked)] for batches in self._eliminations
+        ]
         for columns in self._factor_columns():
-            for batches, totals in zip(self._eliminations, by_batch, strict=True):
-                for elimination, change, total in zip(batches, columns, totals, strict=True):
-                    total += elimination.by_row(elimination.left_of(change))
+            for of_component in zip(self._eliminations, left_at_rows, by_batch, strict=True):
+                for elimination, left_of, total, change in zip(*of_component, columns, strict=True):
+                    added = elimination.by_row(left_of(change))
+                    total[:, : added.shape[1]] += added
 
         n_scores = self._model.n_scores
         flat = [
@@ -166,6 +173,15 @@ class JointScores:
                 rows.multiplier[self._places, None] ** 2 * by_node[rows.node[self._places]]
             )
         return covariances
+
+    def _left_at_rows(
+        self, elimination: Elimination, n_asked: int
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """With fewer rows asked about than factors, it is quicker to solve for each row."""
+        n_columns = n_asked * self._model.n_scores
+        if n_columns >= self._model.effects.n_factors or n_columns * self.n_values > _VALUES_KEPT:
+            return elimination.left_of
+        return partial(np.matmul, elimination.left_in_first(n_asked))
 
     def covariance_times(self, component: int, values: np.ndarray) -> np.ndarray:
         """The covariance between all the rows' scores, times `values` (rows, scores, columns)."""
