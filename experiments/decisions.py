@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+import time
 import warnings
 
 import numpy as np
@@ -11,10 +12,12 @@ from joblib import Parallel, delayed
 import hbprior
 from experiments.common import data_file, publish, run, table
 from experiments.many_tasks import OUTCOMES, halves, model_for
+from hbprior import hierarchical
 
 SURE = 0.95
 # With the reading score centred, a school's intercept is its effect on an average pupil. lme4's own
 # deviations take the fixed effects as known. Henderson's equations, at its estimates, do not.
+PLAIN = hbprior.EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
 LME4 = """
 suppressMessages(library(lme4))
 rows <- transform(read.csv(commandArgs(TRUE)), standLRT = standLRT - mean(standLRT))
@@ -87,5 +90,41 @@ def schools() -> None:
     publish("decisions-schools", pd.DataFrame(lines))
 
 
+def cheese() -> None:
+    """What a price rise of 10% is said to do, in each row and at each retailer."""
+    X, y, task = table("cheese")
+    X, shop, lines = X.assign(task=task), pd.factorize(task)[0], []
+    for name, method in {"default": "auto", "plain": PLAIN}.items():
+        dearer = X.assign(price=1.1 * X["price"])
+        with warnings.catch_warnings(action="ignore"):
+            model = hbprior.MultiTaskRegressor(method=method).fit(X, y)
+            shops = model.compare(X, dearer, by="task")
+            before, after = model.predict(X), model.predict(dearer)
+        lines.append(
+            {
+                "model": name,
+                "rows that sell more": np.mean(after > before),
+                "largest ratio": (np.bincount(shop, after) / np.bincount(shop, before)).max(),
+                "largest probability": shops["p_greater"].max(),
+            }
+        )
+    publish("decisions-cheese", pd.DataFrame(lines))
+
+
+def speed() -> None:
+    """A thousand draws on exam, in CPU seconds. NUTS's include its warm-up and compilation."""
+    X, y, task = table("exam")
+    X = X[["standLRT"]]
+    model = hbprior.MultiTaskRegressor().fit(X.assign(task=task), y)
+    started = time.process_time()
+    model.totals(X.assign(task=task), by="task")
+    ours = time.process_time() - started
+    hierarchical.sample(X, y, task=task, chains=1, draws=1000, folds=0, n_jobs=1)
+    theirs = time.process_time() - started - ours
+    publish(
+        "decisions-speed", pd.DataFrame([{"totals": ours, "NUTS": theirs, "ratio": theirs / ours}])
+    )
+
+
 if __name__ == "__main__":
-    run(__doc__, totals, schools)
+    run(__doc__, totals, schools, cheese, speed)
