@@ -21,7 +21,7 @@ from hbprior.inference.predictive import UnderPosterior, WithRandomEffects
 from hbprior.latent.blocks import Index
 from hbprior.matrices import Matrix, as_dense
 
-_VALUES_AT_ONCE = 4_000_000
+_VALUES_AT_ONCE = 1_000_000  # larger arrays cost more in fresh memory than they save in calls
 
 
 class Part(NamedTuple):
