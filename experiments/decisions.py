@@ -114,7 +114,6 @@ def cheese() -> None:
 def speed() -> None:
     """A thousand draws on exam, in CPU seconds. NUTS's include its warm-up and compilation."""
     X, y, task = table("exam")
-    X = X[["standLRT"]]
     model = hbprior.MultiTaskRegressor().fit(X.assign(task=task), y)
     started = time.process_time()
     model.totals(X.assign(task=task), by="task")
