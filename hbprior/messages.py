@@ -73,7 +73,7 @@ def listing(values: Iterable[Any], most: int = 8) -> str:
 
 def printable(text: object) -> str:
     """Text with its control characters spelt out, so that it cannot drive a terminal."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
 def wrapped(text: str, indent: int = 0, break_words: bool = True) -> str:

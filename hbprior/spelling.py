@@ -25,13 +25,13 @@ def value_key(value: object) -> str:
 
 def spellings(known: Iterable[Any]) -> dict[str, Any]:
     """Each known value by its `value_key`, unless several share that."""
-    keyed = [(value_key(each), each) for each in known]
+    keyed = [(value_key(name), name) for name in known]
     counts = Counter(key for key, _ in keyed)
-    return {key: each for key, each in keyed if counts[key] == 1}
+    return {key: name for key, name in keyed if counts[key] == 1}
 
 
 def matching(typed: Iterable[Any], known: Iterable[Any]) -> list[Any]:
     """Each typed value as the known one that it spells, if there is one."""
-    exact = {str(each): each for each in known}
+    exact = {str(name): name for name in known}
     loose = spellings(exact.values())
-    return [exact.get(str(each), loose.get(value_key(each), each)) for each in typed]
+    return [exact.get(str(name), loose.get(value_key(name), name)) for name in typed]

@@ -13,7 +13,7 @@ class Value:
         self.__setstate__(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: read_only(each) for name, each in state.items()})
+        vars(self).update({name: read_only(value) for name, value in state.items()})
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self  # so that sklearn.clone keeps a prior, and copies nothing
@@ -24,8 +24,8 @@ def read_only(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False
-    elif isinstance(value, dict) and any(isinstance(it, np.ndarray) for it in value.values()):
-        value = {name: read_only(each) for name, each in value.items()}
+    elif isinstance(value, dict) and any(isinstance(item, np.ndarray) for item in value.values()):
+        value = {name: read_only(item) for name, item in value.items()}
     elif isinstance(value, sparse.csr_array) and value.data.flags.writeable:
         value = value.sorted_indices()  # or SciPy would try to sort them in place
         value.data, value.indices, value.indptr = map(

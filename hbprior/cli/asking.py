@@ -60,7 +60,7 @@ def suggest(
     others = [name for name in chosen if name_key(name) != name_key(y.name)]
     keep_answers(output, str(y.name), others)
     parts = getattr(loaded, "prior", loaded).label_parts.values()
-    absent = [it for it in parts if name_key(it) not in map(name_key, others)]
+    absent = [part for part in parts if name_key(part) not in map(name_key, others)]
     write_table([chosen[others].assign(**dict.fromkeys([str(y.name), *absent], ""))], output)
     blank, flag = listing([y.name, *absent]), " --tags" * isinstance(loaded, Tagged)
     say(

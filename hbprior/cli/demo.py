@@ -130,7 +130,9 @@ def _predict(labelled: "pd.DataFrame", peer: str = "logistic regression on those
 
     _run("predict model.hbp rows.csv --explain -o predictions.csv")
     rows, ours = pd.read_csv("rows.csv"), pd.read_csv("predictions.csv")["prediction"]
-    right, alone = ((it == rows["label"]).mean() for it in (ours, _without_prior(labelled, rows)))
+    right, alone = (
+        (predicted == rows["label"]).mean() for predicted in (ours, _without_prior(labelled, rows))
+    )
     result = (
         f"From {len(labelled)} labels, {right:.0%} of {len(rows):,} unseen rows are right. "
         f"With no prior, {peer} gets {alone:.0%}."

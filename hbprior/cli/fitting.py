@@ -76,7 +76,7 @@ def _learning(
 ) -> dict[str, Any]:
     """The flags for when `fit` learns its own prior, by name, if they were given."""
     lists = {"ignore": ignore, "features": features, "category": category}
-    given = {name: options.column_names(each) for name, each in lists.items()}
+    given = {name: options.column_names(listed) for name, listed in lists.items()}
     return {name: value for name, value in (given | {"no-trees": no_trees}).items() if value}
 
 

@@ -22,7 +22,9 @@ def known_classes(
     ] = None,
 ) -> KnownClasses:
     try:
-        shares = {name: float(it) for name, it in _by_class(prevalence, "--prevalence").items()}
+        shares = {
+            name: float(share) for name, share in _by_class(prevalence, "--prevalence").items()
+        }
     except ValueError as error:
         raise InputError("Give --prevalence once for each class, as in spam=0.05.") from error
     named = classes if classes and len(classes) > 1 else column_names(classes)
@@ -30,7 +32,7 @@ def known_classes(
 
 
 def _by_class(given: list[str] | None, flag: str) -> dict[str, str]:
-    pairs = [each.partition("=") for each in given or ()]
+    pairs = [pair.partition("=") for pair in given or ()]
     said = {name.strip(): value.strip() for name, equals, value in pairs if equals and name.strip()}
     if len(said) != len(pairs):
         raise InputError(f"Give {flag} once for each class, as in 'billing=invoices and refunds'.")

@@ -38,7 +38,9 @@ class Input(NamedTuple):
             outcome = family_for(outcome, parts).outcome
         is_graded = outcome == "auto" and (self.positive or self.labels == "own")
         numbers = {
-            flag_for(role): it for role, it in (named | {"weight": self.weight}).items() if it
+            flag_for(role): column
+            for role, column in (named | {"weight": self.weight}).items()
+            if column
         }
         roles = Roles(**self.columns, numbers=numbers, texts=texts, time=time, groups=groups)
         roles = replace(roles, outcome="classes" if is_graded else outcome, graded=False)

@@ -90,8 +90,12 @@ def flags(**groups: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callab
 
         @wraps(command)
         def run(**given: Any) -> Any:
-            taken = {name: {flag: given.pop(flag) for flag in own} for name, own in members.items()}
-            return command(**given, **{name: every[name](**own) for name, own in taken.items()})
+            taken = {
+                name: {flag: given.pop(flag) for flag in flags} for name, flags in members.items()
+            }
+            return command(
+                **given, **{name: every[name](**values) for name, values in taken.items()}
+            )
 
         parameters = [
             flag.replace(kind=flag.KEYWORD_ONLY)

@@ -41,7 +41,7 @@ def keep_labels(output: Path | None, label: str, rewritten: Iterable[str] = ()) 
 
     if output and output.is_file() and output.stat().st_size < _LARGEST_HAND_LABELLED:
         labels = _cells(output, label).get(name_key(label), ())
-        if any(labels) and list(labels) != [each.strip() for each in rewritten]:
+        if any(labels) and list(labels) != [cell.strip() for cell in rewritten]:
             copy_aside(output)
 
 

@@ -94,13 +94,13 @@ def predict(
             starts = range(0, len(cells), _ROWS_AT_ONCE)
             for start in track(starts, "Predicting", len(starts)):
                 kept = cells[start : start + _ROWS_AT_ONCE]
-                own = X.loc[start : kept.index[-1]]
-                added = predictions(fitted, own, threshold, level)
-                added = added.join(_survival(fitted, own, at)) if at else added
-                added = added.join(_reasons(fitted, own, added)) if explain else added
+                chunk = X.loc[start : kept.index[-1]]
+                added = predictions(fitted, chunk, threshold, level)
+                added = added.join(_survival(fitted, chunk, at)) if at else added
+                added = added.join(_reasons(fitted, chunk, added)) if explain else added
                 if router:
-                    added["prediction"] = router.route(own)
-                yield beside(kept, added.set_axis(own.index))
+                    added["prediction"] = router.route(chunk)
+                yield beside(kept, added.set_axis(chunk.index))
 
     labels = [name for name in first.cells if name_key(name) == name_key(first.y.name)]
     keep_labels(output, str(first.y.name), first.cells[labels[0]] if labels else ())
@@ -132,8 +132,8 @@ def _has_tags(fitted: Any) -> bool:
 
 def _has_hints(fitted: Any) -> bool:
     hints = getattr(fitted, "hints", ())
-    each = hints if isinstance(hints, tuple) else [hints]
-    return any(it.guesses is not None or it.descriptions is not None for it in each)
+    every_hint = hints if isinstance(hints, tuple) else [hints]
+    return any(hint.guesses is not None or hint.descriptions is not None for hint in every_hint)
 
 
 def _is_yes_no(fitted: Any) -> bool:

@@ -43,20 +43,20 @@ def is_shared(labels: str, values: list[Any], codes: np.ndarray, groups: list[np
 
 def check_many(values: list[Any], outcome: str, has_pool: bool) -> None:
     """Refuse more than two shared classes that are text's, or that may well be numbers."""
-    found = f"The tasks share labels, but there are {len(values)} values: {listing(values)}."
-    own = "If each task has classes of its own, say labels='own' (--labels own)."
+    problem = f"The tasks share labels, but there are {len(values)} values: {listing(values)}."
+    remedy = "If each task has classes of its own, say labels='own' (--labels own)."
     merge = "which count as yes (positive=, --positive)"
     if has_pool:
-        raise InputError(f"{found} For text, say {merge}, or correct any misspelt ones. {own}")
+        raise InputError(f"{problem} For text, say {merge}, or correct any misspelt ones. {remedy}")
     look_numeric = pd.Series(values, dtype="str").str.contains(r"^\W{0,2}\d[\d\W]*$").mean() > 0.5
     is_doubtful = isinstance(values[0], int) or (look_numeric and len(values) > MANY_CLASSES)
     if outcome == "auto" and is_doubtful:
         raise InputError(
-            f"{found} Say whether they are 'classes', a 'number' or a 'count' (outcome=, "
-            f"--outcome), or {merge}. {own}"
+            f"{problem} Say whether they are 'classes', a 'number' or a 'count' (outcome=, "
+            f"--outcome), or {merge}. {remedy}"
         )
     if len(values) > MOST_CLASSES:
-        raise InputError(f"{found} The limit is {MOST_CLASSES:,} classes. Merge some.")
+        raise InputError(f"{problem} The limit is {MOST_CLASSES:,} classes. Merge some.")
 
 
 def check_own(values: list[Any], codes: np.ndarray) -> None:

@@ -22,9 +22,9 @@ def docstrings(*packages: str) -> pd.DataFrame:
 
 def _read(package: str) -> Iterator[str]:
     top, *inner = package.split(".")
-    found = find_spec(top)
-    assert found and found.origin, f"{top} is a dependency"
-    for path in sorted(Path(found.origin).parent.joinpath(*inner).rglob("*.py")):
+    spec = find_spec(top)
+    assert spec and spec.origin, f"{top} is a dependency"
+    for path in sorted(Path(spec.origin).parent.joinpath(*inner).rglob("*.py")):
         if "tests" in path.parts[-4:]:
             continue
         for node in ast.walk(ast.parse(path.read_bytes())):

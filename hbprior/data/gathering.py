@@ -52,31 +52,33 @@ def gather_tasks(
                 "classes. Leave those out, or turn the labels into classes, as with .astype(str)."
             )
         numbers = as_numbers(family, column, rows, X, roles.label_parts)
-        found = _numbers(X, *numbers, task, weight, rows, family)
+        numbered = _numbers(X, *numbers, task, weight, rows, family)
     else:
         settings = labels, positive, outcome, np.random.default_rng(random_state)
-        found = _classes(X, column, task, weight, rows, *settings)
-    if len(found.groups) < 2:
+        numbered = _classes(X, column, task, weight, rows, *settings)
+    if len(numbered.groups) < 2:
         raise InputError(
-            f"There is {counted(len(found.groups), 'old task')}, and a prior is learned from how "
+            f"There is {counted(len(numbered.groups), 'old task')}, and a prior is learned from how "
             "tasks differ. Give at least two: name the column that tells them apart (task=, "
             "--task), or give a corpus with at least four classes."
         )
-    if roles.offset is not None and (found.family.n_scores > 1 or not found.schema.shared):
+    if roles.offset is not None and (numbered.family.n_scores > 1 or not numbered.schema.shared):
         raise InputError(
             "An offset cannot go with more than two classes, or with tasks that have their own. "
             "Leave it out, and the column is used as a feature."
         )
     schema = replace(
-        found.schema,
+        numbered.schema,
         task_column=_name_of(task, "task"),
         label_column=_name_of(y, "label"),
         text_column=kind_of(X).column(X),
     )
-    ungrouped = Tasks(X, found.y, weight, [], [], schema, found.family, roles, labels == "auto")
+    ungrouped = Tasks(
+        X, numbered.y, weight, [], [], schema, numbered.family, roles, labels == "auto"
+    )
     if order is not None:
         ungrouped = replace(ungrouped, when=ranks_in_time(order, X, pd.notna(column)))
-    tasks = ungrouped.regrouped(list(found.groups.values()), list(found.groups))
+    tasks = ungrouped.regrouped(list(numbered.groups.values()), list(numbered.groups))
     _ = tasks.offsets  # so that a bad one is refused before any work
     _say_how_labels_relate(tasks)
     return tasks

@@ -32,7 +32,9 @@ def places(rows: pd.Index) -> str:
     if rows.names != FILE_AND_LINE:
         return named("row", rows)
     lines = rows.to_frame(index=False).groupby("file", sort=False)["line"]
-    return " and ".join([f"{named('line', each)} of {file}" for file, each in lines][:_MOST_NAMED])
+    return " and ".join(
+        [f"{named('line', number)} of {file}" for file, number in lines][:_MOST_NAMED]
+    )
 
 
 def means_nothing(label: Any) -> bool:
@@ -59,7 +61,7 @@ def check_classes(
                 f"from {meant!r}, but is taken as a class of its own. Correct it if it is a slip."
             )
     check_joined(value for value in values if value not in declared)
-    for lost in (each for each in declared if means_nothing(each) and each not in values):
+    for lost in (name for name in declared if means_nothing(name) and name not in values):
         if (codes < 0).any():
             warn(
                 f"No row has the class {lost!r}, and there is no label at {places(rows[codes < 0])}"
@@ -77,11 +79,11 @@ def check_repeats(
     table = table[(codes >= 0) & (table["text"] != "")]
     repeated = table[table.duplicated(["task", "text"], keep=False)]
     groups = repeated.groupby(["task", "text"], sort=False)["code"]
-    if not (disputed := [own for _, own in groups if own.nunique() > 1]):
+    if not (disputed := [group for _, group in groups if group.nunique() > 1]):
         return
     cases = (
-        f"{listing(values[code] for code in own.unique())} at {places(rows[own.index])}"
-        for own in disputed[:_MOST_NAMED]
+        f"{listing(values[code] for code in codes.unique())} at {places(rows[codes.index])}"
+        for codes in disputed[:_MOST_NAMED]
     )
     more = f", as do {len(disputed) - _MOST_NAMED:,} more" if len(disputed) > _MOST_NAMED else ""
     warn(
@@ -93,15 +95,15 @@ def check_repeats(
 def _marks_no_label(value: Any, values: list[Any]) -> bool:
     if str(value) != "-1":
         return means_nothing(value)
-    others = {str(each) for each in values} - {"-1"}
-    return not others <= {"1"} and not any(each.startswith("-") for each in others)
+    others = {str(value) for value in values} - {"-1"}
+    return not others <= {"1"} and not any(word.startswith("-") for word in others)
 
 
 def _commoner_spelling(code: int, values: list[Any], counts: np.ndarray) -> str | None:
     if not isinstance(values[code], str) or len(values) > _MOST_COMPARED:
         return None
     commoner = np.flatnonzero(counts >= max(2, 3 * counts[code] - 1))
-    return next((values[each] for each in commoner if is_typo(values[code], values[each])), None)
+    return next((values[other] for other in commoner if is_typo(values[code], values[other])), None)
 
 
 def is_typo(typed: str, meant: str) -> bool:
@@ -109,7 +111,7 @@ def is_typo(typed: str, meant: str) -> bool:
     if abs(len(typed) - len(meant)) > 1 and typed.strip() != meant.strip():
         return False
     first, second = folded(typed), folded(meant)
-    words = (set(re.findall(r"[^\W\d_]+|\d+", each)) for each in (first, second))
+    words = (set(re.findall(r"[^\W\d_]+|\d+", label)) for label in (first, second))
     differing = set.symmetric_difference(*words)
     if any(word.isdigit() for word in differing) or 0 < max(map(len, differing), default=0) < 3:
         return False

@@ -37,13 +37,13 @@ class Coded(NamedTuple):
 
 def distinct(column: np.ndarray, name: str, fractions: bool = False) -> Coded:
     try:
-        codes, found = pd.factorize(column)
+        codes, distinct_values = pd.factorize(column)
     except TypeError as error:
         raise InputError(
             f"{name} holds lists or sets. Give each row one value. Only PriorClassifier takes "
             "several tags, as a set for each row."
         ) from error
-    values = [_plain(value, name, fractions) for value in found]
+    values = [_plain(value, name, fractions) for value in distinct_values]
     if "" in values:
         codes = np.where(codes == values.index(""), -1, codes)
     try:

@@ -34,20 +34,22 @@ def as_numbers(
             "Labelled rows need it, so add it."
         )
     given = [
-        in_days(pd.Series(np.asarray(it)).replace("", None))
-        for it in (labels, *(X[name] for name in names))
+        in_days(pd.Series(np.asarray(cells)).replace("", None))
+        for cells in (labels, *(X[name] for name in names))
     ]
     has_label = given[0].notna().to_numpy()
-    read = (pd.to_numeric(it, errors="coerce").to_numpy(float, na_value=np.nan) for it in given)
-    each = np.where(has_label[:, None], np.column_stack([*read]), 0)
-    is_finite = (np.abs(each) < _LARGEST).all(axis=1)
-    each[~is_finite] = 0
-    y = each if names else each[:, 0]
+    read = (
+        pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan) for cells in given
+    )
+    table = np.where(has_label[:, None], np.column_stack([*read]), 0)
+    is_finite = (np.abs(table) < _LARGEST).all(axis=1)
+    table[~is_finite] = 0
+    y = table if names else table[:, 0]
     finite = "a finite number" + " in each part" * bool(names)
     for what, is_wrong in ({finite: ~is_finite} | family.faults(y)).items():
         if (is_wrong := is_wrong & has_label).any():
-            label, *parts = (listing(it[is_wrong][:1]) for it in given)
-            parts = [f" with {name!r} of {it}" for name, it in zip(names, parts, strict=True)]
+            label, *parts = (listing(cells[is_wrong][:1]) for cells in given)
+            parts = [f" with {name!r} of {part}" for name, part in zip(names, parts, strict=True)]
             raise InputError(
                 f"The label {label}{''.join(parts)}, at {places(rows[is_wrong])}, is not {what}. "
                 "Correct it, or leave the label empty."

@@ -44,12 +44,13 @@ class ColumnRoles:
                 raise InputError(f"Column {given} names the tasks. Give its other role another.")
             return given - 1 if isinstance(given, int | np.integer) and given > position else given
 
-        return ColumnRoles(**{role: moved(it) for role, it in vars(self).items()})
+        return ColumnRoles(**{role: moved(columns) for role, columns in vars(self).items()})
 
     def within(self, X: Features) -> tuple[Features, "ColumnRoles"]:
         """Both with strings for names. An array's columns are named by their positions."""
         named = {
-            role: _names(role, it, isinstance(X, np.ndarray)) for role, it in vars(self).items()
+            role: _names(role, names, isinstance(X, np.ndarray))
+            for role, names in vars(self).items()
         }
         if isinstance(X, np.ndarray) and any(named.values()):
             X = pd.DataFrame(X, columns=positional_names(X.shape[1]))
@@ -65,10 +66,11 @@ class ColumnRoles:
                 raise InputError(
                     f"The column {name!r} is given as {listing([role_of[name], role])}. Choose one."
                 )
-        found: Any = {
-            role: it if role in _SEVERAL else next(iter(it), None) for role, it in named.items()
+        kept_roles: Any = {
+            role: names if role in _SEVERAL else next(iter(names), None)
+            for role, names in named.items()
         }
-        return X, replace(self, **found)
+        return X, replace(self, **kept_roles)
 
 
 NO_ROLES = ColumnRoles()
@@ -79,7 +81,7 @@ def roles_of(prior: Prior) -> ColumnRoles:
     layout, blocks = prior.layout, prior.random_effects.every_block if prior.random_effects else ()
     return ColumnRoles(
         getattr(layout.reader, "offset", None),
-        tuple(it.column for it in layout.terms if isinstance(it, PrincipalComponents)),
+        tuple(term.column for term in layout.terms if isinstance(term, PrincipalComponents)),
         next((block.column for block in blocks if block.is_in_time), None),
         tuple(dict.fromkeys(block.column for block in blocks[::-1] if isinstance(block, Groups)))[
             ::-1
@@ -94,4 +96,6 @@ def _names(role: str, given: Any, by_position: bool) -> tuple[str, ...]:
     if not all(isinstance(name, str | int | np.integer) for name in names):
         raise InputError(f"{role} must name a column of X. Add it to X, and give its name.")
     prefix = "x" * by_position
-    return tuple(dict.fromkeys(it if isinstance(it, str) else f"{prefix}{it}" for it in names))
+    return tuple(
+        dict.fromkeys(name if isinstance(name, str) else f"{prefix}{name}" for name in names)
+    )

@@ -66,8 +66,8 @@ def _gives_a_class_away(column: np.ndarray, y: np.ndarray) -> bool:
     # With many classes, ruling one out is nothing unusual.
     values, codes = np.unique(column, return_inverse=True)
     return len(values) == 2 and any(
-        (own := y == each).sum() >= _ENOUGH_ROWS and np.ptp(codes ^ own) == 0
-        for each in np.unique(y)
+        (is_class := y == label).sum() >= _ENOUGH_ROWS and np.ptp(codes ^ is_class) == 0
+        for label in np.unique(y)
     )
 
 

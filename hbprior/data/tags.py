@@ -18,13 +18,15 @@ MOST_TAGS = 200
 def are_tags(y: Any) -> bool:
     """Whether the labels are sets. Lists would be mistaken for the rows of a matrix."""
     is_flat = isinstance(y, list | tuple) or getattr(y, "dtype", None) == np.dtype(object)
-    return is_flat and any(isinstance(each, Set) for each in y)
+    return is_flat and any(isinstance(label, Set) for label in y)
 
 
 def has_tags(labels: np.ndarray) -> np.ndarray:
     """Which rows were read: they have a set, even an empty one."""
-    is_set = np.array([isinstance(each, Set) for each in labels], dtype=bool)
-    if others := [it for it in labels[~is_set] if not (pd.api.types.is_scalar(it) and pd.isna(it))]:
+    is_set = np.array([isinstance(label, Set) for label in labels], dtype=bool)
+    if others := [
+        label for label in labels[~is_set] if not (pd.api.types.is_scalar(label) and pd.isna(label))
+    ]:
         raise InputError(
             f"y holds {others[0]!r} among sets of tags. Give each row a set: set() if it has no "
             "tag, and None if it is unlabelled."
@@ -34,7 +36,9 @@ def has_tags(labels: np.ndarray) -> np.ndarray:
 
 def indicators(labels: Iterable[Set], tags: Collection[Any]) -> np.ndarray:
     """(rows, tags)"""
-    return np.array([[tag in each for tag in tags] for each in labels], int).reshape(-1, len(tags))
+    return np.array([[tag in row_tags for tag in tags] for row_tags in labels], int).reshape(
+        -1, len(tags)
+    )
 
 
 def split_tags(cell: Any) -> list[str]:
@@ -52,10 +56,10 @@ def tags_in(cells: pd.Series, known: Collection[Any] = ()) -> pd.Series:
     counts = Counter(tag for cell in cells.dropna() for tag in parts[cell])
     commonest = {value_key(tag): tag for tag, _ in reversed(counts.most_common())}
     sets = {
-        cell: frozenset(matching([commonest[value_key(it)] for it in own], known))
-        for cell, own in parts.items()
+        cell: frozenset(matching([commonest[value_key(tag)] for tag in tags], known))
+        for cell, tags in parts.items()
     }
-    return pd.Series([sets.get(it) for it in cells], cells.index, object, cells.name)
+    return pd.Series([sets.get(cell) for cell in cells], cells.index, object, cells.name)
 
 
 def tags_named(cells: Iterable[Any], known: Collection[Any] = ()) -> list[Any]:
@@ -67,7 +71,7 @@ def tags_named(cells: Iterable[Any], known: Collection[Any] = ()) -> list[Any]:
 
 
 def check_joined(classes: Iterable[Any]) -> None:
-    if joined := [it for it in classes if isinstance(it, str) and len(split_tags(it)) > 1]:
+    if joined := [name for name in classes if isinstance(name, str) and len(split_tags(name)) > 1]:
         warn(
             f"Each of the labels {listing(joined)} is taken as one class of its own. If they list "
             "several tags, add --tags, or in Python give each row a set."

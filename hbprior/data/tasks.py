@@ -78,7 +78,7 @@ class Tasks:
 
     def regrouped(self, groups: list[np.ndarray], names: list[Any]) -> "Tasks":
         rows = np.concatenate(groups)
-        members = np.split(np.arange(len(rows)), np.cumsum([len(each) for each in groups])[:-1])
+        members = np.split(np.arange(len(rows)), np.cumsum([len(group) for group in groups])[:-1])
         return replace(
             self,
             X=take(self.X, rows),

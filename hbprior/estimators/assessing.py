@@ -107,4 +107,4 @@ def _are_alike(labelled: np.ndarray, others: np.ndarray) -> bool:
     """In their chance of the commonest class, and in how sure the model is of them."""
     commonest = others.mean(axis=0).argmax()
     views = (labelled[:, commonest], others[:, commonest]), (labelled.max(1), others.max(1))
-    return all(stats.ks_2samp(*each, method="asymp").pvalue > _UNLIKE for each in views)
+    return all(stats.ks_2samp(*samples, method="asymp").pvalue > _UNLIKE for samples in views)

@@ -163,11 +163,11 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         """
         if not self._tagged:
             return super().score(X, y, sample_weight)
-        labels = as_column(y, "y", len(found := self.predict(X)))
-        weight = has_tags(labels) * as_weights(sample_weight, len(found))
+        labels = as_column(y, "y", len(predicted := self.predict(X)))
+        weight = has_tags(labels) * as_weights(sample_weight, len(predicted))
         if not weight.any():
             raise InputError("No row has a set of tags. Give some that do.")
-        return float(np.average(found == labels, weights=weight))
+        return float(np.average(predicted == labels, weights=weight))
 
     def route(self, X: Any, *, precision: float = 0.9) -> np.ndarray:
         """Give a class only to the rows that the model is sure enough of.
@@ -221,10 +221,12 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         if not len(p := self.predict_proba(X)):
             raise InputError("X has no rows. Give the unlabelled rows to be assessed.")
         if tagged := self._tagged:
-            each = zip(tagged.fits.items(), p.T, strict=True)
-            found = {tag: assess(fit, np.c_[1 - own, own]) for (tag, fit), own in each}
-            table = tagging.by_tag({tag: it.table for tag, it in found.items()})
-            labels_are_typical = all(it.labels_are_typical for it in found.values())
+            by_tag = zip(tagged.fits.items(), p.T, strict=True)
+            assessed = {
+                tag: assess(fit, np.c_[1 - chance, chance]) for (tag, fit), chance in by_tag
+            }
+            table = tagging.by_tag({tag: result.table for tag, result in assessed.items()})
+            labels_are_typical = all(result.labels_are_typical for result in assessed.values())
         else:
             table, labels_are_typical = assess(self._fitted, p)
         if not labels_are_typical:
@@ -301,13 +303,13 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
 
     def _take(self, fitted: Fitted | Tagged) -> None:
         if isinstance(fitted, Tagged):
-            each = [self.restored(it) for it in fitted.fits.values()]
+            models = [self.restored(fit) for fit in fitted.fits.values()]
             ClassPredictor._take(self, fitted)
-            self.coef_ = np.vstack([it.coef_ for it in each])
-            self.intercept_ = np.hstack([it.intercept_ for it in each])
-            self.converged_ = all(it.converged_ for it in each)
-            self.conflict_ = max(it.conflict_ for it in each)
-            self.log_evidence_ = sum(it.log_evidence_ for it in each)
+            self.coef_ = np.vstack([model.coef_ for model in models])
+            self.intercept_ = np.hstack([model.intercept_ for model in models])
+            self.converged_ = all(model.converged_ for model in models)
+            self.conflict_ = max(model.conflict_ for model in models)
+            self.log_evidence_ = sum(model.log_evidence_ for model in models)
         else:
             super()._take(fitted)
         self.classes_ = fitted.classes

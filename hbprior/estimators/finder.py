@@ -37,8 +37,8 @@ class Finder:
         words = self._tf_idf.fit_transform([*pool, *more_words, "word"])
         self._words, names = sparse.csr_array(words)[: len(pool)], {*VIEWS, OLD_TASKS}
         self._terms = [term for term in layout.terms if term.name in names]
-        each = (_dense(self._columns(part), len(part)) for part in chunks(pool))
-        self._vectors, old = map(np.concatenate, zip(*each, strict=True))
+        by_chunk = (_dense(self._columns(part), len(part)) for part in chunks(pool))
+        self._vectors, old = map(np.concatenate, zip(*by_chunk, strict=True))
         self._old_centre, self._old_scale = old.mean(), old.std() or 1.0
         self._old = (old - self._old_centre) / self._old_scale
 
@@ -51,26 +51,30 @@ class Finder:
         """Higher for the likelier. `fit` holds its labelled documents."""
         documents, examples = _examples(fit)
         is_target, weight = examples.y == target, examples.weight
-        sign, found = 1 if target else -1, weight @ is_target
-        if not found:
+        sign, n_found = 1 if target else -1, weight @ is_target
+        if not n_found:
             return sign * self._old
         words, slices = sparse.csr_array(self._tf_idf.transform(documents)), self._layout.slices
-        columns = {it.name: as_dense(examples.rows[:, slices[it.name]]) for it in self._terms}
+        columns = {term.name: as_dense(examples.rows[:, slices[term.name]]) for term in self._terms}
         vectors, old = _dense(columns, len(documents))
-        weight = weight * np.where(is_target, 1, found / (weight @ ~is_target or 1))
+        weight = weight * np.where(is_target, 1, n_found / (weight @ ~is_target or 1))
         alpha = np.linalg.solve(gram(words) + gram(vectors) + np.diag(1 / weight), is_target)
-        own = self._words @ (alpha @ words) + self._vectors @ (alpha @ vectors).astype(np.float32)
+        similarity = self._words @ (alpha @ words) + self._vectors @ (alpha @ vectors).astype(
+            np.float32
+        )
         # The old tasks fade as positives are found, and drop out if they rank those below average.
         standing = sign * (weight * is_target) @ (old - self._old_centre) / self._old_scale
-        trust = np.clip(1 + 2 * standing / (found + 1), 0, 1) * np.sqrt(3 / (2 + found))
-        spread = np.diff(np.quantile(own, [0.16, 0.84]))[0] / 2 or own.std() or 1.0
-        return own / spread + _OLD_TASKS_WEIGHT * trust * sign * self._old
+        trust = np.clip(1 + 2 * standing / (n_found + 1), 0, 1) * np.sqrt(3 / (2 + n_found))
+        spread = np.diff(np.quantile(similarity, [0.16, 0.84]))[0] / 2 or similarity.std() or 1.0
+        return similarity / spread + _OLD_TASKS_WEIGHT * trust * sign * self._old
 
 
 def _dense(columns: dict[str, Any], height: int) -> tuple[np.ndarray, np.ndarray]:
     """The vectors, and the old tasks' log odds if there are any."""
     nothing = np.zeros((height, 1))
-    vectors = [it**0.5 * columns[name] for name, it in _VARIANCES.items() if name in columns]
+    vectors = [
+        variance**0.5 * columns[name] for name, variance in _VARIANCES.items() if name in columns
+    ]
     old = columns.get(OLD_TASKS, nothing)[:, 0]
     return np.hstack([nothing, *vectors], dtype=np.float32), old
 
@@ -91,4 +95,4 @@ def as_kept(X: Features) -> Features:
     """A fit keeps each labelled document's words in alphabetical order, and never its sentences."""
     if not isinstance(X, pd.Series):
         return X
-    return pd.Series([" ".join(sorted(words_in(each))) for each in X], dtype=object)
+    return pd.Series([" ".join(sorted(words_in(text))) for text in X], dtype=object)

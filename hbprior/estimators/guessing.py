@@ -34,8 +34,10 @@ def as_guesses(guesses: Any, n_rows: int, known: Sequence[Any]) -> Coded:
     codes, values = distinct(as_column(guesses, "guesses", n_rows), "guesses")
     rarest_first = np.argsort(np.bincount(codes[codes >= 0], minlength=len(values)), kind="stable")
     usual = {value_key(values[k]): values[k] for k in rarest_first}
-    exact = {str(it) for it in known}
-    names = matching([it if str(it) in exact else usual[value_key(it)] for it in values], known)
+    exact = {str(name) for name in known}
+    names = matching(
+        [value if str(value) in exact else usual[value_key(value)] for value in values], known
+    )
     if len({*known}) > 1 and names and not {*names} & {*known}:
         raise InputError(
             f"The guesses are {listing(values)}, but the classes are "
@@ -55,8 +57,8 @@ def guessed_classes(guesses: Coded) -> list[Any]:
 def guess_codes(guesses: Coded, classes: Sequence[Any], class_of: dict[Any, Any]) -> np.ndarray:
     """Each guess's position among the classes, or -1 if it is none of them."""
     position = {name: k for k, name in enumerate(classes)}
-    found = [position.get(class_of.get(name, name), -1) for name in guesses.values]
-    return np.array([*found, -1])[guesses.codes]
+    positions = [position.get(class_of.get(name, name), -1) for name in guesses.values]
+    return np.array([*positions, -1])[guesses.codes]
 
 
 def checked_codes(guesses: Coded, classes: Sequence[Any], class_of: dict[Any, Any]) -> np.ndarray:

@@ -23,7 +23,7 @@ def named_classes(descriptions: Any, prevalence: Any) -> list[Any]:
 
 
 def hints_for(layout: Layout, classes: list[Any], descriptions: Any, prevalence: Any) -> Hints:
-    if unknown := [it for it in named_classes(descriptions, prevalence) if it not in classes]:
+    if unknown := [name for name in named_classes(descriptions, prevalence) if name not in classes]:
         raise InputError(
             f"descriptions or prevalence names {listing(unknown)}, but the classes are "
             f"{listing(classes)}. Correct the name."
@@ -31,7 +31,7 @@ def hints_for(layout: Layout, classes: list[Any], descriptions: Any, prevalence:
     shares = None if prevalence is None else _shares(classes, prevalence)
     if not descriptions:
         return Hints(prevalence=shares)
-    if all(each is None for each in descriptions.values()):
+    if all(description is None for description in descriptions.values()):
         raise InputError("Every description is None. Describe at least one class.")
     # With one class described and nothing said of the rest, they are "anything else".
     said = dict.fromkeys(classes) | dict(descriptions) if len(descriptions) == 1 else descriptions
@@ -43,12 +43,25 @@ def _as_rows(layout: Layout, descriptions: list[Any]) -> Features:
     """An empty row lies at the centre of the pool, and so stands for "anything else"."""
     if isinstance(layout.reader, Embeddings):
         shape = (layout.reader.width,)
-        if any(np.shape(each) != shape for each in descriptions if each is not None):
+        if any(
+            np.shape(description) != shape
+            for description in descriptions
+            if description is not None
+        ):
             raise InputError(f"Describe each class by an embedding of {shape[0]} numbers, or None.")
-        return layout.accept([np.zeros(shape) if it is None else it for it in descriptions])
+        return layout.accept(
+            [
+                np.zeros(shape) if description is None else description
+                for description in descriptions
+            ]
+        )
     if not isinstance(layout.reader, Text):
         raise InputError("descriptions need a prior for text or embeddings, as generic_prior() is.")
-    if not all(isinstance(it, str) and it.strip() for it in descriptions if it is not None):
+    if not all(
+        isinstance(description, str) and description.strip()
+        for description in descriptions
+        if description is not None
+    ):
         raise InputError("Describe each class in words, or as None for 'anything else'.")
     return layout.accept(descriptions)
 
@@ -59,7 +72,9 @@ def _shares(classes: list[Any], prevalence: Any) -> np.ndarray:
         prevalence = {classes[1]: prevalence}
     elif not isinstance(prevalence, Mapping) and np.shape(prevalence) == (len(classes),):
         prevalence = dict(zip(classes, prevalence, strict=True))
-    if isinstance(prevalence, Mapping) and all(isinstance(it, Real) for it in prevalence.values()):
+    if isinstance(prevalence, Mapping) and all(
+        isinstance(share, Real) for share in prevalence.values()
+    ):
         left = (1 - sum(prevalence.values())) / max(len(classes) - len(prevalence), 1)
         shares = np.array([prevalence.get(name, left) for name in classes], dtype=float)
         if (shares > 0).all() and abs(shares.sum() - 1) <= _ROUNDING:
@@ -74,7 +89,10 @@ def as_stated(fitted: Fitted) -> dict[str, Any]:
     """The arguments that give a fit's hints again."""
     hints, stated = fitted.hints, dict[str, Any]()
     if hints.descriptions is not None:
-        rows = [it if np.count_nonzero(it) else None for it in np.asarray(hints.descriptions)]
+        rows = [
+            vector if np.count_nonzero(vector) else None
+            for vector in np.asarray(hints.descriptions)
+        ]
         stated["descriptions"] = dict(
             zip(fitted.classes[hints.described].tolist(), rows, strict=True)
         )

@@ -136,7 +136,9 @@ class MultiTask(Predictor, ABC):
 
     def _roles(self) -> ColumnRoles:
         settings = self.get_params(deep=False)
-        return ColumnRoles(**{it.name: settings.get(it.name) for it in fields(ColumnRoles)})
+        return ColumnRoles(
+            **{field.name: settings.get(field.name) for field in fields(ColumnRoles)}
+        )
 
     def _learned(self, X: Any, y: Any, ids: pd.Series, weight: Any) -> tuple[Learned, list[Any]]:
         roles = self._roles()
@@ -183,7 +185,9 @@ class MultiTask(Predictor, ABC):
         # A clone of a model that learned its own prior must learn again, or labels count twice.
         model = cls(None if (many.folds != NONE).any() else many.prior, many.column)
         settings = vars(roles_of(many.prior)) | {"outcome": many.family.outcome}
-        model.set_params(**{it: settings[it] for it in model.get_params(False) if it in settings})
+        model.set_params(
+            **{name: settings[name] for name in model.get_params(False) if name in settings}
+        )
         model._take(many)
         return model
 
@@ -332,11 +336,11 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         if hasattr(self, "_fitted"):
             check_same_classes(classes, self.classes_)
             return super().partial_fit(X, y, sample_weight)
-        own, self.classes = self.classes, self.classes if classes is None else classes
+        declared, self.classes = self.classes, self.classes if classes is None else classes
         try:
             return self.fit(X, y, sample_weight)
         finally:
-            self.classes = own
+            self.classes = declared
 
     def _outcome(self, roles: ColumnRoles) -> str:
         return YES_NO.outcome

@@ -23,7 +23,7 @@ class Familiar:
         self._has_pool = GEOMETRY in layout and len(layout[GEOMETRY].anchor_vectors) > 0
         if self._has_pool:
             geometry, columns = layout[GEOMETRY], np.arange(layout.width)
-            self._columns = np.concatenate([columns[layout.slices[it]] for it in geometry.over])
+            self._columns = np.concatenate([columns[layout.slices[name]] for name in geometry.over])
             self._known, self.tail = geometry.anchors.vectors, _TAIL_OF_DOCUMENTS
         else:
             is_compared = layout.is_slope.copy()

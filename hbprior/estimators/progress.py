@@ -56,8 +56,10 @@ class Progress(Summarised):
     p_value: float | None = None
 
     def summary(self) -> Summary:
-        facts = {name: it for name, it in vars(self).items() if name != "verdict"}
-        return Summary(self.verdict, {name: it for name, it in facts.items() if it is not None})
+        facts = {name: value for name, value in vars(self).items() if name != "verdict"}
+        return Summary(
+            self.verdict, {name: value for name, value in facts.items() if value is not None}
+        )
 
 
 def progress(
@@ -112,8 +114,8 @@ def recall_reached(is_found: np.ndarray, left: int, recall: float, unordered: in
     """
     if not 0 < recall <= 1:
         raise InputError(f"recall is {recall}. Give a share above 0 and at most 1, such as 0.95.")
-    found, latest = is_found.sum(), is_found[unordered:][::-1]
-    missed = np.floor(found / recall + 1e-9) + 1 - found
+    n_found, latest = is_found.sum(), is_found[unordered:][::-1]
+    missed = np.floor(n_found / recall + 1e-9) + 1 - n_found
     # For each number of hits, the longest run has the smallest p.
     drawn = np.append(np.flatnonzero(latest), len(latest))
     hits = np.arange(len(drawn))
@@ -121,7 +123,7 @@ def recall_reached(is_found: np.ndarray, left: int, recall: float, unordered: in
     # The least p over all runs and all looks is small too often, and the more so the more rows
     # may be missed. This level holds the whole search to SIGNIFICANCE in simulations.
     stop = bool((p_value := float(np.min(p))) < SIGNIFICANCE / (1 + missed))
-    counts = f"Found {found:,} in {counted(len(is_found), 'label')}, with {left:,} unread."
+    counts = f"Found {n_found:,} in {counted(len(is_found), 'label')}, with {left:,} unread."
     verdict = "You can stop: that is very likely" if stop else "Go on: that may not be"
     return Progress(stop, f"{counts} {verdict} {recall:.0%} of them.", p_value=p_value)
 

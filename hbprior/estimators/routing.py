@@ -89,7 +89,7 @@ class Router:
 
     def _labels_needed(self) -> str:
         n_labels, fewest = len(self._fit.labelled.y), _fewest_labels(self._precision)
-        enough = (it for it in _MORE_LABELS if n_labels and self._threshold(it) < np.inf)
+        enough = (more for more in _MORE_LABELS if n_labels and self._threshold(more) < np.inf)
         if times := next(enough, None):
             return f"Add about {counted(int(np.ceil((times - 1) * n_labels)), 'more label')}"
         # More labels like these would only confirm it, so the model itself has to improve.

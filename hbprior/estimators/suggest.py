@@ -84,7 +84,7 @@ def _fit_of_tag(tagged: Tagged, tag: Any) -> Fitted:
 def _in_turns(fits: list[Fitted], rows: Matrix, index: Index | None, n: int) -> np.ndarray:
     """Each tag picks its share, given the picks before it. The rarest go first."""
     order, done = np.arange(rows.shape[0]), 0
-    fits = sorted(fits, key=lambda it: it.labelled.y.sum())[:n]
+    fits = sorted(fits, key=lambda fit: fit.labelled.y.sum())[:n]
     for fit, share in zip(fits, map(len, np.array_split(order[:n], len(fits))), strict=True):
         picks = most_telling(fit, rows[order], index and index.take(order), share, pending=done)
         rest = np.delete(order, [*range(done), *picks])
@@ -96,7 +96,7 @@ def _useful_first(X: Features, order: np.ndarray, n: int) -> np.ndarray:
     """Blanks and repeats come last, and only if they are needed to make up `n`."""
     if (identities := kind_of(X).identities(X)) is None:
         return order
-    useless = ((own := identities.iloc[order]).duplicated() | (own == "")).to_numpy()
+    useless = ((ordered := identities.iloc[order]).duplicated() | (ordered == "")).to_numpy()
     return np.append(order[~useless], order[useless][: max(n - (~useless).sum(), 0)])
 
 
@@ -123,11 +123,11 @@ def is_labelled(fit: Fitted, X: Features) -> np.ndarray:
     """Only documents and embeddings are recognised: a table's equal rows may be two cases."""
     if fit.documents is None:
         return np.zeros(X.shape[0], dtype=bool)
-    own, seen = (
-        pd.util.hash_pandas_object(pd.DataFrame(it), index=False)
-        for it in (as_kept(X), fit.documents)
+    hashed, seen = (
+        pd.util.hash_pandas_object(pd.DataFrame(rows), index=False)
+        for rows in (as_kept(X), fit.documents)
     )
-    return own.isin(seen).to_numpy()
+    return hashed.isin(seen).to_numpy()
 
 
 def _ranked(fit: Fitted, X: Features, target: int) -> np.ndarray:

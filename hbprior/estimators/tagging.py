@@ -35,7 +35,7 @@ def check_takes_tags(prior: Prior) -> None:
 def choose_tags(labels: np.ndarray, stated: Any, descriptions: Any, prevalence: Any) -> list[Any]:
     if prevalence is not None and not isinstance(prevalence, Mapping):
         raise InputError("For tags, prevalence is a dict, such as {'urgent': 0.05}.")
-    used = [tag for each in labels[has_tags(labels)] for tag in each]
+    used = [tag for row_tags in labels[has_tags(labels)] for tag in row_tags]
     names = [*used, *named_classes(descriptions, prevalence)] if stated is None else [*stated]
     tags = distinct(np.array(names, dtype=object), "y").values
     if not tags:
@@ -47,7 +47,7 @@ def choose_tags(labels: np.ndarray, stated: Any, descriptions: Any, prevalence: 
 
 
 def _check_known(names: list[Any], tags: Any) -> None:
-    if unknown := [it for it in dict.fromkeys(names) if it not in tags]:
+    if unknown := [name for name in dict.fromkeys(names) if name not in tags]:
         raise InputError(
             f"The tags {listing(unknown)} are not among the known ones: {listing(tags)}. Correct "
             "them, or fit again with all the tags."
@@ -56,7 +56,7 @@ def _check_known(names: list[Any], tags: Any) -> None:
 
 def tagged_rows(X: Features, labels: np.ndarray, weight: np.ndarray, tags: Any) -> Given:
     is_read, y = has_tags(labels), np.zeros((len(labels), len(tags)), dtype=int)
-    _check_known([tag for each in labels[is_read] for tag in each], tags)
+    _check_known([tag for row_tags in labels[is_read] for tag in row_tags], tags)
     y[is_read] = indicators(labels[is_read], tags)
     return Given(X, y, weight, is_read)
 
@@ -109,7 +109,7 @@ def _solved(tagged: Tagged) -> Tagged:
         fit_with_hints(tagged.prior, replace(tagged.labelled, y=y), YES_NO, hints)
         for y, hints in zip(tagged.labelled.y.T, tagged.hints, strict=True)
     ]
-    posteriors, hints = zip(*((it.posteriors, it.hints) for it in fits), strict=True)
+    posteriors, hints = zip(*((fit.posteriors, fit.hints) for fit in fits), strict=True)
     joint = tuple((fit.prior.random_effects, fit.labelled.sites) for fit in fits if fit.before)
     check_tags(solved := replace(tagged, posteriors=posteriors, hints=hints, joint=joint))
     return solved

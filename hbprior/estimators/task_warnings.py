@@ -28,12 +28,12 @@ _FORECASTS_CHECKED, _FEWEST_HELD, _BY_CHANCE = 500, 0.75, 0.001
 
 def check_tags(tagged: Tagged) -> None:
     fits = tagged.fits.values()
-    if len(blind := tagged.classes[[it.is_no_better_than_base_rate for it in fits]]):
+    if len(blind := tagged.classes[[tag_fit.is_no_better_than_base_rate for tag_fit in fits]]):
         warn(
             f"So far this model is little or no better than the base rate for {listing(blind)}. "
             "Label more rows, or for text try a sentence encoder."
         )
-    _check_convergence(np.concatenate([it.posterior.converged for it in fits]))
+    _check_convergence(np.concatenate([tag_fit.posterior.converged for tag_fit in fits]))
 
 
 def check_fit(fitted: Fitted) -> None:
@@ -48,9 +48,11 @@ def check_fit(fitted: Fitted) -> None:
 
 def check_roles(prior: Prior, stated: ColumnRoles) -> None:
     """Under a given prior, the columns have the roles that it learned."""
-    own = vars(roles_of(prior))
-    is_stated = {role: it is not None and np.size(it) > 0 for role, it in vars(stated).items()}
-    if unused := [role for role in own if is_stated[role] and not own[role]]:
+    learned_with = vars(roles_of(prior))
+    is_stated = {
+        role: columns is not None and np.size(columns) > 0 for role, columns in vars(stated).items()
+    }
+    if unused := [role for role in learned_with if is_stated[role] and not learned_with[role]]:
         warn(
             f"The prior makes no use of {listing(unused)}, and so neither does this model. Leave "
             "the prior out, and one is learned with these settings."
@@ -59,12 +61,14 @@ def check_roles(prior: Prior, stated: ColumnRoles) -> None:
 
 def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
     """The first `n_earlier` labels have been checked before."""
-    _check_convergence(many.of_each_task(lambda it, _: it.converged), are_many=True)
+    _check_convergence(many.of_each_task(lambda posterior, _: posterior.converged), are_many=True)
     is_changed = np.bincount(many.owner[n_earlier:], minlength=len(many.names)) > 0
-    chances = many.of_each_task(lambda it, _: it.conflict)
+    chances = many.of_each_task(lambda posterior, _: posterior.conflict)
     is_odd = is_changed & is_alarming(chances, is_changed.sum())
     _check_conflict(chances[is_odd], many.names[is_odd])
-    aside = is_changed * many.of_each_task(lambda it, n_labels: it.outliers(n_labels).sum(axis=1))
+    aside = is_changed * many.of_each_task(
+        lambda posterior, n_labels: posterior.outliers(n_labels).sum(axis=1)
+    )
     if aside.any():
         warn(
             f"{counted(aside.sum(), 'label')} far from what the others predict had to be set "
@@ -72,8 +76,8 @@ def check_new_labels(many: ManyFitted, n_earlier: int) -> None:
             f"{listing(many.names[aside > 0])}. Correct any that are slips."
         )
     if n_earlier:
-        own = np.flatnonzero(is_changed[many.owner])
-        check_update(many.labelled.take(own), int(np.sum(own < n_earlier)), many.owner[own])
+        rows = np.flatnonzero(is_changed[many.owner])
+        check_update(many.labelled.take(rows), int(np.sum(rows < n_earlier)), many.owner[rows])
 
 
 def check_forecasts(

@@ -72,8 +72,8 @@ def backtest(
 
     parts = map_tasks(work, range(len(runs) + len(folds)), rng, n_jobs, "Forecasting from the past")
     results, tallies = zip(*parts, strict=True)
-    found = Backtest.of(pd.concat(tallies), tasks.family, calendar.facts)
-    return joined(results[len(runs) :]), found
+    tallied = Backtest.of(pd.concat(tallies), tasks.family, calendar.facts)
+    return joined(results[len(runs) :]), tallied
 
 
 def _known_tasks(
@@ -131,20 +131,20 @@ def _new_tasks(
     kept = np.flatnonzero(is_held_out | (calendar.period <= origin))
     tasks, calendar, is_old = among(whole, kept), calendar.take(kept), ~is_held_out[kept]
     places = np.unique(whole.index[kept]).searchsorted([trial.task for trial in trials])
-    trials = [trial._replace(task=it) for trial, it in zip(trials, places, strict=True)]
+    trials = [trial._replace(task=place) for trial, place in zip(trials, places, strict=True)]
     old = np.unique(tasks.index[is_old])
     prior = method.learn(tasks.subset(old), rng, None)
     tasks = replace(tasks, family=prior.family)
     results, logits, inside = score_prior(tasks, trials, PRIOR, prior, sizes)
     usual = baseline_logits(tasks, prior, old, trials, sizes)
     scores = [
-        measure(tasks, trials, sizes, found).assign(model=name, setting=choice)
-        for name, choice, found in takewhile(lambda it: it[0] in (ALONE, POOLED), usual)
+        measure(tasks, trials, sizes, forecast).assign(model=name, setting=choice)
+        for name, choice, forecast in takewhile(lambda pair: pair[0] in (ALONE, POOLED), usual)
     ]
 
     tested = [tasks.members[trial.task][trial.test[0]] for trial in trials]
     rows, ends = np.concatenate(tested), np.cumsum([*map(len, tested)])[:-1]
-    forecasts = {(PRIOR, 0): np.concatenate([each[0] for each in logits], axis=1)}
+    forecasts = {(PRIOR, 0): np.concatenate([logit[0] for logit in logits], axis=1)}
     rules = Rules(_plain(tasks), calendar, _features(tasks, prior), is_old, counts_rows=False)
     trees, by_rule = rules.trees(origin, rng), dict[tuple[str, int], list]()
     for size in sizes:
@@ -166,10 +166,10 @@ def _new_tasks(
             tasks,
             rows,
             lines.assign(n_labels=size, model=name, setting=choice),
-            found[column],
+            forecast[column],
             np.hstack(inside)[column] if name == PRIOR else np.nan,
         )
-        for (name, choice), found in forecasts.items()
+        for (name, choice), forecast in forecasts.items()
         for column, size in enumerate(sizes)
     ]
     return results._replace(tasks=pd.concat([results.tasks, *scores])), pd.concat(tallies)

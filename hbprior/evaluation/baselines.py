@@ -65,15 +65,15 @@ def baseline_logits(
         """Of a fit on each episode's labels, under independent Gaussians about `offset`."""
         prior = Gaussian.diagonal(np.tile(variances, n_scores))
         weights = fit_many(prior, Problem(design, flat(offset), y, weight), labelled, family)[0]
-        found = []
-        for members, trial, own in zip(
+        results = []
+        for members, trial, task_weights in zip(
             held_out, trials, np.split(weights, len(trials)), strict=True
         ):
-            every = design[members] @ own.reshape(-1, design.shape[1]).T
+            every = design[members] @ task_weights.reshape(-1, design.shape[1]).T
             every = every.reshape(len(members), len(trial.train), len(sizes), n_scores)
             every = np.moveaxis(every, 0, 2) + offset[members]
-            found.append(flat(np.take_along_axis(every, trial.test[:, None, :, None], axis=2)))
-        return found
+            results.append(flat(np.take_along_axis(every, trial.test[:, None, :, None], axis=2)))
+        return results
 
     spreads, intercepts = _GRIDS[tasks.kind]
     typical_length = max(squared_lengths(features[old_rows]).mean(), 1e-6)
@@ -111,4 +111,8 @@ def _tree_scores(
     residuals = WorkingResiduals(*labels, start[old_rows], known.index, folds).centred()
     level, inputs = residuals.scores[0] - start[old_rows[0]], features[old_rows]
     forests = boost(inputs, residuals, rng)[0] if could_gain(inputs, residuals, rng) else []
-    return start + level + sum(each.scores(features, len(level)) / len(forests) for each in forests)
+    return (
+        start
+        + level
+        + sum(forest.scores(features, len(level)) / len(forests) for forest in forests)
+    )

@@ -86,4 +86,4 @@ def on_a_calendar(tasks: Tasks) -> tuple[Tasks, Calendar]:
 def among(tasks: Tasks, rows: np.ndarray) -> Tasks:
     """With only these rows, which are in order, and the tasks that have some."""
     kept, starts = np.unique(tasks.index[rows], return_index=True)
-    return tasks.regrouped(np.split(rows, starts[1:]), [tasks.names[it] for it in kept])
+    return tasks.regrouped(np.split(rows, starts[1:]), [tasks.names[task] for task in kept])

@@ -29,8 +29,10 @@ def paired_tests(scores: pd.DataFrame, model: str) -> pd.DataFrame:
     """`model` minus each other model over tasks, and a one-tailed t test that it is better."""
     keys = ["model", "n_labels", "task"]
     long = scores.melt(keys, list(metrics_in(scores)), var_name="metric")
-    own = long[long["model"] == model].drop(columns="model")
-    pairs = long[long["model"] != model].merge(own, on=[*keys[1:], "metric"], suffixes=("", "_own"))
+    of_model = long[long["model"] == model].drop(columns="model")
+    pairs = long[long["model"] != model].merge(
+        of_model, on=[*keys[1:], "metric"], suffixes=("", "_own")
+    )
     pairs = pairs.assign(difference=pairs["value_own"] - pairs["value"])
     grouped = pairs.rename(columns={"model": "baseline"}).groupby(
         ["baseline", "metric", "n_labels"], sort=False

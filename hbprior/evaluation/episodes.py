@@ -117,15 +117,18 @@ def latest_first_folds(
     """
     origins = np.resize(calendar.origins, n_folds)
     before, after = (
-        np.array([np.bincount(tasks.index[rows], minlength=len(tasks)) for rows in each])
-        for each in ((calendar.period <= it for it in origins), map(calendar.after, origins))
+        np.array([np.bincount(tasks.index[rows], minlength=len(tasks)) for rows in selections])
+        for selections in (
+            (calendar.period <= origin for origin in origins),
+            map(calendar.after, origins),
+        )
     )
     spare = before * (after > 0)
     if sizes is None:
         typical = np.median(spare[spare > 0]) if spare.any() else 1
         sizes = [size for size in _SIZES if size <= typical] or [1]
     sizes = _checked(sizes, tasks)
-    is_usable, folds = spare >= max(sizes), [(int(it), list[Trial]()) for it in origins]
+    is_usable, folds = spare >= max(sizes), [(int(origin), list[Trial]()) for origin in origins]
     # Two tasks must be left to learn from.
     room = ((before > 0).sum(axis=1) - 2).clip(max=-(-n_episodes // n_folds))
     for task in rng.permutation(len(tasks)):
@@ -144,9 +147,15 @@ def latest_first_folds(
 def _latest_first(
     tasks: Tasks, calendar: Calendar, task: int, origin: int, largest: int, rng: np.random.Generator
 ) -> Trial:
-    own, order = calendar.take(tasks.members[task]), rng.permutation(len(tasks.members[task]))
-    order = order[np.argsort(-own.times[order], kind="stable")]
-    train = order[own.period[order] <= origin][:largest]
+    task_calendar, order = (
+        calendar.take(tasks.members[task]),
+        rng.permutation(len(tasks.members[task])),
+    )
+    order = order[np.argsort(-task_calendar.times[order], kind="stable")]
+    train = order[task_calendar.period[order] <= origin][:largest]
     return Trial(
-        task, train, train[None], rng.permutation(own.after(origin))[None, :_MOST_TEST_ROWS]
+        task,
+        train,
+        train[None],
+        rng.permutation(task_calendar.after(origin))[None, :_MOST_TEST_ROWS],
     )

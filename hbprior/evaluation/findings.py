@@ -100,9 +100,9 @@ class Findings(Summarised):
             return figures.calibration(
                 self.calibration, has_classes=self._tasks.family.has_classes, ax=ax
             )
-        if kind == "horizons" and (found := self._backtest):
-            period = found.facts["one_period"]
-            return horizons.losses(found.side_by_side(KNOWN), found.loss, period, ax=ax)
+        if kind == "horizons" and (backtest := self._backtest):
+            period = backtest.facts["one_period"]
+            return horizons.losses(backtest.side_by_side(KNOWN), backtest.loss, period, ax=ax)
         if kind == "survival":
             return survival_figure(self._survival_curves(), ax=ax)
         if kind == "tasks":
@@ -128,9 +128,11 @@ class Findings(Summarised):
         tables = {metric: self._side_by_side(metric) for metric in metrics_in(self.curves)}
         if len(self.coverage):
             tables["coverage"] = self.coverage.rename(columns={"n_labels": "labels"})
-        if found := self._backtest:
-            by_horizon = {f"{it}_tasks_by_horizon": found.side_by_side(it) for it in (KNOWN, NEW)}
-            facts, tables = facts | found.facts, by_horizon | tables
+        if backtest := self._backtest:
+            by_horizon = {
+                f"{kind}_tasks_by_horizon": backtest.side_by_side(kind) for kind in (KNOWN, NEW)
+            }
+            facts, tables = facts | backtest.facts, by_horizon | tables
         loss, *others = metrics_in(self.curves)
         in_brief = {name: table for name, table in tables.items() if name not in others}
         in_brief[loss] = tables[loss].filter(regex="^(?!p vs )")

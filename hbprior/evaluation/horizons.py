@@ -63,8 +63,8 @@ class Backtest(NamedTuple):
         if tasks == NEW:
             lines = lines[lines["n_labels"] == lines["n_labels"][lines["n_labels"] > 0].min()]
         table = lines.pivot(index="horizon", columns="model", values=self.loss)
-        own = lines[lines["model"] == PRIOR].set_index("horizon")
-        parts = own[["n_labels", "n_rows"]], table[lines["model"].unique()], own["coverage"]
+        ours = lines[lines["model"] == PRIOR].set_index("horizon")
+        parts = ours[["n_labels", "n_rows"]], table[lines["model"].unique()], ours["coverage"]
         return pd.concat(parts, axis=1).dropna(axis=1, how="all").reset_index()
 
     @property
@@ -81,7 +81,7 @@ def _means(tallies: pd.DataFrame, keys: list[str], family: Family) -> pd.DataFra
 
 def _tests(tallies: pd.DataFrame) -> pd.DataFrame:
     by_task, by_origin = (
-        tallies.pivot_table("loss", each, "model", "sum") for each in ("task", "origin")
+        tallies.pivot_table("loss", key, "model", "sum") for key in ("task", "origin")
     )
     excess = by_task.drop(columns=PRIOR).rsub(by_task[PRIOR], axis=0)
     t = excess.mean() / excess.sem().clip(lower=1e-300)

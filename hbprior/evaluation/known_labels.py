@@ -53,18 +53,22 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
         predicted, real = _to_add_up(family, scores, labels, weight)
 
     def measured(rows: np.ndarray) -> dict[str, Any]:
-        found = dict.fromkeys(scorer.names, np.nan)
-        if len(own := rows[is_scored[rows]]):
-            values = metrics(scores[None, own], labels[None, own], family, weight[None, own])
-            found = dict(zip(scorer.names, values.tolist(), strict=True))
-        if len(own) < len(rows):
-            right = (1 - found["error"]) * weight[own].sum() if len(own) else 0
-            found["error"] = float(1 - right / weight[rows].sum())
+        measures = dict.fromkeys(scorer.names, np.nan)
+        if len(scored := rows[is_scored[rows]]):
+            values = metrics(
+                scores[None, scored], labels[None, scored], family, weight[None, scored]
+            )
+            measures = dict(zip(scorer.names, values.tolist(), strict=True))
+        if len(scored) < len(rows):
+            right = (1 - measures["error"]) * weight[scored].sum() if len(scored) else 0
+            measures["error"] = float(1 - right / weight[rows].sum())
         if scorer.checks_intervals:
-            found["inside_90%_interval"] = float(np.average(inside[rows], weights=weight[rows]))
+            measures["inside_90%_interval"] = float(np.average(inside[rows], weights=weight[rows]))
         if has_total:
-            found["total_over_the_real_one"] = total_over_real(predicted[rows], real[rows])
-        return {"rows": len(rows)} | {k: None if np.isnan(it) else it for k, it in found.items()}
+            measures["total_over_the_real_one"] = total_over_real(predicted[rows], real[rows])
+        return {"rows": len(rows)} | {
+            k: None if np.isnan(value) else value for k, value in measures.items()
+        }
 
     ids = pd.Series([""] * len(labels)) if task is None else task[known].fillna("")
     lines = [
@@ -122,9 +126,9 @@ def _encoded(fit: Fit, X: Any, y: pd.Series) -> np.ndarray:
             "Those rows count as errors, and are left out of the log loss and the AUC."
         )
     classes = pd.Index([*fit.classes.tolist(), *unknown], dtype=object)
-    return classes.get_indexer(y.map(lambda it: fit.schema.class_of.get(it, it)))
+    return classes.get_indexer(y.map(lambda label: fit.schema.class_of.get(label, label)))
 
 
 def _unknown(fit: Fit, y: pd.Series) -> list[Any]:
     known = {*fit.schema.class_of, *fit.classes.tolist()}
-    return [it for it in dict.fromkeys(y) if it not in known]
+    return [label for label in dict.fromkeys(y) if label not in known]

@@ -75,15 +75,17 @@ class Rules:
         blocks = period[rows] if len(earlier) >= _FOLDS else tasks.index[rows]
         folds = pd.factorize(blocks, sort=True)[0] % _FOLDS
         labels = tasks.family, tasks.y[rows], tasks.weight[rows]
-        from_each = [WorkingResiduals(*labels, it, folds, folds) for it in starts.swapaxes(0, 1)]
-        best = int(np.argmin([it.loss(0) for it in from_each]))
+        from_each = [
+            WorkingResiduals(*labels, start, folds, folds) for start in starts.swapaxes(0, 1)
+        ]
+        best = int(np.argmin([start.loss(0) for start in from_each]))
         gains = folds.any() and could_gain(inputs, from_each[best], rng)
         return LagTrees(best, boost(inputs, from_each[best], rng, SHAPES[:1])[0] if gains else [])
 
     def _inputs(self, origin: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What trees split on, and as (rows, averages, scores) what they may start from."""
-        own, history = self.tasks.index[rows], self.history(origin)
-        averages = history.averages[:, :, own]
+        task, history = self.tasks.index[rows], self.history(origin)
+        averages = history.averages[:, :, task]
         starts = averages.reshape(np.prod(averages.shape[:2]), *averages.shape[2:]).swapaxes(0, 1)
         period, lags = self.calendar.period[rows], averages[:, -1]
         columns = (
@@ -91,8 +93,8 @@ class Rules:
             *lags,
             *np.diff(lags, axis=0),
             lags[0] - history.everyone,
-            history.n_rows[own] * self.counts_rows,
-            period - history.last_seen[own],
+            history.n_rows[task] * self.counts_rows,
+            period - history.last_seen[task],
             period - origin,
         )
         return np.column_stack(columns), starts + self.tasks.offsets[rows, None, None]
@@ -106,10 +108,12 @@ class Rules:
         """A task with no rows yet gets everyone's average in the latest period."""
         tasks, calendar, n_tasks = self.tasks, self.calendar, len(self.tasks)
         rows = np.flatnonzero(self.is_known & (calendar.period <= origin))
-        own, period, times = (it[rows] for it in (tasks.index, calendar.period, calendar.times))
+        task, period, times = (
+            values[rows] for values in (tasks.index, calendar.period, calendar.times)
+        )
         last_seen, last_time = np.full((2, n_tasks), [[-1.0], [-np.inf]])
-        np.maximum.at(last_seen, own, period)
-        np.maximum.at(last_time, own, times)
+        np.maximum.at(last_seen, task, period)
+        np.maximum.at(last_time, task, times)
         latest = rows[period == period.max()]
         centre = tasks.family.start(tasks.y[rows], tasks.offsets[rows], tasks.weight[rows]).centre
         start = np.full(tasks.family.n_scores, centre)
@@ -117,13 +121,18 @@ class Rules:
         shrinkages = _SHRINKAGE if tasks.family.is_curved else (1e-12,)
         averages = []
         for life in _HALF_LIVES:
-            decay = 0.5 ** ((last_seen[own] - period) / life) if life else times == last_time[own]
+            decay = 0.5 ** ((last_seen[task] - period) / life) if life else times == last_time[task]
             kept = decay > _SETTLED
-            counted = rows[kept], decay[kept], own[kept]
+            counted = rows[kept], decay[kept], task[kept]
             averages.append(
-                [self._best_scores(*counted, everyone, it, n_tasks) for it in shrinkages]
+                [
+                    self._best_scores(*counted, everyone, shrinkage, n_tasks)
+                    for shrinkage in shrinkages
+                ]
             )
-        return History(np.array(averages), everyone, np.bincount(own, minlength=n_tasks), last_seen)
+        return History(
+            np.array(averages), everyone, np.bincount(task, minlength=n_tasks), last_seen
+        )
 
     def _best_scores(
         self,
@@ -160,8 +169,10 @@ class LagTrees(NamedTuple):
     forests: list
 
     def scores(self, inputs: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        each = (it.scores(inputs, starts.shape[2]) / len(self.forests) for it in self.forests)
-        return starts[:, self.start] + sum(each)
+        by_forest = (
+            forest.scores(inputs, starts.shape[2]) / len(self.forests) for forest in self.forests
+        )
+        return starts[:, self.start] + sum(by_forest)
 
 
 def flat(scores: np.ndarray) -> np.ndarray:

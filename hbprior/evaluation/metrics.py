@@ -23,7 +23,9 @@ _KEYS = "model", "setting", "task", "n_labels", "n_tasks"
 
 
 def metrics_in(table: pd.DataFrame) -> tuple[str, ...]:
-    return tuple(it for it in table if it not in _KEYS and not it.endswith(("_low", "_high")))
+    return tuple(
+        column for column in table if column not in _KEYS and not column.endswith(("_low", "_high"))
+    )
 
 
 def metrics(

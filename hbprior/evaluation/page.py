@@ -20,15 +20,15 @@ _LISTED_TASKS = 5
 
 def write_report(evaluation: Findings, path: str | os.PathLike[str]) -> None:
     title, sections = "Do the old tasks help a new one?", []
-    if found := evaluation._backtest:
-        title, sections = "How good would the forecasts have been?", _by_horizon(found)
+    if backtest := evaluation._backtest:
+        title, sections = "How good would the forecasts have been?", _by_horizon(backtest)
     sections += [_curves(evaluation), *_coverage(evaluation)]
     sections += [part(evaluation) for part in (_calibration, _tasks, _learned)]
     write_page(path, title, evaluation._sentences, sections)
 
 
 def _by_horizon(backtest: Backtest) -> list[Section]:
-    known, new = (backtest.side_by_side(each) for each in (KNOWN, NEW))
+    known, new = (backtest.side_by_side(kind) for kind in (KNOWN, NEW))
     loss, period, origins = backtest.loss, backtest.facts["one_period"], backtest.facts["origins"]
     labels = counted(new["n_labels"].iloc[0], "label")
     overall = backtest.known.drop(columns="n_rows").dropna(axis=1, how="all").reset_index()
@@ -81,7 +81,7 @@ def _curves(evaluation: Findings) -> Section:
         f"were predicted. {scorer_for(evaluation._tasks.family).loss_meaning} "
         "Bands are 95% intervals over tasks. The other methods were tuned in hindsight, which "
         "favours them. A p below 0.05 means that the prior's lead is unlikely to be chance.",
-        {f"Learning curves of {each}": evaluation.plot(each) for each in (loss, second)},
+        {f"Learning curves of {metric}": evaluation.plot(metric) for metric in (loss, second)},
         {heading(loss): summary.tables[loss]},
     )
 

@@ -51,7 +51,9 @@ def score_folds(
 
     def score(fold: int, rng: np.random.Generator) -> Results:
         old, trials = folds[fold]
-        priors = {name: each.learn(tasks.subset(old), rng, None) for name, each in methods.items()}
+        priors = {
+            name: method.learn(tasks.subset(old), rng, None) for name, method in methods.items()
+        }
         return score_priors(tasks, old, trials, priors, sizes)
 
     return joined(map_tasks(score, range(len(folds)), rng, n_jobs, "Testing on held-out tasks"))
@@ -82,14 +84,16 @@ def score_priors(
 
     The survival curves and the intervals are the first prior's.
     """
-    found = []
+    results = []
     for name, prior in priors.items():
         tasks = replace(tasks, family=prior.family)  # whose learned fields give scores a meaning
-        found.append(score_prior(tasks, trials, name, prior, sizes)[0])
-    scores = [each.tasks for each in found]
+        results.append(score_prior(tasks, trials, name, prior, sizes)[0])
+    scores = [result.tasks for result in results]
     for name, setting, logits in baseline_logits(tasks, prior, old, trials, sizes):
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=setting))
-    return found[0]._replace(tasks=pd.concat(scores), bins=pd.concat([it.bins for it in found]))
+    return results[0]._replace(
+        tasks=pd.concat(scores), bins=pd.concat([result.bins for result in results])
+    )
 
 
 def score_prior(
@@ -110,9 +114,9 @@ def score_prior(
         if scorer_for(tasks.family).checks_intervals and not number % stride:
             some = slice(None, None, -(-len(rows) // _ROWS_WITH_INTERVALS))
             weight = tasks.weight[rows[some]]
-            for size, own, (fitted, tested) in zip(sizes, inside[-1], first, strict=True):
-                own[some] = held_by_intervals(fitted, tested.take(some))
-                intervals.append((size, weight.sum(), weight @ own[some]))
+            for size, ends, (fitted, tested) in zip(sizes, inside[-1], first, strict=True):
+                ends[some] = held_by_intervals(fitted, tested.take(some))
+                intervals.append((size, weight.sum(), weight @ ends[some]))
         if len(times):
             fitted, tested = first[-1]
             survival.append((fitted.at(tested.index).survival(tested.rows, times), rows))
@@ -183,14 +187,16 @@ def _calibration_sums(
     edges = scorer.bin_edges(tasks.y, np.arange(1, _BINS) / _BINS)
     parts = []
     for column, size in enumerate(sizes):
-        each = [
+        by_trial = [
             [
-                it.ravel()
-                for it in scorer.calibration(own[:, column], _test_labels(tasks, trial)[:, 0])
+                sums.ravel()
+                for sums in scorer.calibration(
+                    trial_logits[:, column], _test_labels(tasks, trial)[:, 0]
+                )
             ]
-            for trial, own in zip(trials, logits, strict=True)
+            for trial, trial_logits in zip(trials, logits, strict=True)
         ]
-        p, predicted, observed = np.hstack(each)
+        p, predicted, observed = np.hstack(by_trial)
         rows = pd.DataFrame({"predicted": predicted, "observed": observed, "count": 1})
         sums = rows.groupby(edges.searchsorted(p, side="right")).sum()
         parts.append(sums.reset_index(names="bin").assign(n_labels=size))

@@ -60,9 +60,13 @@ def on_new_tasks(curves: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
         if SHRUNK in better and not better[SHRUNK].any():
             sentences.append("Shrinking to the pooled weights, tuned in hindsight, does as well.")
     rivals: dict[str, list[str]] = {}
-    for name in (each for each in _RIVALS if each in better):
-        found = {"beats": better[name], "loses to": worse[name]}
-        starts = [f"With {_sizes(it)} labels it {verb}" for verb, it in found.items() if it.any()]
+    for name in (rival for rival in _RIVALS if rival in better):
+        verdicts = {"beats": better[name], "loses to": worse[name]}
+        starts = [
+            f"With {_sizes(is_so)} labels it {verb}"
+            for verb, is_so in verdicts.items()
+            if is_so.any()
+        ]
         for start in starts or ["It ties with"]:
             rivals.setdefault(start, []).append(_RIVALS[name])
     sentences += [f"{start} {', and '.join(names)}." for start, names in rivals.items()]
@@ -100,8 +104,8 @@ def _worth(alone: pd.Series, size: int, least: float) -> Iterator[str]:
 def on_known_tasks(backtest: Backtest) -> list[str]:
     """Tasks share their shocks, so a lead must also hold at most of the origins."""
     known, loss, facts = backtest.known, backtest.loss, backtest.facts
-    rules, own = known.drop(PRIOR), known[loss][PRIOR]
-    gains = 1 - own / rules[loss]
+    rules, ours = known.drop(PRIOR), known[loss][PRIOR]
+    gains = 1 - ours / rules[loss]
     better = (
         (rules["p_value"] < _SIGNIFICANT) & (rules["origins_won"] > 0.5) & (gains > _NOTICEABLE)
     )
@@ -122,7 +126,7 @@ def on_known_tasks(backtest: Backtest) -> list[str]:
         f"All tasks were cut at {counted(len(facts['origins']), 'origin')} ({origins}), and "
         f"forecast up to {counted(table['horizon'].max(), 'period')} ahead. A period is "
         f"{facts['one_period']}.",
-        f"On known tasks its {loss.replace('_', ' ')} is {shown(own)}, which is "
+        f"On known tasks its {loss.replace('_', ' ')} is {shown(ours)}, which is "
         f"{_relative(gains[best])} than that of {_RIVALS[best]}"
         + (", but that could be chance." if not (better | worse)[best] else "."),
     ]
@@ -134,7 +138,7 @@ def on_known_tasks(backtest: Backtest) -> list[str]:
 
 def on_coverage(shares: pd.Series, what: str) -> Iterator[str]:
     if shares.notna().any():
-        held = " to ".join(dict.fromkeys(f"{it:.0%}" for it in (shares.min(), shares.max())))
+        held = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (shares.min(), shares.max())))
         judgement = ", so they are too narrow" * bool(shares.min() < _LEAST_COVERAGE)
         yield f"Its 90% intervals hold {held} of {what}{judgement}."
 

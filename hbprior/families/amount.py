@@ -145,8 +145,8 @@ class Amount(LogLink):
             return weight @ at(variation, odds).averaged(centre, variance, y)[0]
 
         odds, *ends = ((power - 1) / (2 - power) for power in (self.power, *POWERS))
-        variation = likelier(lambda it: cost(it, odds), self.variation, *_VARIATIONS)
-        return at(variation, likelier(lambda it: cost(variation, it), odds, *ends))
+        variation = likelier(lambda value: cost(value, odds), self.variation, *_VARIATIONS)
+        return at(variation, likelier(lambda value: cost(variation, value), odds, *ends))
 
 
 def _cdf(log_point: np.ndarray, *gammas: np.ndarray) -> np.ndarray:

@@ -27,10 +27,10 @@ FAMILIES: list[Family] = [
 
 def families_of(outcome: str) -> list[Family]:
     """All of them, for "auto"."""
-    if not (found := [each for each in FAMILIES if outcome in (AUTO, each.outcome)]):
-        choices = dict.fromkeys([AUTO, *(each.outcome for each in FAMILIES)])
+    if not (matching := [family for family in FAMILIES if outcome in (AUTO, family.outcome)]):
+        choices = dict.fromkeys([AUTO, *(family.outcome for family in FAMILIES)])
         raise InputError(f"outcome is {outcome!r}. Choose from {listing(choices, len(choices))}.")
-    return found
+    return matching
 
 
 def family_for(outcome: str, parts: Collection[str], has_fractions: bool = False) -> Family:
@@ -46,9 +46,9 @@ def family_for(outcome: str, parts: Collection[str], has_fractions: bool = False
             f"The outcome {outcome!r} needs a further column. Name it with {_spelt(lacking[0])}."
         )
     uses = (
-        f"{_spelt(part)} goes with the outcome {each.outcome!r}"
-        for each in FAMILIES
-        for part in each.parts
+        f"{_spelt(part)} goes with the outcome {family.outcome!r}"
+        for family in FAMILIES
+        for part in family.parts
         if part in parts
     )
     raise InputError(

@@ -113,11 +113,11 @@ def _mean_softmax(centre: np.ndarray, differences: np.ndarray) -> np.ndarray:
     centring = np.eye(n_classes) - 1 / n_classes
     values, axes = np.linalg.eigh(centring @ differences @ centring / -2)
     roots = axes[..., 1:] * np.sqrt(values[:, None, 1:].clip(0)) @ axes[..., 1:].mT
-    each = (
+    means = (
         special.softmax(centre[..., None] + roots @ points.T, axis=1).mean(axis=2)
         for points in np.split(_normal_points(n_classes), 8)
     )
-    return np.mean([*each], axis=0)
+    return np.mean([*means], axis=0)
 
 
 @cache

@@ -124,12 +124,12 @@ class Count(LogLink):
 
         def cost(point: np.ndarray) -> float:
             mean, shape = at(point)._beside_extra_zeros(left_out)
-            each = np.exp(-_loss(np.log(mean), y, shape)) @ NODE_SHARES
-            return -weight @ np.log((1 - point[0]) * each + point[0] * (y[:, 0] == 0) + 1e-300)
+            chances = np.exp(-_loss(np.log(mean), y, shape)) @ NODE_SHARES
+            return -weight @ np.log((1 - point[0]) * chances + point[0] * (y[:, 0] == 0) + 1e-300)
 
         shapes, share = np.log([_LEAST_SHAPE, _POISSON * y.max()]), np.mean(y == 0)
         without = optimize.minimize_scalar(
-            lambda it: cost(np.array([1e-12, it])), bounds=shapes, options={"xatol": 0.03}
+            lambda value: cost(np.array([1e-12, value])), bounds=shapes, options={"xatol": 0.03}
         )
         best = optimize.minimize(
             cost, [share / 2, without.x + 1], bounds=[(1e-6, share), shapes], tol=1e-5

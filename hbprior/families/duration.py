@@ -69,8 +69,8 @@ class Duration(Value, Family):
         return self._at_knots(xp)[piece] + into * xp.exp(log_hazard), log_hazard
 
     def _at_knots(self, xp: Any = np) -> Values:
-        each = xp.diff(self.knots) * xp.exp(self.log_hazards[:-1])
-        return xp.cumsum(xp.concatenate([xp.zeros(1), each]))
+        by_piece = xp.diff(self.knots) * xp.exp(self.log_hazards[:-1])
+        return xp.cumsum(xp.concatenate([xp.zeros(1), by_piece]))
 
     def _time_of(self, cumulative: np.ndarray) -> np.ndarray:
         """The inverse of H."""
@@ -255,9 +255,14 @@ def _exp(values: Values) -> Values:
 
 def _ratios_at_nodes(parts: Sequence[Scores]) -> np.ndarray:
     """Hazard ratios, as (components, rows, nodes)."""
-    deviations = (0 if it.variance is None else np.sqrt(it.variance) for it in parts)
+    deviations = (0 if part.variance is None else np.sqrt(part.variance) for part in parts)
     return _exp(
-        np.array([it.centre + own * _NODES for it, own in zip(parts, deviations, strict=True)])
+        np.array(
+            [
+                part.centre + deviation * _NODES
+                for part, deviation in zip(parts, deviations, strict=True)
+            ]
+        )
     )
 
 

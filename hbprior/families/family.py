@@ -121,8 +121,8 @@ class Family(ABC):
         xp, nodes = namespace(scores), NODES.reshape(-1, *[1] * scores.ndim)
         at = scores + xp.sqrt(variance) * nodes
         gradient, hessian_times = self.derivatives(at, y)
-        each = self.loss(at, y), gradient, hessian_times(xp.ones((*at.shape, 1)))[..., 0]
-        return tuple(xp.tensordot(NODE_SHARES, it, 1) for it in each)
+        at_nodes = self.loss(at, y), gradient, hessian_times(xp.ones((*at.shape, 1)))[..., 0]
+        return tuple(xp.tensordot(NODE_SHARES, values, 1) for values in at_nodes)
 
     def diagonal_derivatives(self, scores: np.ndarray, y: np.ndarray) -> tuple[Values, Values]:
         """The loss's gradient and its Hessian's diagonal, with a column for each score."""

@@ -79,7 +79,7 @@ class Measurement(Family):
         self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
     ) -> np.ndarray:
         """Of the true value, which an estimate with no error would show."""
-        centres, variances = np.swapaxes([(each.centre, each.variance) for each in parts], 0, 1)
+        centres, variances = np.swapaxes([(part.centre, part.variance) for part in parts], 0, 1)
         return normal_quantile(centres, variances + self.noise**2, mixture_weights, level)[:, 0]
 
     def information(self, expected: np.ndarray) -> np.ndarray:
@@ -103,5 +103,5 @@ class Measurement(Family):
         def cost(noise: float) -> float:
             return weight @ replace(self, noise=noise).averaged(centre, variance, y)[0]
 
-        found = likelier(cost, self.noise, least := _NEGLIGIBLE * y[:, 1].min(), np.inf)
-        return replace(self, noise=found if found > least else 0.0)
+        likeliest = likelier(cost, self.noise, least := _NEGLIGIBLE * y[:, 1].min(), np.inf)
+        return replace(self, noise=likeliest if likeliest > least else 0.0)

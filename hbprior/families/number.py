@@ -107,15 +107,17 @@ class Number(Family):
         self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
     ) -> np.ndarray:
         """Of a new label. Each part is Student's t, with Satterthwaite's degrees of freedom."""
-        each = []
+        by_component = []
         for part in parts:
             variance, degrees_of_freedom = part.noise or Noise(
                 self.variance, self.degrees_of_freedom
             )
             variance = variance * (1 if part.noise_scale is None else part.noise_scale**2)
             total = part.variance + variance
-            each.append((part.centre, np.sqrt(total), degrees_of_freedom * (total / variance) ** 2))
-        centres, scales, freedom = np.swapaxes(each, 0, 1)[..., 0]
+            by_component.append(
+                (part.centre, np.sqrt(total), degrees_of_freedom * (total / variance) ** 2)
+            )
+        centres, scales, freedom = np.swapaxes(by_component, 0, 1)[..., 0]
         ends = centres + scales * special.stdtrit(freedom, level)
 
         def cdf(point: np.ndarray, *student: np.ndarray) -> np.ndarray:
@@ -201,7 +203,7 @@ def _tail(errors: np.ndarray, weight: np.ndarray, deviations: float) -> float:
         return float(np.quantile(values, level, weights=weight, method="inverted_cdf"))
 
     normal = quantile(np.abs(errors), _ORDINARY) / special.ndtri((1 + _ORDINARY) / 2)
-    sides = [quantile(each, _ORDINARY) - quantile(each, 0.5) for each in (errors, -errors)]
+    sides = [quantile(signed, _ORDINARY) - quantile(signed, 0.5) for signed in (errors, -errors)]
     if max(sides) <= _LOPSIDED * min(sides):
         return normal
     largest = np.log(-np.sort(-np.abs(errors))[: max(len(errors) // 20, 12)] + 1e-300)
@@ -217,8 +219,8 @@ def _likeliest_noise(squares: np.ndarray, n_free: np.ndarray, pooled: float) -> 
     degrees_of_freedom = np.geomspace(*_DEGREES_RANGE, 16)[:, None]
     variance = np.full_like(degrees_of_freedom, pooled)
     for _ in range(12):
-        own = (degrees_of_freedom * variance + squares) / (degrees_of_freedom + n_free)
-        variance = variance * (squares / (own * (degrees_of_freedom + n_free))).sum(
+        task_variance = (degrees_of_freedom * variance + squares) / (degrees_of_freedom + n_free)
+        variance = variance * (squares / (task_variance * (degrees_of_freedom + n_free))).sum(
             axis=1, keepdims=True
         )
         variance /= (n_free / (degrees_of_freedom + n_free)).sum(axis=1, keepdims=True)

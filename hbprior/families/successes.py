@@ -87,8 +87,8 @@ class Successes(Family):
         if self._is_binomial:
             return trials * YES_NO.loss(scores, self.observed(y)) - self._log_ways(y)
         p, q, size = self._shares(scores)
-        each = log_rising(size * p, successes) + log_rising(size * q, trials - successes)
-        return log_rising(size, trials) - each - self._log_ways(y)
+        log_numerator = log_rising(size * p, successes) + log_rising(size * q, trials - successes)
+        return log_rising(size, trials) - log_numerator - self._log_ways(y)
 
     def derivatives(self, scores: Values, y: Values) -> tuple[Values, HessianVectorProduct]:
         """Far from its label an overdispersed loss can bend the other way. That counts as flat."""
@@ -122,7 +122,7 @@ class Successes(Family):
         """Of the row's own rate: its share of successes among very many trials."""
         if self._is_binomial:
             return YES_NO.quantile(parts, mixture_weights, level)
-        centres, variances = np.swapaxes([(each.centre, each.variance) for each in parts], 0, 1)
+        centres, variances = np.swapaxes([(part.centre, part.variance) for part in parts], 0, 1)
         rest = np.minimum((1 - self.on_nodes) * variances, 2)
         p, q, size = self._shares(centres + np.sqrt(self.on_nodes * variances) * NODES)
         size = 1 / (1 / size + p * q * np.expm1(rest))
@@ -161,5 +161,5 @@ class Successes(Family):
         def cost(overdispersion: float) -> float:
             return replace(self, overdispersion=overdispersion).loss(nodes, y).mean(axis=0) @ weight
 
-        found = likelier(cost, self.overdispersion, least, self.most)
-        return replace(self, overdispersion=found if found > least else 0.0)
+        likeliest = likelier(cost, self.overdispersion, least, self.most)
+        return replace(self, overdispersion=likeliest if likeliest > least else 0.0)

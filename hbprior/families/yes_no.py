@@ -67,7 +67,7 @@ class YesNo(ClassFamily):
         self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
     ) -> np.ndarray:
         """Of the probability of a yes."""
-        centres, variances = np.swapaxes([(each.centre, each.variance) for each in parts], 0, 1)
+        centres, variances = np.swapaxes([(part.centre, part.variance) for part in parts], 0, 1)
         return special.expit(normal_quantile(centres, variances, mixture_weights, level))[:, 0]
 
     def information(self, expected: np.ndarray) -> np.ndarray:

@@ -32,7 +32,10 @@ class Cells:
     """
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame, self._places = frame, {it: k for k, it in enumerate(frame.columns.tolist())}
+        self._frame, self._places = (
+            frame,
+            {name: k for k, name in enumerate(frame.columns.tolist())},
+        )
         self._whole = frame.to_numpy(object) if len(frame) <= _FEW_ROWS else None
 
     def __contains__(self, name: str) -> bool:
@@ -46,9 +49,9 @@ class Cells:
 
     def numbers(self, names: Sequence[str], absent: float = np.nan) -> np.ndarray:
         if self._whole is not None and all(name in self for name in names):
-            own = self._whole[:, [self._places[name] for name in names]]
-            if {*map(type, own.flat)} <= {float, int, bool}:
-                return own.astype(float)
+            chosen = self._whole[:, [self._places[name] for name in names]]
+            if {*map(type, chosen.flat)} <= {float, int, bool}:
+                return chosen.astype(float)
         frame = self._frame.reindex(columns=names, fill_value=absent)
         try:
             return in_days(frame).to_numpy(dtype=float, na_value=np.nan)
@@ -120,8 +123,8 @@ class Columns(Term):
         for name, known in self.categories.items():
             if name not in cells or len(known) >= MOST_CATEGORIES:  # then new ones are routine
                 continue
-            found = _factorize(cells[name])[1]
-            if unseen := [value for value in found if category(value) not in known]:
+            levels = _factorize(cells[name])[1]
+            if unseen := [value for value in levels if category(value) not in known]:
                 warn(
                     f"Column {name!r} has categories that the old tasks lack, taken to be average: "
                     f"{listing(unseen)}."

@@ -78,15 +78,17 @@ def zones_of(column: pd.Series) -> tuple[str, ...]:
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         offsets = (column.dt.tz_localize(None) - column.dt.tz_convert(None)).dropna().unique()
         named = [*filter(None, [getattr(column.dt.tz, "key", getattr(column.dt.tz, "zone", None))])]
-        return tuple(sorted({*named, *(timezone(each).tzname(None) for each in offsets)}))
+        return tuple(sorted({*named, *(timezone(offset).tzname(None) for offset in offsets)}))
     if pd.api.types.is_datetime64_any_dtype(column):
         return ()
     text = _lowered(column.dropna().drop_duplicates())
     digits = (
         text.str.extract(_ZONE)[1].dropna().drop_duplicates().str.replace("[a-z:]", "", regex=True)
     )
-    offsets = (it.ljust(5, "0") for it in digits)
-    return tuple(sorted({f"UTC{it[:3]}:{it[3:]}" if int(it) else "UTC" for it in offsets}))
+    offsets = (number.ljust(5, "0") for number in digits)
+    return tuple(
+        sorted({f"UTC{offset[:3]}:{offset[3:]}" if int(offset) else "UTC" for offset in offsets})
+    )
 
 
 def as_dates(column: pd.Series, order: str, last_year: int) -> pd.Series:

@@ -44,13 +44,16 @@ class Forest(Value):
 
         With `n_outputs` 0, they add to the same outputs.
         """
-        firsts = accumulate((len(each.values) for each in forests), initial=0)
+        firsts = accumulate((len(forest.values) for forest in forests), initial=0)
         moved = [
-            replace(each, tree=each.tree + first, output=each.output + position * n_outputs)
-            for position, (each, first) in enumerate(zip(forests, firsts, strict=False))
+            replace(forest, tree=forest.tree + first, output=forest.output + position * n_outputs)
+            for position, (forest, first) in enumerate(zip(forests, firsts, strict=False))
         ]
         return cls(
-            *(np.concatenate([getattr(it, own.name) for it in moved]) for own in fields(cls))
+            *(
+                np.concatenate([getattr(forest, field.name) for forest in moved])
+                for field in fields(cls)
+            )
         )
 
     @cached_property
@@ -58,11 +61,11 @@ class Forest(Value):
         """For each column: its thresholds, and between each two the leaves that are possible."""
         tables = []
         for column in np.unique(self.column):
-            own = self.column == column
-            thresholds, place = np.unique(self.threshold[own], return_inverse=True)
+            is_split_on = self.column == column
+            thresholds, place = np.unique(self.threshold[is_split_on], return_inverse=True)
             at_most, above = np.full((2, len(thresholds) + 1, len(self.values)), 0xFFFF, np.uint16)
-            np.bitwise_and.at(at_most, (place, self.tree[own]), ~self.right[own])
-            np.bitwise_and.at(above, (place + 1, self.tree[own]), ~self.left[own])
+            np.bitwise_and.at(at_most, (place, self.tree[is_split_on]), ~self.right[is_split_on])
+            np.bitwise_and.at(above, (place + 1, self.tree[is_split_on]), ~self.left[is_split_on])
             table = np.bitwise_and.accumulate(at_most[::-1])[::-1] & np.bitwise_and.accumulate(
                 above
             )
@@ -72,7 +75,9 @@ class Forest(Value):
     def _leaves(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Positions in the flattened `values`, for a few rows at a time."""
         step, n_trees = 1 + _CELLS_AT_ONCE // max(len(self.values), 1), len(self.values)
-        places = [each.searchsorted(rows[:, column]) for column, each, _ in self._tables]
+        places = [
+            thresholds.searchsorted(rows[:, column]) for column, thresholds, _ in self._tables
+        ]
         for start in range(0, max(len(rows), 1), step):
             standing = np.full((len(rows[start : start + step]), n_trees), 0xFFFF, np.uint16)
             for place, (*_, table) in zip(places, self._tables, strict=True):

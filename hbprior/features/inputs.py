@@ -84,7 +84,7 @@ def named_by_position(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame
     given = list(frame.columns)
     if len(given) != len(names) or given == list(names):
         return frame
-    if any(own != name and own in names for own, name in zip(given, names, strict=True)):
+    if any(label != name and label in names for label, name in zip(given, names, strict=True)):
         return frame
     warn(
         f"The columns {listing(given)} are matched by position to {listing(names)}. Rename them "

@@ -36,8 +36,8 @@ class Kind:
     def usual_features(self, X: Features, seen: Features, learned: Layout) -> Matrix:
         """X as anyone would encode it for a linear model, with no help from unseen rows."""
         plain = (term for term in learned.terms if not term.needs_labels)
-        own = Layout(learned.reader, tuple(plain))
-        return own.encode(X)[:, own.is_feature]
+        plain_layout = Layout(learned.reader, tuple(plain))
+        return plain_layout.encode(X)[:, plain_layout.is_feature]
 
 
 @dataclass(frozen=True)

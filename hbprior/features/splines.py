@@ -35,4 +35,6 @@ class LinearSpline(Derived):
 
 
 def hat_basis(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(values, knots, it) for it in _HEIGHT * np.eye(len(knots))])
+    return np.column_stack(
+        [np.interp(values, knots, heights) for heights in _HEIGHT * np.eye(len(knots))]
+    )

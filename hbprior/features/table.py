@@ -65,7 +65,9 @@ class Table(Reader):
             return
         other = self.inputs if self.by_name else [*map(str, X.columns)]
         shared = {*fitted_on} & {*other}
-        if [it for it in fitted_on if it in shared] == [it for it in other if it in shared]:
+        if [name for name in fitted_on if name in shared] == [
+            name for name in other if name in shared
+        ]:
             return
         whose, remedy = (
             ("X has no names, so it is read in the prior's", "Give X as a DataFrame")
@@ -135,25 +137,25 @@ class Table(Reader):
         return as_dates(cells, order, self.last_years.get(cells.name, UNSTATED_LAST_YEAR))
 
     def _order_of(self, cells: pd.Series) -> str:
-        learned, own = self.dates[cells.name], order_of(cells)
-        if own is None or own == UNKNOWN:
+        learned, shown = self.dates[cells.name], order_of(cells)
+        if shown is None or shown == UNKNOWN:
             return learned
-        if learned not in (own, UNKNOWN):
+        if learned not in (shown, UNKNOWN):
             warn(
-                f"Column {cells.name!r} has the {own}, but the old tasks had the {learned}. These "
-                f"rows are read with the {own}. {HOW_TO_SETTLE}"
+                f"Column {cells.name!r} has the {shown}, but the old tasks had the {learned}. "
+                f"These rows are read with the {shown}. {HOW_TO_SETTLE}"
             )
-        return own
+        return shown
 
     def _check_zones(self, cells: pd.Series) -> None:
         """One named zone has several offsets in a year."""
         if (learned := self.zones.get(cells.name)) is None:
             return
-        own = set(zones_of(cells))
-        names = {zone for zone in own if not zone.startswith("UTC")}
-        if not (own - names <= set(learned) or names & set(learned)):
+        zones = set(zones_of(cells))
+        names = {zone for zone in zones if not zone.startswith("UTC")}
+        if not (zones - names <= set(learned) or names & set(learned)):
             warn(
-                f"Column {cells.name!r} is in the time zone {listing(sorted(own))}, but the old "
+                f"Column {cells.name!r} is in the time zone {listing(sorted(zones))}, but the old "
                 f"tasks had {listing(learned) or 'none'}. Times are read by the clock as written. "
                 "If the places are the same, convert them, as with .dt.tz_convert."
             )

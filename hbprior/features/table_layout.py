@@ -66,7 +66,11 @@ class Plan(NamedTuple):
         """If there are too many features, the wide categories give up their indicators."""
         if self.width <= most:
             return self
-        kept = {name: it for name, it in self.columns.categories.items() if name not in self.wide}
+        kept = {
+            name: levels
+            for name, levels in self.columns.categories.items()
+            if name not in self.wide
+        }
         return self._replace(columns=replace(self.columns, categories=kept))
 
     def layout(self) -> Layout:
@@ -76,7 +80,9 @@ class Plan(NamedTuple):
             *(term.column for term in self.further if isinstance(term, PrincipalComponents)),
         )
         others += tuple(self.reader.dates)
-        others += tuple(it for it in self.reader.keys if it not in (*others, *self.reader.numbers))
+        others += tuple(
+            key for key in self.reader.keys if key not in (*others, *self.reader.numbers)
+        )
         scaled = _scaled(self.columns, self.columns.values(self.frame))
         return Layout(replace(self.reader, others=others), (scaled, *self.further, Intercept()))
 
@@ -119,8 +125,10 @@ def plan_for(
     orders = {name: _date_order(frame[name]) for name in others if holds_dates(frame[name])}
     orders |= {time: _date_order(frame[time])} if time and is_dated else {}
     counts = {name: _counts(frame[name]) for name in others if name not in orders}
-    categories = {name: found for name, it in counts.items() if (found := _levels(frame[name], it))}
-    wide = tuple(name for name, each in counts.items() if _is_wide(each))
+    categories = {
+        name: found for name, count in counts.items() if (found := _levels(frame[name], count))
+    }
+    wide = tuple(name for name, count in counts.items() if _is_wide(count))
     readable = {name: order for name, order in orders.items() if order}
     reader = Table(
         inputs,
@@ -135,7 +143,9 @@ def plan_for(
         keys=keys,
     )
     frame = pd.DataFrame(reader.read(frame))
-    dates = [Dates.of(it, frame[it], it != time) for it in reader.dates if frame[it].count()]
+    dates = [
+        Dates.of(name, frame[name], name != time) for name in reader.dates if frame[name].count()
+    ]
     seasons = Season.of(time, frame[time]) if time and time in readable else []
     if unknown and not (numbers or categories or dates or wide or offset or texts):
         raise InputError(

@@ -46,11 +46,11 @@ def plain_ids(ids: Any) -> list[Any]:
     ids = ids.tolist() if isinstance(ids, np.ndarray | pd.Series) else list(ids)
     if {*map(type, ids)} <= {str, int}:
         return ids
-    values = (each.item() if isinstance(each, np.generic) else each for each in ids)
+    values = (task.item() if isinstance(task, np.generic) else task for task in ids)
     whole = (
-        int(each) if isinstance(each, float) and each.is_integer() else each for each in values
+        int(value) if isinstance(value, float) and value.is_integer() else value for value in values
     )
-    return [each if isinstance(each, str | int | float) else str(each) for each in whole]
+    return [value if isinstance(value, str | int | float) else str(value) for value in whole]
 
 
 def as_keys(ids: Iterable[Any]) -> pd.Index:
@@ -74,8 +74,8 @@ class KnownTasks:
 
     def positions(self, ids: Any) -> np.ndarray:
         """With -1 for an id that is unknown or missing."""
-        codes, found = pd.factorize(np.asarray(ids))
-        at = self.keys.get_indexer(keys := as_keys(found))
+        codes, distinct = pd.factorize(np.asarray(ids))
+        at = self.keys.get_indexer(keys := as_keys(distinct))
         at[at < 0] = self.keys.get_indexer(
             [self._by_spelling.get(value_key(key)) for key in keys[at < 0]]
         )

@@ -35,8 +35,8 @@ class _Numbers(NamedTuple):
     @classmethod
     def of(cls, sheet: Sheet, name: str) -> "_Numbers":
         stored = sheet.numbers.get(name, pd.Series(np.nan, sheet.cells.index))
-        codes, found = pd.factorize(sheet.cells[name].mask(stored.notna().to_numpy(), ""))
-        typed = pd.Series(found, dtype="str").str.strip()
+        codes, distinct = pd.factorize(sheet.cells[name].mask(stored.notna().to_numpy(), ""))
+        typed = pd.Series(distinct, dtype="str").str.strip()
         text, odd = typed.copy(), ~typed.str.fullmatch(_PLAIN) & (typed != "")
         text[odd] = typed[odd].str.normalize("NFKC").str.casefold()
         gap = text.isin(_GAPS_AMONG_NUMBERS)
@@ -46,7 +46,7 @@ class _Numbers(NamedTuple):
         readings = {mark: _read(text, mark, other) for mark, other in (".,", ",.")}
         if (timed := text.str.fullmatch(_TIMEDELTA)).any():
             days = in_days(pd.to_timedelta(text.where(timed), errors="coerce"))
-            readings = {mark: np.where(timed, days, each) for mark, each in readings.items()}
+            readings = {mark: np.where(timed, days, reading) for mark, reading in readings.items()}
         return cls(codes, typed, gap.to_numpy(), readings, stored.to_numpy(float))
 
     def unreadable(self, *marks: str) -> np.ndarray:
@@ -69,9 +69,15 @@ def feature_columns(
 ) -> pd.DataFrame:
     """Read `numbers` as numbers, and those of `unknown` that look so. The rest are categories."""
     parsed = {name: _Numbers.of(sheet, name) for name in (*numbers, *unknown)}
-    parsed = {name: it for name, it in parsed.items() if name in numbers or it.is_mostly_numeric}
+    parsed = {
+        name: column
+        for name, column in parsed.items()
+        if name in numbers or column.is_mostly_numeric
+    }
     # One column that can be read in only one way settles the others.
-    settled = {mark for each in parsed.values() if len(each.marks) == 1 for mark in each.marks}
+    settled = {
+        mark for column in parsed.values() if len(column.marks) == 1 for mark in column.marks
+    }
     columns = {
         name: _decide(sheet, name, parsed[name], decimal, settled)
         if name in parsed
@@ -95,8 +101,8 @@ def categories(cells: pd.Series) -> pd.Series:
 
 
 def tidied(cells: pd.Series) -> pd.Series:
-    codes, found = pd.factorize(cells)
-    tidy = pd.Series(found, dtype="str").str.strip().str.normalize("NFC")
+    codes, distinct = pd.factorize(cells)
+    tidy = pd.Series(distinct, dtype="str").str.strip().str.normalize("NFC")
     return tidy.take(codes).set_axis(cells.index).rename(cells.name)
 
 
@@ -107,13 +113,14 @@ def identifiers(
     cells = tidied(cells)
     typed = cells.value_counts().sort_index().sort_values(kind="stable").index
     commonest: dict[str, Any] = {
-        key: each for each in typed if (key := value_key(each)) not in gaps
+        key: value for value in typed if (key := value_key(value)) not in gaps
     }
     are_integers = all(map(pd.api.types.is_integer, known))
     if are_integers and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", key) for key in commonest):
         commonest = {key: int(key) for key in commonest}
     values = [
-        each if each in known else commonest.get(value_key(each)) for each in matching(typed, known)
+        value if value in known else commonest.get(value_key(value))
+        for value in matching(typed, known)
     ]
     return pd.Series(
         np.array(values, object)[typed.get_indexer(cells)], cells.index, object, cells.name

@@ -28,8 +28,8 @@ def parquet_parts(folder: Path) -> list[Path]:
 
 def documents(folder: Path) -> list[Path]:
     """Files at the top, at class/file, or at task/class/file."""
-    found = chain(*(folder.glob(each) for each in ("*", "[!.]*/*", "[!.]*/[!.]*/*")))
-    return [path for path in _visible(found) if path.is_file()]
+    paths = chain(*(folder.glob(pattern) for pattern in ("*", "[!.]*/*", "[!.]*/[!.]*/*")))
+    return [path for path in _visible(paths) if path.is_file()]
 
 
 def files_read(source: Path) -> list[Path]:

@@ -99,7 +99,8 @@ def _likeliest_header(rows: list[list[str]], expected: Expected) -> int:
     ):
         return 0
     fitness = [
-        (found, count > max(filled) / 2) for found, count in zip(matches, filled, strict=True)
+        (n_matching, count > max(filled) / 2)
+        for n_matching, count in zip(matches, filled, strict=True)
     ]
     return fitness.index(max(fitness))
 

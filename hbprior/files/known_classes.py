@@ -21,13 +21,21 @@ class KnownClasses(NamedTuple):
         typed = [*self.classes, *self.descriptions, *self.prevalence]
         if typed:
             require_classes(prior.family, "Leave --classes, --describe and --prevalence out.")
-        found = identifiers(pd.Series(typed, dtype="str"), [*prior.schema.class_of, *more], [""])
-        return {name: it for name, it in zip(typed, found, strict=True) if not pd.isna(it)}
+        meant = identifiers(pd.Series(typed, dtype="str"), [*prior.schema.class_of, *more], [""])
+        return {
+            name: meaning
+            for name, meaning in zip(typed, meant, strict=True)
+            if not pd.isna(meaning)
+        }
 
     def names(self, prior: Any) -> list[Any]:
         """To read labels by. One number alone would make the other labels' digits into text."""
         meanings = self._meanings(prior).items()
-        return [it for name, it in meanings if name in self.classes or isinstance(it, str)]
+        return [
+            meaning
+            for name, meaning in meanings
+            if name in self.classes or isinstance(meaning, str)
+        ]
 
     def settings(self, prior: Any, y: Any) -> dict[str, Any]:
         """The estimator's arguments, given the labels that were read."""
@@ -37,7 +45,9 @@ class KnownClasses(NamedTuple):
         classes = [label[name] for name in self.classes if name in label]
         if len(classes) == 1 and means_nothing(classes[0]):  # named only so as not to be a gap
             classes = list({*classes, *y.dropna()})
-        descriptions = {label[name]: it or None for name, it in self.descriptions.items()}
-        prevalence = {label[name]: it for name, it in self.prevalence.items()}
+        descriptions = {
+            label[name]: description or None for name, description in self.descriptions.items()
+        }
+        prevalence = {label[name]: share for name, share in self.prevalence.items()}
         said = {"classes": classes, "descriptions": descriptions, "prevalence": prevalence}
-        return {name: each for name, each in said.items() if each}
+        return {name: value for name, value in said.items() if value}

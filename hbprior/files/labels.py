@@ -37,12 +37,12 @@ def holds_numbers(
     if outcome != AUTO:
         return not families_of(outcome)[0].has_classes
     values, is_word = map(
-        np.concatenate, zip(*(numbers_in(each, name) for each in sheets), strict=True)
+        np.concatenate, zip(*(numbers_in(sheet, name) for sheet in sheets), strict=True)
     )
-    found = pd.DataFrame({"y": values, "task": 0 if task is None else task.to_numpy()}).dropna()
-    if is_word.sum() > len(found) / 2 or (found["y"] % 1 == 0).all():
+    labelled = pd.DataFrame({"y": values, "task": 0 if task is None else task.to_numpy()}).dropna()
+    if is_word.sum() > len(labelled) / 2 or (labelled["y"] % 1 == 0).all():
         return False
-    by_label = found.groupby("y")["task"]
+    by_label = labelled.groupby("y")["task"]
     are_own = by_label.nunique().max() <= 2 and by_label.size().min() >= 3
     return not are_own and by_label.ngroups > (MANY_CLASSES if few_are_classes else 2)
 

@@ -93,7 +93,7 @@ class RowReader:
     ) -> None:
         fitted = model.as_fitted() if hasattr(model, "as_fitted") else None
         self._prior = prior = fitted.prior if fitted else model
-        schema, own = prior.schema, (fitted or prior).schema
+        schema, fit_schema = prior.schema, (fitted or prior).schema
         if text is not None and schema.text_column is None:
             raise InputError("This prior was learned on a table, not on text. Leave --text out.")
         self._form, self._label, self._text = form, label, text
@@ -102,11 +102,15 @@ class RowReader:
         self._table = prior.layout.reader if isinstance(prior.layout.reader, Table) else None
         self._columns = self._table.columns if self._table else ()
         self._parts = [*prior.label_parts.values()]
-        self._classes = [*schema.class_of, *classes, *own.classes]
-        free = (it for it in (own.label_column, schema.label_column) if it not in self._columns)
-        self._label_names = _candidates(label, *free) or [f"new {own.label_column}"]
-        self._text_names = _candidates(text, own.text_column, schema.text_column)
-        self.task_column = task or own.task_column
+        self._classes = [*schema.class_of, *classes, *fit_schema.classes]
+        free = (
+            name
+            for name in (fit_schema.label_column, schema.label_column)
+            if name not in self._columns
+        )
+        self._label_names = _candidates(label, *free) or [f"new {fit_schema.label_column}"]
+        self._text_names = _candidates(text, fit_schema.text_column, schema.text_column)
+        self.task_column = task or fit_schema.task_column
         self._keeps_tasks = bool(task) or isinstance(fitted, ManyFitted)
         self._tasks = dict.fromkeys(fitted.names if isinstance(fitted, ManyFitted) else ())
         self._names = [
@@ -194,12 +198,15 @@ class RowReader:
             raise InputError(f"{label!r} is the column of labels. Give --guesses another one.")
         if table and labelled:
             sheets = [
-                blanked(it, stray_lines(it, label, task), label, table.numbers) for it in sheets
+                blanked(sheet, stray_lines(sheet, label, task), label, table.numbers)
+                for sheet in sheets
             ]
         roles = {label, task, self._guesses} - {*self._columns} | (
             {self._label} if labelled else set()
         )
-        X = self._features(sheets, whole, [it for it in whole.cells if it not in roles], labelled)
+        X = self._features(
+            sheets, whole, [name for name in whole.cells if name not in roles], labelled
+        )
         y = self._labels(sheets, label, labelled)
         if self._keeps_tasks:
             if task not in whole.cells:
@@ -219,13 +226,13 @@ class RowReader:
         self, sheets: Sequence[Sheet], whole: Sheet, names: list[str], needs_parts: bool
     ) -> pd.DataFrame | pd.Series:
         if self._table is None:
-            names = [it for it in names if name_key(it) != name_key(self._weight or "")]
+            names = [name for name in names if name_key(name) != name_key(self._weight or "")]
             only_one = self._text is None and len(names) == 1
             column = names[0] if only_one else _first_present(self._text_names, whole)
             for sheet in sheets:
                 require(sheet, [column], "--text")
             X = documents_in(whole, column, names)
-            names = [it for it in names if it not in FIELDS]  # each export has only some
+            names = [name for name in names if name not in FIELDS]  # each export has only some
         else:
             wanted = [name for name in self._columns if name in names] if self._columns else names
             numbers = [name for name in wanted if name not in (*self._table.others, *self._parts)]

@@ -38,7 +38,7 @@ def open_sheet(source: Source, expected: Expected, form: FileFormat) -> Sheet:
             return _table_in_parts(folder, parts)
         if (files := files_of_rows(folder)) == [folder]:
             return _documents(folder, form)
-        return merged([open_sheet(it, expected, form) for it in files], name, [*expected.keys])
+        return merged([open_sheet(file, expected, form) for file in files], name, [*expected.keys])
     data = _bytes(source)
     name = "standard input" if name == STANDARD_INPUT else name
     [sheet] = _sheets(name, io.BytesIO(data), data, expected, form, in_parts=False)
@@ -50,13 +50,13 @@ def files_of_rows(source: Source, but: Collection[Path] = ()) -> list[Source]:
     is_folder = str(source) != STANDARD_INPUT and (folder := Path(source).expanduser()).is_dir()
     files = folders.documents(folder) if is_folder else []
     files = [
-        it
-        for it in files
-        if not any(it.name == no.name and it.resolve() == no.resolve() for no in but)
+        file
+        for file in files
+        if not any(file.name == no.name and file.resolve() == no.resolve() for no in but)
     ]
     sample = files[:: 1 + len(files) // _FILES_SAMPLED]
     # In a subfolder, a text file is a document of that class, whatever it holds.
-    able = [it for it in sample if it.parent == folder or it.suffix.lower() in _OF_ROWS]
+    able = [file for file in sample if file.parent == folder or file.suffix.lower() in _OF_ROWS]
     if not files or sum(map(_holds_rows, able)) < len(sample) / 2:
         return [source]
     kept: list[Source] = [*filter(_holds_rows, files)]

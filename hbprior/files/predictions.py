@@ -32,4 +32,6 @@ def predictions(
 
 def beside(cells: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
     """An input column keeps its cells, under another name, if an added one has taken its own."""
-    return pd.concat([cells.rename(columns={it: f"input_{it}" for it in added}), added], axis=1)
+    return pd.concat(
+        [cells.rename(columns={name: f"input_{name}" for name in added}), added], axis=1
+    )

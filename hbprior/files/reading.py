@@ -144,7 +144,9 @@ def tasks_by_line(
     numbers, ids = [*roles.numbers.values()], [*roles.categories, *roles.groups]
     wanted = [*(roles.features or whole.cells), *numbers, *texts, roles.time, *roles.groups]
     kept = [
-        it for it in whole.cells if it in wanted and it not in (label, task_column, *roles.ignore)
+        name
+        for name in whole.cells
+        if name in wanted and name not in (label, task_column, *roles.ignore)
     ]
     if not (text or texts) and [name_key(name) for name in kept if name != "file"] == ["text"]:
         text = next(name for name in kept if name != "file")
@@ -152,7 +154,9 @@ def tasks_by_line(
     if text is not None:
         return OldTasks(documents_in(whole, text, kept), y, tasks), when
     unknown = [name for name in kept if name not in (*ids, *numbers, *texts)]
-    X = joined_features(sheets, kept, [it for it in numbers if it in kept], unknown, file_format)
+    X = joined_features(
+        sheets, kept, [name for name in numbers if name in kept], unknown, file_format
+    )
     return OldTasks(X.astype({name: "category" for name in ids if name in X}), y, tasks), when
 
 

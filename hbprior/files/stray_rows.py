@@ -18,14 +18,14 @@ _FEWEST_ROWS = 4
 
 def stray_lines(sheet: Sheet, label: str, task: str) -> pd.Index:
     """The lines that hold units or totals. A warning names them."""
-    found = {"units": _units(sheet, label, task)}
+    by_kind = {"units": _units(sheet, label, task)}
     if label in sheet.cells and len(sheet.cells) >= _FEWEST_ROWS:
-        found["totals or averages"] = _totals(sheet, label, task)
-    for what, lines in found.items():
+        by_kind["totals or averages"] = _totals(sheet, label, task)
+    for what, lines in by_kind.items():
         if len(lines):
             where = f"line{'s' * (len(lines) > 1)} {listing(lines, 5)} of {sheet.name}"
             warn(f"Left out {where}, taken to hold {what} rather than an example.")
-    return reduce(pd.Index.union, found.values())
+    return reduce(pd.Index.union, by_kind.values())
 
 
 def without(sheet: Sheet, lines: pd.Index) -> Sheet:
@@ -55,7 +55,7 @@ def _units(sheet: Sheet, label: str, task: str) -> pd.Index:
     numeric = [(values[0], is_word[0]) for values, is_word in read if _is_numeric(values, is_word)]
     n_words, has_number = (
         sum(word for _, word in numeric),
-        any(np.isfinite(it) for it, _ in numeric),
+        any(np.isfinite(number) for number, _ in numeric),
     )
     # One word alone, in a row that has a label and a task, is more likely a slip.
     in_no_task = task in top.cells and (top.cells[task] == top.cells[task].iloc[0]).sum() == 1
@@ -77,9 +77,11 @@ def _totals(sheet: Sheet, label: str, task: str) -> pd.Index:
     is_stray, start = np.zeros(len(y), dtype=bool), 0
     for row in np.flatnonzero(says_total | says_mean).tolist():
         above = [y[first:row][~is_stray[first:row]] for first in (0, start)]
-        above = [each[~np.isnan(each)] for each in above]
+        above = [column[~np.isnan(column)] for column in above]
         summaries = [
-            each.sum() if says_total[row] else each.mean() for each in above if len(each) > 1
+            column.sum() if says_total[row] else column.mean()
+            for column in above
+            if len(column) > 1
         ]
         is_borne_out = np.isclose(y[row], summaries, rtol=2e-3).any()
         is_stray[row] = is_borne_out and (says_total[row] or _stands_alone(cells, task, row))
@@ -92,10 +94,10 @@ def _totals(sheet: Sheet, label: str, task: str) -> pd.Index:
 
 def _stands_alone(cells: pd.DataFrame, task: str, row: int) -> bool:
     """Whether no other row is of its task."""
-    own = cells[task if task in cells else cells.columns[0]].str.strip()
-    return not own.iloc[row] or (own == own.iloc[row]).sum() == 1
+    firsts = cells[task if task in cells else cells.columns[0]].str.strip()
+    return not firsts.iloc[row] or (firsts == firsts.iloc[row]).sum() == 1
 
 
 def _any_cell(cells: pd.DataFrame, words: str) -> np.ndarray:
-    found = [column.str.strip().str.fullmatch(words) for _, column in cells.items()]
-    return np.any(found, axis=0)
+    matches = [column.str.strip().str.fullmatch(words) for _, column in cells.items()]
+    return np.any(matches, axis=0)

@@ -23,7 +23,7 @@ def read_workbook(name: str, data: bytes, expected: Expected, form: FileFormat) 
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheets = {each: book.get_sheet_by_name(each) for each in book.sheet_names}
+        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(
             f"{name} is not a readable workbook ({error}). Give a table of rows: CSV, Excel, "
@@ -32,11 +32,11 @@ def read_workbook(name: str, data: bytes, expected: Expected, form: FileFormat) 
     if form.sheet is not None and form.sheet not in sheets:
         raise InputError(f"{name} has no sheet {form.sheet!r}. Choose from {listing(sheets)}.")
     matches = {
-        each: max(map(expected.matches, sheet.to_python(nrows=WITHIN)))
-        for each, sheet in sheets.items()
-        if sheet.height and form.sheet in (None, each)
+        name: max(map(expected.matches, sheet.to_python(nrows=WITHIN)))
+        for name, sheet in sheets.items()
+        if sheet.height and form.sheet in (None, name)
     }
-    best = [each for each, count in matches.items() if count == max(matches.values())]
+    best = [name for name, count in matches.items() if count == max(matches.values())]
     if len(best) > 1:
         raise InputError(f"{name} has a table on each of {listing(best)}. Choose one with --sheet.")
     rows = dict(enumerate(_unmerged(sheets[best[0]]) if best else [], start=1))
@@ -105,10 +105,10 @@ def read_json(name: str, text: str) -> Sheet:
     cells, numbers = {}, {}
     for line, written in enumerate(lines, start=1):
         try:
-            found = json.loads(written) if written.strip() else []
-            for row, record in enumerate(found if isinstance(found, list) else [found], line):
-                cells[row] = {key: _text(each) for key, each in record.items()}
-                numbers[row] = {key: _number(each) for key, each in record.items()}
+            records = json.loads(written) if written.strip() else []
+            for row, record in enumerate(records if isinstance(records, list) else [records], line):
+                cells[row] = {key: _text(value) for key, value in record.items()}
+                numbers[row] = {key: _number(value) for key, value in record.items()}
         except (ValueError, AttributeError, RecursionError) as error:
             raise InputError(
                 f"Line {line} of {name} is not a JSON object ({error}). Put one whole object, "

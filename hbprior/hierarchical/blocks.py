@@ -27,8 +27,10 @@ def in_blocks(arguments: Mapping[str, Any]) -> dict[str, Any]:
     # Padding repeats a real row, since a label of zeros may be one whose loss is not finite.
     rows = np.zeros(len(is_row), int)
     rows[is_row] = np.argsort(task, kind="stable")
-    found = {name: arguments[name][rows] for name in ("y", "offset", "levels") if name in arguments}
+    blocked = {
+        name: arguments[name][rows] for name in ("y", "offset", "levels") if name in arguments
+    }
     if "weight" in arguments:
-        found["weight"] = arguments["weight"][rows] * is_row
-    found["X"] = (arguments["X"][rows] * is_row[:, None]).reshape(n_blocks.sum(), size, -1)
-    return {**arguments, **found, "task": np.repeat(np.arange(len(counts)), n_blocks)}
+        blocked["weight"] = arguments["weight"][rows] * is_row
+    blocked["X"] = (arguments["X"][rows] * is_row[:, None]).reshape(n_blocks.sum(), size, -1)
+    return {**arguments, **blocked, "task": np.repeat(np.arange(len(counts)), n_blocks)}

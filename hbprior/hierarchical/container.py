@@ -22,11 +22,14 @@ _IS_LEGACY = az.__version__.startswith("0.")
 def dataset(
     values: Mapping[str, np.ndarray], axes: Mapping[str, list[str]], names: Mapping[str, Sequence]
 ) -> xr.Dataset:
-    found = xr.Dataset(
-        {name: (["chain", "draw", *_axes(name, it[0, 0], axes)], it) for name, it in values.items()}
+    data = xr.Dataset(
+        {
+            name: (["chain", "draw", *_axes(name, draws[0, 0], axes)], draws)
+            for name, draws in values.items()
+        }
     )
-    return found.assign_coords(
-        {axis: list(names.get(str(axis), range(size))) for axis, size in found.sizes.items()}
+    return data.assign_coords(
+        {axis: list(names.get(str(axis), range(size))) for axis, size in data.sizes.items()}
     )
 
 
@@ -53,8 +56,8 @@ def with_labels(draws: Draws, problem: ModelSetup, seed: int, as_one_task: bool 
     log_likelihood = np.empty((*leading, len(y)), np.float32)
     replicated = np.empty((*leading, *y.shape), np.int8 if is_small else np.float32)
     for chain in range(leading[0]):
-        own = {name: each[chain] for name, each in values.items()}
-        for draw, (family, scores) in enumerate(problem.likelihoods(own, task)):
+        of_chain = {name: draws[chain] for name, draws in values.items()}
+        for draw, (family, scores) in enumerate(problem.likelihoods(of_chain, task)):
             log_likelihood[chain, draw] = -problem.tasks.weight * family.loss(scores, y)
             replicated[chain, draw] = family.draw(scores, y, rng)
     by_row, rows = {"y": ["row"]}, {"row": np.arange(len(y))}
@@ -77,7 +80,9 @@ def convergence(draws: Mapping[str, np.ndarray]) -> pd.DataFrame:
             "bulk_ess": az.ess(together, method="bulk"),
             "tail_ess": az.ess(together, method="tail"),
         }
-    return pd.DataFrame({"name": [*draws]} | {key: it["all"].values for key, it in columns.items()})
+    return pd.DataFrame(
+        {"name": [*draws]} | {key: column["all"].values for key, column in columns.items()}
+    )
 
 
 def leave_one_out(idata: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -87,11 +92,13 @@ def leave_one_out(idata: Any) -> tuple[np.ndarray, np.ndarray]:
     """
     try:
         with warnings.catch_warnings(action="ignore"):  # the page reports high k itself
-            found = az.loo(idata, pointwise=True, reff=1.0)
+            loo = az.loo(idata, pointwise=True, reff=1.0)
     except ValueError:  # 1.x refuses a short or stuck chain, where 0.23 does as below
-        each = np.concatenate(idata["log_likelihood"]["y"].values)
-        return np.log(len(each)) - logsumexp(-each, axis=0), np.full(each.shape[1], np.inf)
-    return (found.loo_i if _IS_LEGACY else found.elpd_i).values, found.pareto_k.values
+        pointwise = np.concatenate(idata["log_likelihood"]["y"].values)
+        return np.log(len(pointwise)) - logsumexp(-pointwise, axis=0), np.full(
+            pointwise.shape[1], np.inf
+        )
+    return (loo.loo_i if _IS_LEGACY else loo.elpd_i).values, loo.pareto_k.values
 
 
 def to_netcdf(idata: Any, path: Path) -> None:

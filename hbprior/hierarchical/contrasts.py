@@ -23,7 +23,7 @@ def contrasts(
     if len(tasks) > 2 or any(name not in known for name in tasks):
         raise InputError(f"Name none, one or two of the sampled tasks: {listing(known)}.")
     if tasks:
-        first, *second = (problem.stated(values)["weights"][:, known.index(it)] for it in tasks)
+        first, *second = (problem.stated(values)["weights"][:, known.index(task)] for task in tasks)
         draws = first - sum(second)
     else:
         draws = problem.stated({**values, "weights": problem.new_task(values, rng)})["weights"]

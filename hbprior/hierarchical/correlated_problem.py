@@ -64,14 +64,14 @@ class CorrelatedProblem(ModelSetup):
     @property
     def arguments(self) -> dict[str, Any]:
         tasks, X, offset = self.tasks, self.X, self.tasks.offsets + self._design.start.centre
-        found = super().arguments | {"family": self.point.family, "unit": np.array(self._unit)}
-        found |= {"offset": offset, "weight": tasks.weight, "places": self._places}
-        found |= {"varying": self._varying, **self._groups.arguments}
+        given = super().arguments | {"family": self.point.family, "unit": np.array(self._unit)}
+        given |= {"offset": offset, "weight": tasks.weight, "places": self._places}
+        given |= {"varying": self._varying, **self._groups.arguments}
         if self._is_normal:
             columns = np.c_[self._unit * X, tasks.y - offset]
-            return found | {"grams": grams_of(columns, tasks.weight, tasks.members)}
+            return given | {"grams": grams_of(columns, tasks.weight, tasks.members)}
         grams = grams_of(X, tasks.weight, tasks.members)
-        return found | {"influence": grams @ np.linalg.inv(grams.sum(axis=0) + np.eye(X.shape[1]))}
+        return given | {"influence": grams @ np.linalg.inv(grams.sum(axis=0) + np.eye(X.shape[1]))}
 
     @property
     def _varying(self) -> np.ndarray:
@@ -95,20 +95,20 @@ class CorrelatedProblem(ModelSetup):
         return super().names | {"feature": features, "other_feature": features} | self._groups.names
 
     def stated(self, draws: Values) -> dict[str, np.ndarray]:
-        found = {name: each for name, each in draws.items() if name not in _COORDINATES}
-        found |= self._groups.stated(draws, self._unit)
+        named = {name: drawn for name, drawn in draws.items() if name not in _COORDINATES}
+        named |= self._groups.stated(draws, self._unit)
         if "root" in draws:
             root = np.sign(draws["signed"])[..., None] * draws["root"][..., self._places, :]
             root = self._varying @ root
-            found |= {
+            named |= {
                 "sigma": self._unit * np.abs(draws["signed"]) @ self._varying.T,
                 "correlation": root @ root.mT + np.diag(~self._varies),
             }
         origin = self._design.start.centre * ~self._design.is_slope
-        found |= {name: origin + self._unit * found[name] for name in {"mu", "weights"} & {*found}}
-        for name, each in sampled(self.point.family).parameters.items():
-            found[name] = scale_of(each, self._unit) * draws[name]
-        return found
+        named |= {name: origin + self._unit * named[name] for name in {"mu", "weights"} & {*named}}
+        for name, parameter in sampled(self.point.family).parameters.items():
+            named[name] = scale_of(parameter, self._unit) * draws[name]
+        return named
 
     def scores(self, stated: Values, task: np.ndarray) -> np.ndarray:
         return super().scores(stated, task) + self._groups.scores(stated)
@@ -116,19 +116,21 @@ class CorrelatedProblem(ModelSetup):
     def _entries(self, variables: Values, leading: int) -> dict[str, np.ndarray]:
         """Without the spreads and correlations that the model fixes at zero."""
         varies = {"sigma": self._varies, "correlation": np.outer(self._varies, self._varies)}
-        is_free, found = super()._entries(varies, 0), super()._entries(variables, leading)
-        return {name: each for name, each in found.items() if is_free.get(name, True)}
+        is_free, entries = super()._entries(varies, 0), super()._entries(variables, leading)
+        return {name: entry for name, entry in entries.items() if is_free.get(name, True)}
 
     def _point_values(self) -> dict[str, Any]:
         layout, family = self.point.layout, self.point.family
         # The last weights, those of an offset, are fixed.
-        own = np.tile(np.arange(layout.width) < self._design.layout.width, family.n_scores)
-        covariance = self.point.mixture(NO_LABELS).covariance_matrix()[np.ix_(own, own)]
-        found = {name: each[own] for name, each in super()._point_values().items()}
-        found |= {name: each.value for name, each in sampled(family).parameters.items()}
+        is_learned = np.tile(np.arange(layout.width) < self._design.layout.width, family.n_scores)
+        covariance = self.point.mixture(NO_LABELS).covariance_matrix()[
+            np.ix_(is_learned, is_learned)
+        ]
+        point = {name: value[is_learned] for name, value in super()._point_values().items()}
+        point |= {name: parameter.value for name, parameter in sampled(family).parameters.items()}
         if effects := self.point.random_effects:
-            found["group_sigma"] = np.array([block.process.spread for block in effects.blocks])
-        return found | {"correlation": correlations(covariance)}
+            point["group_sigma"] = np.array([block.process.spread for block in effects.blocks])
+        return point | {"correlation": correlations(covariance)}
 
     def _spread(self, values: Values) -> np.ndarray:
         return (values["signed"] ** 2).sum(axis=1)

@@ -50,9 +50,9 @@ class Findings(Summarised):
         rng, sampler = np.random.default_rng(self._seed), request.sampler.at_most(2, 300, 500)
 
         def unpooled(as_one_task: bool) -> Any:
-            own = taken_by(unpooled_model, problem.arguments)
-            own |= {"task": 0 * own["task"], "n_tasks": 1} if as_one_task else {}
-            draws = run_nuts(unpooled_model, in_blocks(own), sampler, rng, request.n_jobs)
+            arguments = taken_by(unpooled_model, problem.arguments)
+            arguments |= {"task": 0 * arguments["task"], "n_tasks": 1} if as_one_task else {}
+            draws = run_nuts(unpooled_model, in_blocks(arguments), sampler, rng, request.n_jobs)
             return container.with_labels(draws, problem, self._seed, as_one_task)
 
         pooling = {"no pooling": unpooled(False), "complete pooling": unpooled(True)}
@@ -143,7 +143,7 @@ class Findings(Summarised):
     @cached_property
     def _covariances(self) -> tuple[np.ndarray, np.ndarray]:
         """The point estimate of Σ, as used with 10 labels, and the predictive one."""
-        point, full = (slope_covariance(it, 10) for it in (self.point_prior, self.to_prior()))
+        point, full = (slope_covariance(prior, 10) for prior in (self.point_prior, self.to_prior()))
         return point.to_numpy(), full.to_numpy()
 
     def _covariance_lines(self) -> pd.DataFrame:
@@ -190,7 +190,9 @@ class Findings(Summarised):
             "lowest bulk ESS": folds["lowest bulk ESS"].min(),
             "divergences": folds["divergences"].sum(),
         }
-        lines += [{"kind": "folds", "name": name, "posterior": it} for name, it in checks.items()]
+        lines += [
+            {"kind": "folds", "name": name, "posterior": value} for name, value in checks.items()
+        ]
         return pd.DataFrame(lines)
 
     @property

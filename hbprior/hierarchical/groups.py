@@ -64,7 +64,7 @@ class SampledGroups:
         """What they add to each row in each draw."""
         if "group_effects" not in stated:
             return 0
-        return sum(stated["group_effects"][:, each] for each in self._levels.T)
+        return sum(stated["group_effects"][:, levels] for levels in self._levels.T)
 
     def effects(self, stated: Values, n_weights: int) -> RandomEffects | None:
         """Each level is the Gaussian with its draws' moments, and no wider than a new level."""

@@ -51,8 +51,8 @@ def _ruled(prior: Prior, averaged: bool) -> Prior:
 
 def health(name: str, scalars: Values, diverging: np.ndarray) -> tuple[str, float, float, int]:
     """A line under `HEALTH`."""
-    found = convergence(scalars)
-    return name, found["r_hat"].max(), found["bulk_ess"].min(), int(diverging.sum())
+    measures = convergence(scalars)
+    return name, measures["r_hat"].max(), measures["bulk_ess"].min(), int(diverging.sum())
 
 
 def held_out(model: type[ModelSetup], tasks: Tasks, request: Request, seed: int) -> HeldOut:
@@ -65,11 +65,11 @@ def held_out(model: type[ModelSetup], tasks: Tasks, request: Request, seed: int)
 
     def score(fold: int, rng: np.random.Generator) -> tuple[pd.DataFrame, tuple]:
         old, trials = folds[fold]
-        own = replace(request, n_jobs=None)  # the folds already run side by side
+        serial = replace(request, n_jobs=None)  # the folds already run side by side
         if tasks.kind.has_pool:
             pools = [tasks.members[trial.task][trial.pool] for trial in trials]
-            own = replace(own, pool=list(take(tasks.X, np.concatenate(pools))))
-        problem = model(tasks.subset(old), own, rng)
+            serial = replace(serial, pool=list(take(tasks.X, np.concatenate(pools))))
+        problem = model(tasks.subset(old), serial, rng)
         draws = problem.sample(sampler, rng)
         priors = {BAYES: problem.predictive(draws.together), POINT: problem.point}
         priors[BAYES_AT_A_POINT] = _ruled(problem.at_the_mean(draws.together), False)

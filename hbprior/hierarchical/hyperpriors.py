@@ -22,9 +22,9 @@ def prior_labels(problem: ModelSetup, seed: int) -> np.ndarray:
     """Labels simulated from the hyperpriors alone, for each of some draws."""
     simulate = Predictive(problem.model, num_samples=_PRIOR_DRAWS)
     drawn = simulate(jax.random.key(seed), **problem.arguments | {"y": None})
-    stated = problem.stated({name: np.asarray(each, float) for name, each in drawn.items()})
+    stated = problem.stated({name: np.asarray(values, float) for name, values in drawn.items()})
     likelihoods, rng = problem.likelihoods(stated, problem.tasks.index), np.random.default_rng(seed)
-    return np.array([family.draw(it, problem.tasks.y, rng) for family, it in likelihoods])
+    return np.array([family.draw(scores, problem.tasks.y, rng) for family, scores in likelihoods])
 
 
 def sensitivity(problem: ModelSetup, values: Values) -> pd.DataFrame:

@@ -30,7 +30,7 @@ def hyperprior_scales(width: int, n_scores: int = 1, factor: Any = 1.0) -> Array
 
 
 def taken_by(model: Callable[..., None], arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: it for name, it in arguments.items() if name in signature(model).parameters}
+    return {name: value for name, value in arguments.items() if name in signature(model).parameters}
 
 
 def ensemble_model(
@@ -210,10 +210,12 @@ def scale_of(parameter: Parameter, unit: Any) -> Any:
 
 def _drawn(family: Family, unit: Any) -> Family:
     values = {}
-    for name, each in sampled(family).parameters.items():
-        scale = scale_of(each, unit)
-        low, high = (None if end is None else end / scale for end in (each.low, each.high))
-        standard = dist.TruncatedNormal(low=low, high=high).expand(jnp.shape(each.value))
+    for name, parameter in sampled(family).parameters.items():
+        scale = scale_of(parameter, unit)
+        low, high = (
+            None if end is None else end / scale for end in (parameter.low, parameter.high)
+        )
+        standard = dist.TruncatedNormal(low=low, high=high).expand(jnp.shape(parameter.value))
         values[name] = scale * numpyro.sample(name, standard.to_event())
     return sampled(family).at(values)
 
@@ -245,8 +247,8 @@ def _standard_normals(task: Any, n_tasks: int | None, width: int) -> Array:
 def _scores(weights: Array, X: Any, task: Any) -> Array:
     """θₜ · x, as (scores, rows)."""
     weights = jnp.asarray(numpyro.deterministic("weights", weights))
-    own = weights.reshape(len(weights), -1, X.shape[-1])[task]
-    return jnp.einsum("b...f,bsf->b...s", X, own).reshape(-1, own.shape[1]).T
+    by_row = weights.reshape(len(weights), -1, X.shape[-1])[task]
+    return jnp.einsum("b...f,bsf->b...s", X, by_row).reshape(-1, by_row.shape[1]).T
 
 
 def _observe(family: Family, scores: Array, y: Any, offset: Any, weight: Any) -> None:

@@ -69,32 +69,34 @@ def sample_weights(
     designs = [
         as_dense(subspace.project(prior.covariance.whiten(rows))) for prior, subspace in components
     ]
-    width = max(each.shape[1] for each in designs)
+    width = max(design.shape[1] for design in designs)
     arguments = {
-        "designs": np.array([pad(each, len(each), width) for each in designs]),
+        "designs": np.array([pad(design, len(design), width) for design in designs]),
         "offsets": np.array([rows @ prior.mean for prior, _ in components]),
         "log_prior": np.log(fitted.posterior.prior.mixture_weights),
         "family": fitted.family,
         "y": labelled.y.astype(float),
         "weight": labelled.weight,
     }
-    found = run_nuts(_new_task_model, arguments, sampler, rng)
-    informed, log_joint = (np.concatenate(found.values[name]) for name in ("informed", "log_joint"))
+    chains_run = run_nuts(_new_task_model, arguments, sampler, rng)
+    informed, log_joint = (
+        np.concatenate(chains_run.values[name]) for name in ("informed", "log_joint")
+    )
     chosen = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1)
     weights = np.empty((layout.width, len(chosen)))
     for k, (component, design) in enumerate(zip(components, designs, strict=True)):
-        own = informed[chosen == k, : design.shape[1]]
-        weights[:, chosen == k] = _weights(*component, own, rng)[-layout.width :]
+        coordinates = informed[chosen == k, : design.shape[1]]
+        weights[:, chosen == k] = _weights(*component, coordinates, rng)[-layout.width :]
 
-    directions = {f"direction {k + 1}": found.values["informed"][..., k] for k in range(width)}
-    for trouble in troubles(convergence(directions), found.statistics):
+    directions = {f"direction {k + 1}": chains_run.values["informed"][..., k] for k in range(width)}
+    for trouble in troubles(convergence(directions), chains_run.statistics):
         warn(trouble)
     weights = np.vstack(layout.in_own_units(layout.summarised(weights)))
     values = {"weights": weights.T.reshape(chains, draws, -1)}
     names = {"feature": list(layout.names[layout.is_feature | ~layout.is_slope])}
     return container(
         posterior=dataset(values, {"weights": ["feature"]}, names),
-        sample_stats=dataset(found.statistics, {}, {}),
+        sample_stats=dataset(chains_run.statistics, {}, {}),
     )
 
 

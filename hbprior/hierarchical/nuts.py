@@ -72,7 +72,7 @@ class Draws(NamedTuple):
     @property
     def together(self) -> dict[str, np.ndarray]:
         """The values, with the chains run together."""
-        return {name: np.concatenate(each) for name, each in self.values.items()}
+        return {name: np.concatenate(draws) for name, draws in self.values.items()}
 
 
 def run_nuts(
@@ -83,15 +83,17 @@ def run_nuts(
     n_jobs: int | None = None,
 ) -> Draws:
     """Each chain has its own seed, so the draws do not depend on `n_jobs`."""
-    traced = {name: it for name, it in arguments.items() if isinstance(it, np.ndarray | Family)}
-    settings = tuple((name, it) for name, it in arguments.items() if name not in traced)
+    traced = {
+        name: value for name, value in arguments.items() if isinstance(value, np.ndarray | Family)
+    }
+    settings = tuple((name, value) for name, value in arguments.items() if name not in traced)
     given = traced.pop("family", None), traced, model, settings, replace(sampler, chains=1)
 
     def run(_: int, rng: np.random.Generator) -> Draws:
         return _run_chain(rng.integers(2**31), *given)
 
     chains = map_tasks(run, range(sampler.chains), rng, n_jobs, "Sampling chains")
-    return jax.tree.map(lambda *each: np.stack(each), *chains)
+    return jax.tree.map(lambda *by_chain: np.stack(by_chain), *chains)
 
 
 def _run_chain(*arguments: Any) -> Draws:
@@ -133,12 +135,12 @@ def _chain(
         state = step(state)
         values = constrain_fn(bound, (), {}, state.z, return_deterministic=True)
         return state, Draws(
-            {name: each for name, each in values.items() if name not in _UNKEPT},
+            {name: draws for name, draws in values.items() if name not in _UNKEPT},
             {ours: getattr(state, theirs) for theirs, ours in _STATISTICS.items()},
         )
 
     shares = jax.random.uniform(length_key, (sampler.warmup + sampler.draws,), minval=0.5)
-    return jax.tree.map(lambda each: each[sampler.warmup :], jax.lax.scan(draw, state, shares)[1])
+    return jax.tree.map(lambda draws: draws[sampler.warmup :], jax.lax.scan(draw, state, shares)[1])
 
 
 _compiled_chain = compiled(_chain, static=("model", "settings", "sampler"))

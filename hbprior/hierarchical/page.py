@@ -120,10 +120,10 @@ def _check(
 ) -> tuple[str, Figure]:
     """A statistic of the labels, averaged over each task, beside that of `replicated` ones."""
     tasks = posterior._problem.tasks
-    (name, seen), (_, again) = (statistic(each, tasks.y) for each in (tasks.y, replicated))
+    (name, seen), (_, again) = (statistic(labels, tasks.y) for labels in (tasks.y, replicated))
     seen, again = (
-        np.stack([each[..., rows].mean(axis=-1) for rows in tasks.members], -1)
-        for each in (seen, again)
+        np.stack([values[..., rows].mean(axis=-1) for rows in tasks.members], -1)
+        for values in (seen, again)
     )
     return name, diagnostics.predictive_check(seen, again, name)
 
@@ -148,13 +148,15 @@ def _replication(posterior: Findings) -> Section:
     again = np.concatenate(posterior.idata.posterior_predictive["y"].values)
     again = again[:: -(-len(again) // _REPLICATIONS)]
     stated = problem.stated(posterior._draws.together)
-    means = {name: each.mean(axis=0, keepdims=True) for name, each in stated.items()}
+    means = {name: draws.mean(axis=0, keepdims=True) for name, draws in stated.items()}
     [(family, scores)] = problem.likelihoods(means, problem.tasks.index)
 
     def misfit(y: np.ndarray, _: np.ndarray) -> tuple[str, np.ndarray]:
         return "Mean loss under the fit", family.deviance(scores, y)
 
-    plots = dict(_check(posterior, again, each) for each in (sampled(family).statistic, misfit))
+    plots = dict(
+        _check(posterior, again, statistic) for statistic in (sampled(family).statistic, misfit)
+    )
     return Section(
         "Can the model reproduce the labels?",
         "Posterior predictive checks: labels were simulated from each draw. Most tasks' observed "
@@ -165,11 +167,11 @@ def _replication(posterior: Findings) -> Section:
 
 
 def _prediction(posterior: Findings, comparison: pd.DataFrame) -> Section:
-    found = {name: leave_one_out(idata) for name, idata in posterior.alternatives.items()}
-    (own, own_k), lines = found["hierarchical"], []
-    for name, (elpd, k) in found.items():
-        error = (elpd - own).std() * len(own) ** 0.5
-        lines.append((name, elpd.sum(), (elpd - own).sum(), error, (k > 0.7).sum()))
+    by_model = {name: leave_one_out(idata) for name, idata in posterior.alternatives.items()}
+    (ours, own_k), lines = by_model["hierarchical"], []
+    for name, (elpd, k) in by_model.items():
+        error = (elpd - ours).std() * len(ours) ** 0.5
+        lines.append((name, elpd.sum(), (elpd - ours).sum(), error, (k > 0.7).sum()))
     columns = ["model", "LOO elpd (higher is better)", "difference", "its standard error"]
     plots = {"Pareto k": diagnostics.pareto_k(own_k)}
     tables = {

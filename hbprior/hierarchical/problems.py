@@ -151,15 +151,15 @@ class ModelSetup(ABC):
 
     def _entries(self, variables: Values, leading: int) -> dict[str, np.ndarray]:
         """Scalars, the entries of vectors, and those above the diagonal of matrices, by name."""
-        found = {}
+        entries = {}
         for variable, values in variables.items():
             shape = np.shape(values)[leading:]
             names = self.names[AXES[variable][0]] if variable in AXES else range(sum(shape))
             for index in combinations(range(len(names)), len(shape)):
                 label = ", ".join(str(names[k]) for k in index)
                 entry: Any = (..., *index)
-                found[f"{variable}[{label}]" if index else variable] = np.asarray(values)[entry]
-        return found
+                entries[f"{variable}[{label}]" if index else variable] = np.asarray(values)[entry]
+        return entries
 
     def scores(self, stated: Values, task: np.ndarray) -> np.ndarray:
         """As (draws, rows), with a last axis if a row has several."""
@@ -179,7 +179,7 @@ class ModelSetup(ABC):
 
     def new_task(self, values: Values, rng: np.random.Generator) -> np.ndarray:
         """For each draw, the weights of an unseen task, as the model itself draws them."""
-        given = {name: each for name, each in values.items() if name != "weights"}
+        given = {name: draws for name, draws in values.items() if name != "weights"}
         arguments = self.arguments
         one_row = {name: arguments[name][:1] for name in ("X", "task")} | {"y": None, "n_tasks": 1}
         key = jax.random.key(rng.integers(2**31))
@@ -202,13 +202,13 @@ class ModelSetup(ABC):
 
     def predictive(self, values: Values) -> Prior:
         """A component for each third of the draws by spread keeps the predictive's heavy tails."""
-        hyperparameters = {name: each for name, each in values.items() if name != "weights"}
+        hyperparameters = {name: draws for name, draws in values.items() if name != "weights"}
         groups = np.array_split(np.argsort(self._spread(values)), _COMPONENTS)
         components = tuple(
-            self._gaussian({name: each[group] for name, each in hyperparameters.items()})
+            self._gaussian({name: value[group] for name, value in hyperparameters.items()})
             for group in groups
         )
-        sizes = np.array([len(each) for each in groups])
+        sizes = np.array([len(group) for group in groups])
         return self._prior(Mixture(components, sizes / sizes.sum()), values)
 
     def at_the_mean(self, values: Values) -> Prior:

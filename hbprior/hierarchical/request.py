@@ -46,6 +46,7 @@ class Request:
     def some_rows(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
         most = self.rows_per_task or _ROWS_PER_TASK.get(tasks.kind, len(tasks.y))
         kept = [
-            it if len(it) <= most else np.sort(rng.permutation(it)[:most]) for it in tasks.members
+            rows if len(rows) <= most else np.sort(rng.permutation(rows)[:most])
+            for rows in tasks.members
         ]
         return tasks.regrouped(kept, tasks.names)

@@ -23,7 +23,7 @@ from hbprior.messages import InputError, counted, listing, logger, warn
 from hbprior.text.reader import accept_documents
 
 PROBLEMS: dict[str, type[ModelSetup]] = {
-    it.name: it for it in (EnsembleProblem, CovarianceProblem, CorrelatedProblem)
+    problem.name: problem for problem in (EnsembleProblem, CovarianceProblem, CorrelatedProblem)
 }
 MOST_STORED = 200_000_000
 _FEWEST_USUAL_DRAWS = 500
@@ -145,8 +145,8 @@ def sample(
         f"{counted(chains, 'chain')} of {counted(draws, 'draw')}, after {warmup} to warm up."
     )
     started = perf_counter()
-    found, seed = problem.sample(sampler, rng), int(rng.integers(2**31))
-    posterior = Posterior(tasks, problem, found, seed, perf_counter() - started)
+    draws_made, seed = problem.sample(sampler, rng), int(rng.integers(2**31))
+    posterior = Posterior(tasks, problem, draws_made, seed, perf_counter() - started)
     for trouble in posterior.troubles:
         warn(trouble)
     return posterior

@@ -17,30 +17,30 @@ _LOWEST_BFMI = 0.3
 
 
 def troubles(diagnostics: pd.DataFrame, statistics: Mapping[str, np.ndarray]) -> list[str]:
-    found, by_name = [], diagnostics.set_index("name")
+    lines, by_name = [], diagnostics.set_index("name")
     if divergences := int(statistics["diverging"].sum()):
-        found.append(
+        lines.append(
             f"{counted(divergences, 'draw')} diverged, so part of the posterior may be missed. "
             "Raise target_accept (--target-accept 0.95)."
         )
     if len(statistics["energy"]) == 1:
-        found.append("One chain cannot show that it converged. Run four (--chains 4).")
+        lines.append("One chain cannot show that it converged. Run four (--chains 4).")
     elif (r_hat := by_name["r_hat"].fillna(np.inf)).max() > _HIGHEST_R_HAT:
-        found.append(
+        lines.append(
             f"The chains disagree: R-hat is {r_hat.max():.4f} for {r_hat.idxmax()}, above "
             f"{_HIGHEST_R_HAT}. Run them for longer (--warmup, --draws)."
         )
     if (ess := by_name["bulk_ess"].fillna(0)).min() < _LOWEST_ESS:
-        found.append(
+        lines.append(
             f"The effective sample size (ESS) is only {ess.min():.0f} for {ess.idxmin()}, below "
             f"{_LOWEST_ESS}, so intervals are rough. Take more draws (--draws)."
         )
     if (bfmi := lowest_bfmi(statistics["energy"])) < _LOWEST_BFMI:
-        found.append(
+        lines.append(
             f"The sampler crosses the energy range slowly (E-BFMI {bfmi:.2f}). Warm up for longer "
             "(--warmup), or drop columns that separate the labels."
         )
-    return found
+    return lines
 
 
 def worst_first(diagnostics: pd.DataFrame) -> pd.DataFrame:
@@ -84,8 +84,8 @@ def verdict(
     sentences = ["No tasks were held out, so predictions were not compared."]
     if len(losses):
         pairs = (
-            f"{_four_digits(it.posterior)} against {_four_digits(it.point)} with {it.name}"
-            for it in losses.itertuples()
+            f"{_four_digits(line.posterior)} against {_four_digits(line.point)} with {line.name}"
+            for line in losses.itertuples()
         )
         folds = comparison[kinds == "folds"].set_index("name")["posterior"]
         sentences = [

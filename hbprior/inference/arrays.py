@@ -42,5 +42,7 @@ def row_gradients(function: Callable[[Values], Values], scores: Values, n_scores
         import jax
 
         return jax.grad(lambda at: function(at).sum())(scores)
-    rises = [function(scores + it) - function(scores - it) for it in _NUDGE * np.eye(n_scores)]
+    rises = [
+        function(scores + nudge) - function(scores - nudge) for nudge in _NUDGE * np.eye(n_scores)
+    ]
     return np.stack(rises, axis=-1).reshape(scores.shape) / (2 * _NUDGE)

@@ -80,8 +80,8 @@ class Fitted(Value, UnderPosterior, Fit):
         nothing, family = Labelled.none(prior.layout.width), family or prior.family
         gaussians = prior.mixture(family.counts(nothing.y, nothing.weight)).components
         components = tuple(
-            Posterior.without_labels(each, (prior.layout.width, family.n_scores))
-            for each in gaussians
+            Posterior.without_labels(gaussian, (prior.layout.width, family.n_scores))
+            for gaussian in gaussians
         )
         return cls(prior, family, components, nothing, prior.schema)
 
@@ -116,9 +116,9 @@ class Fitted(Value, UnderPosterior, Fit):
 
     @cached_property
     def blend(self) -> Blend:
-        each = np.ones(len(self.posteriors))
+        ones = np.ones(len(self.posteriors))
         by_evidence = self.posterior.mixture_weights[:, 0]
-        usual = Blend(by_evidence, self.rule.calibration * each, 0 * each[:, None])
+        usual = Blend(by_evidence, self.rule.calibration * ones, 0 * ones[:, None])
         blend = self.prior.belief.blend(self.prior.layout, self.seen) or usual
         if lean := self.hints.lean:
             blend = blend._replace(
@@ -133,7 +133,7 @@ class Fitted(Value, UnderPosterior, Fit):
     @property
     def is_no_better_than_base_rate(self) -> bool:
         """Whether enough labels are likeliest if the rows say nothing about them."""
-        evidence = [each.log_evidence for each in self.posteriors]
+        evidence = [posterior.log_evidence for posterior in self.posteriors]
         can_tell = self.blend.names and np.sort(self.counts)[:-1].sum() >= _ENOUGH_TO_TELL
         is_last = np.argmax(evidence) == len(evidence) - 1
         return bool(can_tell and is_last and not self.follows_guesses)

@@ -90,7 +90,7 @@ def _kernel_ridge(prior: Prior, rows: Matrix, targets: np.ndarray) -> tuple[np.n
         duals = axes @ (inverse[:, None] * along)
         return duals, duals / (squares @ inverse)[:, None]
 
-    duals, residuals = min(map(solved, _PENALTIES), key=lambda it: (it[1] ** 2).sum())
+    duals, residuals = min(map(solved, _PENALTIES), key=lambda pair: (pair[1] ** 2).sum())
     slopes = np.zeros((width, targets.shape[1]))
     for gaussian, whitened, spread in views:
         slopes += gaussian.covariance.colour(whitened.T @ duals)[:width] / (spread * len(views))
@@ -121,8 +121,8 @@ def _without_slips(scores: np.ndarray, codes: np.ndarray) -> tuple[float, np.nda
 
     start = np.r_[0, np.log(_SLIPS[0] / _SLIPS[1]), np.zeros(len(shares))]
     bounds = [(0, None), (-10, 10), *[(None, None)] * len(shares)]
-    found = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)
-    return found.x[0] / unit, np.log(shares) + found.x[2:], float(objective(start)[0] - found.fun)
+    best = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)
+    return best.x[0] / unit, np.log(shares) + best.x[2:], float(objective(start)[0] - best.fun)
 
 
 def lean_on(guesses: Guesses, alone: Fitted) -> Lean:

@@ -36,8 +36,8 @@ class Guesses(Value):
 
     def of_labels(self, n_labels: int) -> np.ndarray:
         """The guess beside each label."""
-        own = self.codes[self.labelled]
-        return np.pad(own, (0, n_labels - len(own)), constant_values=-1)
+        guessed = self.codes[self.labelled]
+        return np.pad(guessed, (0, n_labels - len(guessed)), constant_values=-1)
 
     def scores_of_labels(self, rows: Matrix) -> np.ndarray:
         """For the labelled `rows`, as if they were new."""

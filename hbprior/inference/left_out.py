@@ -60,10 +60,12 @@ def doubts(fit: Fitted, n: int) -> pd.DataFrame:
     if n < 1:
         raise InputError(f"n is {n}. Ask for at least one label.")
     y, p = fit.labelled.y, left_out(fit)
-    own = p[np.arange(len(y)), y]
+    of_label = p[np.arange(len(y)), y]
     others = np.where(np.eye(p.shape[1], dtype=bool)[y], -1, p)
     rows = np.flatnonzero(fit.given_labels)
-    table = pd.DataFrame({"row": rows, "label": fit.classes[y], "probability": own}, index=rows)
+    table = pd.DataFrame(
+        {"row": rows, "label": fit.classes[y], "probability": of_label}, index=rows
+    )
     table["alternative"] = fit.classes[others.argmax(axis=1)]
     table["its_probability"] = others.max(axis=1)
-    return table.iloc[np.argsort(own - others.max(axis=1), kind="stable")[:n]]
+    return table.iloc[np.argsort(of_label - others.max(axis=1), kind="stable")[:n]]

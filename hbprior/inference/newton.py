@@ -66,4 +66,6 @@ def minimise(
 
     value = xp.asarray(objective(start))
     first = Minimum(start, value, xp.zeros(value.shape, bool), xp.asarray(0))
-    return while_loop(xp, lambda it: is_open(it).any() & (it.steps < max_steps), advance, first)
+    return while_loop(
+        xp, lambda state: is_open(state).any() & (state.steps < max_steps), advance, first
+    )

@@ -62,7 +62,7 @@ class Predictive(ABC):
         """Its two ends lie along the last axis."""
         parts = self.parts(rows, True)
         return np.stack(
-            [self.family.quantile(parts, self.mixture_weights, it) for it in tails(level)], -1
+            [self.family.quantile(parts, self.mixture_weights, tail) for tail in tails(level)], -1
         )
 
 
@@ -236,8 +236,8 @@ class Fit(ABC):
 
     def predictions(self, X: Any) -> np.ndarray:
         """The likeliest class, or the number that the family predicts."""
-        found = self.apply(Predictive.predicted, X)
-        return found if found.ndim == 1 else self.classes[found.argmax(axis=1)]
+        predicted = self.apply(Predictive.predicted, X)
+        return predicted if predicted.ndim == 1 else self.classes[predicted.argmax(axis=1)]
 
     def intervals(self, X: Any, level: float) -> np.ndarray:
         ends = self.apply(lambda fit, rows: fit.interval(rows, level), X)

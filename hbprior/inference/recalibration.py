@@ -47,7 +47,7 @@ def recalibration(
         gradient, hessian = derivatives(point)
         return gradient, -np.linalg.solve(hessian, gradient)
 
-    found = minimise(objective, newton_step, np.zeros(len(deviations)), tolerance=1e-8)
-    covariance = np.linalg.inv(derivatives(found.point)[1])
+    best = minimise(objective, newton_step, np.zeros(len(deviations)), tolerance=1e-8)
+    covariance = np.linalg.inv(derivatives(best.point)[1])
     narrowing = np.linalg.slogdet(covariance)[1] / 2 - np.log(deviations).sum()
-    return Recalibration(found.point, covariance, float(narrowing - found.value))
+    return Recalibration(best.point, covariance, float(narrowing - best.value))

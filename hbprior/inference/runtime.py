@@ -45,7 +45,7 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Call
         import jax
 
         _refuse_a_fork()
-        for family in (each for each in args if isinstance(each, Family)):
+        for family in (arg for arg in args if isinstance(arg, Family)):
             _register(type(family))
         with jax.enable_x64(True):
             return jax.tree.map(np.asarray, jitted()(*args, **kwargs))
@@ -59,11 +59,14 @@ def _register(family: type) -> None:
     import jax
 
     # JAX's own `register_dataclass` takes two classes with as many fields for the same tree.
-    static = [it.name for it in fields(family) if it.metadata.get("static")]
-    traced = [it.name for it in fields(family) if it.name not in static]
+    static = [field.name for field in fields(family) if field.metadata.get("static")]
+    traced = [field.name for field in fields(family) if field.name not in static]
 
     def flatten(each: Family) -> tuple[list[Any], tuple[Any, ...]]:
-        return [getattr(each, it) for it in traced], (family, *(getattr(each, it) for it in static))
+        return [getattr(each, name) for name in traced], (
+            family,
+            *(getattr(each, name) for name in static),
+        )
 
     def unflatten(kept: tuple[Any, ...], leaves: Any) -> Family:
         return family(**dict(zip([*static, *traced], [*kept[1:], *leaves], strict=True)))

@@ -85,6 +85,8 @@ def _jitted(solve: Callable[..., Any]) -> Callable[..., Any]:
     def each_task(family: Family, problems: Problem, tolerance: float) -> Any:
         n_tasks = len(problems.y)
         at_once = n_tasks if n_tasks % _TASKS_IN_CACHE else _TASKS_IN_CACHE
-        return jax.lax.map(lambda it: solve(family, it, tolerance), problems, batch_size=at_once)
+        return jax.lax.map(
+            lambda problem: solve(family, problem, tolerance), problems, batch_size=at_once
+        )
 
     return compiled(each_task)

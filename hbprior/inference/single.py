@@ -132,7 +132,7 @@ def _own_classes(
     scores, seen = offset[:, None] + OWN_CLASS_SCALE * design @ z, design @ directions
     hessian_times = family.derivatives(scores, y)[1]
     curvatures = weight[:, None, None] * hessian_times(np.eye(family.n_scores)) / 2
-    hessian = np.block([[(seen.T * each) @ seen for each in row] for row in curvatures.T])
+    hessian = np.block([[(seen.T * weights) @ seen for weights in row] for row in curvatures.T])
     identity = np.eye(len(hessian))
     covariance, log_det = solve_positive(identity + hessian, identity)
     objective = weight @ family.loss(scores, y) + (z**2).sum() / 2

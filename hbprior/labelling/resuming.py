@@ -99,7 +99,9 @@ def resume(
     guessed = None
     if guesses:
         known = [*map(str, prior.schema.classes), *earlier, *stated]
-        typed = reader.guesses_in(cells).map(lambda it: names.get(str(it), str(it)), "ignore")
+        typed = reader.guesses_in(cells).map(
+            lambda label: names.get(str(label), str(label)), "ignore"
+        )
         guessed = as_guesses(typed.reindex(range(len(X))), len(X), known)
         stated += [] if said.classes else sorted(guessed_classes(guessed))
     sought = [*map(str, _sought(said, find).settings(prior, labels).get("descriptions", []))]

@@ -96,13 +96,13 @@ class LowRank(Covariance):
         return np.flatnonzero(self.diagonal)
 
     def whiten(self, rows: Matrix) -> Matrix:
-        own = scale_columns(rows[:, self._own], np.sqrt(self.diagonal[self._own]))
-        return side_by_side(own, rows @ self.factor)
+        on_diagonal = scale_columns(rows[:, self._own], np.sqrt(self.diagonal[self._own]))
+        return side_by_side(on_diagonal, rows @ self.factor)
 
     def colour(self, z: np.ndarray) -> np.ndarray:
-        own, shared = np.split(z, [len(self._own)])
+        on_diagonal, shared = np.split(z, [len(self._own)])
         weights = self.factor @ shared
-        weights[self._own] += np.sqrt(self.diagonal[self._own])[:, None] * own
+        weights[self._own] += np.sqrt(self.diagonal[self._own])[:, None] * on_diagonal
         return weights
 
 

@@ -72,17 +72,20 @@ class Mixture(Value):
 
     @property
     def mean(self) -> np.ndarray:
-        return self.mixture_weights @ np.array([each.mean for each in self.components])
+        return self.mixture_weights @ np.array([gaussian.mean for gaussian in self.components])
 
     @property
     def variances(self) -> np.ndarray:
         mean = self.mean
-        moments = [each.covariance.variances + (each.mean - mean) ** 2 for each in self.components]
+        moments = [
+            gaussian.covariance.variances + (gaussian.mean - mean) ** 2
+            for gaussian in self.components
+        ]
         return self.mixture_weights @ np.array(moments)
 
     def covariance_matrix(self) -> np.ndarray:
-        within = [each.covariance.to_dense() for each in self.components]
-        offsets = np.array([each.mean for each in self.components]) - self.mean
+        within = [gaussian.covariance.to_dense() for gaussian in self.components]
+        offsets = np.array([gaussian.mean for gaussian in self.components]) - self.mean
         return (
             np.tensordot(self.mixture_weights, within, 1)
             + (offsets.T * self.mixture_weights) @ offsets
@@ -90,9 +93,9 @@ class Mixture(Value):
 
     def verify(self, width: int) -> None:
         """Raise ValueError unless this is a distribution over `width` weights."""
-        for each in self.components:
-            variances = each.covariance.variances
-            if not each.mean.shape == variances.shape == (width,) or variances.min() < 0:
+        for gaussian in self.components:
+            variances = gaussian.covariance.variances
+            if not gaussian.mean.shape == variances.shape == (width,) or variances.min() < 0:
                 raise ValueError("its Gaussian does not match its columns")
         if (
             self.mixture_weights.shape != (len(self.components),)
@@ -126,9 +129,9 @@ class Mixture(Value):
         """The distribution of `linear`(w) + `shift`. That function takes columns of weights."""
         components = tuple(
             Gaussian(
-                linear(each.mean[:, None])[:, 0] + shift,
-                Dense(linear(each.covariance.dense_root())),
+                linear(gaussian.mean[:, None])[:, 0] + shift,
+                Dense(linear(gaussian.covariance.dense_root())),
             )
-            for each in self.components
+            for gaussian in self.components
         )
         return replace(self, components=components)

@@ -91,7 +91,9 @@ class Estimates(Value):
             return pd.DataFrame(means | {"spread_low": low[1], "spread_high": high[1]})
         margin = special.stdtrit(self.degrees_of_freedom, (1 + level) / 2) * self.errors
         drop = special.ndtri((1 + level) / 2) ** 2 / 2
-        ends = [_ends(*each, drop) for each in zip(self.grid, self.log_likelihood, strict=True)]
+        ends = [
+            _ends(*profile, drop) for profile in zip(self.grid, self.log_likelihood, strict=True)
+        ]
         low, high = np.reshape(ends, (-1, 2)).T
         means = {"mean_low": self.means - margin, "mean_high": self.means + margin}
         spreads = np.minimum(low, self.spreads), np.maximum(high, self.spreads)
@@ -102,7 +104,9 @@ def _ends(grid: np.ndarray, log_likelihood: np.ndarray, drop: float) -> tuple[fl
     peak = log_likelihood.argmax()
     sides = slice(peak + 1), slice(None, peak - 1 if peak else None, -1)
     low, high = (
-        np.interp(log_likelihood[peak] - drop, np.maximum.accumulate(log_likelihood[it]), grid[it])
-        for it in sides
+        np.interp(
+            log_likelihood[peak] - drop, np.maximum.accumulate(log_likelihood[side]), grid[side]
+        )
+        for side in sides
     )
     return low, high

@@ -73,7 +73,9 @@ class Layout(Value):
 
     @cached_property
     def is_feature(self) -> np.ndarray:
-        listed = np.repeat([it.listed for it in self.terms], [len(it.names) for it in self.terms])
+        listed = np.repeat(
+            [term.listed for term in self.terms], [len(term.names) for term in self.terms]
+        )
         return listed & self.is_slope
 
     @property

@@ -70,7 +70,7 @@ class Posterior(Value):
     @classmethod
     def of_one(cls, *fields: Any, **named: Any) -> "Posterior":
         """From one task's values, which have no axis of tasks."""
-        return cls(*fields, **named)._mapped(lambda each: np.asarray(each)[None])
+        return cls(*fields, **named)._mapped(lambda array: np.asarray(array)[None])
 
     @classmethod
     def without_labels(cls, prior: Gaussian, shape: tuple[int, int]) -> "Posterior":
@@ -79,8 +79,10 @@ class Posterior(Value):
 
     @classmethod
     def joined(cls, posteriors: Sequence["Posterior"]) -> "Posterior":
-        by_field = zip(*(each._arrays for each in posteriors), strict=True)
-        arrays: list[Any] = [None if it[0] is None else np.concatenate(it) for it in by_field]
+        by_field = zip(*(posterior._arrays for posterior in posteriors), strict=True)
+        arrays: list[Any] = [
+            None if stacks[0] is None else np.concatenate(stacks) for stacks in by_field
+        ]
         return cls(*arrays)
 
     @property
@@ -88,20 +90,20 @@ class Posterior(Value):
         return [getattr(self, field.name) for field in fields(self)]
 
     def _mapped(self, function: Callable[[Any], np.ndarray]) -> "Posterior":
-        arrays: list[Any] = [None if each is None else function(each) for each in self._arrays]
+        arrays: list[Any] = [None if array is None else function(array) for array in self._arrays]
         return Posterior(*arrays)
 
     @property
     def shapes(self) -> tuple:
-        return tuple(None if each is None else each.shape[1:] for each in self._arrays)
+        return tuple(None if array is None else array.shape[1:] for array in self._arrays)
 
     def take(self, places: np.ndarray | slice) -> "Posterior":
-        return self._mapped(lambda each: each[places])
+        return self._mapped(lambda array: array[places])
 
     def subspace(self, prior: Gaussian) -> Subspace:
         """The first task's."""
-        own = (None if each is None else each[0] for each in (self.columns, self.basis))
-        return Subspace(prior.covariance.n_directions, *own)
+        parts = (None if array is None else array[0] for array in (self.columns, self.basis))
+        return Subspace(prior.covariance.n_directions, *parts)
 
     def covariance(self, prior: Gaussian, rows: Matrix) -> np.ndarray:
         """Between the rows' scores, for the first task."""
@@ -124,7 +126,7 @@ class Posterior(Value):
             return _between_classes(covariances, self._seen(prior, whitened), self.by_class[0])
         for tasks, positions, seen in self._rectangles(prior, whitened, places):
             shape = *positions.shape, n_scores, seen.shape[-1]
-            both = (it.reshape(shape) for it in (seen @ self.explained[tasks], seen))
+            both = (values.reshape(shape) for values in (seen @ self.explained[tasks], seen))
             covariances[positions] -= np.einsum("thsm,thum->thsu", *both)
         return differences(covariances) if n_scores > 1 else np.maximum(covariances[:, 0], 0)
 
@@ -185,23 +187,25 @@ class Posterior(Value):
         starts, width = np.flatnonzero(np.diff(places, prepend=-1)), whitened.shape[1]
         sizes, by_row = np.diff(starts, append=len(places)), whitened.reshape(len(places), -1)
         grades = np.ceil(2 * np.log2(sizes))
-        for own in (grades == grade for grade in np.unique(grades)):
-            steps = np.minimum(np.arange(sizes[own].max()), sizes[own, None] - 1)
-            tasks, positions = places[starts[own]], starts[own, None] + steps
+        for in_grade in (grades == grade for grade in np.unique(grades)):
+            steps = np.minimum(np.arange(sizes[in_grade].max()), sizes[in_grade, None] - 1)
+            tasks, positions = places[starts[in_grade]], starts[in_grade, None] + steps
             seen = by_row.take(positions, 0).reshape(len(tasks), -1, width)
             yield tasks, positions, seen if self.basis is None else seen @ self.basis[tasks]
 
 
 def _between_classes(before: np.ndarray, seen: np.ndarray, by_class: np.ndarray) -> np.ndarray:
-    removed = [np.einsum("nks,ns->nk", np.tensordot(seen, each, 1), seen) for each in by_class]
+    removed = [
+        np.einsum("nks,ns->nk", np.tensordot(seen, of_class, 1), seen) for of_class in by_class
+    ]
     covariances = before * np.eye(len(removed)) - np.stack(removed, axis=1)
     return differences(covariances / 2)  # each class has half of Σ
 
 
 def differences(covariances: np.ndarray) -> np.ndarray:
     """The variance of the difference between each two scores."""
-    own = np.einsum("nkk->nk", covariances)
-    return np.maximum(own[:, :, None] + own[:, None] - 2 * covariances, 0)
+    variances = np.einsum("nkk->nk", covariances)
+    return np.maximum(variances[:, :, None] + variances[:, None] - 2 * covariances, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,7 +221,7 @@ class MixturePosterior(Value):
     @property
     def _log_joint(self) -> np.ndarray:
         before = np.log(self.prior.mixture_weights)[:, None]
-        return before + [each.log_evidence for each in self.components]
+        return before + [component.log_evidence for component in self.components]
 
     @cached_property
     def mixture_weights(self) -> np.ndarray:
@@ -230,7 +234,7 @@ class MixturePosterior(Value):
 
     @property
     def converged(self) -> np.ndarray:
-        return np.all([each.converged for each in self.components], axis=0)
+        return np.all([component.converged for component in self.components], axis=0)
 
     @property
     def conflict(self) -> np.ndarray:
@@ -246,5 +250,9 @@ class MixturePosterior(Value):
     def outliers(self, n_labels: np.ndarray) -> np.ndarray:
         """(tasks, labels): those that were set aside."""
         is_real = np.arange(n_labels.max()) < n_labels[:, None]
-        each = [it.inlier[:, : is_real.shape[1]] for it in self.components if it.inlier is not None]
-        return is_real & (mixed(self.mixture_weights, each) < 0.5 if each else False)
+        inliers = [
+            component.inlier[:, : is_real.shape[1]]
+            for component in self.components
+            if component.inlier is not None
+        ]
+        return is_real & (mixed(self.mixture_weights, inliers) < 0.5 if inliers else False)

@@ -111,8 +111,8 @@ class Term(Value, ABC):
         if type(self).split is Term.split:
             return [Contributions(as_dense(rows.columns[self.name]) * weights, self.sources)]
         return [
-            Contributions(amounts * own[:, None], names)
-            for unit, own in zip(np.eye(weights.shape[1]), weights.T, strict=True)
+            Contributions(amounts * row_weights[:, None], names)
+            for unit, row_weights in zip(np.eye(weights.shape[1]), weights.T, strict=True)
             for amounts, names in self.split(rows, unit)
         ]
 

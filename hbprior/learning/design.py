@@ -158,7 +158,7 @@ class Design:
         if self.shared_error:
             y = self.shared_error.separated(y)[1]
         if self.noise is not None:
-            rows, offset, y = (np.transpose(each.T / self.noise) for each in (rows, offset, y))
+            rows, offset, y = (np.transpose(values.T / self.noise) for values in (rows, offset, y))
         return Problem(rows, offset if offset.shape[1] > 1 else offset[:, 0], y, tasks.weight)
 
     def with_scores(self, term: Term, columns: np.ndarray, given: np.ndarray) -> "Design":
@@ -179,7 +179,7 @@ class Design:
         some, slices = slice(None, None, 1 + len(columns) // _ROWS_IMITATED), self.layout.slices
         linear = np.linalg.lstsq(self.rows[some], columns[some], rcond=1e-8)[0]
         over = tuple(name for name in slices if name != INTERCEPT)
-        return over, {name: linear[own] for name, own in slices.items()}
+        return over, {name: linear[columns] for name, columns in slices.items()}
 
     def whole(self, weights: np.ndarray) -> np.ndarray:
         """Learned weights, along the last axis, with the given ones added."""
@@ -249,9 +249,9 @@ class Design:
         mean = np.zeros((n_scores, start + sum(len(term.names) for term in self.fixed)))
         directions = [np.empty((0, mean.size))]
         for term in self.fixed:
-            own = slice(start, start := start + len(term.names))
-            mean[:, own], unsure = term.weights(n_scores)
-            padded = np.pad(unsure, [(0, 0), (0, 0), (own.start, mean.shape[1] - own.stop)])
+            columns = slice(start, start := start + len(term.names))
+            mean[:, columns], unsure = term.weights(n_scores)
+            padded = np.pad(unsure, [(0, 0), (0, 0), (columns.start, mean.shape[1] - columns.stop)])
             directions.append(padded.reshape(len(unsure), mean.size))
         return mean.ravel(), np.vstack(directions)
 
@@ -304,7 +304,11 @@ def _task_level(tasks: Tasks, layout: Layout, rows: Matrix) -> np.ndarray:
 def _large_categories(layout: Layout, n_scores: int) -> np.ndarray:
     """For each column, which category with many weights it is of, or 0. A season is one."""
     columns, blocks = layout[COLUMNS], np.zeros(layout.width, dtype=int)
-    large = [name for name, it in columns.categories.items() if len(it) * n_scores > _MOST_VARYING]
+    large = [
+        name
+        for name, levels in columns.categories.items()
+        if len(levels) * n_scores > _MOST_VARYING
+    ]
     for block, name in enumerate(large, 1):
         blocks[layout.slices[COLUMNS]][np.array(columns.sources) == name] = block
     for season in (term for term in layout.terms if isinstance(term, Season)):

@@ -17,7 +17,7 @@ _LOOKS = {"prior": (BLUE, "o"), "last value": (PINK, "D"), "moving average": (RE
 def losses(table: pd.DataFrame, loss: str, period: str, *, ax: Axes | None = None) -> Figure:
     """`table` has a column for each model."""
     figure, ax = canvas(ax)
-    for number, model in enumerate(it for it in table if it in MODEL_NAMES):
+    for number, model in enumerate(name for name in table if name in MODEL_NAMES):
         colour, marker = _LOOKS.get(model, (GREY, "P"))
         look = {"color": colour, "marker": marker, "ms": 4, "zorder": 9 - number}
         ax.plot(table["horizon"], table[model], label=MODEL_NAMES[model], **look)  # type: ignore[arg-type]
@@ -33,7 +33,7 @@ def coverage(tables: Mapping[str, pd.DataFrame], period: str) -> Figure:
     for (name, table), colour in zip(tables.items(), (GREEN, ORANGE), strict=False):
         ax.plot(table["horizon"], table["coverage"], "o-", ms=4, color=colour, label=name)
         ax.set_xticks(table["horizon"])
-    lowest = min(0.55, *(it["coverage"].min() for it in tables.values()))
+    lowest = min(0.55, *(table["coverage"].min() for table in tables.values()))
     ax.set(xlabel=_ahead(period), ylabel="Labels in their 90% interval", ylim=(lowest - 0.05, 1.01))
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     legend_above(ax)

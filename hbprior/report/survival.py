@@ -27,10 +27,12 @@ def survival_figure(curves: Curves, *, ax: Axes | None = None) -> Figure:
     risk = predicted.mean(axis=1).round(9)
     third = np.quantile(risk, [1 / 3, 2 / 3]).searchsorted(risk)  # equal rows stay together
     for position in np.unique(third):
-        own, colour = third == position, COLOURS[position]
+        in_third, colour = third == position, COLOURS[position]
         name = _THIRDS[position] if third.any() else "All rows"
-        ax.plot(times, np.average(predicted[own], 0, weight[own]), color=colour, label=name)
-        seen = kaplan_meier(y[own], weight[own], times)
+        ax.plot(
+            times, np.average(predicted[in_third], 0, weight[in_third]), color=colour, label=name
+        )
+        seen = kaplan_meier(y[in_third], weight[in_third], times)
         ax.step(times, seen, where="mid", color=colour, lw=1, ls="--")
     ax.plot([], [], color=GREY, lw=1, ls="--", label="Kaplan–Meier")
     ax.set(xlabel="Time", ylabel="Share with no event yet", ylim=(0, 1.02))

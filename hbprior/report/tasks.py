@@ -63,9 +63,9 @@ def _positions(many: ManyFitted, tasks: Sequence[Any]) -> np.ndarray:
     keys = as_keys(tasks if pd.api.types.is_list_like(tasks) else [tasks]).unique()
     if len(keys) > _MOST_ASKED:
         raise InputError(f"A page draws up to {_MOST_ASKED} tasks by name. Name fewer.")
-    if (unknown := keys[(found := many.positions(keys)) == NONE]).size:
+    if (unknown := keys[(positions := many.positions(keys)) == NONE]).size:
         raise InputError(f"There is no task {listing(unknown)}. Choose from {listing(many.names)}.")
-    return found
+    return positions
 
 
 def _findings(many: ManyFitted, summary: Summary) -> Iterator[str]:
@@ -78,7 +78,7 @@ def _findings(many: ManyFitted, summary: Summary) -> Iterator[str]:
             ("The effect clearly differs between tasks for", effects["pattern"] == "varies"),
         ):
             yield f"{start} {listing(effects['feature'][chosen].unique(), 12) or 'no column'}."
-        shares = (f"{it.source} {it.share:.0%}" for it in tables["variance"].itertuples())
+        shares = (f"{line.source} {line.share:.0%}" for line in tables["variance"].itertuples())
         if len(tables["variance"]) > 1:
             yield f"The variance that the mean effects leave is split: {', '.join(shares)}."
     if half_life := facts.get("half_life_of_a_task's_drift"):
@@ -94,7 +94,7 @@ def _paths(many: ManyFitted, tables: dict, asked: np.ndarray) -> Iterator[Sectio
         return
     drawn = asked[many.n_labels[asked] > 0]
     drawn = drawn if len(drawn) else many.positions(as_keys(changes["task"][:_PATHS_DRAWN]))
-    paths = {f"{many.column} {many.names[it]}": path_of(many, it) for it in drawn}
+    paths = {f"{many.column} {many.names[task]}": path_of(many, task) for task in drawn}
     label, band = many.schema.label_column, "a new label"
     if many.family.has_classes:
         shown = np.bincount(many.labelled.y).argmax() if many.family.n_scores > 1 else 1
@@ -144,13 +144,15 @@ def _differences(many: ManyFitted, tables: dict, asked: np.ndarray) -> Iterator[
         "An unusual task has an effect far from the usual one, counted in the spread between "
         "tasks. Among many tasks, a few lie two or three spreads out by chance. A conflicting task "
         "is not like the others at all: check its labels and units.",
-        tables={heading(it): tables.pop(it) for it in list(tables) if it.endswith("_tasks")},
+        tables={
+            heading(name): tables.pop(name) for name in list(tables) if name.endswith("_tasks")
+        },
     )
 
 
 def _groups(many: ManyFitted, tables: dict) -> Iterator[Section]:
     """As these tasks' labels left them."""
-    for name in [it for it in tables if it.startswith(_LEVELS_OF)]:
+    for name in [name for name in tables if name.startswith(_LEVELS_OF)]:
         column, table = name.removeprefix(_LEVELS_OF), tables.pop(name)
         titles = [column] * len(table)
         if "class" in table:
@@ -176,7 +178,9 @@ def _shared(many: ManyFitted, tables: dict) -> Iterator[Section]:
             "within tasks has a mean effect alone."
         )
     explained = {name: tables.pop(name) for name in _EXPLAINED if name in tables}
-    yield Section("What the tasks share", text, {}, {heading(k): it for k, it in tables.items()})
+    yield Section(
+        "What the tasks share", text, {}, {heading(k): table for k, table in tables.items()}
+    )
     for name, table in explained.items():
         yield Section(*_EXPLAINED[name], tables={heading(name): table})
 

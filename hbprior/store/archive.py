@@ -50,7 +50,10 @@ def write(content: Any, version: int, path: str | os.PathLike[str]) -> None:
     arrays: list[np.ndarray] = []
     manifest = {"format": FORMAT, "version": version, "content": _describe(content, arrays)}
     text = json.dumps(manifest, allow_nan=False).encode()
-    if len(text) > _MOST_MANIFEST_BYTES or sum(each.nbytes for each in arrays) > 0.99 * MOST_BYTES:
+    if (
+        len(text) > _MOST_MANIFEST_BYTES
+        or sum(array.nbytes for array in arrays) > 0.99 * MOST_BYTES
+    ):
         raise InputError("The model is too large to save (2 GiB). Fit it on fewer rows or columns.")
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(_entry(_MANIFEST), text)
@@ -96,9 +99,9 @@ def _describe(value: Any, arrays: list[np.ndarray]) -> Any:
     if sparse.issparse(value):
         return {"sparse": _describe((value.data, value.indices, value.indptr, value.shape), arrays)}
     if isinstance(value, dict):
-        return {"map": {key: _describe(each, arrays) for key, each in value.items()}}
+        return {"map": {key: _describe(item, arrays) for key, item in value.items()}}
     if isinstance(value, tuple | list):
-        return [_describe(each, arrays) for each in value]
+        return [_describe(item, arrays) for item in value]
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -107,10 +110,10 @@ def _read(
 ) -> Any:
     entries = archive.infolist()
     if any(
-        each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in entries
+        entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries
     ):
         raise ValueError("unknown compression")
-    too_large = sum(each.file_size for each in entries) > MOST_BYTES
+    too_large = sum(entry.file_size for entry in entries) > MOST_BYTES
     if too_large or archive.getinfo(_MANIFEST).file_size > _MOST_MANIFEST_BYTES:
         raise ValueError("it claims to hold more than any hbprior file may")
     with archive.open(_MANIFEST) as stream:
@@ -137,7 +140,7 @@ def _read(
                 matrix.check_format(full_check=True)
                 return matrix
             case {"map": items}:
-                return {key: build(each) for key, each in items.items()}
+                return {key: build(item) for key, item in items.items()}
             case {"kind": kind, "fields": fields}:
                 return builders[manifest["version"]](Record(kind, build({"map": fields})))
             case dict():

@@ -73,7 +73,7 @@ class RecordType(NamedTuple):
     @property
     def attributes(self) -> dict[str, str]:
         """The attribute behind each field."""
-        return {each.split("=")[0]: each.split("=")[-1] for each in self.listed.split()}
+        return {name.split("=")[0]: name.split("=")[-1] for name in self.listed.split()}
 
 
 _LOG_LINK = "lowest highest headroom largest_variance on_nodes"
@@ -210,7 +210,7 @@ _DOCUMENTS = "documents"
 def record_of(value: Any) -> Any:
     """`value` as records, arrays and plain JSON."""
     if isinstance(value, dict):
-        return {key: record_of(each) for key, each in value.items()}
+        return {key: record_of(item) for key, item in value.items()}
     if isinstance(value, tuple):
         return tuple(map(record_of, value))
     if isinstance(value, pd.Series):  # as bytes, since the manifest has to stay small
@@ -220,7 +220,10 @@ def record_of(value: Any) -> Any:
     if (name := next((_NAMES[cls] for cls in type(value).__mro__ if cls in _NAMES), None)) is None:
         return value
     attributes = KINDS[name].attributes
-    return Record(name, {field: record_of(getattr(value, it)) for field, it in attributes.items()})
+    return Record(
+        name,
+        {field: record_of(getattr(value, attribute)) for field, attribute in attributes.items()},
+    )
 
 
 def build(record: Record) -> Any:

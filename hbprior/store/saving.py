@@ -50,11 +50,11 @@ def _verify(content: Content) -> None:
             raise ValueError("its tasks do not match their names")
         if sum(map(len, tasks)) != np.count_nonzero(content.n_labels):
             raise ValueError("its posteriors do not match its tasks")
-        for last in (n_tasks - 1, *(each[-1] for each in tasks[:_STACKS_TRIED])):
+        for last in (n_tasks - 1, *(members[-1] for members in tasks[:_STACKS_TRIED])):
             _verify(content.task(last))
     elif isinstance(content, Tagged):
-        for each in content.fits.values():
-            _verify(each)
+        for fits in content.fits.values():
+            _verify(fits)
     elif isinstance(content, Fitted):
         row, lasting = np.zeros((1, prior.layout.width)), content.at(None)
         lasting.interval(row, 0.5)

@@ -71,8 +71,14 @@ def _table(it: Fields) -> Layout:
 
 def _pool(it: Fields) -> Layout:
     vectors = [Vectors(view, centre) for view, centre in enumerate(it.centres)]
-    found, over = it.geometry, tuple(term.name for term in vectors)
-    arrays = found.anchor_words, found.anchor_vectors, found.axes, found.modes, found.gains
+    geometry, over = it.geometry, tuple(term.name for term in vectors)
+    arrays = (
+        geometry.anchor_words,
+        geometry.anchor_vectors,
+        geometry.axes,
+        geometry.modes,
+        geometry.gains,
+    )
     pooled = [it.pooled] if it.pooled else []
     terms = it.words, *vectors, Geometry(over, _FILTERS, _GRAPH, *arrays), *pooled, Intercept()
     return Layout(Text(_LEXICON, it.encoders, bool(pooled), most_anchors=1500), terms, it.pool_size)
@@ -139,30 +145,30 @@ def _classifier(it: Fields) -> Fitted:
 
 
 _BUILDERS: dict[str, Callable[[Fields], Any]] = {
-    "diagonal": lambda it: Diagonal(it.diagonal),
-    "dense": lambda it: Dense.of(it.matrix),
-    "low-rank": lambda it: LowRank(it.factor, it.diagonal),
-    "gaussian": lambda it: Gaussian(it.mean, it.covariance),
-    "mixture": lambda it: Mixture(it.components, it.shares, it.guarded),
-    "schema": lambda it: Schema(
-        it.shared, it.classes, it.grades, it.task_column, it.label_column, it.text_column
+    "diagonal": lambda old: Diagonal(old.diagonal),
+    "dense": lambda old: Dense.of(old.matrix),
+    "low-rank": lambda old: LowRank(old.factor, old.diagonal),
+    "gaussian": lambda old: Gaussian(old.mean, old.covariance),
+    "mixture": lambda old: Mixture(old.components, old.shares, old.guarded),
+    "schema": lambda old: Schema(
+        old.shared, old.classes, old.grades, old.task_column, old.label_column, old.text_column
     ),
-    "origin": lambda it: Origin(it.method, it.n_tasks, it.n_rows),
-    "task-summaries": lambda it: OldTasks(it.names, it.membership, it.weights),
-    "vocabulary": lambda it: Vocabulary(it.stems, it.words),
-    "cooccurrence": lambda it: Cooccurrence(it.vocabulary, it.counts, it.n_documents),
-    "encoders": lambda it: Encoders(it.word_vectors, it.sentence_encoder, it.probe),
+    "origin": lambda old: Origin(old.method, old.n_tasks, old.n_rows),
+    "task-summaries": lambda old: OldTasks(old.names, old.membership, old.weights),
+    "vocabulary": lambda old: Vocabulary(old.stems, old.words),
+    "cooccurrence": lambda old: Cooccurrence(old.vocabulary, old.counts, old.n_documents),
+    "encoders": lambda old: Encoders(old.word_vectors, old.sentence_encoder, old.probe),
     "tf-idf": _tf_idf,
-    "pool-geometry": lambda it: it,
-    "pooled-model": lambda it: PooledWords(
-        it.phrases, it.idf, it.on_phrases, it.on_vectors, it.intercept
+    "pool-geometry": lambda old: old,
+    "pooled-model": lambda old: PooledWords(
+        old.phrases, old.idf, old.on_phrases, old.on_vectors, old.intercept
     ),
     "table": _table,
-    "words": lambda it: Layout(Text(_LEXICON), (Words(it.vocabulary), Intercept())),
+    "words": lambda old: Layout(Text(_LEXICON), (Words(old.vocabulary), Intercept())),
     "pool-encoding": _pool,
     "fixed-prior": _fixed,
     "gaussian-prior": _fixed,
-    "ridge-prior": lambda it: _prior(it, Ridge(variance=1.0, intercept_variance=1e8)),
+    "ridge-prior": lambda old: _prior(old, Ridge(variance=1.0, intercept_variance=1e8)),
     "clustered-prior": _clustered,
     "pair-prior": _pairs,
     "block-prior": _blocks,

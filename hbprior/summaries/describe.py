@@ -48,7 +48,9 @@ def prior_summary(prior: Prior) -> Summary:
         facts["classes"] = list(schema.classes)
     if schema.grades:
         facts["counted_as_yes"] = list(schema.grades[1])
-    facts |= {name: list(it) if isinstance(it, tuple) else it for name, it in origin.facts.items()}
+    facts |= {
+        name: list(fact) if isinstance(fact, tuple) else fact for name, fact in origin.facts.items()
+    }
     details = prior.belief.details(prior.layout, schema.classes) or _effect_tables(prior)
     facts, tables = facts | prior.layout.reader.facts | details.facts, details.tables
     for part in (
@@ -56,7 +58,7 @@ def prior_summary(prior: Prior) -> Summary:
         *(term.details for term in prior.layout.terms),
     ):
         facts, tables = facts | part.facts, tables | part.tables
-    for table in (it for name, it in tables.items() if name.startswith("effects_of_")):
+    for table in (table for name, table in tables.items() if name.startswith("effects_of_")):
         if "class" in table and schema.classes:
             table["class"] = np.array(schema.classes, dtype=object)[table["class"] - 1]
     return worded(Summary(title(prior), facts, tables), prior)
@@ -90,8 +92,8 @@ def _over_features(prior: Prior, counts: np.ndarray) -> tuple[Mixture, np.ndarra
     )
 
     def linear(weights: np.ndarray) -> np.ndarray:
-        each = [layout.summarised(own) for own in np.split(weights, n_scores)]
-        return np.concatenate(np.moveaxis(prior.levelled(np.stack(each, axis=-1)), -1, 0))
+        by_score = [layout.summarised(of_score) for of_score in np.split(weights, n_scores)]
+        return np.concatenate(np.moveaxis(prior.levelled(np.stack(by_score, axis=-1)), -1, 0))
 
     return mixture if layout.is_linear and n_scores == 1 else mixture.mapped(linear), is_feature
 
@@ -160,7 +162,9 @@ def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
         block.name: block.process.spread**2 for block in _blocks(prior)
     }
     parts |= {"tasks' means": prior.task_means.variance} if prior.task_means else {}
-    parts |= {name: it**2 for name, it in family_facts(prior.family).items() if name in _NOISES}
+    parts |= {
+        name: noise**2 for name, noise in family_facts(prior.family).items() if name in _NOISES
+    }
     table = pd.DataFrame({"source": [*parts], "variance": [*parts.values()]})
     return table.assign(share=table["variance"] / table["variance"].sum())
 
@@ -168,13 +172,13 @@ def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
 def _between(prior: Prior, term: Any) -> pd.DataFrame:
     """The effect of a row's own value, and that of a task whose mean differs by as much."""
     n_lines, table = _is_reported(prior).sum(), standard_effects(prior).sort_index()
-    own = (n_lines * np.arange(term.n_scores)[:, None] + term.inputs).ravel()
+    lines = (n_lines * np.arange(term.n_scores)[:, None] + term.inputs).ravel()
     within, scales = (
-        table["mean"].to_numpy()[own],
+        table["mean"].to_numpy()[lines],
         np.tile(prior.layout.scales[term.inputs], term.n_scores),
     )
     between = within + prior.levelled(term.slopes).T.ravel()
-    table = table.iloc[own].filter(["toward", "feature"])
+    table = table.iloc[lines].filter(["toward", "feature"])
     return table.assign(within_tasks=within / scales, between_tasks=between / scales)
 
 
@@ -189,14 +193,14 @@ def slope_covariance(prior: Prior, n_labels: int) -> pd.DataFrame:
 
 def _cluster_effects(prior: Prior) -> pd.DataFrame:
     layout, clusters = prior.layout, _over_features(prior, NO_LABELS)[0]
-    means = np.array([each.mean for each in clusters.components]).T
-    shown, own, gaps = layout.is_feature | ~layout.is_slope, [], []
+    means = np.array([cluster.mean for cluster in clusters.components]).T
+    shown, in_units, gaps = layout.is_feature | ~layout.is_slope, [], []
     for block in np.split(means, prior.family.n_scores):
         weights = contrast_matrix(layout) @ block
-        own.append(np.vstack(layout.in_own_units(weights)))
+        in_units.append(np.vstack(layout.in_own_units(weights)))
         gaps.append(np.ptp(weights[shown], axis=1))
     table = pd.DataFrame(
-        np.vstack(own), columns=[f"cluster_{k + 1}" for k in range(means.shape[1])]
+        np.vstack(in_units), columns=[f"cluster_{k + 1}" for k in range(means.shape[1])]
     )
     return weight_names(prior, layout.names[shown]).join(table).iloc[np.argsort(-np.hstack(gaps))]
 

@@ -108,7 +108,7 @@ def _largest_first(
     """`terms` holds the fit's, and may hold the old tasks' after it. Remainders come last."""
     names = pd.Index([*terms[0].names, OTHERS], dtype="str")
     row, feature = (abs(terms[0].amounts) + abs(terms[-1].amounts)).nonzero()
-    amounts = np.array([as_dense(each.amounts[row, feature]) for each in terms])
+    amounts = np.array([as_dense(term.amounts[row, feature]) for term in terms])
     is_remainder = np.asarray(names.str.fullmatch(r"\(.*\)"))[feature]
     # Quicker than a lexsort: the second pass is a radix sort, on a few thousand rows.
     order = np.argsort(-np.abs(amounts[0]))

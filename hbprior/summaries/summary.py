@@ -122,7 +122,7 @@ def _as_text(table: pd.DataFrame) -> str:
     widths = [max(map(len, [name, *cells])) + 1 for name, cells in table.items()]
     blocks = [[0]]
     for position, width in enumerate(widths[1:], 1):
-        if sum(widths[it] for it in blocks[-1]) + width > PAGE_WIDTH:
+        if sum(widths[column] for column in blocks[-1]) + width > PAGE_WIDTH:
             blocks.append([0])
         blocks[-1].append(position)
     return "\n\n".join(table.iloc[:, block].to_string(index=False) for block in blocks)

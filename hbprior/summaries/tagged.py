@@ -79,21 +79,21 @@ class Tagged(Value, Fit):
         return self.sets(self.probabilities(X) >= 0.5)
 
     def sets(self, is_chosen: np.ndarray) -> np.ndarray:
-        return np.array([set(self.classes[each].tolist()) for each in is_chosen], dtype=object)
+        return np.array([set(self.classes[row].tolist()) for row in is_chosen], dtype=object)
 
     def explained(self, X: Any, top: int | None) -> pd.DataFrame:
         """Each row's log odds of each tag."""
-        each = [explain(fit, X, top).assign(toward=tag) for tag, fit in self.fits.items()]
-        return pd.concat(each).sort_values("row", kind="stable", ignore_index=True)
+        by_tag = [explain(fit, X, top).assign(toward=tag) for tag, fit in self.fits.items()]
+        return pd.concat(by_tag).sort_values("row", kind="stable", ignore_index=True)
 
     def summary(self) -> Summary:
-        each = {tag: describe.fitted_summary(fit) for tag, fit in self.fits.items()}
+        by_tag = {tag: describe.fitted_summary(fit) for tag, fit in self.fits.items()}
         tags = pd.DataFrame({"tag": self.classes, "labels": self.labelled.y.sum(axis=0)})
-        found = pd.DataFrame([it.facts for it in each.values()])
-        tags = tags.join(found.filter(["label_follows", "converged"]))
+        tag_facts = pd.DataFrame([of_tag.facts for of_tag in by_tag.values()])
+        tags = tags.join(tag_facts.filter(["label_follows", "converged"]))
         weights = pd.concat(
-            (table := it.tables["weights"])[table["toward"]].assign(toward=tag)
-            for tag, it in each.items()
+            (table := of_tag.tables["weights"])[table["toward"]].assign(toward=tag)
+            for tag, of_tag in by_tag.items()
         )
         weights = weights.sort_values("weight", ascending=False, ignore_index=True)
         prior = describe.prior_summary(self.prior)

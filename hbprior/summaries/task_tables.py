@@ -55,20 +55,20 @@ def effects(many: ManyFitted, readouts: Readouts, level: float | None) -> pd.Dat
 
     def compute(fit: Predictive, lines: np.ndarray) -> np.ndarray:
         parts = fit.parts(matrix[readout[lines]], level is not None)
-        centres = np.array([many.prior.levelled(each.centre) for each in parts])
-        found = [mixed(fit.mixture_weights, centres)]
+        centres = np.array([many.prior.levelled(part.centre) for part in parts])
+        columns = [mixed(fit.mixture_weights, centres)]
         for tail in () if level is None else tails(level):
             variances = np.array([*map(_about_their_mean, parts)])
-            found.append(normal_quantile(centres, variances, fit.mixture_weights, tail))
-        return np.stack(found, axis=-1)
+            columns.append(normal_quantile(centres, variances, fit.mixture_weights, tail))
+        return np.stack(columns, axis=-1)
 
-    found, n_scores = many.over(task, compute, None), many.family.n_scores
+    values, n_scores = many.over(task, compute, None), many.family.n_scores
     task, readout = task.repeat(n_scores), readout.repeat(n_scores)
     table = pd.DataFrame({"task": many.names.to_numpy()[task], "n_labels": many.n_labels[task]})
     if n_scores > 1:
         table["toward"] = np.resize(many.classes, len(table))
     table["feature"] = np.array(names, dtype=object)[readout]
-    numbers = zip(("effect", "low", "high"), found.reshape(len(table), -1).T, strict=False)
+    numbers = zip(("effect", "low", "high"), values.reshape(len(table), -1).T, strict=False)
     return table.assign(**dict(numbers)).infer_objects()
 
 
@@ -87,7 +87,7 @@ def is_alarming(chances: np.ndarray, n_tasks: int) -> np.ndarray:
 
 def conflicts(many: ManyFitted) -> pd.DataFrame:
     """For each task, the chance that it is unlike the others, and whether that is alarming."""
-    chances = many.of_each_task(lambda it, _: it.conflict)
+    chances = many.of_each_task(lambda posterior, _: posterior.conflict)
     table = pd.DataFrame({"task": many.names, "n_labels": many.n_labels, "conflict": chances})
     return table.assign(is_alarming=is_alarming(chances, len(chances))).infer_objects()
 
@@ -97,13 +97,13 @@ def departures(many: ManyFitted) -> pd.DataFrame:
     readouts, unknown = as_summarised(many), many.task(NONE)
     mixture_weights = unknown.posterior.prior.without_guard().mixture_weights
     parts = unknown.at(None).parts(readouts.matrix, True)[: len(mixture_weights)]
-    centres = np.array([many.prior.levelled(each.centre) for each in parts])
+    centres = np.array([many.prior.levelled(part.centre) for part in parts])
     usual = mixed(mixture_weights, centres)
     spread = np.sqrt(
         mixed(mixture_weights, (centres - usual) ** 2 + [*map(_about_their_mean, parts)])
     )
     table = effects(many, readouts, None)
-    usual, spread = (np.resize(each, len(table)) for each in (usual, spread))
+    usual, spread = (np.resize(values, len(table)) for values in (usual, spread))
     spreads = (table["effect"] - usual) / spread.clip(1e-12)
     # A column that is constant within tasks has no effect of a task's own.
     is_own = np.resize(np.repeat(_is_own(many, readouts), many.family.n_scores), len(table))
@@ -118,13 +118,13 @@ def _is_own(many: ManyFitted, readouts: Readouts) -> np.ndarray:
 
 
 def summary(many: ManyFitted) -> Summary:
-    prior, found, alarms = (
+    prior, moved, alarms = (
         describe.prior_summary(many.prior_of(NONE)),
         departures(many),
         conflicts(many),
     )
-    sizes = found["spreads"].abs().to_numpy().reshape(len(many.names), -1)
-    farthest = found.iloc[np.arange(len(sizes)) * sizes.shape[1] + sizes.argmax(axis=1)]
+    sizes = moved["spreads"].abs().to_numpy().reshape(len(many.names), -1)
+    farthest = moved.iloc[np.arange(len(sizes)) * sizes.shape[1] + sizes.argmax(axis=1)]
     unusual = farthest[farthest["n_labels"] > 0].sort_values("spreads", key=abs, ascending=False)
     alarms = alarms[alarms.pop("is_alarming")].sort_values("conflict", ascending=False)
     facts = {

@@ -35,6 +35,6 @@ def without_runs(text: str, runs: Container[str]) -> str:
 def _runs_in(text: str) -> Iterator[tuple[str, int, int]]:
     """Each run with single spaces, and where it starts and ends."""
     matches = list(_WORD.finditer(text))
-    words = [each.group() for each in matches]
+    words = [match.group() for match in matches]
     for k, last in enumerate(matches[_RUN - 1 :]):
         yield " ".join(words[k : k + _RUN]), matches[k].start(), last.end()

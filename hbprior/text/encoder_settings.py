@@ -71,7 +71,7 @@ def own_settings(name: str) -> Settings:
     named = pooling.get("pooling_mode") or ()
     modes = [named] if isinstance(named, str) else [*named]
     modes = modes or [
-        it for it, flag in _POOLING_FLAGS.items() if pooling.get(f"pooling_mode_{flag}")
+        name for name, flag in _POOLING_FLAGS.items() if pooling.get(f"pooling_mode_{flag}")
     ]
     return Settings(
         network.get("max_seq_length") or _longest_input(name),
@@ -89,7 +89,9 @@ def _longest_input(name: str) -> int:
         json_in(name, "tokenizer_config.json").get("model_max_length"),
         json_in(name, "config.json").get("max_position_embeddings"),
     )
-    return min((int(each) for each in limits if each and each < _NO_LIMIT), default=_USUAL_LENGTH)
+    return min(
+        (int(limit) for limit in limits if limit and limit < _NO_LIMIT), default=_USUAL_LENGTH
+    )
 
 
 def _layer(name: str, kind: str, folder: str) -> Layer | None:

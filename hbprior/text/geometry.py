@@ -100,13 +100,17 @@ class Geometry(Term):
 
     @cached_property
     def names(self) -> list[str]:
-        return [f"({each.name} {k + 1})" for each in self.filters for k in range(self.rank)]
+        return [
+            f"({spectral_filter.name} {k + 1})"
+            for spectral_filter in self.filters
+            for k in range(self.rank)
+        ]
 
     @property
     def blocks(self) -> dict[str, slice]:
         return {
-            each.name: slice(k * self.rank, (k + 1) * self.rank)
-            for k, each in enumerate(self.filters)
+            spectral_filter.name: slice(k * self.rank, (k + 1) * self.rank)
+            for k, spectral_filter in enumerate(self.filters)
         }
 
     def points(self, rows: Rows) -> Points:
@@ -166,8 +170,11 @@ class Geometry(Term):
 
     def spectrum(self, on_graph: bool) -> np.ndarray:
         """The pool's deviation along each mode or principal component, up to a common factor."""
-        each = [(it.graph, it.power, it.levelled) for it in self.filters]
-        return self.gains[each.index((on_graph, 1, False))]
+        settings = [
+            (spectral_filter.graph, spectral_filter.power, spectral_filter.levelled)
+            for spectral_filter in self.filters
+        ]
+        return self.gains[settings.index((on_graph, 1, False))]
 
     def split(self, rows: Rows, weights: np.ndarray) -> list[Contributions]:
         """Given its length and neighbours, a row is weighed along a direction made of anchors.
@@ -197,20 +204,22 @@ class Geometry(Term):
         shares = links.toarray() / np.where(cosines > 0, cosines, np.inf)
         votes = np.zeros_like(cosines)
         placed, scaled = self._placed(cosines, links), self.gains * weights.reshape(-1, self.rank)
-        for block, (_, scale), own in zip(self.filters, placed, scaled, strict=True):
-            votes += scale * (shares * (self.modes @ own) if block.graph else self.axes @ own)
+        for block, (_, scale), columns in zip(self.filters, placed, scaled, strict=True):
+            votes += scale * (
+                shares * (self.modes @ columns) if block.graph else self.axes @ columns
+            )
         return votes * np.outer(self.about_centre(points)[1], self.about_centre(self.anchors)[1])
 
     def _placed(
         self, cosines: np.ndarray, links: sparse.csr_array
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each block's columns before levelling, and the factor that levels each row."""
-        along_axes, along_modes, found = cosines @ self.axes, links @ self.modes, []
+        along_axes, along_modes, by_filter = cosines @ self.axes, links @ self.modes, []
         for block, gain in zip(self.filters, self.gains, strict=True):
             placed = (along_modes if block.graph else along_axes) * gain
             squared = squared_lengths(placed) if block.levelled else np.ones(len(placed))
-            found.append((placed, inverse_lengths(squared)))
-        return found
+            by_filter.append((placed, inverse_lengths(squared)))
+        return by_filter
 
 
 def encoded_anchors(layout: Layout) -> Matrix | None:

@@ -14,15 +14,15 @@ def passages_of(text: str, fits: Callable[[str], bool], longest: int) -> list[st
 
     They cover the text, unless that takes over `MOST_PASSAGES`: then they are spread evenly.
     """
-    found, end = [], 0
+    passages, end = [], 0
     for number in range(MOST_PASSAGES):
         start = max(end, len(text) * number // MOST_PASSAGES)
         rest = text[start : start + longest]
         is_last = start + longest >= len(text) and fits(rest)
-        found.append(rest if is_last else _start_of(rest, fits))
-        if (end := start + len(found[-1])) == len(text):
+        passages.append(rest if is_last else _start_of(rest, fits))
+        if (end := start + len(passages[-1])) == len(text):
             break
-    return [each for each in found if each.strip()] or [text]
+    return [passage for passage in passages if passage.strip()] or [text]
 
 
 def _start_of(text: str, fits: Callable[[str], bool]) -> str:

@@ -48,7 +48,10 @@ class PooledWords(Term):
         directions = np.split(weights[0] * self.on_vectors, ends)
         return [
             Contributions(weights[0] * by_phrase[:, used], self._index[used]),
-            *(split_vectors(documents, view, each) for view, each in enumerate(directions)),
+            *(
+                split_vectors(documents, view, direction)
+                for view, direction in enumerate(directions)
+            ),
             Contributions(
                 np.full((by_phrase.shape[0], 1), weights[0] * self.intercept), [SHOWN_AS]
             ),

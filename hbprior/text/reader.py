@@ -90,8 +90,8 @@ class Encoders(Value):
             encoder = sentence_encoder(str(name), self.follows_settings)
         except InputError as error:
             raise InputError(f"This prior needs its sentence encoder. {error} {remedy}") from error
-        found = encoder.fingerprint
-        if found.shape != self.probe.shape or found @ self.probe < _SAME_ENCODER:
+        fingerprint = encoder.fingerprint
+        if fingerprint.shape != self.probe.shape or fingerprint @ self.probe < _SAME_ENCODER:
             raise InputError(
                 f"The encoder at {name!r} is not the one that this prior was learned with "
                 f"({self.sentence_encoder!r}). {remedy}"
@@ -129,7 +129,7 @@ class Text(Reader):
     def pool(self, X: Iterable[str]) -> Pool:
         distinct = sorted({text for text in X if text.strip()})  # so row order cannot matter
         sample = np.sort(np.random.default_rng(0).permutation(len(distinct))[: self.most_anchors])
-        anchors = self.read(distinct[each] for each in sample)
+        anchors = self.read(distinct[position] for position in sample)
         if self.encoders and not self.encoders.sentence_encoder:
             check_english(anchors.bag)
         bag = anchors.bag if len(sample) == len(distinct) else Bag.of(distinct)

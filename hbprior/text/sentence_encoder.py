@@ -54,8 +54,8 @@ class SentenceEncoder:
     def encode_whole(self, documents: Sequence[str]) -> np.ndarray:
         """The direction of the mean of each document's passages, weighted by their length."""
         cut = [self._network.passages(text) for text in documents]
-        passages = [each for parts in cut for each in parts]
-        lengths = np.array([max(len(each), 1) for each in passages])
+        passages = [part for parts in cut for part in parts]
+        lengths = np.array([max(len(passage), 1) for passage in passages])
         firsts = np.cumsum([0, *map(len, cut)])[:-1]
         return unit(np.add.reduceat(self.encode(passages) * lengths[:, None], firsts))
 
@@ -117,7 +117,7 @@ def _in_onnx(tokenizer_file: Path, network: Path, settings: Settings) -> Network
         return text.lower() if settings.lower_case else text
 
     def tokens_of(documents: list[str]) -> list[list[int]]:
-        return [each.ids for each in tokenizer.encode_batch([*map(prepared, documents)])]
+        return [encoding.ids for encoding in tokenizer.encode_batch([*map(prepared, documents)])]
 
     def count(text: str) -> int:
         return len(uncut.encode_batch([prepared(text)])[0].ids)
@@ -132,7 +132,9 @@ def _in_onnx(tokenizer_file: Path, network: Path, settings: Settings) -> Network
         ids[mask == 1] = np.concatenate(encoded)
         given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         given["position_ids"] = np.indices(ids.shape, np.int64)[1]
-        tokens = session.run(None, {it.name: given[it.name] for it in session.get_inputs()})[0]
+        tokens = session.run(
+            None, {entry.name: given[entry.name] for entry in session.get_inputs()}
+        )[0]
         return settings.pooled(tokens, mask * (np.arange(mask.shape[1]) >= skipped))
 
     return Network(run, count, settings.max_tokens)

@@ -109,12 +109,12 @@ class Vocabulary(Value):
             if is_wanted and len(word) <= lexicon.longest_word:
                 forms.setdefault(stem(word), word)
         stems = tuple(sorted(forms))
-        return cls(stems, tuple(forms[each] for each in stems))
+        return cls(stems, tuple(forms[stem] for stem in stems))
 
     @classmethod
     def listed(cls, words: Iterable[str]) -> "Vocabulary":
         forms: dict[str, str] = {}
-        for word in (unicodedata.normalize("NFKC", str(each)).lower() for each in words):
+        for word in (unicodedata.normalize("NFKC", str(word)).lower() for word in words):
             forms.setdefault(stem(word), word)
         return cls(tuple(forms), tuple(forms.values()))
 
@@ -126,11 +126,11 @@ class Vocabulary(Value):
 
     @cached_property
     def position(self) -> dict[str, int]:
-        return {each: position for position, each in enumerate(self.stems)}
+        return {stem: position for position, stem in enumerate(self.stems)}
 
     def find(self, stems: Iterable[str]) -> np.ndarray:
         """Each stem's position here, or -1."""
-        return np.array([self.position.get(each, -1) for each in stems], dtype=int)
+        return np.array([self.position.get(stem, -1) for stem in stems], dtype=int)
 
     def select(self, positions: Sequence[int] | np.ndarray) -> "Vocabulary":
         stems, words = ([part[index] for index in positions] for part in (self.stems, self.words))

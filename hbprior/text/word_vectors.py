@@ -35,7 +35,7 @@ class WordVectors:
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         encoded = self._tokenizer.encode_batch(list(words), add_special_tokens=False)
-        return [each.ids for each in encoded]
+        return [encoding.ids for encoding in encoded]
 
     def of(self, words: Sequence[str]) -> np.ndarray:
         """The sum of each word's subword vectors. Words that say more have longer vectors."""

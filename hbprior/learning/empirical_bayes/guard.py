@@ -63,10 +63,10 @@ def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family)
     def level(expected: np.ndarray) -> np.ndarray:
         return family.link(expected.mean(axis=0, keepdims=True))[0]
 
-    clusters = [family.expected(scores(each)) for each in mixture.components]
-    target, own, shift = level(mixed(mixture.mixture_weights, clusters)), scores(vague), 0.0
+    clusters = [family.expected(scores(cluster)) for cluster in mixture.components]
+    target, of_guard, shift = level(mixed(mixture.mixture_weights, clusters)), scores(vague), 0.0
     for _ in range(_MOST_STEPS):
-        gap = target - level(family.expected(own._replace(centre=own.centre + shift)))
+        gap = target - level(family.expected(of_guard._replace(centre=of_guard.centre + shift)))
         shift = shift + gap
         if np.ptp(np.append(gap, 0)) < _CLOSE:
             break

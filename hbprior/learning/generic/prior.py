@@ -31,7 +31,9 @@ def generic(encoder: str | None) -> Prior:
 
     # They share one intercept, so that their evidence differs only by what the rows say.
     is_intercept = np.array(blocks) == INTERCEPT
-    others = np.array([[it.get(name, 0.0) for name in blocks] for it in (_MEANING, _WORDS, {})])
+    others = np.array(
+        [[variances.get(name, 0.0) for name in blocks] for variances in (_MEANING, _WORDS, {})]
+    )
     if encoder is not None:
         others[:, blocks.index(_STATIC)] *= _STATIC_BESIDE_AN_ENCODER
     is_tuned = np.array([np.ones_like(is_intercept), *[is_intercept] * len(others)])

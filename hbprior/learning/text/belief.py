@@ -95,23 +95,23 @@ class BlockVariances(Belief):
         return cls((), psi, slopes, context_range, None, *rest)
 
     def _variances(self, layout: Layout, counts: np.ndarray) -> np.ndarray:
-        found = context(layout, counts, self.few_unlabelled)
-        moved = self.psi * np.exp(self.slopes @ found.clip(*self.context_range)[1:])
+        features = context(layout, counts, self.few_unlabelled)
+        moved = self.psi * np.exp(self.slopes @ features.clip(*self.context_range)[1:])
         if self.blocks:
             moved = moved[:, [*map(self.blocks.index, layout.block_names)]]
-        return fading(layout, found) * moved
+        return fading(layout, features) * moved
 
     def rule(self, layout: Layout, counts: np.ndarray) -> Rule:
-        found = context(layout, counts, self.few_unlabelled).clip(*self.context_range)
-        return Rule(calibration=float(np.exp(self.log_calibration @ found)))
+        features = context(layout, counts, self.few_unlabelled).clip(*self.context_range)
+        return Rule(calibration=float(np.exp(self.log_calibration @ features)))
 
     def mixture(self, layout: Layout, counts: np.ndarray) -> Mixture:
         mean, variances = np.zeros(layout.width), self._variances(layout, counts)
         if OLD_TASKS in layout:
             calibration = self.rule(layout, counts).calibration
             mean[layout.slices[OLD_TASKS]] = self.pooled_weight / calibration
-        each = tuple(Gaussian.diagonal(psi[layout.block_of], mean) for psi in variances)
-        return Mixture(each, np.full(len(each), 1 / len(each)))
+        gaussians = tuple(Gaussian.diagonal(psi[layout.block_of], mean) for psi in variances)
+        return Mixture(gaussians, np.full(len(gaussians), 1 / len(gaussians)))
 
     def blend(self, layout: Layout, seen: Seen) -> Blend | None:
         return self.gate.blend(layout, seen) if self.gate else None
@@ -137,7 +137,7 @@ class BlockVariances(Belief):
             psi = dict(zip(self.gate.hypotheses, self._variances(sized, ten), strict=True))
         else:
             counts = {f"with {n} labels": np.full(2, n / 2) for n in _SHOWN_SIZES}
-            psi = {name: self._variances(sized, each)[0] for name, each in counts.items()}
+            psi = {name: self._variances(sized, count)[0] for name, count in counts.items()}
         tables = {"psi": pd.DataFrame({"block": layout.block_names, **psi})}
         if layout.examples:
             covariance = self.mixture(layout, ten).components[0].covariance

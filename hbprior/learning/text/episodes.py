@@ -97,9 +97,9 @@ def _episode(
     layout: Layout, rows: Matrix, y: np.ndarray, train: np.ndarray, test: np.ndarray, pool_type: int
 ) -> Episode:
     chosen, size, height = np.append(train, test), len(train), len(train) + _TEST_ROWS
-    own = rows[chosen]
-    touched = np.unique(own[:size].indices)  # no other column reaches a labelled row
-    dense, block_of = pad(own[:, touched].toarray(), height), layout.block_of[touched]
+    episode_rows = rows[chosen]
+    touched = np.unique(episode_rows[:size].indices)  # no other column reaches a labelled row
+    dense, block_of = pad(episode_rows[:, touched].toarray(), height), layout.block_of[touched]
     blocks = {name: dense[:, block_of == k] for k, name in enumerate(layout.block_names)}
     own_context = context(layout, np.bincount(y[train], minlength=2))
     kernels = np.array([block @ block[:size].T for block in blocks.values()])

@@ -77,7 +77,7 @@ class Gate(Value):
         """A few labels cannot tell the hypotheses apart, but the pool can: a label that follows
         clusters needs a pool that has some.
         """
-        counts, log_evidence = seen.counts, np.hstack([each.log_evidence for each in seen.fits])
+        counts, log_evidence = seen.counts, np.hstack([fit.log_evidence for fit in seen.fits])
         n_labels, n_classes = max(counts.sum(), 1), len(counts)
         log_factors = log_evidence[:-1] - log_evidence[-1]
         evidence = np.arcsinh(self.evidence_scale * log_factors / np.sqrt(n_labels))

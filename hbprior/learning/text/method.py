@@ -72,10 +72,10 @@ class Blocks(Method):
         parts = map_tasks(episodes_of, chosen, rng, n_jobs, "Rehearsing on the old tasks")
         episodes = [episode for part in parts for episode in part]
         with few_blas_threads():
-            found = tune(episodes, untuned(layout, tasks.schema.shared))
+            tuned = tune(episodes, untuned(layout, tasks.schema.shared))
         contexts = np.array([episode.context for episode in episodes])
         seen = np.array([contexts.min(axis=0), contexts.max(axis=0)])
-        belief = BlockVariances.single(*found, seen)
+        belief = BlockVariances.single(*tuned, seen)
         return Prior(layout, tasks.family, belief, tasks.schema, origin_of(self.name, tasks))
 
 

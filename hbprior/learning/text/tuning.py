@@ -43,8 +43,11 @@ def untuned(layout: Layout, shared: bool) -> Settings:
 
 
 def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
-    heights = sorted({len(each.y) for each in episodes})
-    stacks = [_stacked([each for each in episodes if len(each.y) == height]) for height in heights]
+    heights = sorted({len(episode.y) for episode in episodes})
+    stacks = [
+        _stacked([episode for episode in episodes if len(episode.y) == height])
+        for height in heights
+    ]
     ridge = np.concatenate([np.tile(_RIDGE, len(start.log_psi) + 1), _RIDGE[:1]])
 
     def settings(change: np.ndarray) -> Settings:
@@ -102,5 +105,5 @@ def _value_and_gradient(settings: Settings, episodes: Episode) -> tuple[Array, S
     shares = member / jnp.maximum(member.sum(axis=1, keepdims=True), 1e-9)
     means = shares @ losses + _NEGLIGIBLE_LOSS
     weights = (present / means) @ shares
-    gradient = jax.tree.map(lambda each: jnp.tensordot(weights, each, 1), gradients)
+    gradient = jax.tree.map(lambda values: jnp.tensordot(weights, values, 1), gradients)
     return present @ jnp.log(means), gradient

@@ -64,10 +64,10 @@ def algorithm_2(
         return features, study.estimate(vocabulary, auxiliary, sampling, rng)  # eᵢⱼ: Algorithm 1
 
     if len(targets) == 1:
-        found = [examine(0, rng)]
+        examined = [examine(0, rng)]
     else:
-        found = map_tasks(examine, range(len(targets)), rng, n_jobs, "Estimating covariances")
-    if all(len(e.values) < min(F.word.shape[1], 3) for F, e in found):
+        examined = map_tasks(examine, range(len(targets)), rng, n_jobs, "Estimating covariances")
+    if all(len(e.values) < min(F.word.shape[1], 3) for F, e in examined):
         return None
-    psi, _ = equation_4.solve(found, psd_weight)
-    return Learned(psi, found)
+    psi, _ = equation_4.solve(examined, psd_weight)
+    return Learned(psi, examined)

@@ -30,8 +30,8 @@ def blend(
     source: np.ndarray, pool: sparse.csr_array, half_weight: int = HALF_WEIGHT_POOL
 ) -> np.ndarray:
     """(1 - a) · source + a · the pool's own, with a = ½ n / (n + `half_weight`) for n documents."""
-    own = 0.5 * pool.shape[0] / (pool.shape[0] + half_weight)
-    return (1 - own) * source + own * shares_together(pool)
+    of_pool = 0.5 * pool.shape[0] / (pool.shape[0] + half_weight)
+    return (1 - of_pool) * source + of_pool * shares_together(pool)
 
 
 def most_frequent(presence: sparse.csr_array, size: int) -> np.ndarray:
@@ -58,9 +58,9 @@ class Cooccurrence(Value):
 
     def with_every_word(self, vocabulary: Vocabulary) -> np.ndarray:
         """The share of documents that hold both a word of `vocabulary` and a saved word."""
-        found = self.vocabulary.find(vocabulary.stems)
-        rows, known = np.zeros((len(found), len(self.vocabulary))), found[found >= 0]
-        rows[found >= 0] = np.maximum(self.counts[known], self.counts[:, known].T)
+        positions = self.vocabulary.find(vocabulary.stems)
+        rows, known = np.zeros((len(positions), len(self.vocabulary))), positions[positions >= 0]
+        rows[positions >= 0] = np.maximum(self.counts[known], self.counts[:, known].T)
         return rows / self.n_documents
 
     def among(self, vocabulary: Vocabulary) -> np.ndarray:

@@ -143,16 +143,19 @@ def solve(
     vocabularies: Sequence[tuple[PairFeatures, Estimates]], weight: float
 ) -> tuple[np.ndarray, float]:
     """The optimal ψ and objective, for λ = `weight`. Vocabularies share ψ, and each has its Σ."""
-    rows = [np.c_[features.at(found.i, found.j), found.values] for features, found in vocabularies]
+    rows = [
+        np.c_[features.at(estimates.i, estimates.j), estimates.values]
+        for features, estimates in vocabularies
+    ]
     n_features = rows[0].shape[1] - 1
     triangle = pad(np.asarray(np.linalg.qr(np.vstack(rows), mode="r")), n_features + 1)
     every = [features for features, _ in vocabularies]
     size = padded_size(max(each.word.shape[1] for each in every), steps_per_doubling=8)
     word = np.zeros((len(every), len(every[0].word), size))
     pair = np.zeros((len(every), len(every[0].pair), size, size))
-    for index, each in enumerate(every):
-        n = each.word.shape[1]
-        word[index, :, :n], pair[index, :, :n, :n] = each.word, each.pair
+    for index, vocabulary in enumerate(every):
+        n = vocabulary.word.shape[1]
+        word[index, :, :n], pair[index, :, :n, :n] = vocabulary.word, vocabulary.pair
 
     axes = orthonormal_axes(triangle[:, :-1].T @ triangle[:, :-1] + weight * sum(map(gram, every)))
     problem = _Problem(word, pair, triangle, axes, float(weight))

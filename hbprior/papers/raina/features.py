@@ -73,7 +73,7 @@ def table_2(
         **extra,
     }
     pairs_only = {"cooccurrence", SIMILARITY, SYNONYMS, HYPERNYMS}
-    word = {name: np.diag(each) for name, each in matrices.items() if name not in pairs_only}
+    word = {name: np.diag(matrix) for name, matrix in matrices.items() if name not in pairs_only}
     pair = np.array(list(matrices.values()), dtype=float)
     np.einsum("fii->fi", pair)[:] = 0
     names = (*(f"word: {name}" for name in word), *(f"pair: {name}" for name in matrices))

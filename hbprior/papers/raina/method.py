@@ -143,7 +143,9 @@ class PairCovariance(Method):
             return {}
         if not isinstance(given, Mapping):
             given = dict(enumerate(np.moveaxis(np.atleast_3d(given), -1, 0), start=1))
-        matrices = {f"own {name}": np.asarray(each, dtype=float) for name, each in given.items()}
+        matrices = {
+            f"own {name}": np.asarray(values, dtype=float) for name, values in given.items()
+        }
         for name, matrix in matrices.items():
             square = matrix.shape == (len(names),) * 2
             if not (square and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)):

@@ -54,7 +54,9 @@ def search_isotropic_share(
 
     @cache
     def by_task(share: float) -> np.ndarray:
-        mixed = [each._replace(root=toward_isotropic(each.root, share)) for each in problems]
+        mixed = [
+            problem._replace(root=toward_isotropic(problem.root, share)) for problem in problems
+        ]
         return _search(mixed, _SIZES_FOR_THE_SHARE, np.random.default_rng(seed))[1]
 
     def safe_gain(share: float) -> float:
@@ -92,14 +94,14 @@ def _goodness(
     with_intercept = [(np.c_[rows, np.ones(len(y))], y) for rows, y in problems]
 
     def goodness(q: float) -> np.ndarray:
-        found = []
+        gains = []
         for (rows, y), training_sets in zip(with_intercept, draws, strict=True):
             prior = Gaussian.diagonal(np.append(np.full(rows.shape[1] - 1, q), INTERCEPT_VARIANCE))
             weights, _ = fit_many(prior, Problem(rows, 0 * y, y, np.ones(len(y))), training_sets)
             likelihood = -YES_NO.loss((rows @ weights.T).T, y)
             tested = zip(likelihood, training_sets, strict=True)
-            found.append(np.mean([np.delete(*each).mean() for each in tested]))
-        return np.array(found)
+            gains.append(np.mean([np.delete(*pair).mean() for pair in tested]))
+        return np.array(gains)
 
     return goodness
 

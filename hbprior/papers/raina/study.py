@@ -37,8 +37,8 @@ class Study:
     ) -> "Study":
         """The columns start with `wanted`, whether or not any document holds those words."""
         bag = Bag.of([*tasks.X, *(background or ())])
-        found, wanted = Vocabulary.of(bag), wanted or Vocabulary((), ())
-        words = wanted + found.select(np.flatnonzero(wanted.find(found.stems) < 0))
+        seen, wanted = Vocabulary.of(bag), wanted or Vocabulary((), ())
+        words = wanted + seen.select(np.flatnonzero(wanted.find(seen.stems) < 0))
         presence = words.presence(bag)
         if not presence[: len(tasks.y)].nnz:
             raise InputError("The old tasks' documents hold no words. Check the text column.")
@@ -62,7 +62,7 @@ class Study:
         """The paper's vocabulary: equally many of each class's most frequent words."""
         presence, y = self.documents(task)
         ranked = [most_frequent(presence[y == label], size) for label in (0, 1)]
-        ranks = np.concatenate([np.arange(len(each)) for each in ranked])
+        ranks = np.concatenate([np.arange(len(words)) for words in ranked])
         in_turn = np.concatenate(ranked)[np.argsort(ranks, kind="stable")]
         return in_turn[np.sort(np.unique(in_turn, return_index=True)[1])[:size]]
 
@@ -98,7 +98,9 @@ class Study:
         Each is estimated on a random one of the `auxiliary` tasks whose own vocabulary holds it.
         """
         width = self.presence.shape[1]
-        owns = np.array([np.isin(vocabulary, own) for own in auxiliary.values()], dtype=np.float32)
+        owns = np.array(
+            [np.isin(vocabulary, words) for words in auxiliary.values()], dtype=np.float32
+        )
         shared = owns.T @ owns > 0
         pairs = np.argwhere(np.triu(shared, 1))
         singles = np.flatnonzero(np.diag(shared))
@@ -107,10 +109,14 @@ class Study:
         chosen = (eligible * (1 + rng.random(eligible.shape))).argmax(axis=0)
 
         values = np.empty(len(pairs))
-        for position, (task, own) in enumerate(auxiliary.items()):
+        for position, (task, words_of_task) in enumerate(auxiliary.items()):
             if (here := chosen == position).any():
                 presence, y = self.documents(task)
-                column = (np.arange(len(own)) @ selection(own, width)).astype(int)
+                column = (np.arange(len(words_of_task)) @ selection(words_of_task, width)).astype(
+                    int
+                )
                 wanted = column[vocabulary[pairs[here]]]
-                values[here] = algorithm_1(presence[:, own].toarray(), y, wanted, sampling, rng)
+                values[here] = algorithm_1(
+                    presence[:, words_of_task].toarray(), y, wanted, sampling, rng
+                )
         return Estimates(pairs[:, 0], pairs[:, 1], values)

@@ -67,11 +67,13 @@ class Learner:
 
         def as_target(task: int, rng: np.random.Generator) -> HeldOut:
             presence, y = study.documents(task)
-            if can_redo and len(own := study.class_words(task, size)):
+            if can_redo and len(task_words := study.class_words(task, size)):
                 others = {other: words for other, words in auxiliary.items() if other != task}
-                again = Target(own, others, partial(self._features, own, as_target=task))
-                if found := self._learn_psi(again, rng):
-                    return HeldOut(presence[:, own], y, found.root)
+                again = Target(
+                    task_words, others, partial(self._features, task_words, as_target=task)
+                )
+                if learned := self._learn_psi(again, rng):
+                    return HeldOut(presence[:, task_words], y, learned.root)
             return HeldOut(presence[:, target], y, root)
 
         most = _MOST_HELD_OUT * (1 if study.words else 3)  # a table's Σ is not learned again
@@ -89,7 +91,7 @@ class Learner:
         owns = {
             task: study.frequent_words(task, size) for task in sample_tasks(tasks, len(tasks), rng)
         }
-        chosen = [task for task, own in owns.items() if len(own)][:_MOST_TEACHING]
+        chosen = [task for task, words in owns.items() if len(words)][:_MOST_TEACHING]
         sampling = self.sampling._replace(n_pairs=-(-self.sampling.n_pairs // len(chosen)))
         n_solved = math.isqrt(_ENTRIES_SOLVED // len(chosen))
         features = {k: partial(self._features, owns[k], as_target=k, adapted=True) for k in chosen}
@@ -134,7 +136,9 @@ class Learner:
                 psi, root, np.array(SIZES), np.full(len(SIZES), self.scale, float)
             )
         share = search_isotropic_share(held_out, rng, self._risk)
-        mixed = [each._replace(root=toward_isotropic(each.root, share)) for each in held_out]
+        mixed = [
+            problem._replace(root=toward_isotropic(problem.root, share)) for problem in held_out
+        ]
         root = toward_isotropic(root, share) if root.size else root
         scales = search_scales(mixed, rng)
         return ScaledCovariance(psi, root, np.array(SIZES), scales, isotropic_share=share)

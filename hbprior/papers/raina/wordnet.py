@@ -24,9 +24,9 @@ def relations(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 
     senses, parents = zip(*map(_senses, words), strict=True)
     indicators = MultiLabelBinarizer(sparse_output=True).fit_transform(senses + parents)
-    own, above = indicators[: len(words)], indicators[len(words) :]
-    hypernyms = (own @ above.T).toarray() > 0
-    return (own @ own.T).toarray() > 0, hypernyms | hypernyms.T
+    of_words, above = indicators[: len(words)], indicators[len(words) :]
+    hypernyms = (of_words @ above.T).toarray() > 0
+    return (of_words @ of_words.T).toarray() > 0, hypernyms | hypernyms.T
 
 
 @lru_cache(maxsize=100_000)
