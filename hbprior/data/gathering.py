@@ -58,8 +58,8 @@ def gather_tasks(
         numbered = _classes(X, column, task, weight, rows, *settings)
     if len(numbered.groups) < 2:
         raise InputError(
-            f"There is {counted(len(numbered.groups), 'old task')}, and a prior is learned from how "
-            "tasks differ. Give at least two: name the column that tells them apart (task=, "
+            f"There is {counted(len(numbered.groups), 'old task')}, and a prior is learned from "
+            "how tasks differ. Give at least two: name the column that tells them apart (task=, "
             "--task), or give a corpus with at least four classes."
         )
     if roles.offset is not None and (numbered.family.n_scores > 1 or not numbered.schema.shared):

@@ -195,10 +195,8 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
     def summary(self) -> Summary:
         return tagged.summary() if (tagged := self._tagged) else super().summary()
 
-    explain.__doc__, summary.__doc__ = (
-        PriorEstimator.explain.__doc__,
-        PriorEstimator.summary.__doc__,
-    )
+    explain.__doc__ = PriorEstimator.explain.__doc__
+    summary.__doc__ = PriorEstimator.summary.__doc__
 
     @property
     def _tagged(self) -> Tagged | None:

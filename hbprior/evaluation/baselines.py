@@ -47,10 +47,8 @@ def baseline_logits(
     layout, family = plain_layout(features.shape[1]), learned.family.without_robust_weights()
     y, weight, n_scores = tasks.y, tasks.weight, family.n_scores
     _, centre, unit = family.start(y[old_rows], tasks.offsets[old_rows], weight[old_rows])
-    rows, start = (
-        unit * layout.encode(features),
-        np.outer(tasks.offsets + centre, np.ones(n_scores)),
-    )
+    rows = unit * layout.encode(features)
+    start = np.outer(tasks.offsets + centre, np.ones(n_scores))
     held_out = [tasks.members[trial.task] for trial in trials]
     labelled = [
         members[train[:size]]

@@ -14,10 +14,8 @@ def learning_curves(scores: pd.DataFrame) -> pd.DataFrame:
     grouped = scores.groupby(["model", "n_labels"], sort=False)
     curves = grouped.size().to_frame("n_tasks")
     for metric in metrics_in(scores):
-        mean, margin = (
-            grouped[metric].mean(),
-            _margin(grouped[metric].sem(), grouped[metric].count()),
-        )
+        mean = grouped[metric].mean()
+        margin = _margin(grouped[metric].sem(), grouped[metric].count())
         ceiling = 1 if metric in ("error", "auc") else np.inf
         curves[metric] = mean
         curves[f"{metric}_low"] = (mean - margin).clip(lower=0)

@@ -147,10 +147,8 @@ def latest_first_folds(
 def _latest_first(
     tasks: Tasks, calendar: Calendar, task: int, origin: int, largest: int, rng: np.random.Generator
 ) -> Trial:
-    task_calendar, order = (
-        calendar.take(tasks.members[task]),
-        rng.permutation(len(tasks.members[task])),
-    )
+    task_calendar = calendar.take(tasks.members[task])
+    order = rng.permutation(len(tasks.members[task]))
     order = order[np.argsort(-task_calendar.times[order], kind="stable")]
     train = order[task_calendar.period[order] <= origin][:largest]
     return Trial(

@@ -151,10 +151,8 @@ class Findings(Summarised):
     def _survival_curves(self) -> "Curves":
         from hbprior.report.survival import Curves
 
-        tasks, (predicted, rows) = (
-            self._tasks,
-            map(np.concatenate, zip(*self._survival, strict=True)),
-        )
+        tasks = self._tasks
+        predicted, rows = map(np.concatenate, zip(*self._survival, strict=True))
         return Curves(
             survival_times(tasks.family, tasks.y),
             predicted,

@@ -212,10 +212,8 @@ class Duration(Value, Family):
         exposure = np.bincount(piece, risk * into, n_pieces) + np.append(
             outlasting * np.diff(self.knots), 0
         )
-        expected, seen = (
-            exposure * np.exp(self.log_hazards),
-            np.bincount(piece, weight * y[:, 1], n_pieces),
-        )
+        expected = exposure * np.exp(self.log_hazards)
+        seen = np.bincount(piece, weight * y[:, 1], n_pieces)
         if not (expected.sum() and seen.sum()):
             return self
         spare = 0.5 / seen.sum()  # half an event, so that a piece with none keeps some hazard

@@ -32,10 +32,8 @@ class Cells:
     """
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame, self._places = (
-            frame,
-            {name: k for k, name in enumerate(frame.columns.tolist())},
-        )
+        self._frame = frame
+        self._places = {name: k for k, name in enumerate(frame.columns.tolist())}
         self._whole = frame.to_numpy(object) if len(frame) <= _FEW_ROWS else None
 
     def __contains__(self, name: str) -> bool:

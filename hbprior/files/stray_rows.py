@@ -53,10 +53,8 @@ def _units(sheet: Sheet, label: str, task: str) -> pd.Index:
     top = sheet._replace(cells=sheet.cells.head(50), numbers=sheet.numbers.head(50))
     read = [numbers_in(top, name) for name in top.cells if name != task]
     numeric = [(values[0], is_word[0]) for values, is_word in read if _is_numeric(values, is_word)]
-    n_words, has_number = (
-        sum(word for _, word in numeric),
-        any(np.isfinite(number) for number, _ in numeric),
-    )
+    n_words = sum(word for _, word in numeric)
+    has_number = any(np.isfinite(number) for number, _ in numeric)
     # One word alone, in a row that has a label and a task, is more likely a slip.
     in_no_task = task in top.cells and (top.cells[task] == top.cells[task].iloc[0]).sum() == 1
     n_signs = n_words + in_no_task + (label not in top.cells)

@@ -75,10 +75,8 @@ class Draws:
 
     def at_the_centre(self) -> np.ndarray:
         """(rows, columns): the mean label were each task's scores exactly as expected."""
-        scores, (offset, peak) = (
-            np.empty((self._n_rows, self.family.n_scores, 1)),
-            np.empty((2, self._n_rows, 1, 1)),
-        )
+        scores = np.empty((self._n_rows, self.family.n_scores, 1))
+        offset, peak = np.empty((2, self._n_rows, 1, 1))
         for part in self._parts:
             rows = part.positions
             scores[rows, :, 0], offset[rows, 0], peak[rows, 0] = part.centre, part.offset, part.peak
@@ -104,10 +102,8 @@ class Draws:
             deviations = self._joint.deviations(count, rng) if self._joint else None
 
             scores = np.empty((self._n_rows, self.family.n_scores, count))
-            noise, (offset, peak) = (
-                np.ones((self._n_rows, 1, count)),
-                np.empty((2, self._n_rows, 1, 1)),
-            )
+            noise = np.ones((self._n_rows, 1, count))
+            offset, peak = np.empty((2, self._n_rows, 1, 1))
             for part in self._parts:
                 chosen, rows = part.components(shared.quantile, rng), part.positions
                 if deviations is None:
@@ -116,11 +112,9 @@ class Draws:
                     scores[rows] = part.chosen(
                         chosen, part.centres[..., None] + part.scale * deviations[:, rows]
                     )
-                noise[rows], offset[rows, 0], peak[rows, 0] = (
-                    part.noise(chosen, rng),
-                    part.offset,
-                    part.peak,
-                )
+                noise[rows] = part.noise(chosen, rng)
+                offset[rows, 0] = part.offset
+                peak[rows, 0] = part.peak
             yield Scores(scores, None, offset, Noise(noise, np.inf), peak)
 
 
@@ -140,10 +134,8 @@ class _DrawnPart:
         _, self._first_rows, self._task = np.unique(task, return_index=True, return_inverse=True)
         self._places = np.broadcast_to(fit.places, len(task))[self._first_rows]
         self._parts = fit.parts(rows, False)
-        self.centres, self.scale = (
-            np.array([scores.centre for scores in self._parts]),
-            fit.deviation_scale,
-        )
+        self.centres = np.array([scores.centre for scores in self._parts])
+        self.scale = fit.deviation_scale
         self.offset, self.peak = self._parts[0].offset, self._parts[0].peak
 
         by_row = fit.mixture_weights.reshape(len(self._parts), -1)

@@ -47,11 +47,9 @@ class LocalEffects:
 
     def __init__(self, process: Process, nodes: LocalNodes, sites: Sites) -> None:
         n_scores, n_nodes = sites.precision.shape[2], len(nodes.task)
-        self._process, self._nodes, self._loadings = (
-            process,
-            nodes,
-            process.loadings(nodes.multipliers),
-        )
+        self._process = process
+        self._nodes = nodes
+        self._loadings = process.loadings(nodes.multipliers)
         self.design = state_design(self._loadings, nodes.node, n_nodes, n_scores)
 
         by_row = sites.precision.reshape(-1, n_scores, n_scores)

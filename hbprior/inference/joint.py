@@ -64,10 +64,8 @@ def fit_jointly(
     # The shared effects' divergence from their prior belongs to no one task, so each takes a part.
     tasks = np.unique(owner)
     divergence = system.whole_penalty - sum(batch.misfit for batch in batches)
-    stacks, sites = (
-        [],
-        np.empty((len(owner), len(model.components), family.n_scores, family.n_scores + 1)),
-    )
+    stacks = []
+    sites = np.empty((len(owner), len(model.components), family.n_scores, family.n_scores + 1))
     for batch, positions in zip(batches, rows.batches, strict=True):
         posteriors = batch.posteriors(effects.mean_shift[:, 0], divergence / len(tasks), converged)
         stacks.append(TaskStack(tasks[positions.tasks], posteriors))

@@ -60,10 +60,8 @@ class JointModel:
     def evened_placements(self, labelled: Labelled, owner: np.ndarray) -> list[Placement]:
         """To go with the rows of `labelled.evened`."""
         rows = np.asarray(labelled.rows)
-        placements, noise = (
-            self.placements(owner, labelled.index, rows),
-            self.prior.layout.noise_scales(rows),
-        )
+        placements = self.placements(owner, labelled.index, rows)
+        noise = self.prior.layout.noise_scales(rows)
         return placements if noise is None else [part.scaled(1 / noise) for part in placements]
 
     def batched(

@@ -209,10 +209,8 @@ class JointScores:
         """(components, rows, scores, draws) about the means. The components share their draws of
         the shared effects, so that each task may take its own from any of them.
         """
-        rows, factors = (
-            self._rows,
-            rng.standard_normal((1 + self._model.effects.n_factors, n_draws)),
-        )
+        rows = self._rows
+        factors = rng.standard_normal((1 + self._model.effects.n_factors, n_draws))
         factors[0] = 0
         shared = rows.split(self._shared(factors))
         states = [
@@ -231,10 +229,8 @@ class JointScores:
 def scores_and_weights(prior: Prior, labelled: Labelled) -> list[Gaussian]:
     """Before any label, under each component: the `labelled` rows' scores, and then the weights."""
     assert prior.random_effects
-    model, readouts = (
-        JointModel(prior, prior.family, prior.random_effects),
-        np.eye(prior.layout.width),
-    )
+    model = JointModel(prior, prior.family, prior.random_effects)
+    readouts = np.eye(prior.layout.width)
     rows, n_labels = np.vstack([labelled.rows, readouts]), len(labelled.y)
     task = np.zeros(len(rows), int)
     of_labels = model.placements(task[:n_labels], labelled.index, rows[:n_labels])

@@ -53,11 +53,9 @@ def finish_pass(
 ) -> Pass:
     """`shared_changes` is a root of the shared effects' covariance, as changes to the scores."""
     solution = elimination.solve(prior_scores, mixture_weights)
-    (mean, between), within, shared_root = (
-        elimination.over_clusters(solution),
-        elimination.covariances,
-        None,
-    )
+    mean, between = elimination.over_clusters(solution)
+    within = elimination.covariances
+    shared_root = None
     if shared_changes is not None:
         shared_root = elimination.left_of(shared_changes)
         within += elimination.by_row(shared_root)

@@ -107,10 +107,8 @@ class SharedSystem:
     @property
     def whole_penalty(self) -> float:
         """The same with μ unknown too, and as exactly as can be afforded."""
-        squares, best = (
-            self.mean @ self._prior_times(self.mean[:, None])[:, 0],
-            self.best_approximation,
-        )
+        squares = self.mean @ self._prior_times(self.mean[:, None])[:, 0]
+        best = self.best_approximation
         return (squares + best.log_determinant_ratio + best.factors_log_determinant_ratio) / 2
 
     def _times(self, u: np.ndarray) -> np.ndarray:
@@ -183,10 +181,8 @@ class SharedSystem:
         """What the labels say of one block's effects, with each task's own values and the factors
         integrated out: the precision, and the log evidence's gradient were those effects zero.
         """
-        rows, weighted = (
-            self.rows.blocks[block],
-            self.marginal_precision_times(self._factor_columns),
-        )
+        rows = self.rows.blocks[block]
+        weighted = self.marginal_precision_times(self._factor_columns)
         across = rows.members.T @ weighted
         factors = self._factor_columns.T @ weighted + np.eye(weighted.shape[1])
         precision = self._information_among([block]) - across @ np.linalg.solve(factors, across.T)

@@ -30,11 +30,9 @@ _WORTH_COMPILING = 80_000  # rows: for fewer, compiling takes longer than NumPy 
 
 def fit_one(prior: Prior, labelled: Labelled, family: Family | None = None) -> Fitted:
     """One task. `family` is for more classes than the old tasks had."""
-    family, before, owner = (
-        family or prior.family,
-        prior.random_effects,
-        np.zeros(len(labelled.y), int),
-    )
+    family = family or prior.family
+    before = prior.random_effects
+    owner = np.zeros(len(labelled.y), int)
     if not len(owner):
         return fit(prior, labelled, family)
     prior, labelled = _knowing_task_means(prior, labelled, owner)
@@ -131,10 +129,8 @@ def _solved_apart(
     changed = changed[changed >= len(many.mixtures)]
     labelled, n_scores = many.labelled.evened(many.prior), many.family.n_scores
     no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
-    problem, rows = (
-        Problem(labelled.rows, no_offset, labelled.y, labelled.weight),
-        many.rows_of(changed),
-    )
+    problem = Problem(labelled.rows, no_offset, labelled.y, labelled.weight)
+    rows = many.rows_of(changed)
     is_compiled = len(rows) >= _WORTH_COMPILING and not Route.of(many.prior).is_by_passes(
         many.family
     )

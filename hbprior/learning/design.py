@@ -199,10 +199,8 @@ class Design:
             return self
         inputs = next(term.over for term in self.layout.terms if isinstance(term, Derived))
         over = np.r_[tuple(self.layout.slices[name] for name in inputs)]
-        rows, linear = (
-            self.rows[:, over],
-            self.layout.summarised(np.diag(1.0 * is_curved)[:, is_curved]),
-        )
+        rows = self.rows[:, over]
+        linear = self.layout.summarised(np.diag(1.0 * is_curved)[:, is_curved])
         bent = self.rows[:, is_curved] - self.rows @ (linear * ~is_curved[:, None])
         middle = np.median(rows, axis=0)
         sides = [_slopes(rows, bent, half) for half in (rows <= middle, rows >= middle)]

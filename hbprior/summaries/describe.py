@@ -86,10 +86,8 @@ def _effect_tables(prior: Prior) -> Details:
 def _over_features(prior: Prior, counts: np.ndarray) -> tuple[Mixture, np.ndarray]:
     """The clusters as linear in the features, and which of their weights are on those."""
     layout, n_scores = prior.layout, prior.family.n_scores
-    mixture, is_feature = (
-        prior.mixture(counts).without_guard(),
-        np.tile(layout.is_feature, n_scores),
-    )
+    mixture = prior.mixture(counts).without_guard()
+    is_feature = np.tile(layout.is_feature, n_scores)
 
     def linear(weights: np.ndarray) -> np.ndarray:
         by_score = [layout.summarised(of_score) for of_score in np.split(weights, n_scores)]
@@ -173,10 +171,8 @@ def _between(prior: Prior, term: Any) -> pd.DataFrame:
     """The effect of a row's own value, and that of a task whose mean differs by as much."""
     n_lines, table = _is_reported(prior).sum(), standard_effects(prior).sort_index()
     lines = (n_lines * np.arange(term.n_scores)[:, None] + term.inputs).ravel()
-    within, scales = (
-        table["mean"].to_numpy()[lines],
-        np.tile(prior.layout.scales[term.inputs], term.n_scores),
-    )
+    within = table["mean"].to_numpy()[lines]
+    scales = np.tile(prior.layout.scales[term.inputs], term.n_scores)
     between = within + prior.levelled(term.slopes).T.ravel()
     table = table.iloc[lines].filter(["toward", "feature"])
     return table.assign(within_tasks=within / scales, between_tasks=between / scales)

@@ -118,11 +118,9 @@ def _is_own(many: ManyFitted, readouts: Readouts) -> np.ndarray:
 
 
 def summary(many: ManyFitted) -> Summary:
-    prior, moved, alarms = (
-        describe.prior_summary(many.prior_of(NONE)),
-        departures(many),
-        conflicts(many),
-    )
+    prior = describe.prior_summary(many.prior_of(NONE))
+    moved = departures(many)
+    alarms = conflicts(many)
     sizes = moved["spreads"].abs().to_numpy().reshape(len(many.names), -1)
     farthest = moved.iloc[np.arange(len(sizes)) * sizes.shape[1] + sizes.argmax(axis=1)]
     unusual = farthest[farthest["n_labels"] > 0].sort_values("spreads", key=abs, ascending=False)

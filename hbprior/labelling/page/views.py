@@ -69,10 +69,8 @@ def _card(session: Session, seat: str, row: int) -> Json:
     others = [
         [name, cell] for name, cell in cells.items() if name not in shown and (cell or not text)
     ]
-    answers, draft = (
-        [] if row in loop.hidden_from(seat) else loop.standing(row),
-        loop.draft(seat, row),
-    )
+    answers = [] if row in loop.hidden_from(seat) else loop.standing(row)
+    draft = loop.draft(seat, row)
     return card | {
         "tags": loop.classes_in(draft.label) if loop.tags and draft else [],
         "note": draft.note if draft else "",

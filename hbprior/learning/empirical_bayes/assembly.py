@@ -57,10 +57,8 @@ def mixtures_of_old_tasks(
     """For each old task, the `prior`'s mixture as the other tasks alone would have it."""
     if not cavities:
         return ()
-    whole, design = (
-        prior.mixture(NO_LABELS),
-        design.extrapolating(design.whole(fit.means.values[0])),
-    )
+    whole = prior.mixture(NO_LABELS)
+    design = design.extrapolating(design.whole(fit.means.values[0]))
 
     def in_place_of_nodes(nodes: Sequence[Node]) -> Mixture:
         mixture, shares = design.restated(_over_spreads(design, fit, nodes)), whole.mixture_weights

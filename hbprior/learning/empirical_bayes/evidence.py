@@ -137,11 +137,9 @@ class Evidence:
     def _of_batch(self, family: Family, root: np.ndarray, batch: int, last: Pass) -> tuple:
         """Its sums, its arrays by task, and its arrays by row."""
         (rows, offset, y, weight), n_scores = self.sweeper.problems[batch], family.n_scores
-        elimination, membership, gradient = (
-            last.elimination,
-            last.solution.membership,
-            last.solution.gradient,
-        )
+        elimination = last.elimination
+        membership = last.solution.membership
+        gradient = last.solution.gradient
 
         g = on_weights(rows, -gradient, n_scores)
         weighted = membership[..., None] * g

@@ -140,10 +140,8 @@ def _node_and_cavities(
         information = changes.mT @ last.elimination.marginal_precision_times(changes)
         return sweeper.batches[batch].tasks, last.solution.log_evidence, score, information
 
-    marginals, root = (
-        sweeper.marginals,
-        evidence.root(fit.population._replace(covariance=covariance)),
-    )
+    marginals = sweeper.marginals
+    root = evidence.root(fit.population._replace(covariance=covariance))
     parts = sweeper(fit.family, root, fit.means.values, np.ones(1), (), keep=quadratics)[0]
     sweeper.marginals = marginals
     tasks, *by_task = map(np.concatenate, zip(*parts, strict=True))

@@ -258,10 +258,8 @@ class _Learner:
             held_out = check(design, relearn, is_inlier, self.rng)
         facts = facts | (held_out.facts if held_out else {})
         facts["labels_worth"] = labels_worth(design, evidence, fit, nodes)
-        estimates, prior = (
-            estimates_of(design, evidence, fit, nodes),
-            self.prior(design, fit, facts, nodes),
-        )
+        estimates = estimates_of(design, evidence, fit, nodes)
+        prior = self.prior(design, fit, facts, nodes)
         if TREES in design.layout:
             wary = halfway_to_the_trees(design, fit)
             wary_prior = self.prior(design, wary, facts, nodes)

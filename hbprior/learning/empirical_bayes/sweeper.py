@@ -99,10 +99,8 @@ class Sweeper:
                 )
                 scores = self.prior_scores(batch, (mixture_weights @ means)[None])
                 before = Marginals.opening(family, problem, scores, variances)
-            sites, local = (
-                Sites.of(family, problem, before),
-                processes[-1] if self.rows.local else None,
-            )
+            sites = Sites.of(family, problem, before)
+            local = processes[-1] if self.rows.local else None
             return before, self.rows.elimination(batch, sites, narrowed(design), local)
 
         def swept(batch: int) -> tuple[Marginals, Any]:
