@@ -52,33 +52,33 @@ def gather_tasks(
                 "classes. Leave those out, or turn the labels into classes, as with .astype(str)."
             )
         numbers = as_numbers(family, column, rows, X, roles.label_parts)
-        numbered = _numbers(X, *numbers, task, weight, rows, family)
+        gathered = _numbers(X, *numbers, task, weight, rows, family)
     else:
         settings = labels, positive, outcome, np.random.default_rng(random_state)
-        numbered = _classes(X, column, task, weight, rows, *settings)
-    if len(numbered.groups) < 2:
+        gathered = _classes(X, column, task, weight, rows, *settings)
+    if len(gathered.groups) < 2:
         raise InputError(
-            f"There is {counted(len(numbered.groups), 'old task')}, and a prior is learned from "
+            f"There is {counted(len(gathered.groups), 'old task')}, and a prior is learned from "
             "how tasks differ. Give at least two: name the column that tells them apart (task=, "
             "--task), or give a corpus with at least four classes."
         )
-    if roles.offset is not None and (numbered.family.n_scores > 1 or not numbered.schema.shared):
+    if roles.offset is not None and (gathered.family.n_scores > 1 or not gathered.schema.shared):
         raise InputError(
             "An offset cannot go with more than two classes, or with tasks that have their own. "
             "Leave it out, and the column is used as a feature."
         )
     schema = replace(
-        numbered.schema,
+        gathered.schema,
         task_column=_name_of(task, "task"),
         label_column=_name_of(y, "label"),
         text_column=kind_of(X).column(X),
     )
     ungrouped = Tasks(
-        X, numbered.y, weight, [], [], schema, numbered.family, roles, labels == "auto"
+        X, gathered.y, weight, [], [], schema, gathered.family, roles, labels == "auto"
     )
     if order is not None:
         ungrouped = replace(ungrouped, when=ranks_in_time(order, X, pd.notna(column)))
-    tasks = ungrouped.regrouped(list(numbered.groups.values()), list(numbered.groups))
+    tasks = ungrouped.regrouped(list(gathered.groups.values()), list(gathered.groups))
     _ = tasks.offsets  # so that a bad one is refused before any work
     _say_how_labels_relate(tasks)
     return tasks
