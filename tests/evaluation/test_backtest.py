@@ -40,9 +40,9 @@ def result():
 
     @dataclass(frozen=True, kw_only=True)
     class Watched(EmpiricalBayes):
-        def learn_for_old_tasks(self, tasks, *arguments, **options):
+        def _learned(self, tasks, *arguments, **options):
             seen.append((tasks.X["week"].max(), set(tasks.names)))
-            return super().learn_for_old_tasks(tasks, *arguments, **options)
+            return super()._learned(tasks, *arguments, **options)
 
     return hbprior.evaluate(X, y, task=task, **QUICK | {"method": Watched(trees=False)}), seen[:]
 
