@@ -71,18 +71,22 @@ def with_labels(
 ) -> ManyFitted:
     if not len(kept := np.flatnonzero(given.has_label)):
         return many
-    X = given.labelled_rows
-    rows = many.encoded(X, owner[kept])
-    index = None
+    many = _with_rows(many, given, owner[kept])  # apart, so that its copies are freed for the solve
+    with few_blas_threads(many.prior.n_weights):
+        return solved(many, np.unique(owner[kept]), n_jobs)
+
+
+def _with_rows(many: ManyFitted, given: Given, owner: np.ndarray) -> ManyFitted:
+    """With the labelled ones, which are of these tasks, but not yet solved."""
+    X, kept = given.labelled_rows, given.has_label
+    rows, index = many.encoded(X, owner), None
     if many.prior.random_effects:
         knowing = many.prior_of(NONE).knowing(X)
         many = replace(many, random_effects=knowing.random_effects)
         index = knowing.index_of(X)
 
     labelled = many.labelled + Labelled(rows, given.y[kept], given.weight[kept], index)
-    many = replace(many, labelled=labelled, owner=np.append(many.owner, owner[kept]))
-    with few_blas_threads(many.prior.n_weights):
-        return solved(many, np.unique(owner[kept]), n_jobs)
+    return replace(many, labelled=labelled, owner=np.append(many.owner, owner))
 
 
 def fit_encoded(prior: Prior, labelled: Labelled, owner: np.ndarray, n_tasks: int) -> ManyFitted:
