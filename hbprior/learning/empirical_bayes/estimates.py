@@ -77,8 +77,7 @@ def labels_worth(
         covariance = sum(
             node.probability * (node.covariance + node.doubt[varying]) for node in nodes
         )
-    apart = (fit.means.values - fit.mixture_weights @ fit.means.values)[:, varies]
-    covariance = covariance + (apart.T * fit.mixture_weights) @ apart
+    covariance = covariance + fit.between_clusters
     rank = np.linalg.matrix_rank(information, hermitian=True, rtol=1e-9)
     return float(f"{rank / np.sum(covariance * information).clip(1e-12):.2g}")
 

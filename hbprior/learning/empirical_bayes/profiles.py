@@ -77,8 +77,7 @@ def profiled(
     Clusters count as one population, whose spread includes the gaps between them.
     """
     mean = fit.mixture_weights @ fit.means.values
-    apart = (fit.means.values - mean)[:, evidence.varies]
-    covariance = fit.form.matrix + (apart.T * fit.mixture_weights) @ apart
+    covariance = fit.form.matrix + fit.between_clusters
     root = evidence.root(fit.population._replace(covariance=covariance))
     variances, alone = ((readouts @ root) ** 2).sum(axis=1), readouts * is_moved
     directions = (

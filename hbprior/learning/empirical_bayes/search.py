@@ -44,6 +44,13 @@ class PopulationFit(Generic[Form]):
             self.mixture_weights, self.means.values, self.form.matrix, self.family, self.processes
         )
 
+    @property
+    def between_clusters(self) -> np.ndarray:
+        """What the gaps between the clusters add to Σ, were they one population."""
+        values = self.means.values
+        apart = (values - self.mixture_weights @ values)[:, self.means.varies]
+        return (apart.T * self.mixture_weights) @ apart
+
     @cached_property
     def objective(self) -> float:
         """The log evidence, less the Occam factors of π, μ and Σ."""
