@@ -47,6 +47,9 @@ class Draws:
         self._n_factors = couplings[0].shape[1] if couplings else 0
         n_values = joint.n_values if joint else sum(part.n_values for part in self._parts)
         self._at_once = max(_VALUES_AT_ONCE // n_values, 1)
+        self._offset, self._peak = np.empty((2, len(task), 1, 1))
+        for part in self._parts:
+            self._offset[part.positions, 0], self._peak[part.positions, 0] = part.offset, part.peak
 
     @classmethod
     def of_one_task(cls, fitted: Fitted, rows: Matrix, index: Index | None) -> "Draws":
@@ -76,11 +79,9 @@ class Draws:
     def at_the_centre(self) -> np.ndarray:
         """(rows, columns): the mean label were each task's scores exactly as expected."""
         scores = np.empty((self._n_rows, self.family.n_scores, 1))
-        offset, peak = np.empty((2, self._n_rows, 1, 1))
         for part in self._parts:
-            rows = part.positions
-            scores[rows, :, 0], offset[rows, 0], peak[rows, 0] = part.centre, part.offset, part.peak
-        return mean_label(self.family, Scores(scores, None, offset, None, peak))[..., 0]
+            scores[part.positions, :, 0] = part.centre
+        return mean_label(self.family, Scores(scores, None, self._offset, None, self._peak))[..., 0]
 
     def means(self, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Of the expected label, or of each class's probability."""
@@ -103,7 +104,6 @@ class Draws:
 
             scores = np.empty((self._n_rows, self.family.n_scores, count))
             noise = np.ones((self._n_rows, 1, count))
-            offset, peak = np.empty((2, self._n_rows, 1, 1))
             for part in self._parts:
                 chosen, rows = part.components(shared.quantile, rng), part.positions
                 if deviations is None:
@@ -113,9 +113,7 @@ class Draws:
                         chosen, part.centres[..., None] + part.scale * deviations[:, rows]
                     )
                 noise[rows] = part.noise(chosen, rng)
-                offset[rows, 0] = part.offset
-                peak[rows, 0] = part.peak
-            yield Scores(scores, None, offset, Noise(noise, np.inf), peak)
+            yield Scores(scores, None, self._offset, Noise(noise, np.inf), self._peak)
 
 
 class _Shared(NamedTuple):
