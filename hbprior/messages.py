@@ -6,15 +6,20 @@ import sys
 import textwrap
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 
 PAGE_WIDTH = 100
+FILE_AND_LINE = ["file", "line"]
+_MOST_PLACES = 5
 _SECONDS_A_FRAME = 0.5
 
 logger = logging.getLogger("hbprior")
@@ -69,6 +74,20 @@ def listing(values: Iterable[Any], most: int = 8) -> str:
     plain = [value.item() if hasattr(value, "item") else value for value in values]
     shown = ", ".join(repr(value)[:60] for value in islice(plain, most))
     return shown if len(plain) <= most else f"{shown} and {len(plain) - most} more"
+
+
+def places(rows: "pd.Index") -> str:
+    """Such as "rows 3, 7", or for rows that were read from files "lines 5, 9 of a.csv"."""
+
+    def named(noun: str, numbers: Collection[Any]) -> str:
+        return f"{noun}{'s' * (len(numbers) > 1)} {listing(numbers, _MOST_PLACES)}"
+
+    if rows.names != FILE_AND_LINE:
+        return named("row", rows)
+    lines = rows.to_frame(index=False).groupby("file", sort=False)["line"]
+    return " and ".join(
+        [f"{named('line', number)} of {file}" for file, number in lines][:_MOST_PLACES]
+    )
 
 
 def printable(text: object) -> str:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from hbprior.data.absent_rows import check_absent_zeros
 from hbprior.data.classes import check_many, check_own, is_shared, merge_grades, pair_classes
-from hbprior.data.label_checks import check_classes, check_repeats, places, row_names
+from hbprior.data.label_checks import check_classes, check_repeats, row_names
 from hbprior.data.labels import as_column, as_weights, distinct
 from hbprior.data.order import ranks_in_time
 from hbprior.data.outcomes import as_numbers, has_fractions, is_total
@@ -20,9 +21,10 @@ from hbprior.families.wording import outcome_advice
 from hbprior.families.yes_no import YES_NO
 from hbprior.features.inputs import as_features
 from hbprior.features.kinds import kind_of
+from hbprior.features.time_column import TimeColumn
 from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features
-from hbprior.messages import InputError, counted, listing, logger, warn
+from hbprior.messages import InputError, counted, listing, logger, places, warn
 
 
 def gather_tasks(
@@ -78,7 +80,13 @@ def gather_tasks(
     )
     if order is not None:
         ungrouped = replace(ungrouped, when=ranks_in_time(order, X, pd.notna(column)))
-    tasks = ungrouped.regrouped(list(gathered.groups.values()), list(gathered.groups))
+    members = list(gathered.groups.values())
+    tasks = ungrouped.regrouped(members, list(gathered.groups))
+    if roles.time:
+        cells = pd.DataFrame(X)[roles.time].set_axis(rows).iloc[np.unique(np.concatenate(members))]
+        tasks = replace(tasks, time_column=(time_column := TimeColumn.of(cells)))
+        time_column.old_times(cells)  # so that a bad one is refused by its line
+        check_absent_zeros(tasks)
     _ = tasks.offsets  # so that a bad one is refused before any work
     _say_how_labels_relate(tasks)
     return tasks

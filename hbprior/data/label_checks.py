@@ -10,10 +10,9 @@ import pandas as pd
 from hbprior.data.tags import check_joined
 from hbprior.features.kinds import kind_of
 from hbprior.latent.rows import Features
-from hbprior.messages import listing, warn
+from hbprior.messages import listing, places, warn
 from hbprior.spelling import folded
 
-FILE_AND_LINE = ["file", "line"]
 _WORDS_FOR_NOTHING = {"na", "n/a", "#n/a", "nan", "none", "null", "<na>"}
 _MOST_COMPARED = 2000
 _MOST_NAMED = 5
@@ -21,20 +20,6 @@ _MOST_NAMED = 5
 
 def row_names(y: Any, n_rows: int) -> pd.Index:
     return y.index if isinstance(y, pd.Series) else pd.RangeIndex(n_rows)
-
-
-def places(rows: pd.Index) -> str:
-    """Such as "rows 3, 7", or for rows that were read from files "lines 5, 9 of a.csv"."""
-
-    def named(noun: str, numbers: Collection[Any]) -> str:
-        return f"{noun}{'s' * (len(numbers) > 1)} {listing(numbers, _MOST_NAMED)}"
-
-    if rows.names != FILE_AND_LINE:
-        return named("row", rows)
-    lines = rows.to_frame(index=False).groupby("file", sort=False)["line"]
-    return " and ".join(
-        [f"{named('line', number)} of {file}" for file, number in lines][:_MOST_NAMED]
-    )
 
 
 def means_nothing(label: Any) -> bool:

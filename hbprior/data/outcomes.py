@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.data.label_checks import places
 from hbprior.families.family import Family
 from hbprior.features.inputs import in_days, is_timedelta
-from hbprior.messages import InputError, listing
+from hbprior.messages import InputError, listing, places
 
 _LARGEST = 1e100
 

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hbprior.data.roles import NO_ROLES, ColumnRoles
 from hbprior.families.family import Family
 from hbprior.families.yes_no import YES_NO
 from hbprior.features.kinds import Kind, kind_of
 from hbprior.features.offset import offsets_in
+from hbprior.features.time_column import TimeColumn
 from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features, take
 
@@ -30,6 +32,7 @@ class Tasks:
     roles: ColumnRoles = NO_ROLES
     inferred: bool = False
     when: np.ndarray | None = None
+    time_column: TimeColumn | None = None
 
     def __len__(self) -> int:
         return len(self.members)
@@ -45,6 +48,12 @@ class Tasks:
     @property
     def time(self) -> str | None:
         return self.roles.time
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """Each row's, with dates and periods in days."""
+        assert self.time_column and isinstance(self.X, pd.DataFrame)
+        return self.time_column.old_times(self.X[self.time_column.name])
 
     @property
     def groups(self) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
-from hbprior.data.label_checks import places, row_names
+from hbprior.data.label_checks import row_names
 from hbprior.data.labels import as_column, as_weights, distinct
 from hbprior.data.roles import ColumnRoles, roles_of
 from hbprior.estimators.classifier import (
@@ -44,7 +44,7 @@ from hbprior.inference.many import NONE, ManyFitted
 from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features
 from hbprior.learning.method import Learned, Method
-from hbprior.messages import InputError
+from hbprior.messages import InputError, places
 from hbprior.summaries import decisions, task_tables
 from hbprior.summaries.explain import explain_each
 from hbprior.summaries.summary import Summary

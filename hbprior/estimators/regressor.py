@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hbprior.data.label_checks import places, row_names
+from hbprior.data.label_checks import row_names
 from hbprior.data.outcomes import as_numbers
 from hbprior.estimators.estimator import PriorEstimator, with_column_names
 from hbprior.estimators.predictor import NumberPredictor
@@ -19,7 +19,7 @@ from hbprior.latent import prior as parts
 from hbprior.latent.belief import Ridge
 from hbprior.latent.prior import Origin, Schema
 from hbprior.latent.rows import Features
-from hbprior.messages import warn
+from hbprior.messages import places, warn
 
 _FREE = 1e10  # an intercept's variance, in units of the noise
 

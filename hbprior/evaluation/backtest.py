@@ -52,7 +52,7 @@ def backtest(
     n_jobs: int | None,
 ) -> tuple[Results, Backtest]:
     """The new tasks' results as `score_folds` gives them, and everyone's by horizon."""
-    tasks, calendar = on_a_calendar(tasks)
+    calendar = on_a_calendar(tasks)
     if len(np.unique(tasks.index[calendar.period <= calendar.origins[0]])) < 3:
         raise InputError(
             f"Fewer than three tasks have rows up to {calendar.facts['origins'][0]}, where the "
@@ -87,11 +87,12 @@ def _known_tasks(
     names, nothing = pd.Series(np.arange(len(tasks))), Labelled.none(prior.layout.width)
     many = ManyFitted(prior, prior.family, prior.schema, "task", names, none, nothing, none)
     many = replace(many, **learned.placed(np.unique(tasks.index[past]), len(tasks)))
-    tasks = replace(tasks, family=prior.family)
+    X = prior.layout.reader.read(tasks.X)
+    tasks = replace(tasks, X=X, family=prior.family)
     rules = Rules(_plain(tasks), calendar, _features(tasks, prior), ~is_fitted)
     for origin in origins:
         rows = np.flatnonzero((calendar.period <= origin) & ~is_fitted)
-        given = Given(take(tasks.X, rows), tasks.y[rows], tasks.weight[rows], rows >= 0)
+        given = Given(take(X, rows), tasks.y[rows], tasks.weight[rows], rows >= 0)
         many, is_fitted[rows] = with_labels(many, given, tasks.index[rows], None), True
         rows = calendar.after(origin)
         is_known = many.n_labels[tasks.index[rows]] > 0

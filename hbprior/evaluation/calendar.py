@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tasks import Tasks
-from hbprior.features.blocks import times_in
-from hbprior.features.table_layout import plan_for
+from hbprior.features.dates import YEAR
+from hbprior.features.time_column import TimeColumn
 from hbprior.messages import InputError, counted
-from hbprior.summaries.paths import in_words
 from hbprior.summaries.summary import shown
 
 _FEWEST_TIMES, _MOST_TESTED = 3, 7
+_UNITS = {"year": YEAR, "quarter": YEAR / 4, "month": YEAR / 12, "week": 7, "day": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +25,7 @@ class Calendar:
     periods are forecast.
     """
 
-    column: str
-    is_dated: bool
+    column: TimeColumn
     times: np.ndarray
     period: np.ndarray
     n_tested: int
@@ -51,36 +50,32 @@ class Calendar:
     @property
     def facts(self) -> dict[str, Any]:
         ends = pd.Series(self.times).groupby(self.period).max().to_numpy()
-        origins = ends[self.origins]
-        if self.is_dated:
-            origins = np.round(origins * 86_400).astype("datetime64[s]")
         length = (ends[-1] - ends[self.origins[0]]) / self.n_tested
-        plural = "s" * bool(length != 1)
-        unit = f"day{plural}" if self.is_dated else f"unit{plural} of {self.column}"
-        return {"origins": in_words(origins), "one_period": f"{shown(float(length))} {unit}"}
+        origins = self.column.in_words(ends[self.origins])
+        return {"origins": origins, "one_period": self._in_units(float(length))}
+
+    def _in_units(self, length: float) -> str:
+        if not self.column.is_dated:
+            return f"{shown(length)} unit{'s' * (length != 1)} of {self.column.name}"
+        for unit, days in _UNITS.items():
+            if (count := round(length / days)) and abs(length / days - count) < 0.04:
+                return counted(count, unit)
+        return f"{shown(length)} days"
 
 
-def on_a_calendar(tasks: Tasks) -> tuple[Tasks, Calendar]:
-    """About the last quarter of the times is tested, and more of a short table.
-
-    The tasks' dates come back as read, since part of a column may not show how to read it.
-    """
-    X: Any = tasks.X
-    column = str(tasks.time)
-    frame = plan_for(X[[column]], time=column).frame
-    distinct, rank = np.unique(times := times_in(frame, column), return_inverse=True)
+def on_a_calendar(tasks: Tasks) -> Calendar:
+    """About the last quarter of the times is tested, and more of a short table."""
+    assert tasks.time_column
+    distinct, rank = np.unique(tasks.times, return_inverse=True)
     if len(distinct) < _FEWEST_TIMES:
         raise InputError(
-            f"The time {column!r} has {counted(len(distinct), 'value')}, and a backtest needs "
+            f"The time {tasks.time!r} has {counted(len(distinct), 'value')}, and a backtest needs "
             f"{_FEWEST_TIMES}. Add earlier rows, or leave the time out."
         )
     n_tested = min(3 * len(distinct) // 8, _MOST_TESTED)
     length = max(round(len(distinct) / 4 / n_tested), 1)
     period = (rank + -len(distinct) % length) // length
-    if is_dated := frame[column].dtype.kind == "M":
-        is_read = X[column].dtype.kind == "M"  # and so keeps its time zone
-        tasks = tasks if is_read else replace(tasks, X=X.assign(**{column: frame[column].array}))
-    return tasks, Calendar(column, is_dated, times, period, n_tested)
+    return Calendar(tasks.time_column, tasks.times, period, n_tested)
 
 
 def among(tasks: Tasks, rows: np.ndarray) -> Tasks:

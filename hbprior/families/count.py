@@ -34,6 +34,7 @@ class Count(LogLink):
     """
 
     outcome = "count"
+    counts_events = True
     noun = "a count"
     shape: float = 3.0
     extra_zeros: float = 0.0

@@ -81,6 +81,8 @@ class Family(ABC):
     is_curved: ClassVar[bool] = True
     # Whether it predicts a probability for each class, and so goes with the classifiers.
     has_classes: ClassVar[bool] = False
+    # Whether it counts events, so that a table of them may have no row where there were none.
+    counts_events: ClassVar[bool] = False
 
     @property
     def n_scores(self) -> int:

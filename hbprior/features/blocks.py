@@ -9,11 +9,9 @@ import pandas as pd
 from scipy import special
 
 from hbprior.features.columns import category
-from hbprior.features.dates import days_of
-from hbprior.features.inputs import in_days
+from hbprior.features.time_column import times_in
 from hbprior.latent.blocks import Block, Index, Nodes, Placement
 from hbprior.latent.term import Details
-from hbprior.messages import InputError, counted, listing
 
 NO_LEVEL = "(missing)"
 _MOST_LEVELS = 2**30  # known or not: far more than a saved file can hold
@@ -161,20 +159,3 @@ class Drift(SharedLevel):
     def details(self) -> Details:
         facts = {"effects_that_drift": list(self.drifting)} if self.drifting else {}
         return Details(facts | self._facts("a_task's_drift"), {})
-
-
-def times_in(X: Any, column: str) -> np.ndarray:
-    """As numbers. Dates have been read already, and count in days."""
-    if not isinstance(X, pd.DataFrame) or column not in X:
-        raise InputError(f"The time {column!r} is not among the columns. Every row needs it.")
-    if pd.api.types.is_datetime64_any_dtype(cells := X[column]):
-        times = days_of(cells)
-    else:
-        numbers = pd.to_numeric(in_days(cells), errors="coerce")
-        times = numbers.to_numpy(dtype=float, na_value=np.nan)
-    if len(bad := np.flatnonzero(~np.isfinite(times))):
-        raise InputError(
-            f"The time {column!r} is not a number or a date in {counted(len(bad), 'row')}, such as "
-            f"{listing(cells.iloc[bad[:1]])}. Give every row one, and write dates year first."
-        )
-    return times

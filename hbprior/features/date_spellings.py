@@ -44,6 +44,13 @@ def order_of(column: pd.Series) -> str | None:
     return orders.get((bool((first > 12).any()), bool((second > 12).any())))
 
 
+def order_of_month_starts(column: pd.Series) -> str | None:
+    """The order under which every cell that depends on it is the first of a month, if one is."""
+    first, second = (part.dropna() for part in _numbers(_tidied(column.dropna().drop_duplicates())))
+    orders = {(True, False): DAY_FIRST, (False, True): MONTH_FIRST}
+    return orders.get((bool((first == 1).all()), bool((second == 1).all())))
+
+
 def witnesses(column: pd.Series) -> pd.Series:
     """A few hundred cells at most, which settle the order of day and month as all of them do."""
     cells = column.dropna().drop_duplicates()

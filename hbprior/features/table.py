@@ -20,6 +20,7 @@ from hbprior.features.date_spellings import (
 )
 from hbprior.features.inputs import as_features, named_by_position, was_converted
 from hbprior.features.kinds import TABLE, kind_of
+from hbprior.features.time_column import TimeColumn
 from hbprior.latent.rows import Features
 from hbprior.latent.term import Reader
 from hbprior.matrices import as_dense
@@ -49,6 +50,7 @@ class Table(Reader):
     zones: dict[str, tuple[str, ...]] = field(default_factory=dict)
     label_parts: dict[str, str] = field(default_factory=dict)
     keys: tuple[str, ...] = ()  # the columns of times and of groups
+    time: TimeColumn | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -97,10 +99,11 @@ class Table(Reader):
             )
         if isinstance(X, pd.DataFrame):
             return X.set_axis(self.inputs, axis=1)
-        if len({*self.numbers, *self.keys}) + len(self.label_parts) < len(self.inputs):
+        keys = (*self.keys, self.time.name) if self.time else self.keys
+        if len({*self.numbers, *keys}) + len(self.label_parts) < len(self.inputs):
             raise InputError("This prior has columns that are not numbers. Give X as a DataFrame.")
-        is_named = self.offset or self.label_parts or self.keys
-        return pd.DataFrame(as_dense(X), columns=self.inputs) if is_named else X
+        is_named = self.offset or self.label_parts or keys
+        return self.with_dates(pd.DataFrame(as_dense(X), columns=self.inputs)) if is_named else X
 
     def _by_name(self, frame: pd.DataFrame) -> pd.DataFrame:
         if (self.positions_stand_in or was_converted(frame)) and self.numbers == self.inputs:
@@ -121,11 +124,15 @@ class Table(Reader):
 
     def with_dates(self, frame: pd.DataFrame, whole: pd.DataFrame | None = None) -> pd.DataFrame:
         """If `frame` is a part, the order of day and month is that of the `whole`."""
+        if (time := self.time) and not time.is_dated and time.name in frame:
+            time.check(frame[time.name])
         for name in (name for name in self.dates if name in frame):
             cells = frame[name]
             self._check_zones(cells)
             dates = self._as_dates(cells, self._order_of(cells if whole is None else whole[name]))
-            if len(unread := cells[cells.notna() & dates.isna()]):
+            if time and name == time.name:
+                time.check(cells, dates)
+            elif len(unread := cells[cells.notna() & dates.isna()]):
                 warn(
                     f"Column {name!r} has cells that are not plainly dates, taken to be average: "
                     f"{listing(unread.unique(), 3)}. {HOW_TO_SETTLE}"
@@ -134,7 +141,8 @@ class Table(Reader):
         return frame
 
     def _as_dates(self, cells: pd.Series, order: str) -> pd.Series:
-        return as_dates(cells, order, self.last_years.get(cells.name, UNSTATED_LAST_YEAR))
+        read = self.time.dates if self.time and cells.name == self.time.name else as_dates
+        return read(cells, order, self.last_years.get(cells.name, UNSTATED_LAST_YEAR))
 
     def _order_of(self, cells: pd.Series) -> str:
         learned, shown = self.dates[cells.name], order_of(cells)

@@ -30,6 +30,7 @@ from hbprior.features.ranges import Ranges
 from hbprior.features.season import Season
 from hbprior.features.table import Table, positional_names, unique_names
 from hbprior.features.text_column import PrincipalComponents
+from hbprior.features.time_column import TimeColumn
 from hbprior.latent.layout import Layout
 from hbprior.latent.rows import Features
 from hbprior.messages import InputError, warn
@@ -112,18 +113,21 @@ def plan_for(
     label_parts: dict[str, str] | None = None,
     time: str | None = None,
     groups: Sequence[str] = (),
+    time_column: TimeColumn | None = None,
 ) -> Plan:
+    """`time_column` says how to read the times, where X is only some of the rows that showed it."""
     label_parts = label_parts or {}
     inputs = unique_names(getattr(X, "columns", positional_names(X.shape[1])))
     frame = pd.DataFrame(X, copy=False).set_axis(inputs, axis=1)
     keys = (*filter(None, [time]), *groups)
-    is_dated = time is not None and holds_dates(frame[time])
-    taken = offset, *texts, *label_parts.values(), *keys
+    time_column = time_column or (TimeColumn.of(frame[time]) if time else None)
+    dated = {time_column.name: time_column.order} if time_column and time_column.is_dated else {}
+    taken = offset, *texts, *label_parts.values(), *keys, *dated
     unknown = [name for name in inputs if name not in taken]
     numbers = tuple(name for name in unknown if is_numeric(frame[name]))
     others = [name for name in unknown if name not in numbers]
     orders = {name: _date_order(frame[name]) for name in others if holds_dates(frame[name])}
-    orders |= {time: _date_order(frame[time])} if time and is_dated else {}
+    orders |= dated
     counts = {name: _counts(frame[name]) for name in others if name not in orders}
     categories = {
         name: found for name, count in counts.items() if (found := _levels(frame[name], count))
@@ -133,7 +137,7 @@ def plan_for(
     reader = Table(
         inputs,
         isinstance(X, pd.DataFrame),
-        (*numbers, *filter(None, [offset, None if is_dated else time])),
+        (*numbers, *filter(None, [offset, None if dated else time])),
         positions_stand_in=was_converted(X),
         dates=readable,
         offset=offset,
@@ -141,6 +145,7 @@ def plan_for(
         zones={name: zones_of(frame[name]) for name in readable},
         label_parts=label_parts,
         keys=keys,
+        time=time_column,
     )
     frame = pd.DataFrame(reader.read(frame))
     dates = [

@@ -7,10 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from hbprior.data.label_checks import FILE_AND_LINE
 from hbprior.files.cells import feature_columns
 from hbprior.files.sheet import FileFormat, Sheet, Source
-from hbprior.messages import InputError, listing, logger, warn
+from hbprior.messages import FILE_AND_LINE, InputError, listing, logger, warn
 from hbprior.spelling import name_key
 
 

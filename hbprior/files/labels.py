@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.classes import MANY_CLASSES
-from hbprior.data.label_checks import means_nothing, places
+from hbprior.data.label_checks import means_nothing
 from hbprior.families.catalogue import AUTO, families_of
 from hbprior.files.cells import numbers_in
 from hbprior.files.joining import joined_features, require, respelt
 from hbprior.files.sheet import FileFormat, Sheet
-from hbprior.messages import warn
+from hbprior.messages import places, warn
 
 
 def numeric_column(

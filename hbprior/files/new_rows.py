@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from hbprior.data.roles import roles_of
 from hbprior.data.tags import tags_in
 from hbprior.features.date_spellings import witnesses
 from hbprior.features.table import Table
+from hbprior.features.time_column import check_given
 from hbprior.files.audit import to_learn_from
 from hbprior.files.cells import identifiers
 from hbprior.files.header import Expected
@@ -101,6 +103,7 @@ class RowReader:
         self._weight = weight
         self._table = prior.layout.reader if isinstance(prior.layout.reader, Table) else None
         self._columns = self._table.columns if self._table else ()
+        self._times = [self._table.time.name] if self._table and self._table.time else []
         self._parts = [*prior.label_parts.values()]
         self._classes = [*schema.class_of, *classes, *fit_schema.classes]
         free = (
@@ -141,8 +144,7 @@ class RowReader:
         first = [*islice(parts, 2)]
         whole = self._witnesses(source) if len(first) > 1 else None
         for sheet in chain(first, parts):
-            X, y, cells = self._to_predict(sheet)
-            yield Rows(self._with_dates(X, whole), y, cells)
+            yield self._to_predict(sheet, whole)
 
     def examples(self, source: Source) -> Rows:
         """For adding up: a whole file, less any rows of units or totals. Labels go unchecked."""
@@ -155,15 +157,16 @@ class RowReader:
             X[parts] = joined_features([sheet], parts, parts, (), self._form)
         return Rows(X, y, cells)
 
-    def _to_predict(self, sheet: Sheet) -> Rows:
+    def _to_predict(self, sheet: Sheet, whole: pd.DataFrame | None) -> Rows:
         try:
-            return self.rows_as_typed([sheet], labelled=False)
+            return self._with_dates(self.rows_as_typed([sheet], labelled=False), False, whole)
         except InputError:
             named = respelt(sheet, self._names)
             label = _first_present(self._label_names, named)
             if not self._table or not len(stray := stray_lines(named, label, self.task_column)):
                 raise
-        X, y, _ = self.rows_as_typed([without(sheet, stray)], labelled=False)
+        examples = self.rows_as_typed([without(sheet, stray)], labelled=False)
+        X, y, _ = self._with_dates(examples, False, whole)
         kept = (~sheet.cells.index.isin(stray)).nonzero()[0]
         return Rows(X.set_axis(kept), y, sheet.cells.reset_index(drop=True))
 
@@ -178,12 +181,16 @@ class RowReader:
             found.append(pd.DataFrame({name: witnesses(dates[name]) for name in dates}))
         return pd.concat(found, ignore_index=True)
 
-    def _with_dates(self, X: Any, whole: pd.DataFrame | None = None) -> Any:
-        return self._table.with_dates(X, whole) if self._table else X
+    def _with_dates(self, rows: Rows, labelled: bool, whole: pd.DataFrame | None = None) -> Rows:
+        if not self._table:
+            return rows
+        by_line = pd.DataFrame(rows.X).set_axis(rows.y.index)
+        if (time := roles_of(self._prior).time) in by_line:
+            check_given(by_line[time][rows.y.notna().to_numpy() | (not labelled)])
+        return rows._replace(X=self._table.with_dates(by_line, whole).set_axis(rows.X.index))
 
     def rows_of(self, typed: Sequence[Sheet], labelled: bool = True) -> Rows:
-        X, y, cells = self.rows_as_typed(typed, labelled)
-        return Rows(self._with_dates(X), y, cells)
+        return self._with_dates(self.rows_as_typed(typed, labelled), labelled)
 
     def rows_as_typed(self, typed: Sequence[Sheet], labelled: bool = True) -> Rows:
         table, task = self._table, self.task_column
@@ -198,7 +205,7 @@ class RowReader:
             raise InputError(f"{label!r} is the column of labels. Give --guesses another one.")
         if table and labelled:
             sheets = [
-                blanked(sheet, stray_lines(sheet, label, task), label, table.numbers)
+                blanked(sheet, stray_lines(sheet, label, task), label, table.numbers, self._times)
                 for sheet in sheets
             ]
         roles = {label, task, self._guesses} - {*self._columns} | (
@@ -237,7 +244,9 @@ class RowReader:
             wanted = [name for name in self._columns if name in names] if self._columns else names
             numbers = [name for name in wanted if name not in (*self._table.others, *self._parts)]
             numbers += [name for name in self._parts if name in names and needs_parts]
-            X = joined_features(sheets, names, numbers, (), self._form)
+            times = [name for name in numbers if name in self._times]  # which may prove to be dates
+            numbers = [name for name in numbers if name not in times]
+            X = joined_features(sheets, names, numbers, times, self._form)
         check_shared(sheets, names)
         return X
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from hbprior.families.catalogue import AUTO, families_of
+from hbprior.features.time_column import spells_periods
 from hbprior.files.audit import to_learn_from
 from hbprior.files.cells import identifiers, tidied
 from hbprior.files.folders import separate_tables
@@ -153,7 +154,9 @@ def tasks_by_line(
     check_shared(sheets, kept if text is None else [text])
     if text is not None:
         return OldTasks(documents_in(whole, text, kept), y, tasks), when
-    unknown = [name for name in kept if name not in (*ids, *numbers, *texts)]
+    # As a number, the month 01.2021 would come before 02.2020.
+    periods = [name for name in kept if name == roles.time and spells_periods(whole.cells[name])]
+    unknown = [name for name in kept if name not in (*ids, *numbers, *texts, *periods)]
     X = joined_features(
         sheets, kept, [name for name in numbers if name in kept], unknown, file_format
     )

@@ -34,14 +34,16 @@ def without(sheet: Sheet, lines: pd.Index) -> Sheet:
     )
 
 
-def blanked(sheet: Sheet, lines: pd.Index, label: str, numbers: Sequence[str]) -> Sheet:
-    """For when every row must stay: those lines lose their label, and any words among numbers."""
+def blanked(
+    sheet: Sheet, lines: pd.Index, label: str, numbers: Sequence[str], times: Sequence[str]
+) -> Sheet:
+    """For when every row must stay: those lines lose their label, time and words among numbers."""
     if not len(lines):
         return sheet
     cells = sheet.cells.copy()
     for name in cells.columns.intersection(list(numbers)):
         cells.loc[cells.index.isin(lines) & numbers_in(sheet, name)[1], name] = ""
-    cells.loc[lines, cells.columns == label] = ""
+    cells.loc[lines, cells.columns.isin([label, *times])] = ""
     stored = sheet.numbers.copy()
     if label in stored:
         stored.loc[lines, label] = np.nan

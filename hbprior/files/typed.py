@@ -79,9 +79,13 @@ def _sheet_of(name: str, table: Any, first_line: int) -> Sheet:
     if repeated := [title for title, count in Counter(table.column_names).items() if count > 1]:
         raise InputError(f"{name} has several columns named {listing(repeated)}. Rename one.")
     cells, numbers = {}, {}
+    described = (table.schema.pandas_metadata or {}).get("columns", ())
+    dtypes = {column.get("field_name"): str(column.get("numpy_type")) for column in described}
     for title, column in zip(table.column_names, table.columns, strict=True):
         if title.startswith("__index_level_"):
             continue
+        if dtypes.get(title, "").startswith("period["):  # stored as a count of periods since 1970
+            column = _periods_in_words(column.to_pylist(), dtypes[title])
         cells[title] = pd.Series(_texts(column), dtype="str").fillna("")
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
@@ -89,6 +93,14 @@ def _sheet_of(name: str, table: Any, first_line: int) -> Sheet:
     lines = pd.RangeIndex(first_line, first_line + len(table))
     typed = pd.DataFrame(cells).set_axis(lines)
     return Sheet(name, typed, numbers=pd.DataFrame(numbers, index=lines))
+
+
+def _periods_in_words(ordinals: list[int | None], dtype: str) -> Any:
+    import pyarrow as pa
+
+    counts = [pd.NaT.value if ordinal is None else ordinal for ordinal in ordinals]
+    periods = pd.PeriodIndex.from_ordinals(counts, freq=pd.PeriodDtype(dtype).freq)
+    return pa.array(periods.astype(str).to_numpy(object), pa.string(), mask=periods.isna())
 
 
 def _texts(column: Any) -> Any:

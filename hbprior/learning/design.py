@@ -82,6 +82,7 @@ class Design:
                 tasks.roles.label_parts,
                 tasks.time,
                 tasks.groups,
+                tasks.time_column,
             )
             plan = plan.within(most) if pools_levels else plan
             _check_width(plan.width, method, most, n_scores)

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tasks import Tasks
-from hbprior.features.blocks import Drift, Groups, Interactions, SharedLevel, times_in
+from hbprior.features.blocks import Drift, Groups, Interactions, SharedLevel
+from hbprior.features.time_column import times_in
 from hbprior.latent.blocks import Block, RandomEffects
 from hbprior.latent.markov import LEVEL, Process
 from hbprior.messages import InputError, listing

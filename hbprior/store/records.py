@@ -34,6 +34,7 @@ from hbprior.features.splines import LinearSpline
 from hbprior.features.table import Table
 from hbprior.features.task_means import TaskMeans
 from hbprior.features.text_column import ColumnWords, PrincipalComponents
+from hbprior.features.time_column import TimeColumn
 from hbprior.features.trees import Trees
 from hbprior.inference.fitted import Fitted, Hints
 from hbprior.inference.guesses import Guesses, Lean
@@ -98,8 +99,9 @@ KINDS = {
     "table": RecordType(
         Table,
         "inputs by_name numbers others fills_gaps=fills_missing "
-        "positions_stand_in dates offset last_years zones label_parts keys",
+        "positions_stand_in dates offset last_years zones label_parts keys time",
     ),
+    "time-column": RecordType(TimeColumn, "name kind order largest"),
     "text": RecordType(Text, "lexicon encoders with_phrases most_anchors"),
     "lexicon": RecordType(Lexicon, "stop_words longest_word rules"),
     "encoders": RecordType(

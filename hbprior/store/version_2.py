@@ -12,6 +12,7 @@ import numpy as np
 
 from hbprior.features.blocks import Drift, Groups, Interactions, SharedLevel
 from hbprior.features.task_means import TaskMeans
+from hbprior.features.time_column import DATES, NUMBERS, TimeColumn
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.labelled import Labelled
 from hbprior.inference.many import ManyFitted, TaskStack
@@ -91,10 +92,14 @@ class Reader:
             for gaussian in mixture.components
         )
         terms = tuple(term for term in old_terms if not isinstance(term, _BlockAsTerm))
+        reader: Any = prior.layout.reader
+        for column in {block.column for block, _ in self._keys if block.is_in_time}:
+            kind = DATES if column in reader.dates else NUMBERS
+            reader = replace(reader, time=TimeColumn(column, kind))
         tasks = prior.origin.tasks
         return replace(
             prior,
-            layout=replace(prior.layout, terms=terms),
+            layout=replace(prior.layout, reader=reader, terms=terms),
             belief=replace(fields["belief"], gaussians=replace(mixture, components=gaussians)),
             origin=replace(
                 prior.origin, tasks=tasks and replace(tasks, weights=tasks.weights[:, weights])

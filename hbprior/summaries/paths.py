@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.features.time_column import TimeColumn
 from hbprior.inference.many import ManyFitted
 from hbprior.latent.term import Rows
 
@@ -40,18 +41,16 @@ def recent_changes(many: ManyFitted) -> pd.DataFrame:
     changes = after - before
     toward = changes.argmax(axis=1)
     table = pd.DataFrame({"task": many.names.to_numpy()[tasks], "n_labels": many.n_labels[tasks]})
-    table["since"] = in_words(drift.when(np.array([since])))[0]
+    table["since"] = _time_column(many).in_words(np.array([since]))[0]
     if n_scores > 1:
         table["toward"] = many.classes[toward]
     table["change"] = changes[np.arange(len(tasks)), toward]
     return table.sort_values("change", key=abs, ascending=False, ignore_index=True).infer_objects()
 
 
-def in_words(times: np.ndarray) -> list[str]:
-    """Dates or numbers, with no more digits than they have."""
-    if times.dtype.kind == "M":
-        return pd.Series(times).astype(str).tolist()
-    return [np.format_float_positional(time, 10, fractional=False, trim="-") for time in times]
+def _time_column(many: ManyFitted) -> TimeColumn:
+    table: Any = many.prior.layout.reader
+    return table.time
 
 
 def path_of(many: ManyFitted, task: int, level: float = 0.9) -> pd.DataFrame:

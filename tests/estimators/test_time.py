@@ -203,7 +203,7 @@ def test_an_update_says_when_its_forecasts_were_too_sure(is_alone):
 
 def test_a_row_with_no_time_is_refused():
     X, _, _, model = numbers()
-    with pytest.raises(InputError, match="'week' is not a number or a date in 1 row"):
+    with pytest.raises(InputError, match="'week' is missing at row 1"):
         model.predict(X[:3].assign(week=[1, None, 2]))
 
 

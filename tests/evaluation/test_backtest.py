@@ -24,8 +24,8 @@ def panel(n_tasks=10, n_weeks=8):
 
 def rules_on(X, y, task, **options):
     roles = ColumnRoles(time="week", offset=options.pop("offset", None))
-    tasks, calendar = on_a_calendar(gather_tasks(X, y, task, roles, **options))
-    return Rules(tasks, calendar, X[["x"]].to_numpy(), np.ones(len(y), bool))
+    tasks = gather_tasks(X, y, task, roles, **options)
+    return Rules(tasks, on_a_calendar(tasks), X[["x"]].to_numpy(), np.ones(len(y), bool))
 
 
 def forecasts(rules, origin):
