@@ -93,6 +93,10 @@ def fit(
     update: Annotated[
         Path | None, Option(metavar="MODEL", help="Add the rows to this model.")
     ] = None,
+    replace: Annotated[
+        bool,
+        Option("--replace", help="With --update: drop the rows held for these tasks and times."),
+    ] = False,
     output: Annotated[
         Path | None, Option("--output", "-o", help="The file to write. [default: the --update one]")
     ] = None,
@@ -123,6 +127,8 @@ def fit(
     texts = roles.pop("text_features", []) if prior else []
     if (prior or update) and (unused := [*learning, *map(flag_for, roles)]):
         raise InputError(f"--{unused[0]} is for learning a prior. Leave it out here.")
+    if replace and not update:
+        raise InputError("--replace is for an update. Add --update MODEL, or leave it out.")
     if update and prior:
         raise InputError("A model keeps its prior when it is updated. Leave --prior out.")
     if not prior and (encoder or said.descriptions or said.prevalence):
@@ -138,7 +144,7 @@ def fit(
     # An update holds the model from reading it to writing it, so that no other run's rows are lost.
     with one_off(), locked(output, _LONGEST_WAIT) if update else nullcontext():
         if update:
-            model, y = _updated(open_public(str(update)), rows, jobs)
+            model, y = _updated(open_public(str(update)), rows, replace, jobs)
         elif prior:
             not_features = [label or "label", guesses, weight, task]
             opened = prior_for(prior, encoder, new, not_features, texts, file_format)
@@ -190,7 +196,7 @@ def _to_fit(X: Any, y: Any, weights: Any, time: Any) -> tuple[Any, Any, Any]:
     return _labelled(X, y, weights) if time else (X, y, weights)
 
 
-def _updated(model: Any, rows: _Rows, jobs: int | None) -> _Fit:
+def _updated(model: Any, rows: _Rows, replace: bool, jobs: int | None) -> _Fit:
     from hbprior.summaries.tagged import Tagged
 
     if isinstance(model, hbprior.Prior):
@@ -203,9 +209,9 @@ def _updated(model: Any, rows: _Rows, jobs: int | None) -> _Fit:
     X, y, weights, _ = rows.read(reader)
     if is_many:
         kept = _to_fit(X, y, weights, model.time)
-        return _Fit(model.set_params(n_jobs=jobs).partial_fit(*kept), y)
+        return _Fit(model.set_params(n_jobs=jobs).partial_fit(*kept, replace=replace), y)
     X, labels, weights = _labelled(X, y, weights)
-    return _Fit(model.partial_fit(X, labels, sample_weight=weights), y)
+    return _Fit(model.partial_fit(X, labels, sample_weight=weights, replace=replace), y)
 
 
 def _from_scratch(source: Input, no_trees: bool, jobs: int | None) -> _Fit:

@@ -30,6 +30,7 @@ from hbprior.features.table_layout import plain_layout
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.labelled import Given
 from hbprior.inference.left_out import doubts
+from hbprior.inference.replacing import without_resent
 from hbprior.latent import prior as parts
 from hbprior.latent.belief import Ridge
 from hbprior.latent.prior import Origin, Schema
@@ -99,7 +100,15 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         """
         return self._fit(X, y, sample_weight, self.classes, guesses)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        replace: bool = False,
+    ) -> Self:
         """Add labels. The result is that of one `fit` on all the rows given so far.
 
         Args:
@@ -107,6 +116,8 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
             y: Each one's class, or None or NaN.
             classes: On the first call, every label that the task can have.
             sample_weight: How many rows each row counts as.
+            replace: With `time`, the labelled rows take the place of all those held for the same
+                time.
 
         Returns:
             This estimator, fitted.
@@ -117,14 +128,15 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         accepted, labels, weight = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)
         if tagged := self._tagged:
             rows = tagging.tagged_rows(accepted, labels, weight, tagged.schema.classes)
-            self._take(tagging.extend_tags(tagged, rows))
+            held = without_resent(tagged, rows) if replace else tagged
+            self._take(tagging.extend_tags(held, rows))
             return self
         if are_tags(labels):
             raise InputError("This model has one class a row. To give it sets of tags, call fit.")
         coded = distinct(labels, "y")
         check_labels(self.prior_, self.classes_, accepted, coded, row_names(y, len(labels)))
         codes = class_codes(self.prior_, self.classes_.tolist(), coded)
-        return self._extend(Given(accepted, codes, weight, codes >= 0))
+        return self._extend(Given(accepted, codes, weight, codes >= 0), replace)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, or of each tag.

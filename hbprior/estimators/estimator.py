@@ -22,6 +22,7 @@ from hbprior.features.inputs import as_pandas, in_days, named_by_position, was_c
 from hbprior.features.table import Table
 from hbprior.inference.fitted import NO_HINTS, Fitted, Hints
 from hbprior.inference.labelled import Given, Labelled
+from hbprior.inference.replacing import without_resent
 from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features, joined, take
 from hbprior.messages import InputError
@@ -93,9 +94,11 @@ class PriorEstimator(Predictor, ABC):
             hints = with_guesses(hints, prior, given, guesses, len(schema.classes))
         return self._solve(prior, family, given.labelled(prior), hints, **kept)
 
-    def _extend(self, given: Given) -> Self:
-        fitted, prior, hints = self._fitted, self.prior_, self._fitted.hints
-        check_forecasts(fitted, given)
+    def _extend(self, given: Given, replaces: bool) -> Self:
+        fitted = without_resent(self._fitted, given) if replaces else self._fitted
+        prior, hints = self.prior_, fitted.hints
+        if len(fitted.labelled.y) == len(self._fitted.labelled.y):  # else they were no forecast
+            check_forecasts(self._fitted, given)
         if (pool := fitted.pool) is None:
             prior = prior.knowing(given.labelled_rows)
             labelled = fitted.labelled + given.labelled(prior)

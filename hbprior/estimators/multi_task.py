@@ -41,6 +41,7 @@ from hbprior.features.inputs import as_pandas
 from hbprior.features.task_column import as_keys, split_off
 from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.many import NONE, ManyFitted
+from hbprior.inference.replacing import tasks_without_resent
 from hbprior.latent.prior import Schema
 from hbprior.latent.rows import Features
 from hbprior.learning.method import Learned, Method
@@ -113,13 +114,17 @@ class MultiTask(Predictor, ABC):
             X = prior.layout.accept(X)
         return self._extend(many, X, y, owner, sample_weight)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, replace: bool = False
+    ) -> Self:
         """Add labels and tasks, and refit only those that changed. The prior stays as it is.
 
         Args:
             X: The new rows only, with their tasks.
             y: Each one's label, or None or NaN.
             sample_weight: How many rows each row counts as.
+            replace: With `time`, the labelled rows take the place of all those held for the same
+                task and time.
 
         Returns:
             This estimator, fitted.
@@ -132,7 +137,7 @@ class MultiTask(Predictor, ABC):
         many, owner = with_tasks(self._fitted, ids)
         known = self._fitted.known
         known.announce(known.unknown(ids[owner != NONE]), "and so new tasks are added")
-        return self._extend(many, X, y, owner, sample_weight)
+        return self._extend(many, X, y, owner, sample_weight, replace)
 
     def _roles(self) -> ColumnRoles:
         settings = self.get_params(deep=False)
@@ -150,7 +155,13 @@ class MultiTask(Predictor, ABC):
         )
 
     def _extend(
-        self, many: ManyFitted, X: Features, y: Any, owner: np.ndarray, weight: Any
+        self,
+        many: ManyFitted,
+        X: Features,
+        y: Any,
+        owner: np.ndarray,
+        weight: Any,
+        replaces: bool = False,
     ) -> Self:
         from hbprior.inference.updating import with_labels
 
@@ -161,7 +172,9 @@ class MultiTask(Predictor, ABC):
                 f"The task is missing at {places(row_names(y, len(owner))[orphans])}. Fill it in "
                 "on every labelled row, or remove those rows."
             )
-        if len(many.owner):
+        n_held = len(many.owner)
+        many = tasks_without_resent(many, given, owner) if replaces else many
+        if 0 < n_held == len(many.owner):  # labels that are sent again were no forecast
             check_forecasts(many, given, owner)
         extended = with_labels(many, given, owner, self.n_jobs)
         self._take(extended)
@@ -320,7 +333,13 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
         self.method, self.time, self.groups = method, time, groups
 
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        classes: Any = None,
+        replace: bool = False,
     ) -> Self:
         """Add labels and tasks, and refit only those that changed. The prior stays as it is.
 
@@ -329,13 +348,15 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
             y: Each one's class, or None or NaN.
             sample_weight: How many rows each row counts as.
             classes: On the first call, every label that the tasks can have.
+            replace: With `time`, the labelled rows take the place of all those held for the same
+                task and time.
 
         Returns:
             This estimator, fitted.
         """
         if hasattr(self, "_fitted"):
             check_same_classes(classes, self.classes_)
-            return super().partial_fit(X, y, sample_weight)
+            return super().partial_fit(X, y, sample_weight, replace=replace)
         declared, self.classes = self.classes, self.classes if classes is None else classes
         try:
             return self.fit(X, y, sample_weight)

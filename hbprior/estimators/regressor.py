@@ -65,13 +65,17 @@ class PriorRegressor(NumberPredictor, PriorEstimator):
         self._start(prior, prior.family, with_column_names(prior.schema, X, y), given)
         return self._naming_outliers(given, y)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, replace: bool = False
+    ) -> Self:
         """Add labels. The result is that of one `fit` on all the rows given so far.
 
         Args:
             X: The new rows only.
             y: Each one's label, or None or NaN.
             sample_weight: How many rows each row counts as.
+            replace: With `time`, the labelled rows take the place of all those held for the same
+                time.
 
         Returns:
             This estimator, fitted.
@@ -79,9 +83,8 @@ class PriorRegressor(NumberPredictor, PriorEstimator):
         if not hasattr(self, "_fitted"):
             return self.fit(X, y, sample_weight)
         accepted = self._accepted(self.prior_, self._ready(X)[1], y, sample_weight)
-        return self._extend(given := given_numbers(self.prior_, y, *accepted))._naming_outliers(
-            given, y
-        )
+        given = given_numbers(self.prior_, y, *accepted)
+        return self._extend(given, replace)._naming_outliers(given, y)
 
     def _default_prior(self, X: Any, y: np.ndarray) -> Prior:
         layout = plain_layout(X.shape[1], getattr(self, "feature_names_in_", None))

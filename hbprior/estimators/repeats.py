@@ -29,9 +29,10 @@ def check_update(labelled: Labelled, n_held: int, task: Any = 0) -> None:
         return
     is_the_last_again = len(new) >= 2 * _FEWEST_TO_TELL and new.equals(held[-len(new) :])
     if is_the_last_again or _beats_chance(held, new, _is_fine_grained(labelled, n_held)):
+        again = "" if labelled.times is None else ", or say replace=True (--replace)"
         warn(
             f"The update repeats {counted(n_repeats, 'row')} that the model holds, out of "
-            f"{len(new):,}. Those now count twice. Give an update only the new rows."
+            f"{len(new):,}. Those now count twice. Give an update only the new rows{again}."
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hbprior.families.family import Family
+from hbprior.features.time_column import times_in
 from hbprior.latent.blocks import Index
 from hbprior.latent.layout import SHARED_ERROR
 from hbprior.latent.prior import Prior
@@ -19,7 +20,8 @@ class Labelled(Value):
 
     Under a prior with random effects, the `index` says where the rows are in its blocks. A fit then
     leaves each row's Gaussian site under each component: `sites` is (rows, components, scores,
-    scores + 1), which is the precision and then the information vector.
+    scores + 1), which is the precision and then the information vector. `times` are as they were
+    given, which the index's may not be, so that a row can be found again.
     """
 
     rows: Matrix
@@ -27,6 +29,7 @@ class Labelled(Value):
     weight: np.ndarray
     index: Index | None = None
     sites: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     @classmethod
     def of(cls, rows: Matrix, y: np.ndarray, index: Index | None = None) -> "Labelled":
@@ -55,7 +58,8 @@ class Labelled(Value):
     def take(self, rows: np.ndarray | slice) -> "Labelled":
         index, sites = self.index and self.index.take(rows), self.sites
         taken = self.rows[rows], self.y[rows], self.weight[rows]
-        return Labelled(*taken, index, None if sites is None else sites[rows])
+        times = None if self.times is None else self.times[rows]
+        return Labelled(*taken, index, None if sites is None else sites[rows], times)
 
     def __add__(self, other: "Labelled") -> "Labelled":
         """Without sites, which more labels would change."""
@@ -63,9 +67,10 @@ class Labelled(Value):
         index = (
             self.index + other.index if self.index and other.index else other.index or self.index
         )
-        return Labelled(
-            stacked(self.rows, other.rows), y, np.append(self.weight, other.weight), index
-        )
+        rows, weight = stacked(self.rows, other.rows), np.append(self.weight, other.weight)
+        times: list = [part.times for part in (self, other) if len(part.y)]
+        has_times = times and all(part is not None for part in times)
+        return Labelled(rows, y, weight, index, times=np.concatenate(times) if has_times else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,4 +96,12 @@ class Given(Value):
 
     def labelled(self, prior: Prior) -> Labelled:
         X, y, weight = self.labelled_rows, self.y[self.has_label], self.weight[self.has_label]
-        return Labelled(prior.layout.encode(X), y, weight, prior.index_of(X))
+        return Labelled(
+            prior.layout.encode(X), y, weight, prior.index_of(X), times=times_of(prior, X)
+        )
+
+
+def times_of(prior: Prior, X: Features) -> np.ndarray | None:
+    """Of accepted rows, if the prior was learned with a time."""
+    time = getattr(prior.layout.reader, "time", None)
+    return times_in(X, time.name) if time else None

@@ -13,7 +13,7 @@ from hbprior.features.task_means import with_task_means
 from hbprior.inference.batches import Batch, batches
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.joint import fit_jointly
-from hbprior.inference.labelled import Given, Labelled
+from hbprior.inference.labelled import Given, Labelled, times_of
 from hbprior.inference.many import NONE, ManyFitted, TaskStack
 from hbprior.inference.objective import Problem
 from hbprior.inference.runtime import few_blas_threads
@@ -85,7 +85,8 @@ def _with_rows(many: ManyFitted, given: Given, owner: np.ndarray) -> ManyFitted:
         many = replace(many, random_effects=knowing.random_effects)
         index = knowing.index_of(X)
 
-    labelled = many.labelled + Labelled(rows, given.y[kept], given.weight[kept], index)
+    added = Labelled(rows, given.y[kept], given.weight[kept], index, times=times_of(many.prior, X))
+    labelled = many.labelled + added
     return replace(many, labelled=labelled, owner=np.append(many.owner, owner))
 
 

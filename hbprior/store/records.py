@@ -201,7 +201,7 @@ KINDS = {
         Posterior,
         "mode mean explained log_evidence converged columns basis by_class noise trust=inlier",
     ),
-    "labelled": RecordType(Labelled, "rows y weight index sites"),
+    "labelled": RecordType(Labelled, "rows y weight index sites times"),
     "index": RecordType(Index, "times levels"),
     "pool": RecordType(Given, "rows=X y weight has_label"),
 }

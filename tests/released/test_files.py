@@ -55,6 +55,10 @@ def test_version_2_models_with_groups_or_time_keep_their_means_and_lose_excess_w
             len(model.as_fitted().owner) == len(y)
             and len(model.partial_fit(X[:1], y[:1] + 0.1).tasks_) == 20
         )
+        if name == "panel-time":
+            assert (
+                len(model.partial_fit(X[1:2], y[1:2], replace=True).as_fitted().owner) == len(y) + 1
+            )
 
 
 @stored("version-*/real-size/*.hbp")
