@@ -31,7 +31,7 @@ CASES = {
     "estimate": (Measurement(), np.c_[0 * GIVEN, GIVEN / 5]),
     "duration": (Duration(np.array([0, 0.4, 1]), np.zeros(3)), np.c_[GIVEN / 2, 0 * GIVEN]),
     "amount": (Amount(), 0 * GIVEN),
-    "successes": (Successes(), np.c_[0 * GIVEN, 3 * GIVEN]),
+    "successes": (Successes(reflects=True), np.c_[0 * GIVEN, 3 * GIVEN]),
 }
 
 

@@ -1,11 +1,14 @@
 """What in the old tasks may make a prior wrong, and what to do about it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from hbprior.data.tasks import Tasks
 from hbprior.families.wording import score_name
 from hbprior.matrices import Matrix
-from hbprior.messages import warn
+from hbprior.messages import InputError, warn
 
 _FEWEST_TASKS = 10
 _USUAL_MEAN_WEIGHT, _MOST_REPEATS = (0.5, 2), 5
@@ -34,6 +37,20 @@ def check_what_can_be_learned(tasks: Tasks, rows: Matrix) -> None:
             "shrinkage and intervals will be wrong. If they are survey weights or shares, divide "
             "them by their mean."
         )
+
+
+@contextmanager
+def blaming_huge_weights(tasks: Tasks) -> Iterator[None]:
+    """If each of a few rows counts as billions, they can be fitted ever more sharply."""
+    try:
+        yield
+    except np.linalg.LinAlgError as error:
+        if tasks.weight.mean() <= _MOST_REPEATS:
+            raise
+        raise InputError(
+            f"The weights reach {tasks.weight.max():.3g}, and each counts as that many rows, so "
+            "the effects grow without bound. Divide the weights by their mean."
+        ) from error
 
 
 def _are_frequencies(tasks: Tasks, rows: Matrix) -> bool:

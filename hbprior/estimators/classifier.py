@@ -291,7 +291,8 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         if hints.prevalence is not None and hints.descriptions is None and (codes < 0).all():
             raise InputError("prevalence needs a label or a description to go with it. Give one.")
         given = Given(accepted, codes, weight, codes >= 0)
-        return self._start(prior, family_of(len(classes)), schema, given, hints, guesses)
+        family = family_of(len(classes), prior.family)
+        return self._start(prior, family, schema, given, hints, guesses)
 
     def _fit_tags(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         prior, accepted, _, weight = self._prior_and_rows(X, np.zeros(len(y)), sample_weight)

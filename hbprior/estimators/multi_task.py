@@ -368,7 +368,7 @@ class MultiTaskClassifier(ClassPredictor, MultiTask):
 
     def _labels(self, prior: Prior, y: np.ndarray) -> tuple[Family, Schema]:
         classes = tuple(choose_classes(prior, self.classes, distinct(y, "y")))
-        return family_of(len(classes)), replace(prior.schema, classes=classes)
+        return family_of(len(classes), prior.family), replace(prior.schema, classes=classes)
 
     def _given(self, many: ManyFitted, y: Any, owner: np.ndarray, *accepted: Any) -> Given:
         X, labels, weight = accepted

@@ -13,7 +13,6 @@ from hbprior.estimators.finder import as_kept
 from hbprior.estimators.hints import as_stated, hints_for, named_classes
 from hbprior.estimators.repeats import check_update
 from hbprior.estimators.task_warnings import check_tags
-from hbprior.families.yes_no import YES_NO
 from hbprior.features.table import Table
 from hbprior.inference.fitted import Hints
 from hbprior.inference.labelled import Given
@@ -106,7 +105,7 @@ def _solved(tagged: Tagged) -> Tagged:
     from hbprior.inference.hinted import fit_with_hints  # so that a loaded model needs no JAX
 
     fits = [
-        fit_with_hints(tagged.prior, replace(tagged.labelled, y=y), YES_NO, hints)
+        fit_with_hints(tagged.prior, replace(tagged.labelled, y=y), tagged.family, hints)
         for y, hints in zip(tagged.labelled.y.T, tagged.hints, strict=True)
     ]
     posteriors, hints = zip(*((fit.posteriors, fit.hints) for fit in fits), strict=True)

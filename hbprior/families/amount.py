@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -34,6 +35,11 @@ class Amount(LogLink):
     """In units of a `typical` amount, a label of mean μ has the variance `variation`² · μ^`power`.
 
     Near a power of 1 it is like a count, and near 2 like a gamma variable, which is never zero.
+
+    That variance takes a short exposure to have small claims rather than only few, so a claim in
+    one counts for much. Where that spoils the total, each row is weighted by its exposure to the
+    `exposure_power`, which is 1 at the `usual_offset`. At `power` - 1, claims and exposures are
+    simply added up, as in an actuary's weighted model of their ratio.
     """
 
     outcome = "amount"
@@ -41,9 +47,22 @@ class Amount(LogLink):
     variation: float = 1.0
     power: float = 1.5
     typical: float = 1.0
+    exposure_power: float = 0.0
+    usual_offset: float = 0.0
 
     def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"zero or more (for other numbers, use the outcome 'number')": y < 0}
+
+    def exposure_weights(self, offset: np.ndarray) -> Values:
+        return np.exp(self.exposure_power * (offset - self.usual_offset))
+
+    def simpler(self, learned: Any, offset: np.ndarray) -> "Amount | None":
+        """The usual offset is the one that leaves the labels' information as it was."""
+        if not np.ptp(offset):
+            return None
+        power = learned.power - 1
+        usual = (special.logsumexp(offset) - special.logsumexp((1 - power) * offset)) / power
+        return replace(self, exposure_power=power, usual_offset=float(usual))
 
     def _terms(self, scores: Values, y: Values, variance: Values = 0.0) -> tuple[Values, Values]:
         """The mean number of gamma variables, and y over their scale, averaged over a score."""
@@ -131,8 +150,12 @@ class Amount(LogLink):
         return rng.gamma(count * (2 - self.power) / (self.power - 1)) / per_unit
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
+        """The first variation is enough to explain the zeros. With less, tasks would have to."""
         typical = float(rounded(np.average(y, weights=weight))) or 1.0
-        return replace(self, typical=typical)._start(y, offset, weight, small=typical / 10)
+        nonzero = np.average(y > 0, weights=weight) or 1.0
+        variation = float(np.clip(((2 - self.power) * nonzero) ** -0.5, *_VARIATIONS))
+        family = replace(self, typical=typical, variation=variation)
+        return family._start(y, offset, weight, small=typical / 10)
 
     def refitted(self, residuals: Residuals) -> "Amount":
         """A step in the variation, and one in the odds (power - 1) / (2 - power)."""

@@ -19,7 +19,7 @@ FAMILIES: list[Family] = [
     Number(),
     Count(),
     Amount(),
-    Successes(),
+    Successes(reflects=True),
     Measurement(),
     Duration(),
 ]

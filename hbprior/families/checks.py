@@ -68,10 +68,16 @@ def _neither_tail_is_rare(
     """Beyond the successes, if the rate's log odds are normal."""
     low, high = family.link(ends.T.ravel()).reshape(2, -1, 1)
     rates = special.expit((low + high + (low - high) * NODES / special.ndtri(_TAIL)) / 2)
-    successes, trials = y.T[..., None].astype(int)
-    below = 1 - special.bdtrc(successes - 1 + with_itself, trials, rates) @ NODE_SHARES
-    above = special.bdtrc(successes - with_itself, trials, rates) @ NODE_SHARES
+    successes, trials = y.T[..., None]
+    below = 1 - _chance_of_more(successes - 1 + with_itself, trials, rates) @ NODE_SHARES
+    above = _chance_of_more(successes - with_itself, trials, rates) @ NODE_SHARES
     return np.minimum(below, above) >= _TAIL
+
+
+def _chance_of_more(successes: np.ndarray, trials: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """SciPy's `bdtrc` counts trials in 32 bits."""
+    chance = special.betainc(np.maximum(successes + 1, 1), np.maximum(trials - successes, 1), rates)
+    return np.where(successes < 0, 1, chance * (successes < trials))
 
 
 @is_inside.register

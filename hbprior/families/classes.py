@@ -103,8 +103,9 @@ class Classes(ClassFamily):
         return np.bincount(y, weight, self.n_classes)
 
 
-def family_of(n_classes: int) -> Family:
-    return YES_NO if n_classes == 2 else Classes(n_classes)
+def family_of(n_classes: int, of_prior: Family = YES_NO) -> Family:
+    """Two classes keep the settings of the prior's own family."""
+    return of_prior if n_classes == 2 else Classes(n_classes)
 
 
 def _mean_softmax(centre: np.ndarray, differences: np.ndarray) -> np.ndarray:

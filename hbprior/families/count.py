@@ -107,6 +107,9 @@ class Count(LogLink):
         )
 
     def finished(self, residuals: Residuals) -> "Count":
+        return super().finished(residuals)._with_extra_zeros(residuals)
+
+    def _with_extra_zeros(self, residuals: Residuals) -> "Count":
         """With extra zeros, if they make each label much likelier given its task's other labels."""
         from scipy import optimize
 

@@ -108,9 +108,13 @@ class Family(ABC):
     def without_robust_weights(self) -> "Family":
         return self.plain() if self.robust else self
 
-    def simpler(self) -> "Family | None":
-        """A form to fall back on, if this one's predictions do not add up."""
+    def simpler(self, learned: Any, offset: np.ndarray) -> "Family | None":
+        """A form to start again from, if predictions under the `learned` one do not add up."""
         return None
+
+    def exposure_weights(self, offset: np.ndarray) -> Values:
+        """What each row's weight is multiplied by."""
+        return 1.0
 
     def in_other_units(self) -> "Family":
         """For a task whose labels may be of any size."""

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from hbprior.families.family import NODES, Family, Scores, Start
+from hbprior.families.family import NODES, Family, Residuals, Scores, Start
 
-_FLOOR = 1e-4  # as a share of the mean label
+_NO_FLOOR = -300.0  # but a mean and its square stay above zero
+_WIDEST = 8.0  # as a variance: that of an all-zero task beside others in the billions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,12 +52,18 @@ class LogLink(Family):
     def peaks(self, y: np.ndarray, offset: np.ndarray) -> np.ndarray:
         return np.where(y > 0, np.log(self.headroom * np.maximum(y, 1e-300)) - offset, -np.inf)
 
+    def finished(self, residuals: Residuals) -> Self:
+        """A task whose labels are all zero is unsure only of how small its mean is. That variance
+        has to count in full, or its prediction would fall short. Some rows have twice the median.
+        """
+        by_task = pd.Series(residuals.variance).groupby(residuals.task).median()
+        usual = self.largest_variance
+        return replace(self, largest_variance=float(np.clip(2 * by_task.max(), usual, _WIDEST)))
+
     def _bounded(self, y: np.ndarray, offset: np.ndarray, centre: float) -> Self:
         highest = max(self.peaks(y, offset).max(), centre + np.log(self.headroom))
         # Rounded up, so that it gives away no row's label.
-        return replace(
-            self, lowest=centre + float(np.log(_FLOOR)), highest=float(np.ceil(4 * highest) / 4)
-        )
+        return replace(self, lowest=_NO_FLOOR, highest=float(np.ceil(4 * highest) / 4))
 
     def _start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray, small: float) -> Start:
         """A `small` label keeps the logs finite."""

@@ -20,6 +20,7 @@ from hbprior.families.number import UNITS_IN_A_DEVIATION
 from hbprior.families.quantiles import normal_quantile
 
 _NEGLIGIBLE = 0.03  # of the smallest standard error
+_FINEST = 1e-5  # of the estimates' spread
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Measurement(Family):
 
     The `noise` is how far a row's true value lies from its score. If it `learns_noise`, that is
     from the tasks with several rows: with one row, all that is not error belongs to the task.
+    In a fit no error is below the `least_error`, or it would round the prior away.
     """
 
     outcome = "number"
@@ -36,6 +38,7 @@ class Measurement(Family):
     is_curved = False
     noise: float = 0.0
     typical_error: float = 1.0
+    least_error: float = 0.0
     learns_noise: bool = field(default=True, metadata={"static": True})
 
     def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
@@ -46,7 +49,8 @@ class Measurement(Family):
 
     def _variance(self, y: Values) -> Values:
         """Padding has an error of zero."""
-        return namespace(y).where(y[..., 1] > 0, y[..., 1] ** 2 + self.noise**2, 1)
+        xp, error = namespace(y), y[..., 1]
+        return xp.where(error > 0, xp.maximum(error, self.least_error) ** 2 + self.noise**2, 1)
 
     def loss(self, scores: Values, y: Values) -> Values:
         variance = self._variance(y)
@@ -93,7 +97,9 @@ class Measurement(Family):
         weight = weight / (y[:, 1] ** 2 + typical**2)
         spread = max(float(np.sqrt(np.cov(values, aweights=weight, ddof=0))), typical)
         centre = float(np.average(values, weights=weight))
-        return Start(replace(self, typical_error=typical), centre, spread / UNITS_IN_A_DEVIATION)
+        least = float(rounded(_FINEST * spread))
+        family = replace(self, typical_error=max(typical, least), least_error=least)
+        return Start(family, centre, spread / UNITS_IN_A_DEVIATION)
 
     def refitted(self, residuals: Residuals) -> "Measurement":
         y, centre, variance, weight, *_ = with_repeats(residuals)
@@ -103,5 +109,6 @@ class Measurement(Family):
         def cost(noise: float) -> float:
             return weight @ replace(self, noise=noise).averaged(centre, variance, y)[0]
 
-        likeliest = likelier(cost, self.noise, least := _NEGLIGIBLE * y[:, 1].min(), np.inf)
+        least = _NEGLIGIBLE * max(y[:, 1].min(), self.least_error)
+        likeliest = likelier(cost, self.noise, least, np.inf)
         return replace(self, noise=likeliest if likeliest > least else 0.0)

@@ -67,7 +67,7 @@ class Number(Family):
     def plain(self) -> "Number":
         return Number(self.variance, CERTAIN, 0.0, lowest=self.lowest, highest=self.highest)
 
-    def simpler(self) -> "Number | None":
+    def simpler(self, learned: Family, offset: np.ndarray) -> "Number | None":
         """With skewed labels the noisy tasks are the high ones, and must not count for less."""
         return (
             replace(self, degrees_of_freedom=CERTAIN) if self.degrees_of_freedom < CERTAIN else None

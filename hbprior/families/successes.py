@@ -27,7 +27,7 @@ from hbprior.families.family import (
     special_functions,
 )
 from hbprior.families.quantiles import mixture_quantile
-from hbprior.families.yes_no import YES_NO
+from hbprior.families.yes_no import YES_NO, YesNo
 
 _LARGEST_SCORE = 100.0
 _NEGLIGIBLE = 1e-3  # of the binomial variance
@@ -39,7 +39,8 @@ class Successes(Family):
 
     The `overdispersion` is 1 / (α + β) of that distribution, and is learned up to `most`. At 0 the
     successes are binomial. For an interval, the share `on_nodes` of a score's variance is spread
-    over quadrature nodes, and the rest widens the distribution at each node.
+    over quadrature nodes, and the rest widens the distribution at each node. `reflects` is as in
+    `YesNo`.
     """
 
     outcome = "successes"
@@ -49,6 +50,7 @@ class Successes(Family):
     most: float = field(default=10.0, metadata={"static": True})
     typical_trials: float = 1.0
     on_nodes: float = 0.8
+    reflects: bool = field(default=False, metadata={"static": True})
 
     def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
         return {
@@ -111,7 +113,7 @@ class Successes(Family):
         )
 
     def expected(self, scores: Scores) -> np.ndarray:
-        return YES_NO.expected(scores)[:, 1]
+        return YesNo(self.reflects).expected(scores)[:, 1]
 
     def link(self, expected: np.ndarray) -> np.ndarray:
         return special.logit(expected.clip(1e-300, 1 - 1e-16))[:, None]

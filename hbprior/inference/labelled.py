@@ -7,7 +7,7 @@ import numpy as np
 from hbprior.families.family import Family
 from hbprior.features.time_column import times_in
 from hbprior.latent.blocks import Index
-from hbprior.latent.layout import SHARED_ERROR
+from hbprior.latent.layout import OFFSET, SHARED_ERROR
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import Features, joined, take
 from hbprior.matrices import Matrix, stacked
@@ -51,6 +51,9 @@ class Labelled(Value):
             rows, (shared, y) = self.rows.copy(), prior.layout[SHARED_ERROR].separated(self.y)
             rows[:, prior.layout.slices[SHARED_ERROR]] = shared[:, None]
             return replace(self, rows=rows, y=y)
+        if OFFSET in prior.layout and prior.family.is_curved:
+            by_exposure = prior.family.exposure_weights(prior.layout.offsets(self.rows))
+            return replace(self, weight=self.weight * by_exposure)
         if (scales := prior.layout.noise_scales(self.rows)) is None:
             return self
         return replace(self, rows=self.rows / scales, y=self.y / scales[:, 0])

@@ -18,6 +18,7 @@ from hbprior.families.noise import RowWeights
 from hbprior.inference.objective import Problem
 
 _LONGEST_MOVE = 1.5  # in deviations: a site holds only near where it was taken
+_MOST_PRECISION = 1e9  # as from a billion events, or a billion numbers with the usual noise
 RELAXATION = 0.7  # the share of its change that a variance makes, since the mean follows it
 
 
@@ -108,8 +109,10 @@ class Sites:
         loss, gradient, curvature = family.averaged(*moments, problem.y)
 
         weight = problem.weight * at.robust_weights(family)
-        gradient = weight[..., None] * gradient.reshape(mean.shape)
-        precision = weight[..., None, None] * curvature.reshape(covariance.shape)
+        curvature = curvature.reshape(covariance.shape)
+        tempered = _tempered(weight, np.einsum("trss->tr", curvature) if family.is_curved else 1.0)
+        gradient = tempered[..., None] * gradient.reshape(mean.shape)
+        precision = tempered[..., None, None] * curvature
         # The average already holds the variance's part, which the quadratic would add again.
         value = np.vecdot(weight, loss) - np.einsum("trsu,trsu->t", precision, covariance) / 2
         return cls(mean, value, gradient, precision)
@@ -133,6 +136,12 @@ class Sites:
             return np.sqrt(self.precision.clip(0))
         eigenvalues, axes = np.linalg.eigh(self.precision)
         return axes * np.sqrt(eigenvalues.clip(0))[..., None, :]
+
+
+def _tempered(weight: np.ndarray, curvature: np.ndarray | float) -> np.ndarray:
+    """Scaled down by task, so that no site is so precise as to round the prior away."""
+    sharpest = (weight * curvature).max(axis=1, keepdims=True)
+    return weight / np.maximum(sharpest / _MOST_PRECISION, 1)
 
 
 def _row_by_row(matrices: np.ndarray, values: np.ndarray) -> np.ndarray:

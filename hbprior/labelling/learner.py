@@ -160,7 +160,7 @@ class Learner:
         y, classes, hints = self._task(state)
         self._given = replace(
             self._given,
-            family=family_of(max(len(classes), 2)),
+            family=family_of(max(len(classes), 2), self.prior.family),
             labelled=Labelled.of(rows, y, self._at([*labels])),
             schema=replace(self.prior.schema, classes=classes),
             hints=replace(hints, trust=self._given.hints.trust),

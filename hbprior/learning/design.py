@@ -160,7 +160,8 @@ class Design:
             y = self.shared_error.separated(y)[1]
         if self.noise is not None:
             rows, offset, y = (np.transpose(values.T / self.noise) for values in (rows, offset, y))
-        return Problem(rows, offset if offset.shape[1] > 1 else offset[:, 0], y, tasks.weight)
+        weight = tasks.weight * self.family.exposure_weights(tasks.offsets)
+        return Problem(rows, offset if offset.shape[1] > 1 else offset[:, 0], y, weight)
 
     def with_scores(self, term: Term, columns: np.ndarray, given: np.ndarray) -> "Design":
         """Each row of `columns` comes from a model that did not see that row's task."""

@@ -144,7 +144,7 @@ KINDS = {
     "shared-level": RecordType(SharedLevel, f"{_BLOCK} resolution is_dated"),
     "drift": RecordType(Drift, f"{_BLOCK} resolution is_dated drifting"),
     # Families
-    "yes-no": RecordType(YesNo),
+    "yes-no": RecordType(YesNo, "reflects"),
     "classes": RecordType(Classes, "n_classes"),
     "number": RecordType(
         Number,
@@ -152,9 +152,11 @@ KINDS = {
         "outlier_deviations outlier_share outlier_spread lowest highest",
     ),
     "count": RecordType(Count, f"shape extra_zeros shape_of_the_rest {_LOG_LINK}"),
-    "amount": RecordType(Amount, f"variation power typical {_LOG_LINK}"),
-    "successes": RecordType(Successes, "overdispersion most typical_trials on_nodes"),
-    "estimate": RecordType(Measurement, "noise typical_error learns_noise"),
+    "amount": RecordType(
+        Amount, f"variation power typical exposure_power usual_offset {_LOG_LINK}"
+    ),
+    "successes": RecordType(Successes, "overdispersion most typical_trials on_nodes reflects"),
+    "estimate": RecordType(Measurement, "noise typical_error least_error learns_noise"),
     "duration": RecordType(Duration, "knots log_hazards resolution largest_variance"),
     # Beliefs
     "fixed": RecordType(Fixed, "mixture=gaussians averaged"),

@@ -10,7 +10,7 @@ from types import SimpleNamespace as Fields
 from typing import Any
 
 from hbprior.families.classes import family_of
-from hbprior.families.yes_no import YES_NO
+from hbprior.families.yes_no import YesNo
 from hbprior.features.columns import Columns
 from hbprior.features.intercept import Intercept
 from hbprior.features.ranges import Ranges
@@ -92,7 +92,7 @@ def _tf_idf(it: Fields) -> TfIdf:
 def _prior(it: Fields, belief: Belief) -> Prior:
     return Prior(
         it.encoding,
-        YES_NO,
+        YesNo(),
         belief,
         it.schema,
         it.origin,
@@ -140,7 +140,8 @@ def _classifier(it: Fields) -> Fitted:
     if it.rows.shape != (len(it.y), it.prior.layout.width):
         raise ValueError("its rows do not match its prior")
     it.prior.layout.verify()
-    fitted = fit(it.prior, Labelled(it.rows, it.y, it.weight), family_of(len(it.classes)))
+    family = family_of(len(it.classes), it.prior.family)
+    fitted = fit(it.prior, Labelled(it.rows, it.y, it.weight), family)
     return replace(fitted, schema=replace(fitted.schema, classes=it.classes))
 
 

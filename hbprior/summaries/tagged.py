@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hbprior.families.yes_no import YES_NO
+from hbprior.families.family import Family
 from hbprior.inference.fitted import Fitted, Hints
 from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.predictive import Compute, Fit, Predictive
@@ -38,7 +38,10 @@ class Tagged(Value, Fit):
     has_label: np.ndarray
     documents: Features | None
     joint: tuple[tuple[Any, Any], ...] = ()
-    family = YES_NO
+
+    @property
+    def family(self) -> Family:  # type: ignore[override]
+        return self.prior.family
 
     @cached_property
     def fits(self) -> dict[Any, Fitted]:
@@ -52,7 +55,7 @@ class Tagged(Value, Fit):
             prior, before = self.prior.having(None, effects), self.prior.random_effects
             fits[tag] = Fitted(
                 prior,
-                YES_NO,
+                prior.family,
                 self.posteriors[k],
                 labelled,
                 schema,

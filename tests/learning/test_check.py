@@ -20,6 +20,7 @@ from tests.properties import seeded
 from tests.simulated import learn, shop_prior, shops
 
 LINEAR = EmpiricalBayes(trees=False, most_clusters=1)
+PLAIN = EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
 quiet = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
 
 
@@ -59,6 +60,8 @@ def test_a_fit_warns_or_is_right(labels, sizes, weights, seed):
     with warnings.catch_warnings(record=True, action="always") as said:
         model = MultiTaskRegressor(method=LINEAR).fit(X, y, WEIGHTS[weights](len(y), rng))
         found, (low, high) = model.predict(X), model.predict_interval(X).T
+    if weights in ("none", "around one"):
+        assert found.sum() == pytest.approx(y.sum(), rel=0.07)
     if any("contradict" not in str(each.message) for each in said):
         assert labels != "plain" or weights in ("survey", "shares")
         return
@@ -66,6 +69,101 @@ def test_a_fit_warns_or_is_right(labels, sizes, weights, seed):
     assert found.sum() == pytest.approx(y.sum(), rel=0.1)
     assert np.mean((low <= later) & (later <= high)) >= 0.8
     assert np.mean((found - later) ** 2) <= 1.1 * np.mean((pooled - later) ** 2)
+
+
+def claims(mean, rng):
+    """One row in about twenty has any, at a mean of 0.1."""
+    return rng.gamma(2 * rng.poisson(mean / 2))
+
+
+OUTCOMES = {
+    "Poisson": ("count", lambda mean, rng: rng.poisson(mean)),
+    "overdispersed": ("count", lambda mean, rng: rng.poisson(rng.gamma(20, mean / 20))),
+    "claims": ("amount", claims),
+    "gamma": ("amount", lambda mean, rng: rng.gamma(20, mean / 20)),
+    "rates": ("successes", lambda mean, rng: rng.binomial(TRIALS, mean / (TRIALS + mean))),
+}
+TRIALS = 10**7  # so that means from 1 to 1e7 are rates from 1e-7 to a half
+DECADES = {"small": (-1, 0), "large": (6, 7), "all": (-1, 7)}
+
+
+@quiet
+@seeded(8)
+@example("rates", "all", "even", 0)
+@example("Poisson", "all", "tiny", 0)
+@given(*map(st.sampled_from, map(list, (OUTCOMES, DECADES, SIZES))), st.integers(0, 99))
+def test_totals_are_right_among_the_small_tasks_and_the_large(labels, decades, sizes, seed):
+    (outcome, draw), (X, _, rng) = OUTCOMES[labels], table(SIZES[sizes], seed)
+    level = np.logspace(*DECADES[decades], len(SIZES[sizes]))[X["task"]]
+    y, roles = draw(level * np.exp(0.3 * X["x"].to_numpy()), rng), {"outcome": outcome}
+    if outcome == "successes":
+        X, roles["trials"] = X.assign(trials=TRIALS), "trials"
+    predicted = MultiTaskRegressor(method=LINEAR, **roles).fit(X, y).predict(X) * X.get("trials", 1)
+    assert predicted.sum() == pytest.approx(y.sum(), rel=0.05)
+    if decades == "all":
+        assert predicted[level < 100].sum() == pytest.approx(y[level < 100].sum(), rel=0.05)
+
+
+@quiet
+def test_rare_amounts_add_up_where_short_exposures_have_more_than_their_share():
+    X, score, rng = table([200] * 30)
+    X["log_years"] = rng.normal(-0.7, 1, len(X))
+    y = rng.poisson(0.02 * np.exp(score + X["log_years"] / 2)) * rng.lognormal(9, 1, len(X))
+    model = MultiTaskRegressor(outcome="amount", offset="log_years", method=LINEAR).fit(X, y)
+    assert np.mean(y == 0) > 0.97
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+
+
+@quiet
+def test_a_few_dozen_amounts_among_zeros_add_up():
+    X, score, rng = table([100] * 50)
+    X["z"], y = rng.lognormal(size=len(X)), claims(0.01 * np.exp(score), rng)
+    model = MultiTaskRegressor(outcome="amount", method=LINEAR).fit(X, y)
+    for rows in (X, X.assign(task=-1)):
+        assert model.predict(rows).sum() == pytest.approx(y.sum(), rel=0.15)
+
+
+def test_the_rare_amounts_on_file_add_up(data):
+    X, y = misread(data, "misread/rare-amounts")
+    model = MultiTaskRegressor(outcome="amount", offset="log_years").fit(X, y)
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+
+
+@pytest.mark.parametrize("seed", [1, 4, 12, 13])
+@pytest.mark.parametrize("method", ["auto", PLAIN], ids=["default", "plain"])
+def test_bad_luck_on_a_small_table_draws_no_warning(data, method, seed):
+    rows = pd.read_csv(data / "summaries/cbpp.csv")
+    herds = rows[["size"]], rows["incidence"], rows["herd"]
+    learn(herds, outcome="successes", trials="size", method=method, random_state=seed)
+
+
+@pytest.mark.parametrize("groups", [[], ["site"]])
+@pytest.mark.parametrize("rows_a_task", [1, 8])
+def test_an_estimate_with_next_to_no_error_is_met(rows_a_task, groups):
+    X, score, rng = table([rows_a_task] * 60)
+    X["se"], y = np.r_[1e-9, np.full(len(X) - 1, 0.3)], rng.normal(score, 0.3)
+    X = X.assign(site=np.arange(len(X)) % 7) if groups else X
+    model = MultiTaskRegressor(standard_error="se", groups=groups, method=PLAIN).fit(X, y)
+    assert model.predict(X)[0] == pytest.approx(y[0], abs=1e-5)
+    assert np.std(model.predict(X) - score) < 0.3
+
+
+@quiet
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("outcome", ["number", "count", "amount"])
+def test_weights_in_the_billions_are_followed(outcome):
+    X, score, rng = table([8] * 30)
+    y, weight = rng.poisson(np.exp(score)), 10 ** rng.uniform(4, 10, len(X))
+    predicted = MultiTaskRegressor(outcome=outcome, method=LINEAR).fit(X, y, weight).predict(X)
+    assert weight @ np.abs(predicted - y) < weight @ np.abs(y.mean() - y) / 2
+
+
+def test_billions_of_trials_pass_the_check():
+    X, score, rng = table([10] * 30)
+    y = rng.binomial(5 * 10**9, expit(score - 8))
+    model = MultiTaskRegressor(outcome="successes", trials="trials", method=LINEAR)
+    facts = model.fit(X.assign(trials=5 * 10**9), y).summary().facts
+    assert facts["held_out_share_in_90%_interval"] == pytest.approx(0.9, abs=0.05)
 
 
 @quiet

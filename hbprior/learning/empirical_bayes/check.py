@@ -68,7 +68,8 @@ class Check(NamedTuple):
 
     def troubles(self) -> Iterator[str]:
         excess, bias, sure_bias, coverage, strictly = self
-        if excess.exceeds(tuning.MOST_EXCESS_LOSS):
+        # The halves predict each other, so each stroke of bad luck is met twice.
+        if Measure(excess.value - tuning.MOST_EXCESS_LOSS, 2**0.5 * excess.error).exceeds(0):
             yield f"its loss is {1 + excess.value:.3g} times a plain pooled model's"
         if not sure_bias <= tuning.MOST_BIAS:
             yield f"its predictions add up to {1 + bias:.3g} times the real total"

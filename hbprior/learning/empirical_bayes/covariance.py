@@ -147,7 +147,7 @@ class Shrunk:
         whiten = np.linalg.inv(root)
         target = whiten @ self.target.matrix @ whiten.T
         seen = root.T @ gradient.scatter @ root + self.shrinkage * target
-        root = root / np.sqrt(reliabilities + self.shrinkage)
+        root = root / np.sqrt(reliabilities.clip(0) + self.shrinkage)
         matrix = root @ seen @ root.T
         moved = replace(self, matrix=(matrix + matrix.T) / 2)
 

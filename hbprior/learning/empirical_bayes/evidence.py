@@ -18,7 +18,8 @@ from hbprior.latent.blocks import Placement, RandomEffects
 from hbprior.latent.markov import Process
 from hbprior.learning.empirical_bayes.sweeper import SharedFit, Sweeper
 
-_FIRST_PASSES = 3  # before which the sites are too far off to step by
+_FEWEST_FIRST_PASSES, _MOST_FIRST_PASSES = 2, 30
+_FAR = 1.0  # a score's move in one pass, in deviations
 
 
 class Population(NamedTuple):
@@ -101,9 +102,8 @@ class Evidence:
         (mixture_weights, means, _, family, *rest), root = population, self.root(population)
         self.budget -= len(means) * self._cost + 4 * means.size**3
         arguments: Any = family, root, means, mixture_weights, *rest
-        is_cold = self.sweeper.marginals[0] is None and (family.is_curved or family.robust)
-        for _ in range(_FIRST_PASSES - 1 if is_cold else 0):
-            self.sweeper(*arguments, keep=lambda *_: None)
+        if self.sweeper.marginals[0] is None and (family.is_curved or family.robust):
+            self._warm_up(family, arguments)
         parts, shared = self.sweeper(*arguments, keep=partial(self._of_batch, family, root))
 
         sums, by_task, by_row = (zip(*part, strict=True) for part in zip(*parts, strict=True))
@@ -126,6 +126,14 @@ class Evidence:
             shared,
             local_states,
         )
+
+    def _warm_up(self, family: Family, arguments: tuple) -> None:
+        """Passes until the sites are near enough to step by. Tasks may lie decades apart."""
+        for count in range(1, _MOST_FIRST_PASSES):
+            moves, _ = self.sweeper(*arguments, keep=lambda _, last: np.abs(last.step).max())
+            is_far = family.is_curved and max(moves) > _FAR
+            if count >= _FEWEST_FIRST_PASSES and not is_far:
+                break
 
     def _shared_effects(self, shared: SharedFit | None) -> np.ndarray | float:
         """(rows, scores), without μ."""

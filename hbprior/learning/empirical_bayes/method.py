@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hbprior.data.causes import check_what_can_be_learned
+from hbprior.data.causes import blaming_huge_weights, check_what_can_be_learned
 from hbprior.data.tasks import Tasks
 from hbprior.features.kinds import TABLE
 from hbprior.features.table_layout import width_for
@@ -109,7 +109,8 @@ class EmpiricalBayes(Method):
         if self.noise == "plain":
             tasks = replace(tasks, family=tasks.family.plain())
         fold_of = deal_folds(np.bincount(tasks.index), rng.spawn(1)[0], finely)
-        return _Learner(self, fold_of, rng, n_jobs).learn(tasks)
+        with blaming_huge_weights(tasks):
+            return _Learner(self, fold_of, rng, n_jobs).learn(tasks)
 
     def learn_on(self, design: Design, rng: np.random.Generator) -> Prior:
         """With the design's own columns, and no pooled terms."""
@@ -272,7 +273,8 @@ class _Learner:
 
     def or_less_biased(self, result: _Checked, plain: Design) -> _Checked:
         """If its predictions miss the total, learn again under a simpler family."""
-        if not (result.check and result.check.is_biased and (simpler := plain.family.simpler())):
+        simpler = plain.family.simpler(result.prior.family, plain.tasks.offsets)
+        if not (result.check and result.check.is_biased and simpler):
             return result
         other = self.finish(self.search(replace(plain, start=plain.start._replace(family=simpler))))
         return result if other.check and result.check.sure_bias <= other.check.sure_bias else other
