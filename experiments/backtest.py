@@ -1,4 +1,4 @@
-"""Whether a backtest reports the loss of really fitting on the past and predicting what follows."""
+"""Whether a backtest reports the loss of really fitting on the past, and has a strong baseline."""
 
 import warnings
 
@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 
 import hbprior
-from experiments.common import publish, run, table
+from experiments.common import data_file, publish, run, table
+from hbprior.evaluation.smoothing import Series, seasonal_naive, smoothed
+
+CYCLES = {"retail": 12, "trips": 4, "m3-yearly": 1, "m3-quarterly": 4, "m3-monthly": 12}
 
 
 def against_real_fits() -> None:
@@ -27,5 +30,27 @@ def against_real_fits() -> None:
     publish("backtest", found.reset_index(names="horizon"))
 
 
+def alone_against_ets() -> None:
+    """The mean absolute scaled error of each panel's known series, forecast from one origin."""
+    from statsforecast.models import AutoETS
+
+    lines = []
+    for name, cycle in CYCLES.items():
+        rows = pd.read_parquet(data_file(f"series/{name}.parquet")).query("not new")
+        for _, series in rows.sort_values("date").groupby("task"):
+            past, later = series["label"][~series["test"]].to_numpy(), series[series["test"]]
+            alone = Series(past[:, None], np.ones((len(past), 1))), cycle, 1 + np.arange(len(later))
+            forecasts = {
+                "seasonal naive": seasonal_naive(*alone)[:, 0],
+                "each task alone": smoothed(*alone)[:, 0],
+                "AutoETS": AutoETS(season_length=cycle).forecast(past, len(later))["mean"],
+            }
+            errors = pd.DataFrame(forecasts, later.index).sub(later["label"], axis=0).abs()
+            lines.append(errors.div(later["scale"], axis=0).assign(panel=name))
+    errors = pd.concat(lines).groupby("panel", sort=False).mean()
+    errors["ratio"] = errors["each task alone"] / errors["AutoETS"]
+    publish("backtest-alone", errors.reset_index())
+
+
 if __name__ == "__main__":
-    run(__doc__, against_real_fits)
+    run(__doc__, against_real_fits, alone_against_ets)

@@ -16,6 +16,7 @@ _SLOW = re.compile(
     r"|the_sampler_agrees|test_full_bayes"
     r"|surface_1.py::test_the_commands_on|surface_3.py::test_time_and_groups"
     r"|a_pages_examples_run\[(?!README)|models_script|dask|test_other_outcomes_with_dates"
+    r"|learns_of_an_event_after"
     r"|test_text_point_estimates|test_evaluation_shows_that|a_killed_server|test_compiled_code"
     r"|test_it_is_sampled|test_grid_search|test_a_text_page_shows"
     r"|test_page.py::test_slips|the_counts_add_up\[1|inference/test_calibration"

@@ -20,8 +20,10 @@ from hbprior.evaluation.episodes import latest_first_folds
 from hbprior.evaluation.horizons import KNOWN, NEW, PRIOR, Backtest, tally
 from hbprior.evaluation.lags import Rules, flat
 from hbprior.evaluation.metrics import scorer_for
+from hbprior.evaluation.own_series import OwnSeries
 from hbprior.evaluation.scoring import Results, joined, measure, score_prior
 from hbprior.families.checks import CHECKED_LEVEL, is_inside
+from hbprior.families.duration import survival_times
 from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.inference.predictive import Predictive
@@ -72,8 +74,18 @@ def backtest(
 
     parts = map_tasks(work, range(len(runs) + len(folds)), rng, n_jobs, "Forecasting from the past")
     results, tallies = zip(*parts, strict=True)
-    tallied = Backtest.of(pd.concat(tallies), tasks.family, calendar.facts)
+    tallied = Backtest.of(pd.concat(tallies), tasks.family, calendar.facts | _censoring(setting))
     return joined(results[len(runs) :]), tallied
+
+
+def _censoring(setting: _Setting) -> dict[str, str]:
+    """Nothing in a table says what its durations are counted in, so the assumption is shown."""
+    column = setting.calendar.column
+    unit = "days" if column.is_dated else f"units of {column.name}"
+    is_censored = "event" in setting.tasks.family.parts
+    return (
+        {"durations": f"taken to be in {unit}, and censored at each origin"} if is_censored else {}
+    )
 
 
 def _known_tasks(
@@ -81,19 +93,20 @@ def _known_tasks(
 ) -> Iterator[pd.DataFrame]:
     """The prior is learned at the first origin, and at the others the tasks are only updated."""
     tasks, calendar, method = setting
-    is_fitted, past = np.zeros(len(tasks.y), bool), np.flatnonzero(calendar.period <= origins[0])
-    learned = method.learn_for_old_tasks(among(tasks, past), rng, None)
+    past = np.flatnonzero(calendar.period <= origins[0])
+    at_first = replace(tasks, y=calendar.labels_known(tasks, origins[0]))
+    learned = method.learn_for_old_tasks(among(at_first, past), rng, None)
     prior, none = learned.prior, np.empty(0, int)
     names, nothing = pd.Series(np.arange(len(tasks))), Labelled.none(prior.layout.width)
-    many = ManyFitted(prior, prior.family, prior.schema, "task", names, none, nothing, none)
-    many = replace(many, **learned.placed(np.unique(tasks.index[past]), len(tasks)))
-    X = prior.layout.reader.read(tasks.X)
-    tasks = replace(tasks, X=X, family=prior.family)
-    rules = Rules(_plain(tasks), calendar, _features(tasks, prior), ~is_fitted)
+    empty = ManyFitted(prior, prior.family, prior.schema, "task", names, none, nothing, none)
+    empty = replace(empty, **learned.placed(np.unique(tasks.index[past]), len(tasks)))
+    tasks = replace(tasks, X=prior.layout.reader.read(tasks.X), family=prior.family)
+    rules = Rules(_plain(tasks), calendar, _features(tasks, prior), np.ones(len(tasks.y), bool))
+    series = OwnSeries.of(_plain(tasks), calendar, calendar.origins[0])
     for origin in origins:
-        rows = np.flatnonzero((calendar.period <= origin) & ~is_fitted)
-        given = Given(take(X, rows), tasks.y[rows], tasks.weight[rows], rows >= 0)
-        many, is_fitted[rows] = with_labels(many, given, tasks.index[rows], None), True
+        y = calendar.labels_known(tasks, origin)
+        given = Given(tasks.X, y, tasks.weight, calendar.period <= origin)
+        many = with_labels(empty, given, tasks.index, None)
         rows = calendar.after(origin)
         is_known = many.n_labels[tasks.index[rows]] > 0
         lines = pd.DataFrame(
@@ -108,6 +121,9 @@ def _known_tasks(
         yield tally(tasks, rows, lines.assign(model=PRIOR, setting=0), scores, inside)
         for name, choice, scores in rules.forecasts(origin, rows, rules.trees(origin, rng)):
             yield tally(tasks, rows, lines.assign(model=name, setting=choice), flat(scores))
+        rows, lines = rows[is_known], lines[is_known]
+        for name, scores in series.forecasts(origin, rows) if len(rows) else ():
+            yield tally(tasks, rows, lines.assign(model=name, setting=0), scores)
 
 
 def _forecast(
@@ -131,12 +147,15 @@ def _new_tasks(
     is_held_out = np.isin(whole.index, [trial.task for trial in trials])
     kept = np.flatnonzero(is_held_out | (calendar.period <= origin))
     tasks, calendar, is_old = among(whole, kept), calendar.take(kept), ~is_held_out[kept]
+    tasks = replace(tasks, y=calendar.labels_known(tasks, origin))
     places = np.unique(whole.index[kept]).searchsorted([trial.task for trial in trials])
     trials = [trial._replace(task=place) for trial, place in zip(trials, places, strict=True)]
     old = np.unique(tasks.index[is_old])
     prior = method.learn(tasks.subset(old), rng, None)
-    tasks = replace(tasks, family=prior.family)
-    results, logits, inside = score_prior(tasks, trials, PRIOR, prior, sizes)
+    tasks = replace(tasks, X=prior.layout.reader.read(tasks.X), family=prior.family)
+    times = survival_times(whole.family, whole.y)
+    results, logits, inside = score_prior(tasks, trials, PRIOR, prior, sizes, times)
+    survival = tuple((curves, kept[rows]) for curves, rows in results.survival)
     usual = baseline_logits(tasks, prior, old, trials, sizes)
     scores = [
         measure(tasks, trials, sizes, forecast).assign(model=name, setting=choice)
@@ -173,7 +192,8 @@ def _new_tasks(
         for (name, choice), forecast in forecasts.items()
         for column, size in enumerate(sizes)
     ]
-    return results._replace(tasks=pd.concat([results.tasks, *scores])), pd.concat(tallies)
+    results = results._replace(tasks=pd.concat([results.tasks, *scores]), survival=survival)
+    return results, pd.concat(tallies)
 
 
 def _plain(tasks: Tasks) -> Tasks:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tasks import Tasks
+from hbprior.families.checks import known_after
 from hbprior.features.dates import YEAR
 from hbprior.features.time_column import TimeColumn
 from hbprior.messages import InputError, counted
@@ -21,13 +22,14 @@ _UNITS = {"year": YEAR, "quarter": YEAR / 4, "month": YEAR / 12, "week": 7, "day
 class Calendar:
     """Row i is at `times[i]`, in the `period[i]`. Each period holds equally many distinct times.
 
-    An origin is the end of a period, and is known by that period's number. The last `n_tested`
-    periods are forecast.
+    An origin is the end of a period, and is known by that period's number. `ends` holds their
+    times, and the last `n_tested` periods are forecast.
     """
 
     column: TimeColumn
     times: np.ndarray
     period: np.ndarray
+    ends: np.ndarray
     n_tested: int
 
     @property
@@ -37,28 +39,38 @@ class Calendar:
     @cached_property
     def origins(self) -> range:
         """Each has all the horizons after it, so that those compare fairly."""
-        last = int(self.period.max())
+        last = len(self.ends) - 1
         return range(last - self.n_tested, last - self.n_horizons + 1)
 
     def after(self, origin: int) -> np.ndarray:
         """The rows that are forecast from it."""
         return np.flatnonzero((self.period > origin) & (self.period <= origin + self.n_horizons))
 
+    def labels_known(self, tasks: Tasks, origin: int) -> np.ndarray:
+        """Earlier rows' labels as they stood at the origin. Later rows keep theirs, as a test."""
+        elapsed = np.where(self.period <= origin, self.ends[origin] - self.times, np.inf)
+        return known_after(tasks.family, tasks.y, elapsed)
+
     def take(self, rows: np.ndarray) -> "Calendar":
         return replace(self, times=self.times[rows], period=self.period[rows])
 
     @property
     def facts(self) -> dict[str, Any]:
-        ends = pd.Series(self.times).groupby(self.period).max().to_numpy()
+        ends = self.ends
         length = (ends[-1] - ends[self.origins[0]]) / self.n_tested
-        origins = self.column.in_words(ends[self.origins])
-        return {"origins": origins, "one_period": self._in_units(float(length))}
+        return {
+            "origins": self.column.in_words(ends[self.origins]),
+            "one_period": self._in_units(float(length)),
+            "farthest_horizon": self._in_units(float(length * self.n_horizons)),
+        }
 
     def _in_units(self, length: float) -> str:
         if not self.column.is_dated:
             return f"{shown(length)} unit{'s' * (length != 1)} of {self.column.name}"
         for unit, days in _UNITS.items():
-            if (count := round(length / days)) and abs(length / days - count) < 0.04:
+            if (count := round(length / days)) and abs(
+                length / days - count
+            ) < 0.06:  # months differ
                 return counted(count, unit)
         return f"{shown(length)} days"
 
@@ -75,7 +87,8 @@ def on_a_calendar(tasks: Tasks) -> Calendar:
     n_tested = min(3 * len(distinct) // 8, _MOST_TESTED)
     length = max(round(len(distinct) / 4 / n_tested), 1)
     period = (rank + -len(distinct) % length) // length
-    return Calendar(tasks.time_column, tasks.times, period, n_tested)
+    ends = pd.Series(tasks.times).groupby(period).max().to_numpy()
+    return Calendar(tasks.time_column, tasks.times, period, ends, n_tested)
 
 
 def among(tasks: Tasks, rows: np.ndarray) -> Tasks:

@@ -27,7 +27,8 @@ class Evaluation(Findings):
     error or the outcome's deviance, and absolute error.
 
     With `time` the models are "prior", "alone", "pooled", "last value", "moving average" and
-    "trees on lags". Every table but `horizons` is then of new tasks' later rows.
+    "trees on lags". Every table but `horizons` is then of new tasks' later rows. For known tasks,
+    `horizons` also has "seasonal naive", and "each task alone", which is exponential smoothing.
 
     Attributes:
         curves: The metrics with 95% intervals, for each model and label count.
@@ -90,6 +91,8 @@ def evaluate(
     With `time` it is a backtest. All tasks are cut at the same few origins, and nothing later than
     an origin reaches a prior or a fit. Known tasks are forecast from all their past, and held-out
     ones from their latest few labels, beside the last value, a moving average and trees on lags.
+    Known tasks also face the seasonal naive forecast and exponential smoothing. Durations are
+    censored at each origin, so give them in the time's own unit, or in days for dates.
 
     Args:
         X, y, task, labels, positive, outcome, offset, sample_weight, text_features, time, groups:

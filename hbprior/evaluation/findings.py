@@ -47,6 +47,7 @@ class Findings(Summarised):
         """With `time`: each `model`'s metrics and the prior's `coverage`, at each `horizon`.
 
         Those are means over rows, for `tasks` that are "known", and "new" ones with `n_labels`.
+        Beside them are the `percentage_error`, the `predicted_total` and the `real_total`.
         """
         return self._backtest.horizons if self._backtest else pd.DataFrame()
 
@@ -57,15 +58,18 @@ class Findings(Summarised):
 
     @property
     def _sentences(self) -> list[str]:
+        if self._backtest:
+            return verdict.on_forecasts(self._backtest, self._tasks, self.curves, self.comparisons)
+        return self._on_new_tasks
+
+    @property
+    def _on_new_tasks(self) -> list[str]:
         headline, *rest = verdict.on_new_tasks(self.curves, self.comparisons)
         whose = "new tasks' labels" if self._backtest else "the test labels"
         rest += verdict.on_coverage(self.coverage["coverage"], whose)
         if (scored := self.curves["n_tasks"].max()) < len(self._tasks):
             why = "" if self._backtest else ": the others are too small to test"
             rest.append(f"This rests on {scored:,} of the {len(self._tasks):,} tasks{why}.")
-        if self._backtest:
-            new = f"For a new task, {headline[0].lower()}{headline[1:]}"
-            return [*verdict.on_known_tasks(self._backtest), new, *rest]
         return [headline, *[verdict.SEES_THE_FUTURE] * (self._tasks.when is not None), *rest]
 
     @cached_property

@@ -13,22 +13,26 @@ from hbprior.families.family import Family
 PRIOR = "prior"
 KNOWN, NEW = "known", "new"
 _CASE = ["tasks", "n_labels"]
-_SUMS = ["n_rows", "weight", "loss", "error", "checked", "inside"]
+_SUMS = ["n_rows", "weight", "loss", "error", "checked", "inside", "size", "predicted", "real"]
 
 
 def tally(
     tasks: Tasks, rows: np.ndarray, lines: pd.DataFrame, scores: np.ndarray, inside: Any = np.nan
 ) -> pd.DataFrame:
     """Sums over the rows of each task that have the same line. `inside` is NaN if unchecked."""
-    y, weight = tasks.y[rows], tasks.weight[rows]
+    y, weight, scorer = tasks.y[rows], tasks.weight[rows], scorer_for(tasks.family)
+    predicted, real = scorer.totals(scores, y)
     sums = lines.assign(
         task=tasks.index[rows],
         n_rows=1,
         weight=weight,
         loss=weight * tasks.family.deviance(scores, y),
-        error=weight * scorer_for(tasks.family).errors(scores, y),
+        error=weight * scorer.errors(scores, y),
         checked=weight * ~np.isnan(inside),
         inside=weight * inside,
+        size=weight * scorer.sizes(y),
+        predicted=weight * predicted,
+        real=weight * real,
     )
     return sums.groupby([*lines, "task"], as_index=False, sort=False).sum()
 
@@ -76,7 +80,13 @@ def _means(tallies: pd.DataFrame, keys: list[str], family: Family) -> pd.DataFra
     sums = tallies.groupby(keys, sort=False)[_SUMS].sum()
     loss, error, *_ = scorer_for(family).names
     means = {loss: sums["loss"] / sums["weight"], error: sums["error"] / sums["weight"]}
-    return sums[["n_rows"]].assign(**means, coverage=sums["inside"] / sums["checked"])
+    return sums[["n_rows"]].assign(
+        **means,
+        coverage=sums["inside"] / sums["checked"],
+        percentage_error=100 * sums["error"] / sums["size"].where(sums["size"] > 0),
+        predicted_total=sums["predicted"],
+        real_total=sums["real"],
+    )
 
 
 def _tests(tallies: pd.DataFrame) -> pd.DataFrame:

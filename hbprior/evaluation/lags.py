@@ -74,7 +74,7 @@ class Rules:
         # Rows of one period share its shocks, so whole periods are held out to stop the boosting.
         blocks = period[rows] if len(earlier) >= _FOLDS else tasks.index[rows]
         folds = pd.factorize(blocks, sort=True)[0] % _FOLDS
-        labels = tasks.family, tasks.y[rows], tasks.weight[rows]
+        labels = tasks.family, self.calendar.labels_known(tasks, origin)[rows], tasks.weight[rows]
         from_each = [
             WorkingResiduals(*labels, start, folds, folds) for start in starts.swapaxes(0, 1)
         ]
@@ -115,15 +115,16 @@ class Rules:
         np.maximum.at(last_seen, task, period)
         np.maximum.at(last_time, task, times)
         latest = rows[period == period.max()]
-        centre = tasks.family.start(tasks.y[rows], tasks.offsets[rows], tasks.weight[rows]).centre
+        y = calendar.labels_known(tasks, origin)
+        centre = tasks.family.start(y[rows], tasks.offsets[rows], tasks.weight[rows]).centre
         start = np.full(tasks.family.n_scores, centre)
-        [everyone] = self._best_scores(latest, 1.0, 0 * latest, start, _SHRINKAGE[0], 1)
+        [everyone] = self._best_scores(y, latest, 1.0, 0 * latest, start, _SHRINKAGE[0], 1)
         shrinkages = _SHRINKAGE if tasks.family.is_curved else (1e-12,)
         averages = []
         for life in _HALF_LIVES:
             decay = 0.5 ** ((last_seen[task] - period) / life) if life else times == last_time[task]
             kept = decay > _SETTLED
-            counted = rows[kept], decay[kept], task[kept]
+            counted = y, rows[kept], decay[kept], task[kept]
             averages.append(
                 [
                     self._best_scores(*counted, everyone, shrinkage, n_tasks)
@@ -136,6 +137,7 @@ class Rules:
 
     def _best_scores(
         self,
+        labels: np.ndarray,
         rows: np.ndarray,
         decay: np.ndarray | float,
         owner: np.ndarray,
@@ -145,7 +147,7 @@ class Rules:
     ) -> np.ndarray:
         """By Newton's method, with a ridge about `centre` that is worth `shrinkage` rows."""
         tasks, family = self.tasks, self.tasks.family
-        y, offset, scores = tasks.y[rows], tasks.offsets[rows, None], np.tile(centre, (n_owners, 1))
+        y, offset, scores = labels[rows], tasks.offsets[rows, None], np.tile(centre, (n_owners, 1))
         weight = (decay * tasks.weight[rows] / tasks.weight[rows].mean())[:, None]
         by_owner, ridge = selection(owner, n_owners).T, None
         for _ in range(_NEWTON_STEPS if family.is_curved else 1):

@@ -53,6 +53,18 @@ class Scorer:
         """The second metric, for each row."""
         return np.abs(expected_at(self.family, scores) - self.family.observed(y))
 
+    def sizes(self, y: np.ndarray) -> np.ndarray:
+        """What the `errors` are a percentage of."""
+        return np.abs(self.family.observed(y))
+
+    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's part in the predicted total, and in the real one."""
+        return totals(self.family, scores, y)
+
+    def scores_for(self, rough: np.ndarray) -> np.ndarray:
+        """The link of positive predictions from a rule that knows no other bound."""
+        return self.family.link(rough)
+
     def rankings(self, scores: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
         """Any further metrics, along the last axis of rows and averaged over the first."""
         return []
@@ -81,6 +93,17 @@ class ClassScorer(Scorer):
         is_best = scores == scores.max(axis=-1, keepdims=True)
         is_true = y[..., None] == np.arange(scores.shape[-1])
         return 1 - (is_best * is_true).sum(axis=-1) / is_best.sum(axis=-1)
+
+    def sizes(self, y: np.ndarray) -> np.ndarray:
+        return np.ones(len(y))
+
+    def totals(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the last class, which of two is the yes."""
+        probabilities, indicators = totals(self.family, scores, y)
+        return probabilities[:, -1], indicators[:, -1]
+
+    def scores_for(self, rough: np.ndarray) -> np.ndarray:
+        return self.family.link(rough / rough.sum(axis=1, keepdims=True))
 
     def rankings(self, scores: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
         probabilities, indicators = totals(self.family, scores, y)
@@ -125,6 +148,9 @@ class AmountScorer(Scorer):
 @scorer_for.register(Successes)
 class SuccessScorer(Scorer):
     loss_meaning = "Binomial deviance is 0 for perfect predictions, and counts larger rows more."
+
+    def scores_for(self, rough: np.ndarray) -> np.ndarray:
+        return self.family.link(rough.clip(max=0.995))
 
     def calibration(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
         return special.expit(scores), special.expit(scores), self.family.observed(y)

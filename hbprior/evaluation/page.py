@@ -37,7 +37,9 @@ def _by_horizon(backtest: Backtest) -> list[Section]:
             "Forecasts for known tasks",
             f"All tasks were cut after {', '.join(origins)} in turn, and their next rows were "
             "forecast from those rows' columns. Nothing later than a cut reached a prior or a fit. "
-            "The simple rules were tuned in hindsight, which favours them. A p below 0.05 means "
+            "Each task alone is exponential smoothing of its own labels. The averages were tuned "
+            "in hindsight, which favours them. The percentage error is the sum of the errors over "
+            "that of the labels, and the totals run over all the cuts. A p below 0.05 means "
             "that the prior's lead over tasks is unlikely to be chance. Tasks share their shocks, "
             "so the lead counts only if it also won at most of the origins.",
             {"Known tasks' loss by horizon": horizons.losses(known, loss, period)},
@@ -80,7 +82,8 @@ def _curves(evaluation: Findings) -> Section:
         f"Each of {counted(summary.facts['held_out_tasks'], 'task')} played the new task: {how} "
         f"were predicted. {scorer_for(evaluation._tasks.family).loss_meaning} "
         "Bands are 95% intervals over tasks. The other methods were tuned in hindsight, which "
-        "favours them. A p below 0.05 means that the prior's lead is unlikely to be chance.",
+        "favours them. A p below 0.05 means that the prior's lead is unlikely to be chance."
+        + "".join(f" {line}" for line in evaluation._on_new_tasks if evaluation._backtest),
         {f"Learning curves of {metric}": evaluation.plot(metric) for metric in (loss, second)},
         {heading(loss): summary.tables[loss]},
     )

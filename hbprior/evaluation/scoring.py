@@ -84,10 +84,10 @@ def score_priors(
 
     The survival curves and the intervals are the first prior's.
     """
-    results = []
+    results, times = [], survival_times(tasks.family, tasks.y)
     for name, prior in priors.items():
         tasks = replace(tasks, family=prior.family)  # whose learned fields give scores a meaning
-        results.append(score_prior(tasks, trials, name, prior, sizes)[0])
+        results.append(score_prior(tasks, trials, name, prior, sizes, times)[0])
     scores = [result.tasks for result in results]
     for name, setting, logits in baseline_logits(tasks, prior, old, trials, sizes):
         scores.append(measure(tasks, trials, sizes, logits).assign(model=name, setting=setting))
@@ -97,14 +97,18 @@ def score_priors(
 
 
 def score_prior(
-    tasks: Tasks, trials: Sequence[Trial], name: str, prior: Prior, sizes: Sequence[int]
+    tasks: Tasks,
+    trials: Sequence[Trial],
+    name: str,
+    prior: Prior,
+    sizes: Sequence[int],
+    times: np.ndarray,
 ) -> tuple[Results, list[np.ndarray], list[np.ndarray]]:
     """With each trial's `prior_logits`, and its first episode's `held_by_intervals` at each size.
 
-    Intervals are slow, so only some rows of some trials have one.
+    Intervals are slow, so only some rows of some trials have one. Survival is taken at `times`.
     """
     logits, inside, survival, intervals = [], [], [], []
-    times = survival_times(tasks.family, tasks.y)
     stride = -(-len(trials) // _TRIALS_WITH_INTERVALS)
     for number, trial in enumerate(trials):
         fits, rows = _fits(prior, tasks, trial, sizes), tasks.members[trial.task][trial.test[0]]

@@ -51,6 +51,17 @@ def _(family: Duration, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, 
 
 
 @singledispatch
+def known_after(family: Family, y: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
+    """The labels as they stood so long after their rows' times."""
+    return y
+
+
+@known_after.register
+def _(family: Duration, y: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.minimum(y[:, 0], elapsed), y[:, 1] * (y[:, 0] <= elapsed)])
+
+
+@singledispatch
 def is_inside(family: Family, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Whether each label lies in its 90% interval, or the chance of it if that is not seen."""
     observed = family.observed(y)

@@ -21,6 +21,8 @@ MODEL_NAMES = {
     "last value": "Last value",
     "moving average": "Moving average",
     "trees on lags": "Trees on lags",
+    "seasonal naive": "Seasonal naive",
+    "each task alone": "Each task alone",
     "full Bayes": "Full Bayes",
     "point estimate": "Point estimate",
 }

@@ -11,7 +11,13 @@ from hbprior.report.figures import MODEL_NAMES
 from hbprior.report.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, canvas, legend_above, literal
 from hbprior.summaries.summary import heading
 
-_LOOKS = {"prior": (BLUE, "o"), "last value": (PINK, "D"), "moving average": (RED, "v")}
+_LOOKS = {
+    "prior": (BLUE, "o"),
+    "last value": (PINK, "D"),
+    "moving average": (RED, "v"),
+    "seasonal naive": (GREEN, "^"),
+    "each task alone": (ORANGE, "s"),
+}
 
 
 def losses(table: pd.DataFrame, loss: str, period: str, *, ax: Axes | None = None) -> Figure:
@@ -21,7 +27,12 @@ def losses(table: pd.DataFrame, loss: str, period: str, *, ax: Axes | None = Non
         colour, marker = _LOOKS.get(model, (GREY, "P"))
         look = {"color": colour, "marker": marker, "ms": 4, "zorder": 9 - number}
         ax.plot(table["horizon"], table[model], label=MODEL_NAMES[model], **look)  # type: ignore[arg-type]
-    ax.set(xlabel=_ahead(period), ylabel=f"{heading(loss)} (lower is better)", ylim=(0, None))
+    ax.set(xlabel=_ahead(period), ylabel=f"{heading(loss)} (lower is better)")
+    lowest, highest = table.filter(MODEL_NAMES).stack().agg(["min", "max"])
+    if highest > 10 * lowest > 0:  # or a weak baseline would flatten the race among the strong
+        ax.set_yscale("log")
+    else:
+        ax.set_ylim(0, None)
     ax.set_xticks(table["horizon"])
     legend_above(ax)
     return figure

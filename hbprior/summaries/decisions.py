@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from hbprior.families.drawing import label_parts_in, label_size
+from hbprior.features.table import Table
 from hbprior.features.task_means import with_task_means
 from hbprior.features.trees import TREES
 from hbprior.inference.draws import Draws
@@ -17,7 +18,7 @@ from hbprior.inference.predictive import Fit, tails
 from hbprior.latent.blocks import Index
 from hbprior.latent.rows import joined
 from hbprior.matrices import Matrix, selection, stacked
-from hbprior.messages import InputError, listing
+from hbprior.messages import InputError, listing, silenced
 from hbprior.summaries.tagged import Tagged
 
 N_DRAWS = 1000  # an interval's end is then within about 2% of its width
@@ -112,7 +113,7 @@ def totals(
     fit: Fit, X: Any, by: pd.DataFrame, level: float, rng: np.random.Generator
 ) -> pd.DataFrame:
     """`by` holds each row's keys, and may have no column."""
-    asked, (lines, group), ends = _Asked(fit, X), _groups(by), tails(level)
+    asked, (lines, group), ends = _Asked(fit, X), _groups(fit, by), tails(level)
     to_groups = selection(group, len(lines)).T
     drawn = _summed(to_groups, asked.labels(N_DRAWS, rng))
     if (expected := asked.expected()) is None:
@@ -132,7 +133,7 @@ def compare(
 ) -> pd.DataFrame:
     """The second of the `tables` less the first."""
     asked, ends = _Asked(fit, *tables), tails(level)
-    (lines, group), (other_lines, other_group) = map(_groups, by)
+    (lines, group), (other_lines, other_group) = (_groups(fit, keys) for keys in by)
     if lines.astype(str).to_numpy().tolist() != other_lines.astype(str).to_numpy().tolist():
         if len(group) != len(other_group):
             raise InputError(
@@ -221,16 +222,27 @@ def _above(drawn: np.ndarray, mark: np.ndarray) -> np.ndarray:
     return np.where(is_tie, 0.5, drawn > mark).mean(axis=2)
 
 
-def _groups(by: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+def _groups(fit: Fit, by: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     """The distinct keys in order, and each row's position among them."""
     if by.columns.empty:
         return pd.DataFrame(index=[0]), np.zeros(len(by), int)
-    group = by.groupby([*by.columns], dropna=False, observed=True).ngroup().to_numpy()
+    group = (
+        _sortable(fit, by).groupby([*by.columns], dropna=False, observed=True).ngroup().to_numpy()
+    )
     if (count := group.max(initial=0) + 1) > MOST_LINES:
         raise InputError(
             f"by makes {count:,} groups, and the limit is {MOST_LINES:,}. Take fewer at a time."
         )
     return by.iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True), group
+
+
+def _sortable(fit: Fit, by: pd.DataFrame) -> pd.DataFrame:
+    """With any time as dates, since as text April would come before January."""
+    table = fit.prior.layout.reader
+    if not (isinstance(table, Table) and table.time and table.time.name in by):
+        return by
+    with silenced():  # the rows have been accepted already
+        return by.assign(**table.with_dates(by[[table.time.name]]))
 
 
 def _summed(weights: sparse.sparray, chunks: Iterator[np.ndarray]) -> np.ndarray:

@@ -10,7 +10,12 @@ from hbprior import EmpiricalBayes, InputError, MultiTaskRegressor
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.roles import ColumnRoles
 from hbprior.evaluation.calendar import on_a_calendar
+from hbprior.evaluation.horizons import tally
 from hbprior.evaluation.lags import AVERAGE, LAG_TREES, LAST, Rules
+from hbprior.evaluation.own_series import EACH_ALONE, OwnSeries
+from hbprior.families.checks import expected_at
+from hbprior.features.kinds import TABLE
+from hbprior.learning.method import Method
 from tests.estimators.test_time import LINEAR, stores
 
 pytestmark = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
@@ -81,7 +86,7 @@ def test_the_new_tasks_curves_agree_with_their_horizons(result):
 def test_the_page_and_the_plain_data_hold_the_horizons(result, tmp_path):
     (found := result[0]).report(tmp_path / "page.html")
     assert "Coverage by horizon" in (tmp_path / "page.html").read_text("utf-8")
-    assert len(json.loads(json.dumps(found.to_dict(), allow_nan=False))["horizons"]) == 24
+    assert len(json.loads(json.dumps(found.to_dict(), allow_nan=False))["horizons"]) == 26
     assert found.plot("horizons").axes[0].lines[0].get_xdata().tolist() == [1, 2]
 
 
@@ -140,6 +145,82 @@ def test_other_outcomes_with_dates_and_a_task_that_opens_late(outcome):
     coverage = lines["coverage"]
     assert coverage.isna().all() if outcome == "classes" else coverage.min() > 0.6
     assert outcome in ("classes", "count", "amount") or coverage.mean() < 0.99
+
+
+def test_the_verdict_is_three_sentences_with_a_percentage_error_and_the_total():
+    X, y, task = panel(16)
+    X, y = X.assign(week=pd.period_range("2020Q1", periods=8, freq="Q")[X["week"]]), y + 20
+    found = hbprior.evaluate(X, y, task=task, **QUICK)
+    lines = found.horizons.query("tasks == 'known'").groupby("model")
+    by_quarter = y.reshape(16, 8)
+    real, a_year_before = by_quarter[:, [5, 6, 6, 7]], by_quarter[:, [1, 2, 2, 3]]
+    naive = lines.get_group("seasonal naive")
+    assert naive["predicted_total"].sum() == pytest.approx(a_year_before.sum())
+    assert naive["percentage_error"].iloc[1] == pytest.approx(
+        100 * abs(real - a_year_before)[:, 2:].sum() / real[:, 2:].sum()
+    )
+    ours = lines.get_group("prior")
+    _, errors, _ = found.verdict.split(". ")
+    assert f"off by {ours['absolute_error'].mean() / real.mean():.1%} against" in errors
+    assert f"the total is {ours['predicted_total'].sum() / real.sum():.1%} of the real" in errors
+
+
+@pytest.mark.parametrize("outcome", ["number", "count"])
+def test_each_task_alone_follows_its_own_growth_and_season_and_sees_nothing_later(outcome):
+    rng, (task, month) = np.random.default_rng(0), np.indices((6, 60)).reshape(2, -1)
+    season, days = rng.uniform(0.6, 1.4, (6, 12)), 1 + (outcome == "count") * (month % 5)
+    mean = 300 * 5.0**task * (1 + month / 60) * season[task, month % 12] * days
+    y = np.round(mean * rng.lognormal(0, 0.02, len(mean)))
+    kept = rng.random(len(y)) > 0.05
+    X = pd.DataFrame({"week": month, "x": 0, "log_days": np.log(days)})[kept]
+    spoiled = np.where(month > 45, 1, y)[kept]
+    rules = rules_on(X, spoiled, task[kept], outcome=outcome, offset="log_days")
+    series, rows = OwnSeries.of(rules.tasks, rules.calendar, 22), rules.calendar.after(22)
+    assert series.cycle == 12 and rules.calendar.ends[22] == 45
+    forecast = expected_at(rules.tasks.family, dict(series.forecasts(22, rows))[EACH_ALONE])
+    assert np.abs(forecast / mean[kept][rows] - 1).mean() < 0.04
+
+
+def test_no_prior_fit_or_rule_learns_of_an_event_after_its_origin(monkeypatch):
+    X, score, rng = stores(6, 8)
+    X, score = X.loc[X.index.repeat(3)].reset_index(drop=True), score.repeat(3)
+    y, week = rng.exponential(2 * np.exp(-score / 2)), X["week"].to_numpy()
+    prior = hbprior.learn_prior(
+        X[["week", "x"]].assign(ended=1),
+        y,
+        task=X["task"],
+        event="ended",
+        time="week",
+        method=LINEAR,
+    )
+    scores, learned_from = {}, []
+
+    @dataclass(frozen=True)
+    class Ready(Method):
+        name, reads, takes_any_outcome, takes_effects = "ready", (TABLE,), True, True
+
+        def _learn(self, tasks, *_):
+            learned_from.append((tasks.times + tasks.y[:, 0]).max())
+            return prior
+
+    def recording(tasks, rows, lines, forecast, *rest):
+        if (lines["origin"] == 4).all():
+            scores[is_spoiled].append(forecast)
+        return tally(tasks, rows, lines, forecast, *rest)
+
+    monkeypatch.setattr("hbprior.evaluation.backtest.tally", recording)
+    for is_spoiled in (False, True):
+        scores[is_spoiled], is_later = [], is_spoiled & (week <= 4) & (week + y > 4)
+        rows = X[["week", "x"]].assign(ended=~is_later)
+        found = hbprior.evaluate(
+            rows, y + is_later, task=X["task"], event="ended", **QUICK | {"method": Ready()}
+        )
+    assert learned_from == pytest.approx([4, 4, 5] * 2)
+    assert len(scores[False]) > 20
+    for honest, spoiled in zip(*scores.values(), strict=True):
+        assert spoiled == pytest.approx(honest)
+    drawn = np.concatenate([rows for _, rows in found._survival])
+    assert (found._tasks.times[drawn] > 4).all()
 
 
 def test_too_little_past_is_explained():

@@ -38,18 +38,26 @@ def test_one_lucky_label_count_among_several_is_weak_evidence():
 
 
 @pytest.mark.parametrize(
-    ("by_origin", "headline"),
-    [([1, 1, 1], "beat the last"), ([0.1, 2.1, 2.1], "are not clearly"), ([3, 3, 3], "lose to")],
+    ("by_origin", "error", "headline"),
+    [
+        ([1, 1, 1], 1, "beat the best"),
+        ([0.1, 2.1, 2.1], 1, "are not clearly"),
+        ([1, 1, 1], 1.1, "are not clearly"),
+        ([3, 3, 3], 1, "lose to"),
+    ],
 )
-def test_a_lead_in_forecasts_must_hold_at_most_origins(by_origin, headline):
+def test_a_lead_in_forecasts_must_hold_at_most_origins_and_in_both_errors(
+    by_origin, error, headline
+):
     lines = [
         {"model": model, "task": task, "origin": origin, "loss": loss + task * (loss != 2) / 999}
         for origin, own in enumerate(by_origin)
         for model, loss in (("prior", own), ("last value", 2))
         for task in range(9)
     ]
-    ones = dict.fromkeys(["horizon", "n_rows", "weight", "error", "checked", "inside"], 1)
-    tallies = pd.DataFrame(lines).assign(tasks="known", n_labels=-1, setting=0, **ones)
+    ones = ["horizon", "n_rows", "weight", "checked", "inside", "size", "predicted", "real"]
+    tallies = pd.DataFrame(lines).assign(tasks="known", n_labels=-1, setting=0)
+    tallies[ones], tallies["error"] = 1, np.where(tallies["model"] == "prior", error, 1)
     backtest = Backtest.of(tallies, Number(), {"origins": [*"123"], "one_period": "1 day"})
     assert on_known_tasks(backtest)[0].startswith(f"Its forecasts {headline}")
 

@@ -109,7 +109,7 @@ def test_a_slip_among_months_is_refused_and_does_not_make_them_weeks():
 def test_a_backtest_names_its_origins_as_periods():
     tasks = gathered(MONTHS.dt.strftime("%b %Y"), np.arange(24) / 7, np.arange(24) % 2)
     origins = ["2022-02", "2022-03", "2022-04", "2022-05"]
-    assert on_a_calendar(tasks).facts == {"origins": origins, "one_period": "1 month"}
+    assert [*on_a_calendar(tasks).facts.values()] == [origins, "1 month", "4 months"]
 
 
 def test_counts_with_holes_and_no_zeros_are_pointed_out():
@@ -137,8 +137,13 @@ def test_a_saved_model_reads_years_and_weeks_as_it_would_their_dates(tmp_path):
         X, y = rows.drop(columns="label"), rows["label"]
         MultiTaskRegressor(time="week", method=LINEAR).fit(X[past], y[past]).save(tmp_path / "m")
         model = hbprior.load(tmp_path / "m")
-        predictions.append(model.predict(X[~past]))  # 202107 to 202110, which could be months
+        predictions.append(model.predict(X[~past]))  # 202108 to 202111, which could be months
     assert predictions[1] == pytest.approx(predictions[0])
+    in_words = X[~past].assign(
+        week=tables[0]["week"].dt.strftime("Week %V, %G").str.replace(" 0", " ")
+    )
+    by_week = model.totals(in_words, by="week")
+    assert by_week["week"].tolist() == [f"Week {week}, 2021" for week in (8, 9, 10, 11)]
     rows = X[~past].drop(columns="task")
     assert model.prior_.predict(rows.to_numpy()) == pytest.approx(model.prior_.predict(rows))
 
