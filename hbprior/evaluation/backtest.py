@@ -55,7 +55,7 @@ def backtest(
 ) -> tuple[Results, Backtest]:
     """The new tasks' results as `score_folds` gives them, and everyone's by horizon."""
     calendar = on_a_calendar(tasks)
-    if len(np.unique(tasks.index[calendar.period <= calendar.origins[0]])) < 3:
+    if len(np.unique(tasks.index[calendar.has_label(calendar.origins[0])])) < 3:
         raise InputError(
             f"Fewer than three tasks have rows up to {calendar.facts['origins'][0]}, where the "
             "backtest starts. Add earlier rows, or leave the time out."
@@ -74,18 +74,8 @@ def backtest(
 
     parts = map_tasks(work, range(len(runs) + len(folds)), rng, n_jobs, "Forecasting from the past")
     results, tallies = zip(*parts, strict=True)
-    tallied = Backtest.of(pd.concat(tallies), tasks.family, calendar.facts | _censoring(setting))
+    tallied = Backtest.of(pd.concat(tallies), tasks.family, calendar.facts)
     return joined(results[len(runs) :]), tallied
-
-
-def _censoring(setting: _Setting) -> dict[str, str]:
-    """Nothing in a table says what its durations are counted in, so the assumption is shown."""
-    column = setting.calendar.column
-    unit = "days" if column.is_dated else f"units of {column.name}"
-    is_censored = "event" in setting.tasks.family.parts
-    return (
-        {"durations": f"taken to be in {unit}, and censored at each origin"} if is_censored else {}
-    )
 
 
 def _known_tasks(
@@ -93,7 +83,7 @@ def _known_tasks(
 ) -> Iterator[pd.DataFrame]:
     """The prior is learned at the first origin, and at the others the tasks are only updated."""
     tasks, calendar, method = setting
-    past = np.flatnonzero(calendar.period <= origins[0])
+    past = np.flatnonzero(calendar.has_label(origins[0]))
     at_first = replace(tasks, y=calendar.labels_known(tasks, origins[0]))
     learned = method.learn_for_old_tasks(among(at_first, past), rng, None)
     prior, none = learned.prior, np.empty(0, int)
@@ -105,7 +95,7 @@ def _known_tasks(
     series = OwnSeries.of(_plain(tasks), calendar, calendar.origins[0])
     for origin in origins:
         y = calendar.labels_known(tasks, origin)
-        given = Given(tasks.X, y, tasks.weight, calendar.period <= origin)
+        given = Given(tasks.X, y, tasks.weight, calendar.has_label(origin))
         many = with_labels(empty, given, tasks.index, None)
         rows = calendar.after(origin)
         is_known = many.n_labels[tasks.index[rows]] > 0
@@ -145,7 +135,7 @@ def _new_tasks(
 ) -> tuple[Results, pd.DataFrame]:
     whole, calendar, method = setting
     is_held_out = np.isin(whole.index, [trial.task for trial in trials])
-    kept = np.flatnonzero(is_held_out | (calendar.period <= origin))
+    kept = np.flatnonzero(is_held_out | calendar.has_label(origin))
     tasks, calendar, is_old = among(whole, kept), calendar.take(kept), ~is_held_out[kept]
     tasks = replace(tasks, y=calendar.labels_known(tasks, origin))
     places = np.unique(whole.index[kept]).searchsorted([trial.task for trial in trials])

@@ -31,6 +31,7 @@ class Calendar:
     period: np.ndarray
     ends: np.ndarray
     n_tested: int
+    is_censored: bool
 
     @property
     def n_horizons(self) -> int:
@@ -46,6 +47,11 @@ class Calendar:
         """The rows that are forecast from it."""
         return np.flatnonzero((self.period > origin) & (self.period <= origin + self.n_horizons))
 
+    def has_label(self, origin: int) -> np.ndarray:
+        """Whether each row had one by then. A duration that only just began has none."""
+        end = self.ends[origin]
+        return self.times < end if self.is_censored else self.times <= end
+
     def labels_known(self, tasks: Tasks, origin: int) -> np.ndarray:
         """Earlier rows' labels as they stood at the origin. Later rows keep theirs, as a test."""
         elapsed = np.where(self.period <= origin, self.ends[origin] - self.times, np.inf)
@@ -58,11 +64,15 @@ class Calendar:
     def facts(self) -> dict[str, Any]:
         ends = self.ends
         length = (ends[-1] - ends[self.origins[0]]) / self.n_tested
-        return {
+        facts = {
             "origins": self.column.in_words(ends[self.origins]),
             "one_period": self._in_units(float(length)),
             "farthest_horizon": self._in_units(float(length * self.n_horizons)),
         }
+        if self.is_censored:  # nothing in a table says what its durations are counted in
+            unit = "days" if self.column.is_dated else f"units of {self.column.name}"
+            facts["durations"] = f"taken to be in {unit}, and censored at each origin"
+        return facts
 
     def _in_units(self, length: float) -> str:
         if not self.column.is_dated:
@@ -88,7 +98,8 @@ def on_a_calendar(tasks: Tasks) -> Calendar:
     length = max(round(len(distinct) / 4 / n_tested), 1)
     period = (rank + -len(distinct) % length) // length
     ends = pd.Series(tasks.times).groupby(period).max().to_numpy()
-    return Calendar(tasks.time_column, tasks.times, period, ends, n_tested)
+    is_censored = "event" in tasks.family.parts
+    return Calendar(tasks.time_column, tasks.times, period, ends, n_tested, is_censored)
 
 
 def among(tasks: Tasks, rows: np.ndarray) -> Tasks:

@@ -119,7 +119,7 @@ def latest_first_folds(
     before, after = (
         np.array([np.bincount(tasks.index[rows], minlength=len(tasks)) for rows in selections])
         for selections in (
-            (calendar.period <= origin for origin in origins),
+            (calendar.has_label(origin) for origin in origins),
             map(calendar.after, origins),
         )
     )
@@ -150,7 +150,7 @@ def _latest_first(
     task_calendar = calendar.take(tasks.members[task])
     order = rng.permutation(len(tasks.members[task]))
     order = order[np.argsort(-task_calendar.times[order], kind="stable")]
-    train = order[task_calendar.period[order] <= origin][:largest]
+    train = order[task_calendar.has_label(origin)[order]][:largest]
     return Trial(
         task,
         train,

@@ -62,7 +62,8 @@ class Rules:
     def trees(self, origin: int, rng: np.random.Generator) -> "LagTrees":
         """Learned on forecasts from earlier origins, of rows that are known by this one."""
         tasks, period, parts = self.tasks, self.calendar.period, []
-        earlier = range(max(origin - _ORIGINS_TRAINED, period[self.is_known].min()), origin)
+        recent = range(max(origin - _ORIGINS_TRAINED, 0), origin)
+        earlier = [start for start in recent if self.calendar.has_label(start)[self.is_known].any()]
         for each in earlier:
             rows = self.calendar.after(each)
             rows = rows[self.is_known[rows] & (period[rows] <= origin)]
@@ -107,7 +108,7 @@ class Rules:
     def _history(self, origin: int) -> History:
         """A task with no rows yet gets everyone's average in the latest period."""
         tasks, calendar, n_tasks = self.tasks, self.calendar, len(self.tasks)
-        rows = np.flatnonzero(self.is_known & (calendar.period <= origin))
+        rows = np.flatnonzero(self.is_known & calendar.has_label(origin))
         task, period, times = (
             values[rows] for values in (tasks.index, calendar.period, calendar.times)
         )

@@ -39,7 +39,7 @@ class OwnSeries:
     @classmethod
     def of(cls, tasks: Tasks, calendar: Calendar, first_origin: int) -> "OwnSeries":
         """Dates show their cycle. Other times get a usual one, if the past suggests it."""
-        is_past, is_dated = calendar.period <= first_origin, calendar.column.is_dated
+        is_past, is_dated = calendar.has_label(first_origin), calendar.column.is_dated
         step = _step(calendar.times[is_past], tasks.index[is_past], is_dated)
         unseasonal = cls(tasks, calendar, step)
         series = unseasonal._series(first_origin)[0]
@@ -76,7 +76,7 @@ class OwnSeries:
     def _series(self, origin: int) -> tuple[Series, float]:
         """One for each task, or for each of its classes; and the score of an average row."""
         tasks, family, steps = self.tasks, self.tasks.family, self._steps(origin)
-        rows = np.flatnonzero((self.calendar.period <= origin) & (steps > -_STEPS_KEPT))
+        rows = np.flatnonzero(self.calendar.has_label(origin) & (steps > -_STEPS_KEPT))
         y, weight = self.calendar.labels_known(tasks, origin)[rows], tasks.weight[rows]
         centre = family.start(y, tasks.offsets[rows], weight).centre
         if family.is_curved:

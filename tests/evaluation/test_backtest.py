@@ -219,6 +219,8 @@ def test_no_prior_fit_or_rule_learns_of_an_event_after_its_origin(monkeypatch):
     assert len(scores[False]) > 20
     for honest, spoiled in zip(*scores.values(), strict=True):
         assert spoiled == pytest.approx(honest)
+    by_size = found.curves.query("model == 'prior'")["deviance"]
+    assert by_size.nunique() == 2  # a new task's labels have been watched for a while
     drawn = np.concatenate([rows for _, rows in found._survival])
     assert (found._tasks.times[drawn] > 4).all()
 
