@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 ROUNDS = 5  # odd, so that two labels that each cast doubt on the other end up both counted
+_LEAST_LEFT_BY_SHARED = 0.05  # of a label's error
 
 
 class Noise(NamedTuple):
@@ -53,18 +54,32 @@ class RobustWeights(NamedTuple):
         return weight * row_weights.inlier * self.usual.variance / row_weights.noise.variance
 
     def step(
-        self, before: RowWeights, errors: np.ndarray, variances: np.ndarray, weight: np.ndarray
+        self,
+        before: RowWeights,
+        errors: np.ndarray,
+        variances: np.ndarray,
+        weight: np.ndarray,
+        from_shared: np.ndarray | float = 0.0,
     ) -> tuple[RowWeights, np.ndarray]:
-        """Given a fit under `before`: the next weights, and what the fit's log evidence lacks."""
+        """Given a fit under `before`: the next weights, and what the fit's log evidence lacks.
+
+        The part of the `variances` that is `from_shared` effects was found under a mixture of
+        components, and does not follow this one's noise. So it counts as error still to be
+        explained, and never as so much leverage that a label is explained more than fully.
+        """
         # A row of weight 2 is two rows, of which one is left out.
         one = np.minimum(weight, 1) * before.inlier
-        unexplained = np.maximum(1 - one * variances / before.noise.variance, 1e-12)
+        unexplained, given_shared = (
+            np.maximum(1 - one * part / before.noise.variance, 1e-12)
+            for part in (variances, variances - from_shared)
+        )
+        unexplained = np.maximum(unexplained, _LEAST_LEFT_BY_SHARED * given_shared)
         left_out, doubt = errors / unexplained, variances / unexplained
 
         counted = weight * before.inlier
-        free = 1 - before.inlier * variances / before.noise.variance
+        free = 1 - before.inlier * (variances - from_shared) / before.noise.variance
         n_free = np.maximum((counted * free).sum(axis=-1, keepdims=True), 0)
-        squares = (counted * errors**2).sum(axis=-1, keepdims=True)
+        squares = (counted * (errors**2 + from_shared)).sum(axis=-1, keepdims=True)
         degrees_of_freedom = self.usual.degrees_of_freedom + n_free
         noise = Noise(
             (self.usual.degrees_of_freedom * self.usual.variance + squares) / degrees_of_freedom,

@@ -55,11 +55,13 @@ def finish_pass(
     solution = elimination.solve(prior_scores, mixture_weights)
     mean, between = elimination.over_clusters(solution)
     within = elimination.covariances
-    shared_root = None
+    shared_root, from_shared = None, np.zeros((1, 1, 1, 1))
     if shared_changes is not None:
         shared_root = elimination.left_of(shared_changes)
-        within += elimination.by_row(shared_root)
-    after, lacking_evidence = before.advanced(family, problem, mean, within, between, relaxation)
+        within += (from_shared := elimination.by_row(shared_root))
+    after, lacking_evidence = before.advanced(
+        family, problem, mean, within, between, relaxation, from_shared[..., 0, 0]
+    )
     solution = solution._replace(log_evidence=solution.log_evidence + lacking_evidence)
     return Pass(elimination, solution, shared_root, mean, within + between, before, after)
 

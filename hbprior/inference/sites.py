@@ -60,10 +60,12 @@ class Marginals(NamedTuple):
         within: np.ndarray,
         between: np.ndarray | float = 0.0,
         relaxation: float = RELAXATION,
+        from_shared: np.ndarray | float = 0.0,
     ) -> tuple["Marginals", np.ndarray]:
         """For the next pass, and what robust weights left out of each task's log evidence.
 
         This pass left the scores at `mean`, with covariances `within` clusters and `between` them.
+        Of each first score's variance within, some is `from_shared` effects.
         """
         covariance = within + between
         variance = np.einsum("trss->trs", covariance)
@@ -72,7 +74,7 @@ class Marginals(NamedTuple):
             errors = problem.y - mean[..., 0]
             # With the spread between clusters, a label's leverage could pass 1.
             row_weights, lacking_evidence = family.robust.step(
-                self.row_weights, errors, within[..., 0, 0], problem.weight
+                self.row_weights, errors, within[..., 0, 0], problem.weight, from_shared
             )
         if family.is_curved:
             reach = _LONGEST_MOVE * np.sqrt(1 + variance)
