@@ -12,6 +12,7 @@ from typing import Any
 
 import typer
 
+from hbprior.cli.compiled_code import mended_by_emptying
 from hbprior.messages import InputError, MissingExtraError, logger, say, tracker
 
 
@@ -48,6 +49,10 @@ def _messages_shown_once() -> Iterator[None]:
             said.add(message)
             say(message)
 
+    def show_warning(message: object, *_: Any, **__: Any) -> None:
+        if not mended_by_emptying(str(message)):
+            once(f"Warning: {message}")
+
     class Notes(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             once(record.getMessage())
@@ -58,7 +63,7 @@ def _messages_shown_once() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: once(f"Warning: {message}")
+            warnings.showwarning = show_warning
             yield
     finally:
         logger.handlers = handlers

@@ -48,6 +48,8 @@ def as_pandas(X: Any) -> Any:
         frame = pd.DataFrame(list(X))
     elif narwhals.dependencies.is_into_dataframe(X):
         frame = narwhals.from_native(X, eager_only=True).to_pandas()
+    elif hasattr(X, "num_columns") and hasattr(X, "to_pandas"):  # Arrow's RecordBatch
+        frame = X.to_pandas()
     else:
         return X
     frame.attrs[_CONVERTED] = True

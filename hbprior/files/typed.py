@@ -23,7 +23,7 @@ def read_workbook(name: str, data: bytes, expected: Expected, form: FileFormat) 
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {name: _worksheet(book, name) for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(
             f"{name} is not a readable workbook ({error}). Give a table of rows: CSV, Excel, "
@@ -33,13 +33,13 @@ def read_workbook(name: str, data: bytes, expected: Expected, form: FileFormat) 
         raise InputError(f"{name} has no sheet {form.sheet!r}. Choose from {listing(sheets)}.")
     matches = {
         name: max(map(expected.matches, sheet.to_python(nrows=WITHIN)))
-        for name, sheet in sheets.items()
+        for name, (sheet, _) in sheets.items()
         if sheet.height and form.sheet in (None, name)
     }
     best = [name for name, count in matches.items() if count == max(matches.values())]
     if len(best) > 1:
         raise InputError(f"{name} has a table on each of {listing(best)}. Choose one with --sheet.")
-    rows = dict(enumerate(_unmerged(sheets[best[0]]) if best else [], start=1))
+    rows = dict(enumerate(_unmerged(*sheets[best[0]]) if best else [], start=1))
     numbers = pd.DataFrame([[*map(_number, row)] for row in rows.values()], index=list(rows))
     records = ((line, [*map(_text, row)]) for line, row in rows.items())
     filled = (record for record in records if any(map(str.strip, record[1])))
@@ -47,10 +47,21 @@ def read_workbook(name: str, data: bytes, expected: Expected, form: FileFormat) 
     return sheet
 
 
-def _unmerged(sheet: Any) -> list[list[Any]]:
+def _worksheet(book: Any, name: str) -> tuple[Any, list]:
+    """And its ranges of merged cells, which cannot be read from OpenDocument files."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges
+
+
+def _unmerged(sheet: Any, merged: list) -> list[list[Any]]:
     """A merged cell holds for all its rows. Text spread over columns is a title, and stays one."""
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged:
         if top < len(rows) and left < len(rows[top]):
             value = rows[top][left]
             right = left if isinstance(value, str) else min(right, len(rows[top]) - 1)

@@ -1,5 +1,6 @@
 """Tables from other libraries are matched by name."""
 
+import pandas as pd
 import polars
 import pyarrow as pa
 import pytest
@@ -7,7 +8,12 @@ import pytest
 from hbprior import HbpriorWarning, PriorClassifier, generic_prior
 from tests.simulated import learn, meetings
 
-FORMS = [pa.Table.from_pandas, polars.from_pandas, lambda frame: frame.to_dict("records")]
+FORMS = [
+    pa.Table.from_pandas,
+    lambda frame: pa.Table.from_pandas(frame).combine_chunks().to_batches()[0],
+    polars.from_pandas,
+    lambda frame: frame.to_dict("records"),
+]
 X, Y, TASK = meetings(researchers=4, military=0)
 NUMBERS = X[["hours", "attendees", "own_project"]].astype(float)
 RENAMED = NUMBERS.rename(columns={"hours": "length"})
@@ -48,6 +54,13 @@ def test_positions_never_overrule_a_name(prior):
     with pytest.warns(HbpriorWarning) as caught:
         prior.predict_proba(pa.Table.from_pandas(RENAMED.iloc[:, ::-1]))
     assert "Missing columns" in str(caught[0].message)
+
+
+def test_a_record_batch_with_dates():
+    dated = NUMBERS.assign(day=pd.date_range("2024-01-01", periods=len(X)).date)
+    batch = pa.RecordBatch.from_pandas(dated)
+    ours, theirs = (learn((rows, Y, TASK), method="ensemble") for rows in (batch, dated))
+    assert ours.predict_proba(batch) == pytest.approx(theirs.predict_proba(dated))
 
 
 def test_one_column_of_documents(topic_task):

@@ -1,6 +1,7 @@
 """No value is misread."""
 
 import uuid
+import zipfile
 from decimal import Decimal
 
 import openpyxl
@@ -42,6 +43,7 @@ def test_uuids_and_decimals(tmp_path, kind):
     assert [*map(uuid.UUID, task)] == ids and X["price"].tolist() == [1.111, 2.5]
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
     sheet = (book := openpyxl.Workbook()).active
     for row in (["Survey"], ["task", "label", "x"], ["a", 0, 1.5], [None, 1, None], ["b", 0, 3]):
@@ -51,6 +53,22 @@ def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
     book.save(tmp_path / "rows.xlsx")
     X, _, task = read_tasks(tmp_path / "rows.xlsx")
     assert (task.tolist(), X["x"].tolist()) == (["a", "a", "b"], [1.5, 1.5, 3])
+
+
+def test_a_workbook_whose_format_hides_merged_cells(tmp_path):
+    office = "urn:oasis:names:tc:opendocument:xmlns"
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>"
+        for row in (["task", "label", "x"], "a01", "b12")
+    )
+    spaces = " ".join(f'xmlns:{name}="{office}:{name}:1.0"' for name in ("office", "table", "text"))
+    with zipfile.ZipFile(tmp_path / "rows.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        table = f'<table:table table:name="one">{rows}</table:table>'
+        book.writestr("content.xml", f"<office:document {spaces}>{table}</office:document>")
+    assert read_tasks(tmp_path / "rows.ods").X["x"].tolist() == [1, 2]
 
 
 def test_a_folder_from_spark_is_one_table(saved, tmp_path, table_prior, person):
