@@ -95,6 +95,7 @@ def _grouped(fitted: Any, read: "Rows", by: By) -> tuple[Any, "pd.DataFrame"]:
         name: X[name] if name == task else identifiers(read.cells[name], gaps=[""])
         for name in names
     }
+    fitted.announce_new_groups(X)
     if task:
         fitted.known.announce_predicted(fitted.known.unknown(X[task]))
     if isinstance(table := fitted.prior.layout.reader, Table) and table.by_name:

@@ -91,6 +91,7 @@ def predict(
     def parts() -> Iterator["pd.DataFrame"]:
         for X, _, cells in chain([first], read):
             unknown.update(_unknown_tasks(fitted, X))
+            fitted.announce_new_groups(X)
             starts = range(0, len(cells), _ROWS_AT_ONCE)
             for start in track(starts, "Predicting", len(starts)):
                 kept = cells[start : start + _ROWS_AT_ONCE]
@@ -198,6 +199,7 @@ def score(
     tasks = identifiers(cells[named[0]], gaps=[""]) if named else None
     if unknown := _unknown_tasks(fitted, X):
         fitted.known.announce_predicted(unknown)
+    fitted.announce_new_groups(X)
     summary = against_labels(fitted, X, y, tasks, weights)
     if output:
         keep_labels(output, str(y.name))

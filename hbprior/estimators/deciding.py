@@ -23,7 +23,9 @@ class Deciding(ABC):
     def _fit_asked(self) -> Fit: ...
 
     def _ready(self, X: Any) -> tuple[Any, Any]:
-        return self._fit_asked, X
+        fit, X = self._fit_asked, as_pandas(X)
+        fit.announce_new_groups(X)
+        return fit, X
 
     def draws(
         self, X: Any, *, n: int = 1000, of: str = "label", random_state: int | None = 0

@@ -53,6 +53,7 @@ class PriorEstimator(Predictor, ABC):
             prior = self.prior
         check_prior(prior, wants_classes=is_classifier(self))
         X, y, weight = self._accepted(prior := prior.suited_to(X), X, y, sample_weight)
+        prior.announce_new_groups(X)
         if not weight.any():
             raise InputError("Every sample_weight is zero. Give at least one row some weight.")
         return prior, X, y, weight
@@ -96,7 +97,7 @@ class PriorEstimator(Predictor, ABC):
 
     def _extend(self, given: Given, replaces: bool) -> Self:
         fitted = without_resent(self._fitted, given) if replaces else self._fitted
-        prior, hints = self.prior_, fitted.hints
+        prior, hints = Prior.of(fitted.given_prior), fitted.hints
         if len(fitted.labelled.y) == len(self._fitted.labelled.y):  # else they were no forecast
             check_forecasts(self._fitted, given)
         if (pool := fitted.pool) is None:

@@ -31,14 +31,14 @@ from hbprior.estimators.task_warnings import (
     check_forecasts,
     check_new_labels,
     check_roles,
-    check_spellings,
 )
 from hbprior.families.catalogue import family_for
 from hbprior.families.classes import family_of
 from hbprior.families.family import Family
 from hbprior.families.yes_no import YES_NO
+from hbprior.features.ids import as_keys
 from hbprior.features.inputs import as_pandas
-from hbprior.features.task_column import as_keys, split_off
+from hbprior.features.task_column import split_off
 from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.inference.replacing import tasks_without_resent
@@ -106,12 +106,13 @@ class MultiTask(Predictor, ABC):
         nothing = Labelled.none(prior.layout.width)
         empty = ManyFitted(prior, family, schema, column, no_names, none, nothing, none)
         many, owner = with_tasks(empty, ids)
-        check_spellings(many.keys)
+        many.known.check_spellings()
         if learned:
             positions = many.positions(as_keys(old_tasks))
             many = replace(many, **learned.placed(positions, len(many.names)))
         with warnings.catch_warnings(action="ignore" if learned else None):  # learning has warned
             X = prior.layout.accept(X)
+        prior.announce_new_groups(X)
         return self._extend(many, X, y, owner, sample_weight)
 
     def partial_fit(

@@ -24,7 +24,7 @@ class Predictor(Deciding, BaseEstimator):
     _n_task_columns = 0
 
     def _take(self, fitted: Any) -> None:
-        self._fitted, self.prior_ = fitted, fitted.given_prior
+        self._fitted, self.prior_ = fitted, fitted.given_prior.anonymised()
         for stale in ("feature_names_in_", "n_features_in_"):
             self.__dict__.pop(stale, None)
         columns, reader = fitted.schema.columns, fitted.prior.layout.reader
@@ -37,6 +37,7 @@ class Predictor(Deciding, BaseEstimator):
         fitted, X = self.as_fitted(), as_pandas(X)
         if isinstance(reader := fitted.prior.layout.reader, Table):
             reader.check_order(X, fitted.schema.columns)
+        fitted.announce_new_groups(X)
         return fitted, X
 
     def predict(self, X: Any) -> np.ndarray:

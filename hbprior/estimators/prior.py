@@ -70,7 +70,8 @@ class Prior(parts.Prior, Deciding, Summarised):
             An array of shape (rows, classes), with columns in the order of `classes_`.
         """
         require_classes(self.family, "Use predict.")
-        return self._fit_asked.apply(Predictive.expected, X)
+        fit, X = self._ready(X)
+        return fit.apply(Predictive.expected, X)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict for a new task that has no labels yet.
@@ -82,7 +83,8 @@ class Prior(parts.Prior, Deciding, Summarised):
             For each row, the likeliest class; the mean of a number, a count or an amount; the share
             of successes; or the median of a duration.
         """
-        return self._fit_asked.predictions(X)
+        fit, X = self._ready(X)
+        return fit.predictions(X)
 
     def predict_interval(self, X: Any, *, level: float = 0.9) -> np.ndarray:
         """A central interval for each label or probability, in a new task with no labels yet.
@@ -94,7 +96,8 @@ class Prior(parts.Prior, Deciding, Summarised):
         Returns:
             The two ends, of shape (rows, 2), or (rows, classes, 2) with more than two classes.
         """
-        return self._fit_asked.intervals(X, level)
+        fit, X = self._ready(X)
+        return fit.intervals(X, level)
 
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
         """For a duration, each row's chance of no event by each time, before any label.
@@ -106,7 +109,8 @@ class Prior(parts.Prior, Deciding, Summarised):
         Returns:
             An array of shape (rows, times).
         """
-        return self._fit_asked.survival_curves(X, in_days(times))
+        fit, X = self._ready(X)
+        return fit.survival_curves(X, in_days(times))
 
     def effects(self, *, level: float = 0.9) -> pd.DataFrame:
         """Each feature's effect on the score, in its own units, and how it varies over tasks.

@@ -1,6 +1,5 @@
 """What a fit warns of. Each trouble has one wording for a lone task, and one for many."""
 
-import re
 import warnings
 
 import numpy as np
@@ -19,7 +18,6 @@ from hbprior.latent.prior import Prior
 from hbprior.latent.rows import take
 from hbprior.matrices import Matrix
 from hbprior.messages import counted, listing, warn
-from hbprior.spelling import value_key
 from hbprior.summaries.tagged import Tagged
 from hbprior.summaries.task_tables import is_alarming
 
@@ -134,14 +132,4 @@ def _check_conflict(chances: np.ndarray, tasks: pd.Series | None = None) -> None
             f"These labels {verdict} the old tasks. They raise the chance that this task is "
             f"unlike them to {min(chances[0], 0.99):.0%}, and the fit leans that much on its own "
             "labels. Check that the labels are not swapped and that the columns mean what they did."
-        )
-
-
-def check_spellings(keys: pd.Index) -> None:
-    if re.fullmatch("[0-9]*", "".join(keys)):  # whole numbers have one spelling
-        return
-    if len(alike := keys[keys.map(value_key).duplicated(keep=False)]):
-        warn(
-            f"Task ids that differ only in case or spacing are kept apart: {listing(alike)}. "
-            "Spell them alike if they are one task."
         )

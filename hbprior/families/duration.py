@@ -29,6 +29,7 @@ from hbprior.value import Value
 
 _MOST_PIECES = 30
 _HORIZONS = 60
+_ROUNDED_UP = 1.05  # two digits of this multiple are never below the value itself
 _LARGEST_EXPONENT = 100.0
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(21)
 
@@ -40,6 +41,7 @@ class Duration(Value, Family):
     `log_hazards[j]` holds from `knots[j]` on, and the last for ever. Times are recorded in steps of
     `resolution`, so an event is taken to have come half a step before its time. The `expected`
     value is the hazard ratio, in which a score's variance counts up to `largest_variance`.
+    No old row was watched for longer than `follow_up`, if that is known.
     """
 
     outcome = "duration"
@@ -49,6 +51,7 @@ class Duration(Value, Family):
     log_hazards: np.ndarray = field(default_factory=lambda: np.empty(0))
     resolution: float = 0.0
     largest_variance: float = 2.0
+    follow_up: float = 0.0
 
     def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
         return {
@@ -196,6 +199,7 @@ class Duration(Value, Family):
             knots=knots,
             log_hazards=flat,
             resolution=float(steps.min()) if len(steps) else 0.0,
+            follow_up=float(rounded(_ROUNDED_UP * y[:, 0].max())),
         )
         for _ in range(3):
             family = family._rebalanced(y, weight, weight)

@@ -85,6 +85,15 @@ def outcome_advice(family: Family, y: np.ndarray) -> str:
     return " They are skewed and never negative, so the outcome 'amount' may fit better."
 
 
+def warn_if_past_the_follow_up(family: Family, predicted: np.ndarray) -> None:
+    if isinstance(family, Duration) and 0 < family.follow_up < predicted.max(initial=0):
+        warn(
+            "Some medians lie beyond all the old tasks' follow-up, which ended by "
+            f"{family.follow_up:g}. They only carry the last hazard on. Ask for the chance of no "
+            "event by an earlier time instead: predict_survival (--at)."
+        )
+
+
 def warn_if_off_the_scale(family: Family, ends: np.ndarray) -> None:
     """Of intervals that hold values which no label could have."""
     if not isinstance(family, Number):

@@ -1,6 +1,6 @@
 """The blocks of random effects that a table's columns of groups and of times stand for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from hbprior.features.columns import category
+from hbprior.features.ids import KnownIds
 from hbprior.features.time_column import times_in
 from hbprior.latent.blocks import Block, Index, Nodes, Placement
-from hbprior.latent.term import Details
+from hbprior.latent.term import FEWEST_ROWS_SHOWN, Details
 
 NO_LEVEL = "(missing)"
 _MOST_LEVELS = 2**30  # known or not: far more than a saved file can hold
@@ -20,32 +20,48 @@ _DAYS = {"days": 1, "weeks": 7, "months": 30.44, "years": 365.25}
 
 @dataclass(frozen=True, eq=False)
 class Groups(Block):
-    """An effect for each of a column's `levels`, and for any new one, from one normal law."""
+    """An effect for each of a column's `levels`, and for any new one, from one normal law.
+
+    `rare` holds the positions of the levels that came with too few rows to be shown to others.
+    """
 
     levels: tuple[str, ...] = ()
+    rare: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     @property
     def name(self) -> str:
         return self.column
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {level: position for position, level in enumerate(self.levels)}
+    def ids(self) -> KnownIds:
+        return KnownIds(pd.Index(self.levels, dtype=object), self.column)
 
-    def _ids(self, X: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
-        """Each row's place among the distinct ids, and those ids."""
+    def _ids_in(self, X: pd.DataFrame) -> np.ndarray:
         cells = X[self.column] if self.column in X else pd.Series([None] * len(X))
-        codes, values = pd.factorize(np.where(cells.isna(), NO_LEVEL, cells.astype(object)))
-        return codes, [category(value) for value in values]
+        return np.where(cells.isna(), NO_LEVEL, cells.astype(object))
 
     def knowing(self, X: pd.DataFrame) -> Self:
-        return replace(self, levels=tuple(dict.fromkeys([*self.levels, *self._ids(X)[1]])))
+        if not (new := self.ids.unknown(self._ids_in(X))):
+            return self
+        rare = len(self.levels) + np.flatnonzero(np.array([*new.values()]) < FEWEST_ROWS_SHOWN)
+        return replace(self, levels=(*self.levels, *new), rare=np.append(self.rare, rare))
+
+    def announce_new(self, X: pd.DataFrame) -> None:
+        if self.column in X:
+            self.ids.announce(self.ids.unknown(X[self.column].dropna()), "and so count as new")
+
+    def anonymised(self) -> Self:
+        if not len(self.rare):
+            return self
+        kept, known = np.setdiff1d(np.arange(len(self.levels)), self.rare), None
+        if self.known and (is_kept := np.isin(self.known.chain, kept)).any():
+            known = replace(self.known, chain=kept.searchsorted(self.known.chain)).take(is_kept)
+        levels = tuple(self.levels[position] for position in kept)
+        return replace(self, levels=levels, rare=self.rare[:0], known=known)
 
     def indexed(self, index: Index, X: pd.DataFrame) -> Index:
-        codes, ids = self._ids(X)
-        unseen = {level: -1 - position for position, level in enumerate(ids)}
-        positions = np.array([self._positions.get(level, unseen[level]) for level in ids], int)
-        return replace(index, levels=index.levels | {self.column: positions[codes]})
+        positions = self.ids.distinct_positions(self._ids_in(X))
+        return replace(index, levels=index.levels | {self.column: positions})
 
     def chain_of(self, task: np.ndarray, index: Index) -> np.ndarray:
         return index.levels[self.column]

@@ -68,7 +68,8 @@ class Columns(Term):
     Each is (value - `centre`) / `scale`. Whatever is unknown, be it a gap, an absent column or an
     unseen category, is encoded as 0: the old tasks' average. Without `ranges` there were no old
     tasks, and so a gap is refused. The first level of a `binary` category has no indicator, so that
-    the column is just as if it had been written 0 and 1.
+    the column is just as if it had been written 0 and 1. A `wide` category has many levels
+    besides these.
     """
 
     name = COLUMNS
@@ -79,6 +80,7 @@ class Columns(Term):
     scale: np.ndarray
     ranges: Ranges | None
     binary: tuple[str, ...] = ()
+    wide: tuple[str, ...] = ()
 
     @cached_property
     def indicated(self) -> dict[str, tuple[str, ...]]:
@@ -119,7 +121,8 @@ class Columns(Term):
 
     def _check_categories(self, cells: Cells) -> None:
         for name, known in self.categories.items():
-            if name not in cells or len(known) >= MOST_CATEGORIES:  # then new ones are routine
+            are_routine = name in self.wide or len(known) >= MOST_CATEGORIES
+            if name not in cells or are_routine:
                 continue
             levels = _factorize(cells[name])[1]
             if unseen := [value for value in levels if category(value) not in known]:

@@ -1,6 +1,6 @@
 """A category with very many levels, as one column: each level's effect over all the old tasks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from hbprior.features.columns import codes_among
 from hbprior.latent.term import Details, Rows, Term
+from hbprior.matrices import selection
 
 _LISTED = 10
 
@@ -16,7 +17,8 @@ _LISTED = 10
 class Levels(Term):
     """`effects` is (levels, scores), and each column is divided by its `scale`.
 
-    An unknown level has none. `by_fold` holds the effects without each fold of the old tasks.
+    An unknown level has none. `by_fold` holds the effects without each fold of the old tasks,
+    and `rare` the positions of the levels with too few rows to be shown to others.
     """
 
     needs_labels = True
@@ -25,6 +27,7 @@ class Levels(Term):
     effects: np.ndarray
     scale: np.ndarray
     by_fold: np.ndarray
+    rare: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     @property
     def name(self) -> str:
@@ -51,10 +54,18 @@ class Levels(Term):
         if self.column not in rows.read:
             return np.zeros((len(rows.read), len(self.scale)))
         codes = codes_among(rows.read[self.column], self._position)
-        return np.where(codes[:, None] < 0, 0, self.effects[codes]) / self.scale
+        return selection(codes, len(self.levels)) @ self.effects / self.scale
 
     def held_out(self, fold: int) -> "Levels":
-        return replace(self, effects=self.by_fold[fold])
+        return replace(self, effects=self.by_fold[fold]) if len(self.by_fold) else self
+
+    def anonymised(self) -> "Levels":
+        """Nor the folds, since one of them may hold a single row of a level."""
+        if not len(self.by_fold):
+            return self
+        kept = np.setdiff1d(np.arange(len(self.levels)), self.rare)
+        levels = tuple(self.levels[position] for position in kept)
+        return Levels(self.column, levels, self.effects[kept], self.scale, self.by_fold[:0, kept])
 
     @property
     def details(self) -> Details:

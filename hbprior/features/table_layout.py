@@ -33,6 +33,7 @@ from hbprior.features.text_column import PrincipalComponents
 from hbprior.features.time_column import TimeColumn
 from hbprior.latent.layout import Layout
 from hbprior.latent.rows import Features
+from hbprior.latent.term import FEWEST_ROWS_SHOWN
 from hbprior.messages import InputError, warn
 
 _UNCHECKED = Ranges(np.empty((2, 0)), np.empty((2, 0)))
@@ -160,7 +161,8 @@ def plan_for(
     empty_share = frame[[*numbers, *categories, *reader.dates]].isna().mean()
     missing = tuple(name for name, share in empty_share.items() if 0 < share < 1)
     binary = tuple(name for name, levels in categories.items() if len(levels) == 2)
-    columns = Columns(numbers, categories, missing, np.empty(0), np.empty(0), _UNCHECKED, binary)
+    unscaled = np.empty(0), np.empty(0), _UNCHECKED
+    columns = Columns(numbers, categories, missing, *unscaled, binary, wide)
     components = (PrincipalComponents.of(frame, name) for name in texts)
     return Plan(reader, columns, (*dates, *seasons, *components), wide, frame)
 
@@ -211,7 +213,8 @@ def _levels(column: pd.Series, counts: pd.Series) -> tuple[str, ...]:
     """The categories worth a weight: none, if the commonest cover few of the rows."""
     if counts.empty:
         return ()
-    common = counts[counts > 1].sort_values(ascending=False, kind="stable")[:MOST_CATEGORIES]
+    fewest = FEWEST_ROWS_SHOWN if _is_wide(counts) else 2  # its levels may well be people
+    common = counts[counts >= fewest].sort_values(ascending=False, kind="stable")[:MOST_CATEGORIES]
     if common.sum() < counts.sum() / 2:
         if not _is_wide(counts):
             leave_out(column.name)

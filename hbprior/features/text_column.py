@@ -105,4 +105,10 @@ class ColumnWords(Term):
         return self.features(bag) @ self.by_fold.mean(axis=0) / self.scale
 
     def held_out(self, fold: int) -> "ColumnWords":
-        return replace(self, by_fold=self.by_fold[[fold]])
+        return replace(self, by_fold=self.by_fold[[fold]]) if len(self.by_fold) > 1 else self
+
+    def anonymised(self) -> "ColumnWords":
+        """With only the folds' mean, since one of them may hold a single row with a phrase."""
+        if len(self.by_fold) == 1:
+            return self
+        return replace(self, by_fold=self.by_fold.mean(axis=0, keepdims=True))

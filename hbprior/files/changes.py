@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from hbprior.features.blocks import Groups
-from hbprior.features.columns import COLUMNS, category
+from hbprior.features.columns import COLUMNS
 from hbprior.features.levels import Levels
 from hbprior.features.table import Table
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.inference.predictive import Fit
 from hbprior.messages import InputError, listing, silenced
-from hbprior.spelling import name_key
+from hbprior.spelling import name_key, value_key
 
 
 def with_values(fit: Fit, X: Any, typed: Sequence[str]) -> pd.DataFrame:
@@ -90,7 +90,7 @@ def _value(fit: Any, name: str, text: str) -> Any:
         if pd.isna(date):
             raise InputError(f"{name!r} holds dates, and {text!r} is not one. Write it year first.")
         return date
-    if (levels := _levels(fit, name)) and category(text) not in levels:
+    if (levels := _levels(fit, name)) and value_key(text) not in map(value_key, levels):
         raise InputError(f"The model knows no {name} {text!r}. Choose from {listing(levels)}.")
     return text
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hbprior.data.roles import roles_of
 from hbprior.data.tags import tags_in
+from hbprior.features.blocks import Groups
 from hbprior.features.date_spellings import witnesses
 from hbprior.features.table import Table
 from hbprior.features.time_column import check_given
@@ -22,6 +23,7 @@ from hbprior.files.references.fields import FIELDS
 from hbprior.files.sheet import FileFormat, Sheet, Source
 from hbprior.files.stray_rows import blanked, stray_lines, without
 from hbprior.inference.many import ManyFitted
+from hbprior.latent.blocks import RandomEffects
 from hbprior.messages import InputError, counted, listing, logger
 from hbprior.spelling import folded, name_key
 from hbprior.summaries.tagged import Tagged
@@ -116,6 +118,7 @@ class RowReader:
         self.task_column = task or fit_schema.task_column
         self._keeps_tasks = bool(task) or isinstance(fitted, ManyFitted)
         self._tasks = dict.fromkeys(fitted.names if isinstance(fitted, ManyFitted) else ())
+        self._groups = _levels_of_groups(getattr(fitted, "random_effects", prior.random_effects))
         self._names = [
             *self._label_names,
             self.task_column,
@@ -149,22 +152,23 @@ class RowReader:
     def examples(self, source: Source) -> Rows:
         """For adding up: a whole file, less any rows of units or totals. Labels go unchecked."""
         sheet = respelt(self.open(source), self._names)
-        if self._table:
-            label = _first_present(self._label_names, sheet)
-            sheet = without(sheet, stray_lines(sheet, label, self.task_column))
+        sheet = without(sheet, self._stray_lines(sheet))
         X, y, cells = self.rows_of([sheet], labelled=False)
         if parts := [name for name in self._parts if name in cells]:
             X[parts] = joined_features([sheet], parts, parts, (), self._form)
         return Rows(X, y, cells)
 
+    def _stray_lines(self, sheet: Sheet) -> pd.Index:
+        """Where there are no labels, a total shows in the first column of numbers."""
+        if not self._table:
+            return sheet.cells.index[:0]
+        label = _first_present(self._label_names, sheet)
+        numbers = [name for name in self._table.numbers if name not in self._times]
+        return stray_lines(sheet, label, self.task_column, numbers)
+
     def _to_predict(self, sheet: Sheet, whole: pd.DataFrame | None) -> Rows:
-        try:
+        if not len(stray := self._stray_lines(respelt(sheet, self._names))):
             return self._with_dates(self.rows_as_typed([sheet], labelled=False), False, whole)
-        except InputError:
-            named = respelt(sheet, self._names)
-            label = _first_present(self._label_names, named)
-            if not self._table or not len(stray := stray_lines(named, label, self.task_column)):
-                raise
         examples = self.rows_as_typed([without(sheet, stray)], labelled=False)
         X, y, _ = self._with_dates(examples, False, whole)
         kept = (~sheet.cells.index.isin(stray)).nonzero()[0]
@@ -247,6 +251,8 @@ class RowReader:
             times = [name for name in numbers if name in self._times]  # which may prove to be dates
             numbers = [name for name in numbers if name not in times]
             X = joined_features(sheets, names, numbers, times, self._form)
+            for name in self._groups.keys() & X:
+                X[name] = identifiers(whole.cells[name], self._groups[name]).to_numpy()
         check_shared(sheets, names)
         return X
 
@@ -262,6 +268,11 @@ class RowReader:
             return tags_in(typed.mask(is_gap), self._classes)
         check_gaps(y := identifiers(typed, self._classes), typed, "list it in --classes")
         return y
+
+
+def _levels_of_groups(effects: RandomEffects | None) -> dict[str, Collection[str]]:
+    blocks = effects.every_block if effects else ()
+    return {block.column: {*block.levels} for block in blocks if isinstance(block, Groups)}
 
 
 def _candidates(given: str | None, *remembered: str | None) -> list[str]:

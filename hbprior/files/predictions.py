@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.data.tags import join_tags
-from hbprior.families.wording import warn_if_off_the_scale
+from hbprior.families.wording import warn_if_off_the_scale, warn_if_past_the_follow_up
 from hbprior.summaries.tagged import Tagged
 
 
@@ -18,6 +18,7 @@ def predictions(
             lambda fit, rows: np.c_[fit.predicted(rows), fit.interval(rows, level)], X
         )
         warn_if_off_the_scale(fitted.family, both[:, 1:])
+        warn_if_past_the_follow_up(fitted.family, both[:, 0])
         return pd.DataFrame(both, columns=["prediction", "low", "high"])
     p, classes = fitted.apply(lambda fit, rows: fit.expected(rows), X), fitted.classes
     if isinstance(fitted, Tagged):

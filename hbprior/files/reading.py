@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from hbprior.families.catalogue import AUTO, families_of
+from hbprior.features.ids import ids_of
 from hbprior.features.time_column import spells_periods
 from hbprior.files.audit import to_learn_from
 from hbprior.files.cells import identifiers, tidied
@@ -160,6 +161,8 @@ def tasks_by_line(
     X = joined_features(
         sheets, kept, [name for name in numbers if name in kept], unknown, file_format
     )
+    for name in (name for name in roles.groups if name in X):
+        X[name] = _ids(whole.cells[name].reset_index(drop=True), name)
     return OldTasks(X.astype({name: "category" for name in ids if name in X}), y, tasks), when
 
 
@@ -186,13 +189,21 @@ def _tasks(sheets: Sequence[Sheet], column: str) -> pd.Series | None:
         sheet.cells.get(column, pd.Series(name, sheet.cells.index, "str", column))
         for sheet, name in zip(sheets, names, strict=True)
     ]
-    typed = tidied(pd.concat(parts, ignore_index=True))
-    tasks = identifiers(typed, gaps=[""])  # "NA" may well be a region
+    return _ids(pd.concat(parts, ignore_index=True))
+
+
+def _ids(cells: pd.Series, column: str | None = None) -> pd.Series:
+    """Of tasks, or in a `column` of groups."""
+    typed = tidied(cells)
+    ids = identifiers(typed, gaps=[""])  # "NA" may well be a region
     spellings = typed.str.replace(r"[.,]0+$", "", regex=True)
-    has_several = spellings.groupby(tasks.astype("str")).transform("nunique") > 1
-    if len(merged := typed[has_several & (typed != tasks.astype("str"))].unique()):
-        warn(f"Task ids that differ only in case or spacing are taken as one: {listing(merged)}.")
-    return tasks
+    has_several = spellings.groupby(ids.astype("str")).transform("nunique") > 1
+    if len(merged := typed[has_several & (typed != ids.astype("str"))].unique()):
+        warn(
+            f"{ids_of(column)} that differ only in case or spacing are taken as one: "
+            f"{listing(merged)}."
+        )
+    return ids
 
 
 def documents_in(sheet: Sheet, column: str, others: Sequence[str]) -> pd.Series:

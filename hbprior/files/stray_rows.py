@@ -16,11 +16,15 @@ _MEAN = r"(?i)(.* )?(mean|average|avg)([ :].*)?"
 _FEWEST_ROWS = 4
 
 
-def stray_lines(sheet: Sheet, label: str, task: str) -> pd.Index:
-    """The lines that hold units or totals. A warning names them."""
-    by_kind = {"units": _units(sheet, label, task)}
-    if label in sheet.cells and len(sheet.cells) >= _FEWEST_ROWS:
-        by_kind["totals or averages"] = _totals(sheet, label, task)
+def stray_lines(sheet: Sheet, label: str, task: str, numbers: Sequence[str] = ()) -> pd.Index:
+    """The lines that hold units or totals. A warning names them.
+
+    If there are no labels to bear a total out, the first of the columns of `numbers` has to.
+    """
+    by_kind, cells = {"units": _units(sheet, label, task)}, sheet.cells
+    filled = (name for name in (label, *numbers) if name in cells and (cells[name] != "").any())
+    if len(cells) >= _FEWEST_ROWS and (summed := next(filled, None)):
+        by_kind["totals or averages"] = _totals(sheet, summed, task)
     for what, lines in by_kind.items():
         if len(lines):
             where = f"line{'s' * (len(lines) > 1)} {listing(lines, 5)} of {sheet.name}"

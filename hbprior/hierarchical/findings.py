@@ -81,7 +81,7 @@ class Findings(Summarised):
     @property
     def point_prior(self) -> Prior:
         """The point estimate, learned on the same rows and features."""
-        return Prior.of(self._problem.point)
+        return Prior.of(self._problem.point.anonymised())
 
     def to_prior(self) -> Prior:
         """The predictive distribution of a new task's weights, ∫ N(θ | μ, Σ) p(μ, Σ | old tasks).
@@ -89,7 +89,7 @@ class Findings(Summarised):
         Returns:
             A prior of three Gaussians, one for each third of the draws by how far tasks differ.
         """
-        return Prior.of(self._problem.predictive(self._draws.together))
+        return Prior.of(self._problem.predictive(self._draws.together).anonymised())
 
     def contrasts(self, *tasks: Any, level: float = 0.9) -> pd.DataFrame:
         """Each effect in its column's own units, with an interval and its chance of being above 0.

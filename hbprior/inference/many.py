@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from hbprior.families.family import Family
-from hbprior.features.task_column import KnownTasks, as_keys, split_off
+from hbprior.features.ids import KnownIds, as_keys
+from hbprior.features.task_column import split_off
 from hbprior.features.task_means import TaskMeans, with_task_means
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.joint_model import JointModel
@@ -79,8 +80,8 @@ class ManyFitted(Value, Fit):
         return as_keys(self.names)
 
     @cached_property
-    def known(self) -> KnownTasks:
-        return KnownTasks(self.keys)
+    def known(self) -> KnownIds:
+        return KnownIds(self.keys)
 
     def positions(self, ids: Any) -> np.ndarray:
         return self.known.positions(ids)
@@ -182,6 +183,9 @@ class ManyFitted(Value, Fit):
             *(self.prior_of(owner[rows[0]]).layout.encode(take(X, rows)) for rows in parts)
         )
         return encoded if len(by_fold) == 1 else encoded[np.argsort(order)]
+
+    def announce_new_groups(self, X: Any) -> None:
+        self.prior_of(NONE).announce_new_groups(X)
 
     def index_of(self, X: Features) -> Index | None:
         return self.prior_of(NONE).index_of(X)

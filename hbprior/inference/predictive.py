@@ -8,7 +8,7 @@ import numpy as np
 
 from hbprior.families.duration import as_duration
 from hbprior.families.family import Family, Noise, Scores, mixed
-from hbprior.families.wording import warn_if_off_the_scale
+from hbprior.families.wording import warn_if_off_the_scale, warn_if_past_the_follow_up
 from hbprior.inference.joint_model import JointModel
 from hbprior.inference.joint_scores import JointScores
 from hbprior.inference.labelled import Labelled
@@ -227,6 +227,9 @@ class Fit(ABC):
         """Before any of its terms moved."""
         return self.prior
 
+    def announce_new_groups(self, X: Any) -> None:
+        self.prior.announce_new_groups(X)
+
     def as_fitted(self) -> Any:
         return self
 
@@ -237,6 +240,7 @@ class Fit(ABC):
     def predictions(self, X: Any) -> np.ndarray:
         """The likeliest class, or the number that the family predicts."""
         predicted = self.apply(Predictive.predicted, X)
+        warn_if_past_the_follow_up(self.family, predicted)
         return predicted if predicted.ndim == 1 else self.classes[predicted.argmax(axis=1)]
 
     def intervals(self, X: Any, level: float) -> np.ndarray:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from hbprior.families.family import Family
-from hbprior.features.task_column import as_keys, plain_ids
+from hbprior.features.ids import as_keys, plain_ids
 from hbprior.features.task_means import with_task_means
 from hbprior.inference.batches import Batch, batches
 from hbprior.inference.fitted import Fitted
@@ -19,9 +19,9 @@ from hbprior.inference.objective import Problem
 from hbprior.inference.runtime import few_blas_threads
 from hbprior.inference.separate_tasks import stack_under
 from hbprior.inference.single import Route, fit
+from hbprior.inference.workers import in_parallel
 from hbprior.latent.belief import NO_LABELS, Fixed
 from hbprior.latent.prior import Prior
-from hbprior.messages import track
 
 _WIDEST_BATCHED = 1024
 _MOST_MERGED = 4096  # tasks: merging larger stacks would only copy them
@@ -125,8 +125,7 @@ def _solved_apart(
     ]
 
     def run(jobs: list) -> list[TaskStack]:
-        workers = Parallel(n_jobs, prefer="threads", return_as="generator")
-        return [*kept, *track(workers(jobs), "Fitting the tasks", len(jobs))]
+        return [*kept, *in_parallel(jobs, n_jobs, "Fitting the tasks", prefer="threads")]
 
     if not _can_batch(many.prior, many.family):
         return tuple(run([delayed(_alone)(many, task) for task in changed]))

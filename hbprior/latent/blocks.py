@@ -156,6 +156,13 @@ class Block(Value, ABC):
         """With a level for whatever is new in these accepted rows."""
         return self
 
+    def announce_new(self, X: pd.DataFrame) -> None:
+        """Tell the user of whatever it does not know in these rows."""
+
+    def anonymised(self) -> Self:
+        """Without what only a few rows stand behind."""
+        return self
+
     def of_task(self, task: int) -> Self:
         """For a fit of that task alone, in which its position is 0."""
         return self
@@ -216,6 +223,12 @@ class RandomEffects(Value):
     def knowing(self, X: pd.DataFrame) -> "RandomEffects":
         blocks = tuple(block.knowing(X) for block in self.blocks)
         return replace(self, blocks=blocks, local=self.local and self.local.knowing(X))
+
+    def anonymised(self) -> "RandomEffects":
+        blocks = tuple(block.anonymised() for block in self.blocks)
+        local = self.local and self.local.anonymised()
+        is_same = blocks == self.blocks and local is self.local
+        return self if is_same else replace(self, blocks=blocks, local=local)
 
     def forgotten(self) -> "RandomEffects":
         """As before any label."""

@@ -110,6 +110,21 @@ class Prior(Value):
             return self
         return replace(self, random_effects=self.random_effects.knowing(pd.DataFrame(X)))
 
+    def announce_new_groups(self, X: Any) -> None:
+        """Among a user's rows."""
+        if self.random_effects and isinstance(X, pd.DataFrame):
+            blocks = {block.source: block for block in self.random_effects.every_block}
+            for block in blocks.values():
+                block.announce_new(X)
+
+    def anonymised(self) -> Self:
+        """As it may be saved or handed on. A fit to the old tasks themselves needs the whole."""
+        terms = tuple(term.anonymised() for term in self.layout.terms)
+        effects = self.random_effects and self.random_effects.anonymised()
+        if terms == self.layout.terms and effects is self.random_effects:
+            return self
+        return replace(self, layout=replace(self.layout, terms=terms), random_effects=effects)
+
     def rule(self, counts: np.ndarray) -> Rule:
         return self.belief.rule(self.layout, counts)
 

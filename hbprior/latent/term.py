@@ -13,6 +13,7 @@ from hbprior.matrices import Matrix, as_dense, scale_columns
 from hbprior.value import Value
 
 # A model of many tasks adds this column to its rows, for terms that hold something of each task.
+FEWEST_ROWS_SHOWN = 5  # behind a level or a period, for a prior to keep it
 TASK_POSITION = "\0task"
 
 
@@ -123,6 +124,10 @@ class Term(Value, ABC):
 
     def held_out(self, fold: int) -> Self:
         """As it would be without the labels of one fold of the old tasks."""
+        return self
+
+    def anonymised(self) -> Self:
+        """Without what only a few of the old rows stand behind."""
         return self
 
     @property

@@ -25,7 +25,10 @@ def first_effects(tasks: Tasks, frame: pd.DataFrame, unit: float) -> RandomEffec
             f"limit is {MOST_GROUPS}. Leave those with few levels as features."
         )
     kind, guess = Groups if tasks.schema.shared else Interactions, Process.of_levels(unit / 2)
-    blocks: list[Block] = [kind(column, guess).knowing(frame) for column in tasks.groups]
+    groups = [kind(column, guess).knowing(frame) for column in tasks.groups]
+    for group in groups:
+        group.ids.check_spellings()
+    blocks: list[Block] = [*groups]
 
     if tasks.time and len(times := np.unique(times_in(frame, tasks.time))) > 1:
         shared_level, drift = _in_time(tasks.time, times, frame[tasks.time].dtype.kind == "M", unit)

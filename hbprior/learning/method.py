@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import delayed
 from sklearn.exceptions import ConvergenceWarning
 
 from hbprior.data.tasks import Tasks
 from hbprior.features.kinds import Kind, kind_of
 from hbprior.inference.many import NONE
+from hbprior.inference.workers import in_parallel
 from hbprior.latent.distributions import Mixture
 from hbprior.latent.prior import Origin, Prior
 from hbprior.latent.rows import Features
-from hbprior.messages import InputError, track
+from hbprior.messages import InputError
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ class Method(ABC):
                 f"The method {self.name!r} takes no time or groups. Leave those out, or for a "
                 "table use the method 'empirical-bayes'."
             )
-        return self._learn(tasks, rng, n_jobs)
+        return self._learn(tasks, rng, n_jobs).anonymised()
 
     def learn_for_old_tasks(
         self, tasks: Tasks, rng: np.random.Generator, n_jobs: int | None
@@ -109,10 +110,8 @@ def map_tasks(
     description: str,
 ) -> list[T]:
     """Run `work` on each position through joblib. Each gets its own stream of random numbers."""
-    jobs = map(delayed(work), positions, rng.spawn(len(positions)))
-    # A generator lets progress show, and not every backend can give one.
-    results = Parallel(n_jobs, return_as="generator" if effective_n_jobs(n_jobs) == 1 else "list")
-    return list(track(results(jobs), description, len(positions)))
+    jobs = [*map(delayed(work), positions, rng.spawn(len(positions)))]
+    return in_parallel(jobs, n_jobs, description)
 
 
 def check_convergence(converged: np.ndarray | bool, what: str) -> None:

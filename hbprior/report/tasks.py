@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from hbprior.families.duration import survival_times
 from hbprior.families.wording import score_name
-from hbprior.features.task_column import as_keys
+from hbprior.features.ids import as_keys
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.messages import InputError, counted, listing
 from hbprior.report.html import Section, write_page

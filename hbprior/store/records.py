@@ -109,9 +109,11 @@ KINDS = {
     ),
     "vocabulary": RecordType(Vocabulary, "stems words"),
     "intercept": RecordType(Intercept),
-    "columns": RecordType(Columns, "numbers categories gaps=missing centre scale ranges binary"),
+    "columns": RecordType(
+        Columns, "numbers categories gaps=missing centre scale ranges binary wide"
+    ),
     "dates": RecordType(Dates, "column kept centre scale reach"),
-    "levels": RecordType(Levels, "column levels effects scale by_fold"),
+    "levels": RecordType(Levels, "column levels effects scale by_fold rare"),
     "trees": RecordType(Trees, "over forests centre scale linear"),
     "bends": RecordType(LinearSpline, "over linear column knots centre"),
     "extrapolation": RecordType(Extrapolation, "over linear ends slopes usual"),
@@ -139,8 +141,8 @@ KINDS = {
     "random-effects": RecordType(RandomEffects, "blocks local mean_shift hyperprior"),
     "process": RecordType(Process, "deviations timescales orders columns"),
     "nodes": RecordType(Nodes, "chain time precision means"),
-    "groups": RecordType(Groups, f"{_BLOCK} levels"),
-    "interactions": RecordType(Interactions, f"{_BLOCK} levels"),
+    "groups": RecordType(Groups, f"{_BLOCK} levels rare"),
+    "interactions": RecordType(Interactions, f"{_BLOCK} levels rare"),
     "shared-level": RecordType(SharedLevel, f"{_BLOCK} resolution is_dated"),
     "drift": RecordType(Drift, f"{_BLOCK} resolution is_dated drifting"),
     # Families
@@ -157,7 +159,7 @@ KINDS = {
     ),
     "successes": RecordType(Successes, "overdispersion most typical_trials on_nodes reflects"),
     "estimate": RecordType(Measurement, "noise typical_error least_error learns_noise"),
-    "duration": RecordType(Duration, "knots log_hazards resolution largest_variance"),
+    "duration": RecordType(Duration, "knots log_hazards resolution largest_variance follow_up"),
     # Beliefs
     "fixed": RecordType(Fixed, "mixture=gaussians averaged"),
     "ridge": RecordType(Ridge, "variance intercept_variance"),

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import hbprior
@@ -65,6 +66,18 @@ def test_units_and_totals_are_left_out_and_named(outcome, title):
     said = " ".join(run(f"learn dressed.csv {flags} -o dressed.hbp").stderr.split())
     assert "line 2 of" in said and "line 323 of" in said
     assert Path("dressed.hbp").read_bytes() == Path("clean.hbp").read_bytes()
+
+
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_a_row_of_totals_gets_no_prediction(has_labels):
+    X, y, _ = saved("number")
+    run("learn old.csv --method ensemble -o prior.hbp")
+    rows = X[:9].assign(label=y[:9]) if has_labels else X[:9]
+    rows = pd.concat([rows, rows.sum(numeric_only=True).to_frame("Total").T])
+    rows.to_csv("new.csv", index_label="name")
+    done = run("predict prior.hbp new.csv")
+    assert table(done)["prediction"].isna().tolist() == [False] * 9 + [True]
+    assert "line 11 of" in done.stderr
 
 
 def test_whole_numbers_ask_for_the_outcome():

@@ -1,9 +1,11 @@
+import os
 import subprocess
 import sys
 from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +14,7 @@ import hbprior
 from hbprior.inference import newton, objective, single
 from hbprior.inference import small_systems as elimination
 from hbprior.inference.runtime import compiled, one_off
+from hbprior.inference.workers import in_parallel
 from tests import simulated
 
 
@@ -90,3 +93,11 @@ with multiprocessing.get_context("fork").Pool(1) as workers:
 def test_a_forked_worker_predicts_and_is_told_how_to_fit():
     done = subprocess.run([sys.executable, "-c", FORKED], capture_output=True, text=True)
     assert done.stdout == "['a']\n" and "get_context('spawn')" in done.stderr
+
+
+def test_the_multiprocessing_backend_runs_closures():
+    parent = os.getpid()
+    with joblib.parallel_config(backend="multiprocessing"):
+        for n_jobs in (1, 2):
+            jobs = [joblib.delayed(lambda: os.getpid() == parent)()] * 2
+            assert in_parallel(jobs, n_jobs, "Testing") == [n_jobs == 1] * 2

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import hbprior
-from hbprior import EmpiricalBayes, InputError, PriorRegressor
+from hbprior import EmpiricalBayes, HbpriorWarning, InputError, PriorRegressor
 from tests.simulated import estimator, learn, shop_prior, shops
 
 LINEAR = EmpiricalBayes(trees=False, most_clusters=1)
@@ -121,3 +121,14 @@ def test_the_plain_setting_keeps_a_categorys_spread_finite(data):
     plain = EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
     prior = learn((rows.drop(columns=["task", "label"]), rows["label"], rows["task"]), method=plain)
     assert np.diag(prior.covariance()).max() < rows["label"].var()
+
+
+def test_a_median_beyond_all_follow_up_is_said_to_be_so():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    time = rng.exponential(30 * np.exp(-x))
+    X, task = pd.DataFrame({"x": x, "came": time < 60}), np.arange(400) % 20
+    prior = learn((X, time.clip(max=60), task), event="came", method=LINEAR)
+    assert prior.predict(pd.DataFrame({"x": [0.0]})) == pytest.approx(30 * np.log(2), rel=0.2)
+    with pytest.warns(HbpriorWarning, match="beyond all the old tasks' follow-up"):
+        assert prior.predict(pd.DataFrame({"x": [-2.0]})) > 60

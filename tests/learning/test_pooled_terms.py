@@ -116,7 +116,10 @@ def test_a_wide_category_gets_shrunken_effects():
     rows = pd.DataFrame({"price": 0, "size": 0, "day": "end", "clerk": names})
     *found, unknown = prior.predict(rows)
     assert len(prior.feature_names) < 10
-    assert np.mean((np.array(found) - unknown - effects) ** 2) < 0.12 * effects.var()
+    is_kept = data[0]["clerk"].value_counts().reindex(map(str.lower, names[:-1])).to_numpy() >= 5
+    errors = np.array(found) - unknown - effects * is_kept
+    assert np.mean(errors[is_kept] ** 2) < 0.12 * effects.var()
+    assert errors[~is_kept] == pytest.approx(0, abs=1e-9)
 
 
 def test_an_id_that_means_nothing_is_left_out():

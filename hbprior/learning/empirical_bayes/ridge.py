@@ -13,6 +13,7 @@ from hbprior.features.columns import category, codes_of
 from hbprior.features.levels import Levels
 from hbprior.features.text_column import ColumnWords, read_column
 from hbprior.inference.newton import minimise
+from hbprior.latent.term import FEWEST_ROWS_SHOWN
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
 from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
@@ -50,12 +51,13 @@ def with_shared_effects(
 def _levels(column: pd.Series, residuals: WorkingResiduals) -> tuple[Levels, _Ridge] | None:
     counts = column.value_counts()
     counts = counts.groupby([category(value) for value in counts.index]).sum()
-    levels = tuple(counts.index[counts >= tuning.FEWEST_ROWS_A_LEVEL])
+    counts = counts[counts >= tuning.FEWEST_ROWS_A_LEVEL]
+    levels, rare = tuple(counts.index), np.flatnonzero(counts < FEWEST_ROWS_SHOWN)
     indicators = selection(codes_of(column, levels), len(levels))
     if (best := _best_ridge(indicators, residuals)) is None:
         return None
     effects = _ridge(best.variance, indicators, residuals)
-    return Levels(str(column.name), levels, effects, best.scale, best.by_fold), best
+    return Levels(str(column.name), levels, effects, best.scale, best.by_fold, rare), best
 
 
 def _words(column: pd.Series, residuals: WorkingResiduals) -> tuple[ColumnWords, _Ridge] | None:
