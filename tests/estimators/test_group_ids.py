@@ -88,5 +88,5 @@ def test_labels_that_each_bring_a_new_level_are_followed(model, n_rows):
     fitted = PriorRegressor(model.prior_).fit(X, y)
     assert fitted.predict(X) == pytest.approx(y, abs=0.5)
     assert fitted.conflict_ < 0.1
-    # Five old levels leave doubt in their mean and spread, which costs a few nats.
-    assert -4 < fitted.log_evidence_ - stats.norm(10, 7).logpdf(y).sum() < 0
+    by_row = stats.norm(10, model.prior_.summary().facts["spread_among_zone"]).logpdf(y).mean()
+    assert fitted.log_evidence_ / n_rows == pytest.approx(by_row, abs=0.5)
