@@ -1,6 +1,6 @@
 """The blocks of random effects that a table's columns of groups and of times stand for."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,11 +22,12 @@ _DAYS = {"days": 1, "weeks": 7, "months": 30.44, "years": 365.25}
 class Groups(Block):
     """An effect for each of a column's `levels`, and for any new one, from one normal law.
 
-    `rare` holds the positions of the levels that came with too few rows to be shown to others.
+    Only the first `n_shown` had enough old rows to be shown to others. They come first so that they
+    keep their positions without the rest.
     """
 
     levels: tuple[str, ...] = ()
-    rare: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    n_shown: int | None = None
 
     @property
     def name(self) -> str:
@@ -43,21 +44,26 @@ class Groups(Block):
     def knowing(self, X: pd.DataFrame) -> Self:
         if not (new := self.ids.unknown(self._ids_in(X))):
             return self
-        rare = len(self.levels) + np.flatnonzero(np.array([*new.values()]) < FEWEST_ROWS_SHOWN)
-        return replace(self, levels=(*self.levels, *new), rare=np.append(self.rare, rare))
+        common = [level for level, n_rows in new.items() if n_rows >= FEWEST_ROWS_SHOWN]
+        n_shown = (len(self.levels) or len(common)) if self.n_shown is None else self.n_shown
+        return replace(
+            self, levels=(*self.levels, *dict.fromkeys([*common, *new])), n_shown=n_shown
+        )
 
     def announce_new(self, X: pd.DataFrame) -> None:
         if self.column in X:
             self.ids.announce(self.ids.unknown(X[self.column].dropna()), "and so count as new")
 
     def anonymised(self) -> Self:
-        if not len(self.rare):
+        if self.n_shown is None or self.n_shown == len(self.levels):
             return self
-        kept, known = np.setdiff1d(np.arange(len(self.levels)), self.rare), None
-        if self.known and (is_kept := np.isin(self.known.chain, kept)).any():
-            known = replace(self.known, chain=kept.searchsorted(self.known.chain)).take(is_kept)
-        levels = tuple(self.levels[position] for position in kept)
-        return replace(self, levels=levels, rare=self.rare[:0], known=known)
+        known = self.known and self.known.take(self.known.chain < self.n_shown)
+        levels = self.levels[: self.n_shown]
+        return replace(self, levels=levels, known=known if levels else None)
+
+    def pooled(self, placement: Placement) -> Self:
+        """A model of the old tasks shows their rare levels, so those stay until `anonymised`."""
+        return self
 
     def indexed(self, index: Index, X: pd.DataFrame) -> Index:
         positions = self.ids.distinct_positions(self._ids_in(X))

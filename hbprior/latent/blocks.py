@@ -19,10 +19,12 @@ import numpy as np
 import pandas as pd
 
 from hbprior.latent.markov import Chains, Process, distinct_pairs
-from hbprior.latent.term import Details
+from hbprior.latent.term import FEWEST_ROWS_SHOWN, Details
+from hbprior.matrices import selection
 from hbprior.value import Value
 
 EXACT = 1e30  # the precision of a node that the common factors determine
+_PINNED = 1e8  # the same for a level alone, beside which the other states must keep their digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +116,47 @@ class Nodes(Value):
         smoothed = nodes.chains(process).solve(nodes.flat_means)
         return replace(nodes, means=smoothed.reshape(means.shape)), node
 
+    def pooled(self, n_rows: np.ndarray, process: Process) -> "Nodes | None":
+        """A node in the middle of each run of nodes with enough rows, and no chain without one.
+
+        Only the runs' average levels are kept, and the states follow from those. So no sum of
+        what is left tells one row's label from the others in its run.
+        """
+        if (run := _runs(self.chain, n_rows)).max() < 0:
+            return None
+        members = selection(run, run.max() + 1).T
+        shares = members * n_rows / (members @ n_rows)[:, None]
+        middle = np.round(shares @ np.arange(len(run))).astype(int)
+
+        width = self.means.shape[1]
+        to_levels = np.kron(process.level_loadings, np.eye(width // process.n_states))
+        to_levels /= np.linalg.norm(process.level_loadings)
+        pinning = _PINNED * to_levels.T @ to_levels
+        information = shares @ (pinning @ self.means).reshape(len(run), -1)
+        pinned = replace(self.take(middle), precision=np.tile(pinning, (len(middle), 1, 1)))
+        means = pinned.chains(process).solve(information.reshape(len(middle) * width, -1))
+
+        precision = pinned.precision
+        if self.precision.max() < EXACT:
+            precision = (members @ self.precision.reshape(len(run), -1)).reshape(precision.shape)
+        return replace(pinned, precision=precision, means=means.reshape(len(middle), width, -1))
+
+
+def _runs(chain: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
+    """Each node's run, or -1. They are cut from the latest node back, which matters most."""
+    run, n_runs = np.full(len(chain), -1), 0
+    for nodes in np.split(np.arange(len(chain)), np.flatnonzero(np.diff(chain)) + 1):
+        is_last, waiting = np.zeros(len(nodes), bool), 0
+        for place in reversed(range(len(nodes))):
+            is_last[place], waiting = not waiting, waiting + n_rows[nodes[place]]
+            waiting *= waiting < FEWEST_ROWS_SHOWN
+        if waiting:  # the earliest rows are too few, and join the next run if there is one
+            is_last[is_last.argmax()] = False
+        if is_last.any():
+            run[nodes] = n_runs + is_last.cumsum() - is_last
+            n_runs += is_last.sum()
+    return run
+
 
 @dataclass(frozen=True, eq=False)
 class Block(Value, ABC):
@@ -162,6 +205,16 @@ class Block(Value, ABC):
     def anonymised(self) -> Self:
         """Without what only a few rows stand behind."""
         return self
+
+    def pooled(self, placement: Placement) -> Self:
+        """So that nothing `known` rests on only a few of the rows that were placed so."""
+        if self.known is None:
+            return self
+        nodes, node = self.known.around(placement, self.process)
+        n_rows = np.bincount(node, minlength=len(nodes.chain))
+        if n_rows.min() >= FEWEST_ROWS_SHOWN:
+            return self
+        return replace(self, known=nodes.pooled(n_rows, self.process))
 
     def of_task(self, task: int) -> Self:
         """For a fit of that task alone, in which its position is 0."""

@@ -141,8 +141,8 @@ KINDS = {
     "random-effects": RecordType(RandomEffects, "blocks local mean_shift hyperprior"),
     "process": RecordType(Process, "deviations timescales orders columns"),
     "nodes": RecordType(Nodes, "chain time precision means"),
-    "groups": RecordType(Groups, f"{_BLOCK} levels rare"),
-    "interactions": RecordType(Interactions, f"{_BLOCK} levels rare"),
+    "groups": RecordType(Groups, f"{_BLOCK} levels n_shown"),
+    "interactions": RecordType(Interactions, f"{_BLOCK} levels n_shown"),
     "shared-level": RecordType(SharedLevel, f"{_BLOCK} resolution is_dated"),
     "drift": RecordType(Drift, f"{_BLOCK} resolution is_dated drifting"),
     # Families

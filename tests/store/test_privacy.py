@@ -12,6 +12,7 @@ from hbprior import EmpiricalBayes, MultiTaskRegressor, PriorRegressor
 from tests.simulated import learn
 
 LINEAR = EmpiricalBayes(trees=False, most_clusters=1)
+PLAIN_NOISE = EmpiricalBayes(trees=False, most_clusters=1, noise="plain")
 pytestmark = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
 
 
@@ -86,3 +87,37 @@ def test_the_addresses_on_file(data, tmp_path):
     assert b"@" not in repr(prior.summary().to_dict()).encode()
     assert b"example.org" not in everything_in(prior, tmp_path)
     assert np.ptp(prior.predict(rows[["who"]])) == 0
+
+
+def along_time(times, task):
+    """With a wave that all tasks share, a shock at each time, and a walk of each task's own."""
+    rng, period = np.random.default_rng(0), np.unique(times, return_inverse=True)[1]
+    walks = rng.normal(0, 0.2, (task.max() + 1, period.max() + 1)).cumsum(axis=1)[task, period]
+    wave = 4 * np.sin(times / 8)
+    y = wave + rng.normal(size=len(times))[period] + walks + rng.normal(0, 0.2, len(times))
+    return pd.DataFrame({"t": times}), y, wave
+
+
+def test_a_period_with_one_row_is_not_told_from_its_neighbours():
+    task, times = np.indices((12, 40)).reshape(2, -1)
+    is_kept = (times != 20) | (task == 0)
+    task, times = task[is_kept], times[is_kept]
+    X, y, _ = along_time(times, task)
+    levels = []
+    for pay in (0, 1.5):
+        prior = learn((X, y + pay * (times == 20), task), time="t", method=PLAIN_NOISE)
+        levels.append(prior.predict(pd.DataFrame({"t": [19, 20, 21]})))
+        assert 20 not in prior.random_effects.blocks[0].known.time
+    before, at, after = levels[1] - levels[0]
+    assert abs(at - (before + after) / 2) < 0.05
+
+
+@pytest.mark.parametrize("n_times", [50, 400])  # few enough to be kept jointly, and more
+def test_rows_at_times_of_their_own_still_give_the_shared_level(n_times):
+    times, task = np.linspace(0, 100, n_times).repeat(2), np.arange(2 * n_times) % 9
+    X, y, wave = along_time(times, task)
+    prior = learn((X, y, task), time="t", method=LINEAR)
+    assert len(prior.random_effects.blocks[0].known.time) == n_times // 3
+    assert np.std(prior.predict(X) - wave) < 0.3 * wave.std()
+    low, high = prior.predict_interval(X).T
+    assert np.mean((low < y) & (y < high)) > 0.8

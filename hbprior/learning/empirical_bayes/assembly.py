@@ -104,6 +104,8 @@ def _random_effects(design: Design, fit: PopulationFit, are_known: bool) -> Rand
     mean_shift = hyperprior
     if shared and are_known:
         effects = shared.system.summary(effects)
+        placed = zip(effects.blocks, design.placements, strict=False)  # less any local block
+        effects = replace(effects, blocks=tuple(block.pooled(rows) for block, rows in placed))
         mean_shift = effects.mean_shift * (np.arange(effects.n_factors + 1) > 0)  # the mean is μ's
     elif shared:
         pairs = zip(effects.blocks, shared.system.processes, strict=True)

@@ -196,7 +196,7 @@ def with_interactions(design: Design, residuals: WorkingResiduals) -> Design | N
     if agreement(best := max(groups, key=agreement)) < tuning.STANDARD_ERRORS:
         return None
     return design.with_blocks(
-        [Interactions(best.column, best.process, best.levels, best.rare), *design.random_blocks]
+        [Interactions(best.column, best.process, best.levels, best.n_shown), *design.random_blocks]
     )
 
 
