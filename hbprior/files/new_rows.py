@@ -159,12 +159,12 @@ class RowReader:
         return Rows(X, y, cells)
 
     def _stray_lines(self, sheet: Sheet) -> pd.Index:
-        """Where there are no labels, a total shows in the first column of numbers."""
+        """Where there are no labels, a total shows in the first column of numbers, if any."""
         if not self._table:
             return sheet.cells.index[:0]
         label = _first_present(self._label_names, sheet)
         numbers = [name for name in self._table.numbers if name not in self._times]
-        return stray_lines(sheet, label, self.task_column, numbers)
+        return stray_lines(sheet, label, self.task_column, [*numbers, *sheet.cells])
 
     def _to_predict(self, sheet: Sheet, whole: pd.DataFrame | None) -> Rows:
         if not len(stray := self._stray_lines(respelt(sheet, self._names))):

@@ -16,13 +16,13 @@ _MEAN = r"(?i)(.* )?(mean|average|avg)([ :].*)?"
 _FEWEST_ROWS = 4
 
 
-def stray_lines(sheet: Sheet, label: str, task: str, numbers: Sequence[str] = ()) -> pd.Index:
+def stray_lines(sheet: Sheet, label: str, task: str, others: Sequence[str] = ()) -> pd.Index:
     """The lines that hold units or totals. A warning names them.
 
-    If there are no labels to bear a total out, the first of the columns of `numbers` has to.
+    If there are no labels to bear a total out, the first filled one of the `others` has to.
     """
     by_kind, cells = {"units": _units(sheet, label, task)}, sheet.cells
-    filled = (name for name in (label, *numbers) if name in cells and (cells[name] != "").any())
+    filled = (name for name in (label, *others) if name in cells and (cells[name] != "").any())
     if len(cells) >= _FEWEST_ROWS and (summed := next(filled, None)):
         by_kind["totals or averages"] = _totals(sheet, summed, task)
     for what, lines in by_kind.items():
@@ -73,11 +73,15 @@ def _is_numeric(values: np.ndarray, is_word: np.ndarray) -> bool:
 
 def _totals(sheet: Sheet, label: str, task: str) -> pd.Index:
     """Rows that say so and whose label bears it out, and a last one that sums the others."""
-    cells, y = sheet.cells, numbers_in(sheet, label)[0]
+    cells = sheet.cells
     titled = cells[list({cells.columns[0], label, task} & set(cells))]
     says_total, says_mean = (_any_cell(titled, words) for words in (_TOTAL, _MEAN))
     says_total[-3:] |= _any_cell(cells.tail(3), _TOTAL)
     says_mean[-3:] |= _any_cell(cells.tail(3), _MEAN)
+    if not (says_total | says_mean).any() and not _could_end_in_a_sum(sheet, label):
+        return cells.index[:0]
+
+    y = numbers_in(sheet, label)[0]
     is_stray, start = np.zeros(len(y), dtype=bool), 0
     for row in np.flatnonzero(says_total | says_mean).tolist():
         above = [y[first:row][~is_stray[first:row]] for first in (0, start)]
@@ -94,6 +98,13 @@ def _totals(sheet: Sheet, label: str, task: str) -> pd.Index:
         start = row + 1 if is_stray[row] else start
     is_stray[-1] |= is_total(np.where(is_stray, np.nan, y))
     return cells.index[is_stray & (cells[label].str.strip() != "").to_numpy()]
+
+
+def _could_end_in_a_sum(sheet: Sheet, label: str) -> bool:
+    """From the last few rows, since reading a long column's numbers takes a while."""
+    end = sheet._replace(cells=sheet.cells.tail(50), numbers=sheet.numbers.tail(50))
+    sizes = np.abs(numbers_in(end, label)[0])
+    return not (sizes[:-1] > sizes[-1]).any()
 
 
 def _stands_alone(cells: pd.DataFrame, task: str, row: int) -> bool:
