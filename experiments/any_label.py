@@ -11,7 +11,15 @@ import pandas as pd
 from joblib import Memory, Parallel, delayed
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from experiments.common import CACHE, corpus, logistic_regression, publish, run, sentence_vectors
+from experiments.common import (
+    CACHE,
+    RESULTS,
+    corpus,
+    logistic_regression,
+    publish,
+    run,
+    sentence_vectors,
+)
 from experiments.gate import (
     INPUTS,
     OFFLINE,
@@ -33,13 +41,14 @@ from experiments.label_kinds import (
 from hbprior import PriorClassifier, generic_prior
 from hbprior.families.classes import family_of
 from hbprior.inference.labelled import Labelled
+from hbprior.inference.runtime import one_off
 from hbprior.inference.single import fit
 from hbprior.latent.prior import Prior
 from hbprior.learning.text.belief import BlockVariances
 from hbprior.learning.text.gate import Gate
 from hbprior.text.language import MULTILINGUAL
 from hbprior.text.sentence_encoder import sentence_encoder
-from hbprior.text.vocabulary import words_in
+from hbprior.text.vocabulary import ENGLISH
 
 DRAWS = 12
 STRENGTHS = 0.3, 1, 3, 10, 30, 100, 1000
@@ -57,19 +66,22 @@ def learn() -> None:
     """Write the gate that hbprior ships, from all the corpora."""
     gate, tasks = learn_gate(rehearsals()), all_tasks()
     learned = {"n_tasks": len(tasks), "n_rows": sum(len(each.y) for each in tasks)}
+    learned |= {"hedge": gate.hedge}
     learned |= {"weights": dict(zip(gate.features, gate.weights.round(3).tolist(), strict=True))}
     learned |= {"learned_on": gate.learned_on.round(3).tolist()}
     lines = json.dumps(learned).replace("]], ", "]],\n  ")
     files("hbprior.learning.generic").joinpath("gate.json").write_text(lines + "\n")
 
 
+@_remembered
+def _gate_without(fold: tuple[str, ...], inputs: tuple[str, ...]) -> Gate:
+    return learn_gate([fit for fit in rehearsals(inputs) if fit.corpus not in fold])
+
+
 @cache
 def gates_without(inputs: tuple[str, ...] = (OFFLINE,)) -> dict[str, Gate]:
     """For each corpus, a gate that was learned without it."""
-    given = rehearsals(inputs)
-    gates = [
-        _remembered(learn_gate)([it for it in given if it.corpus not in fold]) for fold in FOLDS
-    ]
+    gates = [_gate_without(fold, inputs) for fold in FOLDS]
     return {name: gate for fold, gate in zip(FOLDS, gates, strict=True) for name in fold}
 
 
@@ -85,7 +97,9 @@ def _scored(each: Task, model: str, rows: np.ndarray, p: np.ndarray, setting: fl
 def _under(prior: Prior, each: Task, X: object, model: str) -> Iterator[dict]:
     pool, test = prior.layout.encode(X[each.pool]), prior.layout.encode(X[each.test])
     for rows in each.draws(DRAWS, seed=1):
-        fitted = fit(prior, Labelled.of(pool[rows], each.y[rows]), family_of(len(each.classes)))
+        labelled = Labelled.of(pool[rows], each.y[rows])
+        with one_off():
+            fitted = fit(prior, labelled, family_of(len(each.classes)))
         yield _scored(each, model, rows, fitted.expected(test))
 
 
@@ -125,12 +139,25 @@ def _regressions(each: Task, model: str, X: object) -> Iterator[dict]:
 
 
 @_remembered
-def _peers(number: int) -> list[dict]:
-    each = all_tasks()[number]
-    tfidf = TfidfVectorizer(analyzer=words_in, sublinear_tf=True).fit(each.text[each.pool])
-    views = {"TF-IDF": tfidf.transform(each.text), "MiniLM": sentence_vectors(each.text)}
+def _peer(number: int, model: str) -> list[dict]:
+    task = all_tasks()[number]
+    if model == "MiniLM":
+        X = sentence_vectors(task.text)
+    else:
+        tfidf = TfidfVectorizer(analyzer=ENGLISH.words_in, sublinear_tf=True)
+        X = tfidf.fit(task.text[task.pool]).transform(task.text)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many classes
-        return [line for model, X in views.items() for line in _regressions(each, model, X)]
+        return [*_regressions(task, model, X)]
+
+
+def _judged() -> dict[int, Task]:
+    return {k: task for k, task in enumerate(all_tasks()) if task.kind in (ANY, ACROSS)}
+
+
+def minilm_peer() -> None:
+    """It is slow, and owes nothing to hbprior, so `any_label` reads what this last wrote."""
+    cells = _cells([line for number in _judged() for line in _peer(number, "MiniLM")])
+    publish("any-label-minilm", cells["MiniLM"].reset_index())
 
 
 def _cells(scores: list[dict], metric: str = "log_loss") -> pd.DataFrame:
@@ -145,13 +172,13 @@ def _geometric_mean(ratios: pd.Series) -> float:
 
 
 def any_label(inputs: tuple[str, ...] = (OFFLINE,)) -> None:
-    gates = gates_without(inputs)
-    judged = [(k, it) for k, it in enumerate(all_tasks()) if it.kind in (ANY, ACROSS)]
-    for _, each in judged:
-        sentence_vectors(each.text)  # once, before the workers want them
-    jobs = [delayed(_ours)(it, given, gates[it.corpus]) for _, it in judged for given in inputs]
-    parts = Parallel(-1)([*jobs, *(delayed(_peers)(k) for k, _ in judged)])
+    gates, tasks = gates_without(inputs), _judged().values()
+    for judged in tasks if {*inputs} - {OFFLINE} else ():
+        sentence_vectors(judged.text)  # once, before the workers want them
+    jobs = [delayed(_ours)(task, given, gates[task.corpus]) for task in tasks for given in inputs]
+    parts = Parallel(-1)([*jobs, *(delayed(_peer)(number, "TF-IDF") for number in _judged())])
     cells = _cells([line for part in parts for line in part])
+    cells = cells.join(pd.read_csv(RESULTS / "any-label-minilm.csv", index_col=cells.index.names))
     publish("any-label", cells.reset_index())
     best, base = cells.loc[ANY, [BASE, "TF-IDF", "MiniLM"]].min(axis=1), cells[BASE]
     lines = [
@@ -245,4 +272,4 @@ def chinese() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, learn, any_label, with_encoders, topic_pairs, descriptions, chinese)
+    run(__doc__, learn, minilm_peer, any_label, with_encoders, topic_pairs, descriptions, chinese)

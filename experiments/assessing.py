@@ -11,37 +11,58 @@ from joblib import Memory, Parallel, delayed
 from experiments.any_label import gates_without
 from experiments.common import CACHE, publish, run
 from experiments.gate import with_gate
-from experiments.label_kinds import ANY, Task, all_tasks
-from hbprior import generic_prior
+from experiments.label_kinds import ANY, PAIR, Task, all_tasks
+from hbprior import PriorClassifier, generic_prior
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.progress import likely_gain
+from hbprior.estimators.routing import Router
+from hbprior.estimators.shift import CHANCE_OF_A_SHIFT
 from hbprior.estimators.suggest import most_telling
 from hbprior.families.classes import family_of
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.labelled import Labelled
 from hbprior.inference.left_out import doubts
+from hbprior.inference.runtime import one_off
 from hbprior.inference.single import fit
+from hbprior.latent.prior import Prior
 from hbprior.learning.text.gate import Gate
 
 SIZES, RUNS, FLIPPED = (30, 60, 100), 4, 5
 _CANDIDATES = 500
+TABLE = "table"
+SHIFTED_RUNS, REPEATED_RUNS = 40, 16
+SHIFTS = {
+    "moved to 10%": (0.1, CHANCE_OF_A_SHIFT),
+    "unmoved": (0.5, CHANCE_OF_A_SHIFT),
+    "unmoved, same_population": (0.5, 0.0),
+}
+REPEATS = {"single": (1, 1.0), "three copies": (3, 1.0), "weight five": (1, 5.0)}
 
 
 class Trial:
     """One task, encoded once."""
 
-    def __init__(self, task: Task, gate: Gate) -> None:
-        with warnings.catch_warnings(action="ignore"):
-            prior = with_gate(generic_prior(), gate).adapt(task.text[task.pool])
+    def __init__(self, task: Task, prior: Prior) -> None:
         self.task, self._family = task, family_of(len(task.classes))
         self._prior = replace(prior, schema=replace(prior.schema, classes=tuple(task.classes)))
         self.pool, self.test = (prior.layout.encode(task.text[it]) for it in (task.pool, task.test))
 
-    def fitted(self, rows: np.ndarray, y: np.ndarray | None = None) -> Fitted:
+    @classmethod
+    def of(cls, task: Task, gate: Gate | None = None) -> "Trial":
+        """Text is under the generic prior, with a gate that has not seen it. A table has none."""
+        if task.corpus == TABLE:
+            return cls(task, PriorClassifier().fit(task.text, task.y).prior_)
+        prior = with_gate(generic_prior(), gate or gates_without()[task.corpus])
+        with warnings.catch_warnings(action="ignore"):
+            return cls(task, prior.adapt(task.text[task.pool]))
+
+    def fitted(self, rows: np.ndarray, y: np.ndarray | None = None, weight: float = 1.0) -> Fitted:
         if not len(rows):
             return Fitted.without_labels(self._prior, self._family)
         labels = self.task.y[rows] if y is None else y
-        return fit(self._prior, Labelled.of(self.pool[rows], labels), self._family)
+        labelled = Labelled(self.pool[rows], labels, np.full(len(rows), weight))
+        with one_off():
+            return fit(self._prior, labelled, self._family)
 
     def ten_more(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         left = rng.permutation(np.setdiff1d(self.task.pool, rows))[:_CANDIDATES]
@@ -54,7 +75,7 @@ class Trial:
 
 @Memory(CACHE, verbose=0).cache
 def _suggested(number: int, gate: Gate) -> list[np.ndarray]:
-    trial, runs = Trial(all_tasks()[number], gate), []
+    trial, runs = Trial.of(all_tasks()[number], gate), []
     for rng in np.random.default_rng(number).spawn(RUNS):
         rows = np.empty(0, dtype=int)
         while len(rows) < max(SIZES):
@@ -74,7 +95,7 @@ def _assessed(trial: Trial, rows: np.ndarray) -> dict:
 
 
 def _intervals(number: int, gate: Gate) -> list[dict]:
-    trial, rng = Trial(task := all_tasks()[number], gate), np.random.default_rng(number)
+    trial, rng = Trial.of(task := all_tasks()[number], gate), np.random.default_rng(number)
     at_random = [rng.permutation(task.pool) for _ in range(2 * RUNS)]
     return [
         {"task": task.name, "chosen": chosen, "labels": size, **_assessed(trial, rows[:size])}
@@ -97,8 +118,91 @@ def intervals() -> None:
     publish("assess", means.join(worst.rename("worst task")).reset_index())
 
 
+def _at_share(
+    y: np.ndarray, rows: np.ndarray, share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """As many of `rows` as can be kept, with class 1 at that share."""
+    no, yes = (rng.permutation(rows[y[rows] == label]) for label in (0, 1))
+    size = min(len(no) / (1 - share), len(yes) / share)
+    return rng.permutation(np.append(no[: round(size * (1 - share))], yes[: round(size * share)]))
+
+
+def _simulated_table(name: str, separation: float, width: int = 4) -> Task:
+    """Normal columns, of which the first is `separation` higher in class 1."""
+    rng = np.random.default_rng(0)
+    y, X = rng.integers(2, size=4000), rng.normal(size=(4000, width))
+    X[:, 0] += separation * y
+    return Task(TABLE, f"simulated table, {name}", ANY, X, y, ["0", "1"])
+
+
+def _two_class_tasks() -> Iterator[Task]:
+    """Each with its classes evened out."""
+    named = "reviews, MR", "reviews, books", "reviews, electronics", "tweets, irony", "sms"
+    pairs = [task for task in all_tasks() if task.kind == PAIR and task.corpus == "dmoz"]
+    for task in [*(task for task in all_tasks() if task.name in named), *pairs[:2]]:
+        rows = _at_share(task.y, np.arange(len(task.y)), 0.5, np.random.default_rng(0))
+        yield task._replace(text=task.text[rows].reset_index(drop=True), y=task.y[rows])
+    for name, separation in {"weak": 0.5, "fair": 1.5, "strong": 3.0}.items():
+        yield _simulated_table(name, separation)
+
+
+def _shifted(task: Task) -> Iterator[dict]:
+    trial, rng = Trial.of(task), np.random.default_rng(0)
+    y = task.y[task.test]
+    for number in range(SHIFTED_RUNS):
+        fitted = trial.fitted(rng.permutation(task.pool)[: (40, 100)[number % 2]])
+        p, falling = fitted.expected(trial.test), number // 2 % 2
+        for case, (share, chance) in SHIFTS.items():
+            batch = _at_share(y == falling, np.arange(len(y)), share, rng)
+            table = assess(fitted, p[batch], chance).table
+            estimate, low, high = table.iloc[1 + falling]
+            yield {"task": task.name, "case": case, "estimate": estimate, "width": high - low} | {
+                "held": low <= np.mean(y[batch] == falling) <= high,
+                "accuracy": np.mean(p.argmax(axis=1) == y),
+            }
+
+
+def shifts() -> None:
+    """The share of one class in a later batch, from 40 or 100 labels on a pool where it is half."""
+    runs = pd.DataFrame([line for task in _two_class_tasks() for line in _shifted(task)])
+    runs = pd.concat([runs, runs.assign(task="all")])
+    publish("assess-shifts", runs.groupby(["case", "task"], sort=False).mean().reset_index())
+
+
+def _repeated(task: Task) -> Iterator[dict]:
+    trial, rng = Trial.of(task), np.random.default_rng(0)
+    y = task.y[task.test]
+    for number in range(REPEATED_RUNS):
+        rows = rng.permutation(task.pool)[: (40, 100)[number % 2]]
+        for labels, (n_copies, weight) in REPEATS.items():
+            fitted = trial.fitted(np.tile(rows, n_copies), weight=weight)
+            p = fitted.expected(trial.test)
+            is_right = p.argmax(axis=1) == y
+            _, low, high = assess(fitted, p).table.loc["accuracy"]
+            is_routed = Router(fitted, 0.9).choose(fitted, trial.test) >= 0
+            precision = is_right[is_routed].mean() if is_routed.any() else np.nan
+            yield {"rows": "tables" if task.corpus == TABLE else "text", "labels": labels} | {
+                "accuracy held": low <= is_right.mean() <= high,
+                "width": high - low,
+                "routed": is_routed.mean(),
+                "precision": precision,
+                "reached": float(precision >= 0.9) if is_routed.any() else np.nan,
+            }
+
+
+def repeats() -> None:
+    """`assess` and `route(precision=0.9)`, with 40 or 100 labels that are copied or weighted."""
+    named = "reviews, books", "reviews, MR", "sms", "questions", "dmoz, five classes"
+    tasks = [task for task in all_tasks() if task.name in named]
+    tasks += [_simulated_table("wide", separation, width=20) for separation in (0.5, 2.0, 3.5)]
+    runs = pd.DataFrame([line for task in tasks for line in _repeated(task)])
+    groups = runs.groupby(["rows", "labels"], sort=False)
+    table = groups.mean().assign(runs=groups.size(), routing=groups["reached"].count())
+    publish("repeats", table.reset_index())
+
+
 def _flips(number: int, gate: Gate) -> list[dict]:
-    trial, rng = Trial(task := all_tasks()[number], gate), np.random.default_rng(number)
+    trial, rng = Trial.of(task := all_tasks()[number], gate), np.random.default_rng(number)
 
     def one() -> Iterator[float]:
         rows, n_classes = rng.permutation(task.pool)[:100], len(task.classes)
@@ -116,7 +220,7 @@ def flipped() -> None:
 
 
 def _gains(number: int, gate: Gate) -> list[dict]:
-    trial, rng = Trial(task := all_tasks()[number], gate), np.random.default_rng(number)
+    trial, rng = Trial.of(task := all_tasks()[number], gate), np.random.default_rng(number)
     runs, lines = _suggested(number, gate), []
     for size in (20, 80):
         rows = runs[0][:size]
@@ -134,4 +238,4 @@ def gains() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, intervals, flipped, gains)
+    run(__doc__, intervals, shifts, repeats, flipped, gains)

@@ -19,8 +19,10 @@ from hbprior.families.classes import family_of
 from hbprior.inference.fitted import NO_HINTS, Hints
 from hbprior.inference.hinted import fit_with_hints
 from hbprior.inference.labelled import Labelled
+from hbprior.inference.runtime import one_off
 from hbprior.latent.prior import Prior
 from hbprior.learning.text.gate import FEATURES, Gate, gated
+from hbprior.text.vocabulary import ENGLISH, Bag
 
 INPUTS = OFFLINE, ENCODER, EMBEDDINGS = "offline", "with MiniLM", "MiniLM's embeddings"
 _DRAWS = {OFFLINE: 9, ENCODER: 3, EMBEDDINGS: 3}
@@ -30,12 +32,16 @@ _WEIGHTS = {
     "coins": 0.4,
     "described": 0.5,
     "noisy": 0.2,
+    "one word": 0.2,
     "small pool": 0.3,
 }
 _TEST_ROWS = 150
+_SHORT = 120  # characters
 _RIDGE = 1.5e-3
 _BEHIND = 4  # the extra penalty on a cell that is worse than the base rate
 _NEGLIGIBLE_LOSS = 0.02
+# It is for corpora unlike these, so it comes after the learning, which would undo it.
+_HEDGE = 20.0
 
 
 class Rehearsal(NamedTuple):
@@ -65,7 +71,7 @@ def with_gate(prior: Prior, gate: Gate) -> Prior:
 
 
 def _relabelled(task: Task, rng: np.random.Generator) -> Iterator[Task]:
-    """Few real labels say nothing or little, so each large pool also gets two simulated ones."""
+    """Few real labels say nothing or little, so the pools also get simulated ones."""
     yield task
     if task.kind in (ANY, OTHER):
         n_classes, size = len(task.classes), len(task.y)
@@ -76,6 +82,23 @@ def _relabelled(task: Task, rng: np.random.Generator) -> Iterator[Task]:
         noisy = np.where(rng.random(size) < 0.4, rng.permutation(y), y)
         noisy &= rng.random(size) < rng.choice([1, 1, 0.2])
         yield task._replace(kind="noisy", y=noisy.astype(int), classes=[0, 1])
+    if task.kind != RARE_PAIR:
+        yield from _by_one_word(task, rng)
+
+
+def _by_one_word(task: Task, rng: np.random.Generator) -> Iterator[Task]:
+    """A simulated label that says whether a document has some common word, but for a few slips."""
+    presence, words = Bag.of(task.text, ENGLISH.words_in)
+    shares = presence.mean(axis=0)
+    common = np.flatnonzero((shares > 0.15) & (shares < 0.7) & ~ENGLISH.is_stop(words))
+    if len(common) and _is_short(task):
+        has_word = presence[:, [rng.choice(common)]].toarray()[:, 0] > 0
+        y = has_word ^ (rng.random(len(has_word)) < 0.05)
+        yield task._replace(kind="one word", y=y.astype(int), classes=[0, 1])
+
+
+def _is_short(task: Task) -> bool:
+    return task.text.str.len().mean() < _SHORT
 
 
 def _draws(task: Task, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -96,7 +119,8 @@ def _draws(task: Task, count: int, rng: np.random.Generator) -> Iterator[np.ndar
 def _rehearsal(
     task: Task, prior: Prior, labelled: Labelled, test: object, hints: Hints = NO_HINTS
 ) -> Rehearsal:
-    fitted = fit_with_hints(prior, labelled, family_of(len(task.classes)), hints)
+    with one_off():
+        fitted = fit_with_hints(prior, labelled, family_of(len(task.classes)), hints)
     y, counts = task.y[_test_rows(task)], fitted.counts
     return Rehearsal(
         task.corpus,
@@ -143,10 +167,17 @@ def _rehearse(number: int, given: str) -> list[Rehearsal]:
 
 
 def rehearsals(inputs: Sequence[str] = INPUTS) -> list[Rehearsal]:
-    for task in all_tasks() if {*inputs} - {OFFLINE} else ():
+    """MiniLM reads only the tasks with short documents, since it is slow on long ones."""
+    chosen = [
+        (number, given)
+        for number, task in enumerate(all_tasks())
+        for given in inputs
+        if given == OFFLINE or _is_short(task)
+    ]
+    for task in (all_tasks()[number] for number, given in chosen if given != OFFLINE):
         sentence_vectors([*task.text, *task.names])  # once, before the workers want them
-    jobs = (delayed(_rehearse)(k, given) for k in range(len(all_tasks())) for given in inputs)
-    return [each for part in Parallel(-1)(jobs) for each in part]
+    parts = Parallel(-1)(delayed(_rehearse)(*job) for job in chosen)
+    return [rehearsal for part in parts for rehearsal in part]
 
 
 def _log_losses(weights: jax.Array, stack: list[jax.Array]) -> jax.Array:
@@ -197,4 +228,4 @@ def learn_gate(given: Sequence[Rehearsal]) -> Gate:
 
     start, options = np.zeros(np.prod(shape)), {"maxiter": 100}
     best = minimize(as_scipy_wants, start, jac=True, method="L-BFGS-B", options=options).x
-    return Gate(np.tensordot(standardise, best.reshape(shape), 1), learned_on)
+    return Gate(np.tensordot(standardise, best.reshape(shape), 1), learned_on, hedge=_HEDGE)

@@ -31,7 +31,7 @@ from hbprior.papers.raina.cooccurrence import most_frequent
 from hbprior.papers.raina.scale import SIZES, HeldOut, search_scales
 from hbprior.papers.raina.study import Study
 from hbprior.report.style import BLUE, GREEN, GREY, RED, panels
-from hbprior.text.vocabulary import Bag, Vocabulary
+from hbprior.text.vocabulary import CONTENT_WORDS, Bag, Vocabulary
 
 EXAMPLE = "comp.os.ms-windows.misc vs rec.motorcycles"
 BY_GROUP, FREQUENT = "250 from each group", "400 most frequent"
@@ -48,7 +48,7 @@ def newsgroup_tasks() -> Tasks:
 
 
 def vocabulary_of(X: pd.Series, y: np.ndarray, kind: str) -> tuple[str, ...]:
-    every = Vocabulary.of(bag := Bag.of(X))
+    every = Vocabulary.of(bag := Bag.of(X, CONTENT_WORDS.words_in), CONTENT_WORDS)
     presence = every.presence(bag)
     if kind == FREQUENT:
         return every.select(most_frequent(presence, 400)).words

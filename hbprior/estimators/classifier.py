@@ -214,31 +214,38 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
     def _tagged(self) -> Tagged | None:
         return fitted if isinstance(fitted := self.as_fitted(), Tagged) else None
 
-    def assess(self, X: Any) -> pd.DataFrame:
+    def assess(self, X: Any, *, same_population: bool = False) -> pd.DataFrame:
         """The accuracy and each class's share on the unlabelled rows X, with 90% intervals.
 
-        It needs no test set, and allows for labels that `suggest` chose.
+        It needs no test set. It allows for labels that `suggest` chose, and for classes whose
+        shares have moved since. Only a good model can rule such a move out.
 
         Args:
             X: The unlabelled rows.
+            same_population: Whether the labelled rows were drawn from rows like X, so that no share
+                has moved. That narrows the intervals. A prior for text recognises its own pool.
 
         Returns:
             The columns `estimate`, `low` and `high`, for `accuracy` and each `share_<class>`; after
             a fit with guesses, for `guess_accuracy` too. With tags, each `tag` has its own lines.
         """
         from hbprior.estimators.assessing import assess
+        from hbprior.estimators.shift import chance_of_a_shift
 
         if not len(p := self.predict_proba(X)):
             raise InputError("X has no rows. Give the unlabelled rows to be assessed.")
-        if tagged := self._tagged:
+        tagged = self._tagged
+        first = next(iter(tagged.fits.values())) if tagged else self._fitted
+        shift = 0.0 if same_population else chance_of_a_shift(first, X)
+        if tagged:
             by_tag = zip(tagged.fits.items(), p.T, strict=True)
             assessed = {
-                tag: assess(fit, np.c_[1 - chance, chance]) for (tag, fit), chance in by_tag
+                tag: assess(fit, np.c_[1 - chance, chance], shift) for (tag, fit), chance in by_tag
             }
             table = tagging.by_tag({tag: result.table for tag, result in assessed.items()})
             labels_are_typical = all(result.labels_are_typical for result in assessed.values())
         else:
-            table, labels_are_typical = assess(self._fitted, p)
+            table, labels_are_typical = assess(self._fitted, p, shift)
         if not labels_are_typical:
             warn(
                 "The labelled rows are unlike most of X, as suggested ones are, so these intervals "

@@ -24,7 +24,7 @@ from hbprior.inference.fitted import NO_HINTS, Fitted, Hints
 from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.replacing import without_resent
 from hbprior.latent.prior import Schema
-from hbprior.latent.rows import Features, joined, take
+from hbprior.latent.rows import Features, joined
 from hbprior.messages import InputError
 from hbprior.summaries import describe
 from hbprior.summaries.distribution import Distribution, posterior_distribution
@@ -90,7 +90,7 @@ class PriorEstimator(Predictor, ABC):
         prior = prior.knowing(given.labelled_rows)
         kept = {"schema": schema, "pool": pool, "has_label": given.has_label}
         if not isinstance(prior.layout.reader, Table):
-            kept["documents"] = as_kept(take(given.X, given.has_label))
+            kept["documents"] = as_kept(prior.layout, given.labelled_rows)
         if guesses is not None:
             hints = with_guesses(hints, prior, given, guesses, len(schema.classes))
         return self._solve(prior, family, given.labelled(prior), hints, **kept)
@@ -112,7 +112,7 @@ class PriorEstimator(Predictor, ABC):
         has_label = np.append(fitted.given_labels, given.has_label)
         kept = {"schema": fitted.schema, "pool": pool, "has_label": has_label}
         if fitted.documents is not None:
-            kept["documents"] = joined(fitted.documents, as_kept(take(given.X, given.has_label)))
+            kept["documents"] = joined(fitted.documents, as_kept(prior.layout, given.labelled_rows))
         check_update(labelled, len(fitted.labelled.y))
         return self._solve(prior, fitted.family, labelled, hints, **kept)
 

@@ -19,8 +19,9 @@ from hbprior.latent.rows import Features, chunks
 from hbprior.latent.term import Rows
 from hbprior.matrices import as_dense, gram
 from hbprior.text.pooled_words import OLD_TASKS
+from hbprior.text.reader import Text
 from hbprior.text.vectors import VIEWS
-from hbprior.text.vocabulary import words_in
+from hbprior.text.vocabulary import Lexicon
 
 _VARIANCES = dict(zip(VIEWS, (0.05, 0.15), strict=True))  # beside 1 for the words
 _OLD_TASKS_WEIGHT = 0.6  # at one positive, beside 1 for the new labels; both are standardised
@@ -32,7 +33,8 @@ class Finder:
     def __init__(self, layout: Layout, pool: pd.Series, more_words: Iterable[str] = ()) -> None:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        self._layout, self._tf_idf = layout, TfidfVectorizer(analyzer=words_in, sublinear_tf=True)
+        self._layout = layout
+        self._tf_idf = TfidfVectorizer(analyzer=_lexicon(layout).words_in, sublinear_tf=True)
         # One more document, since the vectoriser refuses a pool with no word.
         words = self._tf_idf.fit_transform([*pool, *more_words, "word"])
         self._words, names = sparse.csr_array(words)[: len(pool)], {*VIEWS, OLD_TASKS}
@@ -91,8 +93,14 @@ def _examples(fit: Fitted) -> tuple[list[str], Labelled]:
     return [documents[k] for k in kept], examples.take(kept)
 
 
-def as_kept(X: Features) -> Features:
+def as_kept(layout: Layout, X: Features) -> Features:
     """A fit keeps each labelled document's words in alphabetical order, and never its sentences."""
     if not isinstance(X, pd.Series):
         return X
+    words_in = _lexicon(layout).words_in
     return pd.Series([" ".join(sorted(words_in(text))) for text in X], dtype=object)
+
+
+def _lexicon(layout: Layout) -> Lexicon:
+    assert isinstance(layout.reader, Text)
+    return layout.reader.lexicon

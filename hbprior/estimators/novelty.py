@@ -15,7 +15,7 @@ _TAIL_OF_DOCUMENTS, _TAIL_OF_A_TABLE = 0.1, 0.05
 class Familiar:
     """A row is unlike the known ones if only a `tail` of them are as far from their neighbours.
 
-    They are the vectors of the prior's sample of the pool, or without one the labelled rows.
+    They are the vectors of the prior's sample of the pool, or else the distinct labelled rows.
     """
 
     def __init__(self, fit: Fitted) -> None:
@@ -30,7 +30,8 @@ class Familiar:
             if TASK_MEANS in layout:  # every later row is unlike the labelled ones in these
                 is_compared[layout.slices[TASK_MEANS]] = False
             self._columns, self.tail = np.flatnonzero(is_compared), _TAIL_OF_A_TABLE
-            self._known = fit.labelled.rows[-_MOST_KNOWN:][:, self._columns]
+            distinct = np.flatnonzero(fit.copies.is_first)
+            self._known = fit.labelled.rows[distinct[-_MOST_KNOWN:]][:, self._columns]
         self._cutoff = -np.inf
         if self._known.shape[0] >= _FEWEST_KNOWN:
             among = self._closeness(self._known)

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from hbprior.inference.copies import with_keys
 from hbprior.inference.labelled import Labelled
-from hbprior.matrices import as_dense, side_by_side
+from hbprior.matrices import as_dense
 from hbprior.messages import counted, warn
 
 _FALSE_ALARMS = 1e-3
@@ -17,9 +18,7 @@ _FEWEST_TO_TELL, _SAMPLED = 5, 50
 
 def check_update(labelled: Labelled, n_held: int, task: Any = 0) -> None:
     """The model held the first `n_held` rows, and the update brought the others."""
-    if index := labelled.index:
-        keys = np.column_stack([index.times, *index.levels.values()])
-        labelled = replace(labelled, rows=side_by_side(labelled.rows, keys))
+    labelled = replace(labelled, rows=with_keys(labelled))
     digest = labelled.rows @ np.cos(np.arange(labelled.rows.shape[1]))
     y = pd.util.hash_pandas_object(pd.DataFrame(labelled.y), index=False)
     table = pd.DataFrame({"task": task, "features": digest.round(9), "y": y})

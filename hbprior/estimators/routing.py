@@ -7,12 +7,12 @@ from scipy import special
 
 from hbprior.estimators.assessing import chances_of_being_right
 from hbprior.estimators.novelty import Familiar
+from hbprior.estimators.shift import pool_of
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.left_out import left_out
 from hbprior.inference.predictive import Fit, Predictive
 from hbprior.matrices import Matrix
 from hbprior.messages import InputError, counted, warn
-from hbprior.text.geometry import encoded_anchors
 
 CONFIDENCE = 0.9
 _FEWEST_ROUTED = 0.1  # of the pool: the labels say too little about any smaller part
@@ -37,9 +37,9 @@ class Router:
         self._fit, self._precision, self._familiar = fit, precision, Familiar(fit)
         self._n_rows = self._n_unlike = 0
         if len(fit.labelled.y):
-            self._held_out, pool = left_out(fit), encoded_anchors(fit.prior.layout)
-            is_large = pool is not None and pool.shape[0] > 2 * len(self._held_out)
-            self._typical = fit.expected(pool) if is_large else self._held_out
+            self._held_out, pool = left_out(fit), pool_of(fit)
+            distinct = self._held_out[fit.copies.is_first]
+            self._typical = distinct if pool is None else fit.expected(pool)
         self.threshold = self._threshold(1) if len(fit.labelled.y) else np.inf
 
     def _threshold(self, times: float) -> float:
@@ -49,7 +49,7 @@ class Router:
         pool's rows above it, with `CONFIDENCE`, once the labels have recalibrated the model.
         """
         held_out, labelled = self._held_out, self._fit.labelled
-        weight = times * labelled.weight
+        weight = times * self._fit.copies.once
         sureness, chances = chances_of_being_right(held_out, labelled.y, weight, self._typical)
         routed = np.arange(1, len(sureness) + 1)
         lowest = np.quantile(chances.cumsum(axis=1) / routed, 1 - CONFIDENCE, axis=0)
@@ -88,7 +88,7 @@ class Router:
             )
 
     def _labels_needed(self) -> str:
-        n_labels, fewest = len(self._fit.labelled.y), _fewest_labels(self._precision)
+        n_labels, fewest = round(self._fit.copies.once.sum()), _fewest_labels(self._precision)
         enough = (more for more in _MORE_LABELS if n_labels and self._threshold(more) < np.inf)
         if times := next(enough, None):
             return f"Add about {counted(int(np.ceil((times - 1) * n_labels)), 'more label')}"

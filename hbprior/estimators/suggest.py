@@ -125,7 +125,7 @@ def is_labelled(fit: Fitted, X: Features) -> np.ndarray:
         return np.zeros(X.shape[0], dtype=bool)
     hashed, seen = (
         pd.util.hash_pandas_object(pd.DataFrame(rows), index=False)
-        for rows in (as_kept(X), fit.documents)
+        for rows in (as_kept(fit.prior.layout, X), fit.documents)
     )
     return hashed.isin(seen).to_numpy()
 

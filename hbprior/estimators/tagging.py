@@ -18,7 +18,7 @@ from hbprior.inference.fitted import Hints
 from hbprior.inference.labelled import Given
 from hbprior.latent.layout import Layout
 from hbprior.latent.prior import Prior, Schema
-from hbprior.latent.rows import Features, joined, take
+from hbprior.latent.rows import Features, joined
 from hbprior.messages import InputError, listing
 from hbprior.summaries.tagged import Tagged
 
@@ -78,7 +78,7 @@ def stated_of_tags(tagged: Tagged) -> dict[str, Any]:
 def fit_tags(prior: Prior, schema: Schema, given: Given, hints: tuple[Hints, ...]) -> Tagged:
     pool = given if prior.awaits_pool else None
     prior = prior.adapt(given.X) if pool else prior.knowing(given.labelled_rows)
-    documents = None if isinstance(prior.layout.reader, Table) else _kept(given)
+    documents = None if isinstance(prior.layout.reader, Table) else _kept(prior, given)
     labelled = given.labelled(prior)
     return _solved(Tagged(prior, (), hints, labelled, schema, pool, given.has_label, documents))
 
@@ -92,13 +92,13 @@ def extend_tags(tagged: Tagged, given: Given) -> Tagged:
         labelled = pool.labelled(prior)
     check_update(labelled, len(tagged.labelled.y))
     has_label = np.append(tagged.has_label, given.has_label)
-    documents = None if tagged.documents is None else joined(tagged.documents, _kept(given))
+    documents = None if tagged.documents is None else joined(tagged.documents, _kept(prior, given))
     kept: Any = {"pool": pool, "has_label": has_label, "documents": documents}
     return _solved(replace(tagged, prior=prior, labelled=labelled, **kept))
 
 
-def _kept(given: Given) -> Features:
-    return as_kept(take(given.X, given.has_label))
+def _kept(prior: Prior, given: Given) -> Features:
+    return as_kept(prior.layout, given.labelled_rows)
 
 
 def _solved(tagged: Tagged) -> Tagged:

@@ -10,7 +10,7 @@ from scipy import sparse
 from hbprior.latent.layout import Layout
 from hbprior.latent.rows import Features
 from hbprior.matrices import Matrix
-from hbprior.text.vocabulary import words_in
+from hbprior.text.vocabulary import ENGLISH
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class _Text(Kind):
     def usual_features(self, X: Features, seen: Features, learned: Layout) -> Matrix:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        vectoriser = TfidfVectorizer(analyzer=words_in, sublinear_tf=True).fit(seen)
+        vectoriser = TfidfVectorizer(analyzer=ENGLISH.words_in, sublinear_tf=True).fit(seen)
         return sparse.csr_array(vectoriser.transform(X))
 
 

@@ -19,7 +19,7 @@ from hbprior.papers.raina.belief import INTERCEPT_VARIANCE
 from hbprior.papers.raina.equation_4 import gram, orthonormal_axes
 from hbprior.papers.raina.features import PairFeatures
 from hbprior.papers.raina.method import PairCovariance
-from hbprior.text.vocabulary import Bag, Vocabulary
+from hbprior.text.vocabulary import CONTENT_WORDS, Bag, Vocabulary
 
 _DRAWS_IN_A_COMPONENT = 100
 _unit_root = compiled(models.unit_root)
@@ -116,8 +116,8 @@ def telling_words(tasks: Tasks, request: Request) -> list[str]:
 
     With a pool, every other word is one of its own.
     """
-    bag = Bag.of([*tasks.X, *request.pool])
-    vocabulary = Vocabulary.of(bag)
+    bag = Bag.of([*tasks.X, *request.pool], CONTENT_WORDS.words_in)
+    vocabulary = Vocabulary.of(bag, CONTENT_WORDS)
     if len(vocabulary) < 2:
         raise InputError("The old tasks' documents hold no words. Check the text column.")
     presence = vocabulary.presence(bag)

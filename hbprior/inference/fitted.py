@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hbprior.families.family import Family, Scores
+from hbprior.inference.copies import Copies, as_counted, copies_in
 from hbprior.inference.guesses import Guesses, Lean
 from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.predictive import Compute, Fit, UnderPosterior, WithRandomEffects
@@ -98,9 +99,18 @@ class Fitted(Value, UnderPosterior, Fit):
     def given_labels(self) -> np.ndarray:
         return np.ones(len(self.labelled.y), bool) if self.has_label is None else self.has_label
 
+    @cached_property
+    def counted(self) -> Labelled:
+        """The labels, with the weights that they were fitted with."""
+        return as_counted(self.labelled, self.prior)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return copies_in(self.counted, self.prior.layout)
+
     @property
     def counts(self) -> np.ndarray:
-        return self.family.counts(self.labelled.y, self.labelled.weight) + self.hints.counts
+        return self.family.counts(self.labelled.y, self.counted.weight) + self.hints.counts
 
     @cached_property
     def posterior(self) -> MixturePosterior:  # type: ignore[override]

@@ -130,7 +130,7 @@ def lean_on(guesses: Guesses, alone: Fitted) -> Lean:
 
     Guesses that do not follow the rows have nothing to teach a model of those rows.
     """
-    rows, y, weight = alone.labelled.rows, alone.labelled.y, alone.labelled.weight
+    rows, y, weight = alone.labelled.rows, alone.labelled.y, alone.copies.once
     n_classes, said = guesses.weights.shape[1], guesses.of_labels(len(y))
     pairs = np.zeros((n_classes, n_classes))
     np.add.at(pairs, (said[said >= 0], y[said >= 0]), weight[said >= 0])

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from hbprior.families.family import Family
+from hbprior.inference.copies import as_counted
 from hbprior.inference.fitted import Fitted, Hints
 from hbprior.inference.guessed import lean_on
 from hbprior.inference.labelled import Labelled
@@ -39,17 +40,18 @@ def _described(prior: Prior, labelled: Labelled, family: Family, hints: Hints) -
     """Descriptions count as labels, as far as they predict the real ones better than chance."""
     assert hints.descriptions is not None and hints.described is not None
     described = Labelled.of(prior.layout.encode(hints.descriptions), hints.described.nonzero()[0])
-    alone = replace(fit(prior, described, family), hints=replace(hints, trust=1.0, shifts=0.0))
-    alone = replace(alone, labelled=labelled.take(np.arange(0)))
+    alone = fit(prior, labelled.take(np.arange(0)), family, described)
+    alone = replace(alone, hints=replace(hints, trust=1.0, shifts=0.0))
     if not len(labelled.y):
         return alone
     # True descriptions are right about half of the rows that chance would get wrong.
     is_right = alone.expected(labelled.rows).argmax(axis=1) == labelled.y
     factors = np.where(is_right, (1 + len(hints.described)) / 2, 1 / 2)
-    log_odds = np.log(_ODDS_OF_TRUE_DESCRIPTIONS) + labelled.weight @ np.log(factors)
+    weight = as_counted(labelled, prior).weight
+    log_odds = np.log(_ODDS_OF_TRUE_DESCRIPTIONS) + weight @ np.log(factors)
     trust = float(special.expit(log_odds))
-    fitted = fit(prior, replace(described, weight=trust * described.weight) + labelled, family)
-    return replace(fitted, labelled=labelled, hints=replace(alone.hints, trust=trust))
+    fitted = fit(prior, labelled, family, replace(described, weight=trust * described.weight))
+    return replace(fitted, hints=replace(alone.hints, trust=trust))
 
 
 def _shifts(fitted: Fitted, prevalence: np.ndarray) -> np.ndarray:

@@ -12,12 +12,13 @@ _LEAST_KEPT = 0.01  # of a score's precision, once its own label is gone
 
 
 def left_out(fit: Fitted) -> np.ndarray:
-    """Each class's probability, after one Newton step that takes the label away.
+    """Each class's probability, after one Newton step that takes the label and its copies away.
 
     The score moves by g·v / (1 - h·v), for the loss's slope g and curvature h, and the score's
     posterior variance v (Rahnama Rad and Maleki 2020).
     """
-    family, labelled, probabilities = fit.family, fit.labelled, []
+    family, labelled, copies, probabilities = fit.family, fit.labelled, fit.copies, []
+    weight = copies.summed(copies.leaving)
     parts = fit.at(labelled.index).parts(labelled.rows, True)
     for part, posterior, calibration in zip(
         parts, fit.posteriors, fit.blend.calibrations, strict=True
@@ -28,11 +29,12 @@ def left_out(fit: Fitted) -> np.ndarray:
             fit.prior.is_variational and family.n_scores == 1
         )
         p = family.expected(part if is_variational else Scores(labelled.rows @ posterior.mode[0]))
-        gradient = labelled.weight[:, None] * (p - np.eye(p.shape[1])[labelled.y])
+        residual = p - np.eye(p.shape[1])[labelled.y]
+        gradient = copies.summed(copies.leaving[:, None] * residual)
         if part.variance.ndim == 3:
-            step, variance = _by_class(p, gradient, labelled.weight, part.variance)
+            step, variance = _by_class(p, gradient, weight, part.variance)
         else:
-            curvature = labelled.weight * family.information(p) / (p.shape[1] - 1)
+            curvature = weight * family.information(p) / (p.shape[1] - 1)
             variance = part.variance / np.maximum(
                 1 - curvature[:, None] * part.variance, _LEAST_KEPT
             )
@@ -56,7 +58,9 @@ def _by_class(
 
 
 def doubts(fit: Fitted, n: int) -> pd.DataFrame:
-    """The labels that lag furthest behind another class, once each is left out."""
+    """The labels that lag furthest behind another class, once each is left out. Copies are
+    listed once.
+    """
     if n < 1:
         raise InputError(f"n is {n}. Ask for at least one label.")
     y, p = fit.labelled.y, left_out(fit)
@@ -68,4 +72,5 @@ def doubts(fit: Fitted, n: int) -> pd.DataFrame:
     )
     table["alternative"] = fit.classes[others.argmax(axis=1)]
     table["its_probability"] = others.max(axis=1)
-    return table.iloc[np.argsort(of_label - others.max(axis=1), kind="stable")[:n]]
+    order = np.argsort(of_label - others.max(axis=1), kind="stable")
+    return table.iloc[order[fit.copies.is_first[order]][:n]]

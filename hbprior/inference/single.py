@@ -14,6 +14,7 @@ from scipy import linalg
 from hbprior.families.family import Family, Values
 from hbprior.families.yes_no import YES_NO
 from hbprior.inference.arrays import solve_positive
+from hbprior.inference.copies import as_counted
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.labelled import Labelled
 from hbprior.inference.objective import Approximation, Problem, laplace
@@ -52,10 +53,21 @@ class Route(NamedTuple):
 LAPLACE = Route()
 
 
-def fit(prior: Prior, labelled: Labelled, family: Family | None = None) -> Fitted:
-    """Under a prior with no random effects. `family` is for more classes than the old tasks had."""
-    family, evened, route = family or prior.family, labelled.evened(prior), Route.of(prior)
-    mixture = prior.mixture(family.counts(labelled.y, labelled.weight))
+def fit(
+    prior: Prior,
+    labelled: Labelled,
+    family: Family | None = None,
+    descriptions: Labelled | None = None,
+) -> Fitted:
+    """Under a prior with no random effects. `family` is for more classes than the old tasks had.
+
+    `descriptions` are fitted beside the labels, and not kept.
+    """
+    counted = as_counted(labelled, prior)
+    if descriptions is not None:
+        counted = descriptions + counted
+    family, evened, route = family or prior.family, counted.evened(prior), Route.of(prior)
+    mixture = prior.mixture(family.counts(counted.y, counted.weight))
     posteriors = tuple(
         posterior_under(gaussian, evened, noise, route)
         for gaussian, noise in mixture.with_families(family)

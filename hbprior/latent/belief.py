@@ -49,7 +49,12 @@ class Seen(NamedTuple):
 
 
 class Belief(Value, ABC):
-    """A mixture of Gaussians over a layout, given how many labels there are of each class."""
+    """A mixture of Gaussians over a layout, given how many labels there are of each class.
+
+    One that was tuned on counts of distinct labels may ask that a fit `counts_copies_once`.
+    """
+
+    counts_copies_once = False
 
     @abstractmethod
     def mixture(self, layout: Layout, counts: np.ndarray) -> Mixture: ...

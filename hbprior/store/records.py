@@ -127,7 +127,9 @@ KINDS = {
     "offset": RecordType(Offset, "column"),
     "ranges": RecordType(Ranges, "usual seen"),
     "words": RecordType(Words, "vocabulary"),
-    "tf-idf": RecordType(TfIdf, "vocabulary weights is_stop unknown_weight stop_weight"),
+    "tf-idf": RecordType(
+        TfIdf, "vocabulary weights is_stop unknown_weight stop_weight common_share is_common"
+    ),
     "vectors": RecordType(Vectors, "view centre"),
     "embeddings": RecordType(Embeddings, "width most_anchors"),
     "embedding": RecordType(Embedding, "view centre"),
@@ -165,12 +167,13 @@ KINDS = {
     "ridge": RecordType(Ridge, "variance intercept_variance"),
     "hypotheses": RecordType(
         BlockVariances,
-        "blocks psi slopes context_range gate log_calibration pooled_weight few_unlabelled",
+        "blocks psi slopes context_range gate log_calibration pooled_weight few_unlabelled "
+        "counts_copies_once",
     ),
     "gate": RecordType(
         Gate,
         "weights learned_on features hypotheses few_unlabelled evidence_scale base_rate_scale"
-        " reference_mode bimodal",
+        " reference_mode bimodal hedge",
     ),
     "scaled-covariance": RecordType(
         ScaledCovariance, "psi root sizes scales source intercept_variance isotropic_share"

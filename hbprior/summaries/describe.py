@@ -219,9 +219,11 @@ def fitted_summary(fitted: Fitted) -> Summary:
     if posterior.prior.guarded:
         facts["chance_unlike_old_tasks"] = posterior.conflict.item()
     if names := fitted.blend.names:
-        facts["label_follows"] = names[fitted.mixture_weights.argmax()]
+        # The gate need not tell apart hypotheses that predict alike, but their evidence does.
+        by_evidence = posterior.mixture_weights[:, 0]
+        facts["label_follows"] = names[(fitted.mixture_weights * by_evidence).argmax()]
         tables["hypotheses"] = pd.DataFrame(
-            {"the label follows": names, "share": fitted.mixture_weights}
+            {"the label follows": names, "share": fitted.mixture_weights, "evidence": by_evidence}
         )
     elif (n_clusters := posterior.prior.n_clusters) > 1:
         facts["chance_of_each_cluster"] = posterior.mixture_weights[:n_clusters, 0].tolist()

@@ -116,7 +116,7 @@ class Text(Reader):
         return accept_documents(X)
 
     def read(self, X: Iterable[str]) -> Documents:
-        bag = Bag.of(texts := list(X))
+        bag = Bag.of(texts := list(X), self.lexicon.words_in)
         vectors = self.encoders.vectors(texts, bag) if self.encoders else ()
         phrases = Bag.of(texts if self.with_phrases else [""] * len(texts), self.lexicon.phrases_in)
         return Documents(bag, vectors, phrases)
@@ -132,12 +132,14 @@ class Text(Reader):
         anchors = self.read(distinct[position] for position in sample)
         if self.encoders and not self.encoders.sentence_encoder:
             check_english(anchors.bag)
-        bag = anchors.bag if len(sample) == len(distinct) else Bag.of(distinct)
+        is_whole = len(sample) == len(distinct)
+        bag = anchors.bag if is_whole else Bag.of(distinct, self.lexicon.words_in)
         return Pool(len(distinct), bag, anchors)
 
     def specimen(self) -> Documents:
         sizes = self.encoders.sizes if self.encoders else []
-        return Documents(bag := Bag.of(["word"]), tuple(np.ones((1, size)) for size in sizes), bag)
+        bag = Bag.of(["word"], self.lexicon.words_in)
+        return Documents(bag, tuple(np.ones((1, size)) for size in sizes), bag)
 
     @property
     def facts(self) -> dict[str, Any]:

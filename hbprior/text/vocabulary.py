@@ -17,34 +17,40 @@ from hbprior.matrices import selection
 from hbprior.text.stemmer import stem
 from hbprior.value import Value
 
-_ASCII_WORD = re.compile(r"[a-z]{2,}")
-_WORD = r"\p{L}[\p{L}\p{M}]+"
 # These scripts put no spaces between words, so overlapping pairs of characters stand in.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]+"
+_CONTRACTED_NOT, _OTHER_CONTRACTION = r"(?<=n)['’]t\b", r"(?<=\w)['’][sdm]\b"
 
 
-def words_in(document: str) -> list[str]:
-    if document.isascii():
-        return _ASCII_WORD.findall(document.lower())
+class _Rules(NamedTuple):
+    """The pattern of a word, a quicker one for ASCII text, and what to replace beforehand."""
 
-    import regex
+    word: str
+    ascii_word: str
+    replacements: tuple[tuple[str, str], ...] = ()
 
-    text = unicodedata.normalize("NFKC", document).lower()
-    runs = regex.findall(_UNSPACED, text)
-    pairs = [run[start : start + 2] for run in runs for start in range(max(len(run) - 1, 1))]
-    return regex.findall(_WORD, regex.sub(_UNSPACED, " ", text)) + pairs
+
+# Saved priors name their rules, so a change to these or to `stem` needs a new name.
+_RULES = {
+    "words-1": _Rules(r"\p{L}[\p{L}\p{M}]+", r"[a-z]{2,}"),
+    "words-2": _Rules(
+        r"\p{L}[\p{L}\p{M}]*|\p{Nd}+",
+        r"[a-z]+|[0-9]+",
+        ((_CONTRACTED_NOT, " not"), (_OTHER_CONTRACTION, "")),
+    ),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Lexicon(Value):
-    """Which words count. `rules` names `words_in` and `stem`: a change to either is a new name."""
+    """What a word is, by the `rules` of that name, and which words count for less."""
 
     stop_words: tuple[str, ...]
     longest_word: int = 40
     rules: str = "words-1"
 
     def __post_init__(self) -> None:
-        if self.rules != Lexicon.rules:
+        if self.rules not in _RULES:
             raise ValueError(f"unknown rules for words, {self.rules!r}")
 
     @cached_property
@@ -54,9 +60,22 @@ class Lexicon(Value):
     def is_stop(self, words: Iterable[str]) -> np.ndarray:
         return np.array([word in self._stop_words for word in words], dtype=bool)
 
+    def words_in(self, document: str) -> list[str]:
+        rules, text = _RULES[self.rules], unicodedata.normalize("NFKC", document).lower()
+        for pattern, replacement in rules.replacements:
+            text = re.sub(pattern, replacement, text)
+        if text.isascii():
+            return re.findall(rules.ascii_word, text)
+
+        import regex
+
+        runs = regex.findall(_UNSPACED, text)
+        pairs = [run[start : start + 2] for run in runs for start in range(max(len(run) - 1, 1))]
+        return regex.findall(rules.word, regex.sub(_UNSPACED, " ", text)) + pairs
+
     def phrases_in(self, document: str) -> list[str]:
         """Words and adjacent pairs, so that "not good" differs from "good"."""
-        words = [word for word in words_in(document) if len(word) <= self.longest_word]
+        words = [word for word in self.words_in(document) if len(word) <= self.longest_word]
         return words + [f"{first} {second}" for first, second in pairwise(words)]
 
 
@@ -65,8 +84,10 @@ def stop_words(name: str) -> tuple[str, ...]:
     return tuple(files(__package__).joinpath(f"{name}.txt").read_text("utf-8").split())
 
 
-# The Glasgow Information Retrieval Group's stop words, and the pieces of contractions.
-ENGLISH = Lexicon(stop_words("english-1"))
+# Only articles, pronouns and the like: "not", "off" or "bill" may be all that a label follows.
+ENGLISH = Lexicon(stop_words("english-2"), rules="words-2")
+# The Glasgow Information Retrieval Group's list, for Raina et al.'s "removing stopwords".
+CONTENT_WORDS = Lexicon(stop_words("english-1"))
 
 
 class Bag(NamedTuple):
@@ -76,7 +97,7 @@ class Bag(NamedTuple):
     words: list[str]
 
     @classmethod
-    def of(cls, documents: Iterable[str], terms_in: Callable[[str], list[str]] = words_in) -> "Bag":
+    def of(cls, documents: Iterable[str], terms_in: Callable[[str], list[str]]) -> "Bag":
         ids: dict[str, int] = defaultdict(count().__next__)
         columns: list[int] = []
         starts = [0]
@@ -100,7 +121,7 @@ class Vocabulary(Value):
     words: tuple[str, ...]
 
     @classmethod
-    def of(cls, bag: Bag, lexicon: Lexicon = ENGLISH, *, stop_words: bool = False) -> "Vocabulary":
+    def of(cls, bag: Bag, lexicon: Lexicon, *, stop_words: bool = False) -> "Vocabulary":
         """Every stem in the bag, in alphabetical order, shown as its commonest form."""
         counts = bag.presence.sum(axis=0)
         forms: dict[str, str] = {}

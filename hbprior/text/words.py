@@ -1,6 +1,6 @@
 """A document's stems: as zeros and ones over a fixed vocabulary, or as TF-IDF over a pool's."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,8 @@ from hbprior.latent.term import Contributions, Pool, Rows, Term
 from hbprior.matrices import inverse_lengths, scale_columns, squared_lengths
 from hbprior.text.vocabulary import Vocabulary
 
-WORDS = "words"
+WORDS, COMMON_WORDS = "words", "common words"
+_FEWEST_TO_BE_COMMON = 3
 _WORDS_SHOWN = 100
 
 
@@ -31,7 +32,9 @@ class Words(Term):
 class TfIdf(Words):
     """Binary TF-IDF, in which stop words count `stop_weight` as much as the others.
 
-    Unknown words have no column, but count toward a row's unit length.
+    Unknown words have no column, but count toward a row's unit length. Other words that are in a
+    `common_share` of the pool are a block of their own: IDF makes light of them, but like "on" and
+    "off" they may be what divides it. Priors that were saved without that share have no such block.
     """
 
     adapts = True
@@ -39,14 +42,20 @@ class TfIdf(Words):
     is_stop: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=bool))
     unknown_weight: float = 1.0
     stop_weight: float = 0.3
+    common_share: float | None = None
+    is_common: np.ndarray | None = None
 
     def adapt(self, pool: Pool, sample: Rows) -> "TfIdf":
         lexicon, bag = sample.reader.lexicon, pool.whole
         vocabulary = Vocabulary.of(bag, lexicon, stop_words=True)
         is_stop, unknown = lexicon.is_stop(vocabulary.words), 1 + np.log1p(pool.size)
-        weights = unknown - np.log1p(vocabulary.presence(bag).sum(axis=0))
-        weights *= np.where(is_stop, self.stop_weight, 1)
-        return TfIdf(vocabulary, weights, is_stop, float(unknown), self.stop_weight)
+        counts = vocabulary.presence(bag).sum(axis=0)
+        weights = (unknown - np.log1p(counts)) * np.where(is_stop, self.stop_weight, 1)
+        adapted = TfIdf(vocabulary, weights, is_stop, float(unknown), self.stop_weight)
+        if self.common_share is None:
+            return adapted
+        is_common = counts >= max(self.common_share * pool.size, _FEWEST_TO_BE_COMMON)
+        return replace(adapted, common_share=self.common_share, is_common=is_common & ~is_stop)
 
     def encode(self, rows: Rows) -> sparse.csr_array:
         bag, weighted = rows.read.bag, scale_columns(super().encode(rows), self.weights)
@@ -71,8 +80,20 @@ class TfIdf(Words):
         ]
 
     @property
+    def emphasis(self) -> np.ndarray:
+        """Factors on the weights' prior variances, by which no common word loses more to IDF than
+        one that is only just common.
+        """
+        if self.common_share is None or self.is_common is None:
+            return np.ones(len(self.weights))
+        return np.where(self.is_common, (1 - np.log(self.common_share)) / self.weights, 1) ** 2
+
+    @property
     def blocks(self) -> dict[str, np.ndarray]:
-        return {"words": ~self.is_stop, "stop words": self.is_stop}
+        if self.is_common is None:
+            return {"words": ~self.is_stop, "stop words": self.is_stop}
+        is_other = ~self.is_stop & ~self.is_common
+        return {"words": is_other, COMMON_WORDS: self.is_common, "stop words": self.is_stop}
 
     @cached_property
     def examples(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@ import pytest
 
 from hbprior import HbpriorWarning, InputError
 from hbprior.data.gathering import gather_tasks
-from hbprior.text.vocabulary import Bag, Vocabulary, words_in
+from hbprior.text.vocabulary import ENGLISH, Bag, Vocabulary
 from tests.simulated import learn, logistic_tasks
 
 X = np.arange(8.0)[:, None]
@@ -51,11 +51,12 @@ def test_unrelated_tasks_coded_alike_draw_a_warning():
 
 
 def test_words_of_any_script_are_found():
-    assert words_in("Ракета, CAFÉ 42 हिन्दी 月面着") == ["ракета", "café", "हिन्दी", "月面", "面着"]
+    words = ["ракета", "café", "42", "हिन्दी", "月面", "面着"]
+    assert ENGLISH.words_in("Ракета, CAFÉ 42 हिन्दी 月面着") == words
 
 
 def test_stems_merge_forms_and_show_the_commonest():
-    bag = Bag.of(["The batteries", "batteries and a battery", ""])
-    vocabulary = Vocabulary.of(bag)
+    bag = Bag.of(["The batteries", "batteries and a battery", ""], ENGLISH.words_in)
+    vocabulary = Vocabulary.of(bag, ENGLISH)
     assert (vocabulary.stems, vocabulary.words) == (("batteri",), ("batteries",))
     assert vocabulary.presence(bag).toarray().tolist() == [[1], [1], [0]]

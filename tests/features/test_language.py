@@ -4,7 +4,7 @@ import pytest
 import hbprior
 from hbprior import HbpriorWarning
 from hbprior.text.language import check_english
-from hbprior.text.vocabulary import Bag
+from hbprior.text.vocabulary import ENGLISH, Bag
 from tests.simulated import FILLER
 
 SENTENCES = {
@@ -23,11 +23,11 @@ def test_another_language_is_noticed_and_an_encoder_named(language):
 
 
 def test_english_of_any_kind_draws_no_warning(data, recwarn):
-    check_english(Bag.of([FILLER] * 20))
+    check_english(Bag.of([FILLER] * 20, ENGLISH.words_in))
     for name in ("assistant", "banking77", "dmoz", "questions", "screening", "sms", "tweets"):
         texts = pd.read_parquet(data / f"text/{name}.parquet")["text"]
         for seed in range(20):
-            check_english(Bag.of(texts.sample(30, random_state=seed)))
+            check_english(Bag.of(texts.sample(30, random_state=seed), ENGLISH.words_in))
     assert not recwarn.list
 
 

@@ -9,7 +9,6 @@ from sklearn.metrics import log_loss
 
 import hbprior
 from hbprior import HbpriorWarning, InputError, PriorClassifier, generic_prior
-from hbprior.learning.text.gate import Gate
 from tests import simulated
 
 PIXELS, DIGITS = load_digits(return_X_y=True)
@@ -109,9 +108,9 @@ def test_with_an_encoder(encoder, topic_task):
     assert model.summary().facts["encoder"] == encoder and model.score(X, y) > 0.95
 
 
-def fitted_under(gate, prior):
+def fitted_under(gate, prior, y=DIGITS[:7] % 2):
     prior = replace(prior, belief=replace(prior.belief, gate=gate))
-    return PriorClassifier(prior).fit(PIXELS[:7], DIGITS[:7] % 2)
+    return PriorClassifier(prior).fit(PIXELS[:7], y)
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +119,8 @@ def on_pixels():
 
 
 @pytest.mark.parametrize(
-    "setting", ["few_unlabelled", "evidence_scale", "base_rate_scale", "reference_mode", "bimodal"]
+    "setting",
+    ["few_unlabelled", "evidence_scale", "base_rate_scale", "reference_mode", "bimodal", "hedge"],
 )
 def test_the_file_holds_each_constant_of_the_gate(setting, on_pixels, tmp_path):
     gate, X = on_pixels.belief.gate, PIXELS[100:120]
@@ -131,9 +131,29 @@ def test_the_file_holds_each_constant_of_the_gate(setting, on_pixels, tmp_path):
     assert p != pytest.approx(fitted_under(gate, on_pixels).predict_proba(X))
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_hedge_mixes_the_base_rate_in_by_the_gates_doubt(n_classes, on_pixels):
+    gate, X, y = on_pixels.belief.gate, PIXELS[100:120], DIGITS[:7] % n_classes
+    hedged, bare = (fitted_under(replace(gate, hedge=hedge), on_pixels, y) for hedge in (30, 0))
+    doubt = 30 * bare.as_fitted().mixture_weights[-1]
+    base_rate = (np.bincount(y) + 1) / (7 + n_classes)
+    expected = (7 * bare.predict_proba(X) + doubt * base_rate) / (7 + doubt)
+    assert doubt > 0.1 and hedged.predict_proba(X) == pytest.approx(expected)
+
+
+def test_four_labels_on_real_reviews_cost_little_more_than_the_base_rate(data):
+    reviews = pd.read_parquet(data / "text" / "reviews.parquet").sample(frac=1, random_state=0)
+    video = reviews[reviews["task"] == "video"][:600]
+    X, codes = video["text"].str[:400], pd.factorize(video["label"])[0]
+    prior = generic_prior().adapt(X[:400])
+    losses = [losses_beside_base_rate(prior, X[k:], codes[k:], 4) for k in range(0, 48, 4)]
+    assert np.divide(*np.mean(losses, axis=0)) < 1.06
+
+
 def test_the_gate_finds_its_features_by_name(on_pixels):
     gate, X = on_pixels.belief.gate, PIXELS[100:120]
-    turned = Gate(gate.weights[::-1], gate.learned_on[:, ::-1], gate.features[::-1])
+    backward = {"learned_on": gate.learned_on[:, ::-1], "features": gate.features[::-1]}
+    turned = replace(gate, weights=gate.weights[::-1], **backward)
     first, second = (fitted_under(each, on_pixels).predict_proba(X) for each in (gate, turned))
     assert first == pytest.approx(second)
     with pytest.raises(ValueError, match="features that are known"):

@@ -14,12 +14,14 @@ from hbprior.learning.text.gate import Gate
 from hbprior.text.embeddings import EMBEDDING
 from hbprior.text.reader import Encoders
 from hbprior.text.vectors import VIEWS
+from hbprior.text.words import COMMON_WORDS
 
 _STATIC, _ENCODER = VIEWS
 # Each hypothesis keeps a little of the others, since a real label seldom follows one alone.
 _MEANING = {"words": 20, "stop words": 40, "levelled pool covariance": 4, "levelled graph": 2}
-_MEANING |= {_STATIC: 40, _ENCODER: 40, EMBEDDING: 40}
-_WORDS = {"words": 60, "stop words": 200, _STATIC: 4, _ENCODER: 4, EMBEDDING: 4}
+_MEANING |= {COMMON_WORDS: 100, _STATIC: 40, _ENCODER: 40, EMBEDDING: 40}
+_WORDS = {"words": 60, COMMON_WORDS: 300, "stop words": 200}
+_WORDS |= {_STATIC: 4, _ENCODER: 4, EMBEDDING: 4}
 _STATIC_BESIDE_AN_ENCODER = 0.25
 
 
@@ -37,13 +39,14 @@ def generic(encoder: str | None) -> Prior:
     if encoder is not None:
         others[:, blocks.index(_STATIC)] *= _STATIC_BESIDE_AN_ENCODER
     is_tuned = np.array([np.ones_like(is_intercept), *[is_intercept] * len(others)])
-    weights = gate["weights"]
+    weights, learned_on = gate["weights"], np.array(gate["learned_on"])
     belief = BlockVariances(
         blocks,
         np.where(is_tuned, np.exp(clusters[:, 0]), np.pad(others, ((1, 0), (0, 0)))),
         is_tuned[..., None] * clusters[:, 1:],
         np.array(topics["context_range"]),
-        Gate(np.array([*weights.values()]), np.array(gate["learned_on"]), tuple(weights)),
+        Gate(np.array([*weights.values()]), learned_on, tuple(weights), hedge=gate["hedge"]),
+        counts_copies_once=True,
     )
     schema = Schema(shared=False, text_column="text")
     origin = Origin("generic", gate["n_tasks"], gate["n_rows"])

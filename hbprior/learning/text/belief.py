@@ -20,9 +20,10 @@ from hbprior.text.geometry import GEOMETRY, Geometry
 from hbprior.text.pooled_words import OLD_TASKS, PooledWords
 from hbprior.text.reader import Encoders, Text
 from hbprior.text.vectors import VIEWS, Vectors
-from hbprior.text.words import TfIdf
+from hbprior.text.words import WORDS, TfIdf
 
 FEW_UNLABELLED = 20
+_COMMON_SHARE = 0.1
 _SHOWN_SIZES = 2, 10, 50
 _SHOWN_WORDS = 15
 
@@ -31,7 +32,8 @@ def block_layout(encoders: Encoders, pooled: PooledWords | None = None) -> Layou
     """As it is before it meets a pool."""
     vectors = [Vectors(view, np.zeros(size)) for view, size in enumerate(encoders.sizes)]
     geometry = Geometry.unadapted(tuple(term.name for term in vectors))
-    terms = TfIdf(), *vectors, geometry, *([pooled] if pooled else []), Intercept()
+    words = TfIdf(common_share=_COMMON_SHARE)
+    terms = words, *vectors, geometry, *([pooled] if pooled else []), Intercept()
     reader = Text(encoders=encoders, with_phrases=pooled is not None)
     return Layout(reader, terms).adapt(reader.pool([]))
 
@@ -47,6 +49,14 @@ def context(layout: Layout, counts: np.ndarray, few_unlabelled: int = FEW_UNLABE
 def fading(layout: Layout, context: np.ndarray) -> np.ndarray:
     """Factors on ψ. The shape of a pool that holds little but the labelled rows is only noise."""
     return np.where(is_geometry(layout), (1 - context[-1]) ** 2, 1)
+
+
+def emphasis(layout: Layout) -> np.ndarray:
+    """A factor on each weight's ψ. It is 1 but for common words."""
+    factors = np.ones(layout.width)
+    if WORDS in layout:
+        factors[layout.slices[WORDS]] = layout[WORDS].emphasis
+    return factors
 
 
 def is_geometry(layout: Layout) -> np.ndarray:
@@ -69,6 +79,7 @@ class BlockVariances(Belief):
         log_calibration: Times the context, it is the log of a factor on the MAP scores.
         pooled_weight: The mean coefficient of the old tasks' logit, after that factor.
         few_unlabelled: With this many unlabelled rows, the context's scarcity is a half.
+        counts_copies_once: It is false only in priors that were saved without it.
     """
 
     blocks: tuple[str, ...]
@@ -79,6 +90,7 @@ class BlockVariances(Belief):
     log_calibration: np.ndarray = field(default_factory=lambda: np.zeros(4))
     pooled_weight: float = 0.0
     few_unlabelled: int = FEW_UNLABELLED
+    counts_copies_once: bool = False
 
     @classmethod
     def single(
@@ -110,7 +122,8 @@ class BlockVariances(Belief):
         if OLD_TASKS in layout:
             calibration = self.rule(layout, counts).calibration
             mean[layout.slices[OLD_TASKS]] = self.pooled_weight / calibration
-        gaussians = tuple(Gaussian.diagonal(psi[layout.block_of], mean) for psi in variances)
+        by_weight = variances[:, layout.block_of] * emphasis(layout)
+        gaussians = tuple(Gaussian.diagonal(diagonal, mean) for diagonal in by_weight)
         return Mixture(gaussians, np.full(len(gaussians), 1 / len(gaussians)))
 
     def blend(self, layout: Layout, seen: Seen) -> Blend | None:

@@ -10,7 +10,7 @@ from hbprior.families.family import Values
 from hbprior.inference.runtime import pad
 from hbprior.latent.layout import Layout
 from hbprior.latent.term import Pool
-from hbprior.learning.text.belief import context, fading
+from hbprior.learning.text.belief import context, emphasis, fading
 from hbprior.matrices import Matrix
 from hbprior.text.pooled_words import OLD_TASKS
 from hbprior.text.reader import Documents
@@ -100,6 +100,7 @@ def _episode(
     episode_rows = rows[chosen]
     touched = np.unique(episode_rows[:size].indices)  # no other column reaches a labelled row
     dense, block_of = pad(episode_rows[:, touched].toarray(), height), layout.block_of[touched]
+    dense *= np.sqrt(emphasis(layout)[touched])
     blocks = {name: dense[:, block_of == k] for k, name in enumerate(layout.block_names)}
     own_context = context(layout, np.bincount(y[train], minlength=2))
     kernels = np.array([block @ block[:size].T for block in blocks.values()])

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hbprior.families.family import Values, namespace
+from hbprior.families.classes import family_of
+from hbprior.families.family import Scores, Values, namespace
 from hbprior.latent.belief import Blend, Seen
 from hbprior.latent.layout import INTERCEPT, Layout
 from hbprior.text.embeddings import Embeddings
@@ -28,6 +29,9 @@ class Gate(Value):
     sₕ are hypothesis h's scores, and s₀ those of the last, under which rows say nothing.
     b is the base rate's score, which fades as labels grow.
 
+    That p is then mixed with the base rate, which gets the share D / (D + labels). D is `hedge`
+    times the last π, so a gate that is sure of some hypothesis gives up little.
+
     Attributes:
         weights: W, as (features, 3, hypotheses).
         learned_on: The lowest and the highest value of each feature, to which f is held.
@@ -39,6 +43,7 @@ class Gate(Value):
         reference_mode: The graph's mode with which "few clusters" compares its first.
         bimodal: Kurtosis less squared skew is 3 for a normal distribution and 1 for two values.
             "two clusters" is 0 at the former, and would be infinite at this.
+        hedge: How many labels the base rate is worth if rows surely say nothing.
     """
 
     weights: np.ndarray
@@ -50,6 +55,7 @@ class Gate(Value):
     base_rate_scale: float = 2.0
     reference_mode: int = 8
     bimodal: float = 0.95
+    hedge: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,7 +67,21 @@ class Gate(Value):
         features, level, base_rate = self.inputs(layout, seen)
         features = features.clip(*self.learned_on)
         mixture_weights, calibrations, shifts = gated(self.weights, features, level, base_rate)
-        return Blend(mixture_weights, calibrations, shifts, self.hypotheses)
+        blend = Blend(mixture_weights, calibrations, shifts, self.hypotheses)
+        return self._hedged(blend, level, seen.counts) if self.hedge else blend
+
+    def _hedged(self, blend: Blend, level: np.ndarray, counts: np.ndarray) -> Blend:
+        """The last hypothesis predicts one thing for all rows, so it can take the base rate in."""
+        doubt = self.hedge * blend.mixture_weights[-1]
+        share = doubt / (doubt + max(counts.sum(), 1))
+        mixture_weights, shifts = (1 - share) * blend.mixture_weights, blend.shifts.copy()
+
+        family, score = family_of(len(counts)), blend.calibrations[-1] * level + shifts[-1]
+        base_rate = (counts + 1) / (counts + 1).sum()
+        merged = mixture_weights[-1] * family.expected(Scores(score[None])) + share * base_rate
+        mixture_weights[-1] += share
+        shifts[-1] += family.link(merged / mixture_weights[-1])[0] - score
+        return blend._replace(mixture_weights=mixture_weights, shifts=shifts)
 
     def inputs(self, layout: Layout, seen: Seen) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """f, s₀ and b."""

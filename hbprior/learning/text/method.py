@@ -1,7 +1,7 @@
 """The `Blocks` method."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from hbprior.learning.method import Method, map_tasks, origin_of, sample_tasks
 from hbprior.learning.text.belief import BlockVariances, block_layout
 from hbprior.learning.text.episodes import MOST_DOCUMENTS, Episode, rehearse
 from hbprior.learning.text.pooled import fit_pooled
-from hbprior.learning.text.tuning import tune, untuned
+from hbprior.learning.text.tuning import tune
 from hbprior.text.reader import Encoders, Text
 
 _MOST_TASKS = 32
@@ -72,10 +72,10 @@ class Blocks(Method):
         parts = map_tasks(episodes_of, chosen, rng, n_jobs, "Rehearsing on the old tasks")
         episodes = [episode for part in parts for episode in part]
         with few_blas_threads():
-            tuned = tune(episodes, untuned(layout, tasks.schema.shared))
+            tuned = tune(episodes, layout, tasks.schema.shared)
         contexts = np.array([episode.context for episode in episodes])
         seen = np.array([contexts.min(axis=0), contexts.max(axis=0)])
-        belief = BlockVariances.single(*tuned, seen)
+        belief = replace(BlockVariances.single(*tuned, seen), counts_copies_once=True)
         return Prior(layout, tasks.family, belief, tasks.schema, origin_of(self.name, tasks))
 
 

@@ -17,9 +17,13 @@ from hbprior.inference.runtime import compiled, pad, padded_size
 from hbprior.latent.layout import Layout
 from hbprior.learning.text.belief import is_geometry
 from hbprior.learning.text.episodes import POOL_TYPES, Episode
+from hbprior.text.words import COMMON_WORDS
 
 _TOTAL_VARIANCE = 20.0
-_STEPS = 30
+# Old tasks seldom hang on one common word, so this ψ is not learned. It grows with the labels,
+# since two cannot tell which of those words it is.
+_COMMON_WORDS = np.log(30), 2, 0, 0
+_STEPS, _LARGEST_CHANGE = 30, 6
 _RIDGE = 3e-4 * np.array([1, 3, 3, 1])
 # Old tasks that separate perfectly would otherwise reward infinite confidence.
 _MISLABELLED = 0.002
@@ -35,14 +39,17 @@ class Settings(NamedTuple):
 
 
 def untuned(layout: Layout, shared: bool) -> Settings:
-    """Equal variances, except that the pool's blocks make way for the others as it shrinks."""
+    """Equal variances but for common words. The pool's blocks make way as it shrinks."""
     log_psi = np.zeros((len(layout.block_names), len(_RIDGE)))
-    log_psi[:, 0] = np.log(_TOTAL_VARIANCE / (10 if shared else 1) / len(log_psi))
+    log_psi[:, 0] = np.log(_TOTAL_VARIANCE / len(log_psi))
     log_psi[:, -1] = np.where(is_geometry(layout), 0, 2)
+    log_psi[layout.block_names.index(COMMON_WORDS)] = _COMMON_WORDS
+    log_psi[:, 0] -= np.log(10 if shared else 1)
     return Settings(log_psi, np.zeros(len(_RIDGE)), np.array(float(shared)))
 
 
-def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
+def tune(episodes: Sequence[Episode], layout: Layout, shared: bool) -> Settings:
+    start = untuned(layout, shared)
     heights = sorted({len(episode.y) for episode in episodes})
     stacks = [
         _stacked([episode for episode in episodes if len(episode.y) == height])
@@ -62,7 +69,10 @@ def tune(episodes: Sequence[Episode], start: Settings) -> Settings:
             gradient += np.concatenate([part.ravel() for part in gradients]) / len(stacks)
         return value, gradient
 
-    bounds, options = [(-6, 6)] * len(ridge), {"maxiter": _STEPS, "maxfun": _STEPS + 10}
+    limits = np.full((len(start.log_psi) + 1, len(_RIDGE)), _LARGEST_CHANGE)
+    limits[layout.block_names.index(COMMON_WORDS)] = 0
+    bounds = [(-limit, limit) for limit in [*limits.ravel(), _LARGEST_CHANGE]]
+    options = {"maxiter": _STEPS, "maxfun": _STEPS + 10}
     best = minimize(penalised_loss, 0 * ridge, jac=True, bounds=bounds, options=options)  # L-BFGS-B
     return settings(best.x)
 

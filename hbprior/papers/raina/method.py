@@ -22,7 +22,7 @@ from hbprior.papers.raina.columns import ColumnLearner
 from hbprior.papers.raina.study import Study
 from hbprior.papers.raina.vocabularies import NAME, PAPER_SIZE, Learner
 from hbprior.text.reader import Text
-from hbprior.text.vocabulary import Vocabulary
+from hbprior.text.vocabulary import CONTENT_WORDS, Vocabulary
 from hbprior.text.words import Words
 
 MOST_WORDS = 5000
@@ -117,7 +117,7 @@ class PairCovariance(Method):
             )
         vocabulary = Vocabulary.listed(self.vocabulary or ())
         _check_size(len(vocabulary) or self.vocabulary_size)
-        layout = Layout(Text(), (Words(vocabulary), Intercept()))
+        layout = Layout(Text(CONTENT_WORDS), (Words(vocabulary), Intercept()))
         return Study.of_text(tasks, self.background, vocabulary), layout
 
     def _of_table(self, tasks: Tasks) -> tuple[Study, Layout]:

@@ -14,7 +14,7 @@ from hbprior.papers.raina.algorithm_1 import Sampling, algorithm_1
 from hbprior.papers.raina.cooccurrence import blend, most_frequent, shares_together
 from hbprior.papers.raina.equation_4 import Estimates
 from hbprior.papers.raina.features import PairFeatures, linguistic, table_2
-from hbprior.text.vocabulary import Bag, Vocabulary
+from hbprior.text.vocabulary import CONTENT_WORDS, Bag, Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +36,8 @@ class Study:
         cls, tasks: Tasks, background: Sequence[str] | None, wanted: Vocabulary | None = None
     ) -> "Study":
         """The columns start with `wanted`, whether or not any document holds those words."""
-        bag = Bag.of([*tasks.X, *(background or ())])
-        seen, wanted = Vocabulary.of(bag), wanted or Vocabulary((), ())
+        bag = Bag.of([*tasks.X, *(background or ())], CONTENT_WORDS.words_in)
+        seen, wanted = Vocabulary.of(bag, CONTENT_WORDS), wanted or Vocabulary((), ())
         words = wanted + seen.select(np.flatnonzero(wanted.find(seen.stems) < 0))
         presence = words.presence(bag)
         if not presence[: len(tasks.y)].nnz:
