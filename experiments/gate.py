@@ -41,7 +41,7 @@ _RIDGE = 1.5e-3
 _BEHIND = 4  # the extra penalty on a cell that is worse than the base rate
 _NEGLIGIBLE_LOSS = 0.02
 # It is for corpora unlike these, so it comes after the learning, which would undo it.
-_HEDGE = 20.0
+_HEDGE = 50.0
 
 
 class Rehearsal(NamedTuple):

@@ -133,9 +133,10 @@ def test_the_file_holds_each_constant_of_the_gate(setting, on_pixels, tmp_path):
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_hedge_mixes_the_base_rate_in_by_the_gates_doubt(n_classes, on_pixels):
-    gate, X, y = on_pixels.belief.gate, PIXELS[100:120], DIGITS[:7] % n_classes
+    gate, X = on_pixels.belief.gate, PIXELS[100:120]
+    y, unevenness = {2: ([0] * 6 + [1], 5 / 7), 3: ([0] * 5 + [1, 2], 4 / 7)}[n_classes]
     hedged, bare = (fitted_under(replace(gate, hedge=hedge), on_pixels, y) for hedge in (30, 0))
-    doubt = 30 * bare.as_fitted().mixture_weights[-1]
+    doubt = 30 * unevenness * bare.as_fitted().mixture_weights[-1]
     base_rate = (np.bincount(y) + 1) / (7 + n_classes)
     expected = (7 * bare.predict_proba(X) + doubt * base_rate) / (7 + doubt)
     assert doubt > 0.1 and hedged.predict_proba(X) == pytest.approx(expected)

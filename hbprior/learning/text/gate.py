@@ -30,7 +30,8 @@ class Gate(Value):
     b is the base rate's score, which fades as labels grow.
 
     That p is then mixed with the base rate, which gets the share D / (D + labels). D is `hedge`
-    times the last π, so a gate that is sure of some hypothesis gives up little.
+    times the last π and the root of the labels' imbalance: the harm is done where a run of like
+    labels is taken for a rare class.
 
     Attributes:
         weights: W, as (features, 3, hypotheses).
@@ -43,7 +44,7 @@ class Gate(Value):
         reference_mode: The graph's mode with which "few clusters" compares its first.
         bimodal: Kurtosis less squared skew is 3 for a normal distribution and 1 for two values.
             "two clusters" is 0 at the former, and would be infinite at this.
-        hedge: How many labels the base rate is worth if rows surely say nothing.
+        hedge: How many labels the base rate is worth at most.
     """
 
     weights: np.ndarray
@@ -72,7 +73,7 @@ class Gate(Value):
 
     def _hedged(self, blend: Blend, level: np.ndarray, counts: np.ndarray) -> Blend:
         """The last hypothesis predicts one thing for all rows, so it can take the base rate in."""
-        doubt = self.hedge * blend.mixture_weights[-1]
+        doubt = self.hedge * blend.mixture_weights[-1] * np.sqrt(_imbalance(counts))
         share = doubt / (doubt + max(counts.sum(), 1))
         mixture_weights, shifts = (1 - share) * blend.mixture_weights, blend.shifts.copy()
 
@@ -109,7 +110,7 @@ class Gate(Value):
             "labels": np.log(n_labels),
             "few labels": n_labels**-0.5,
             "classes": np.log(n_classes / 2),
-            "imbalance": max(n_classes * ((counts / n_labels) ** 2).sum() - 1, 0) / (n_classes - 1),
+            "imbalance": _imbalance(counts),
             # So even a spread over many classes was chosen, and is no evidence against clusters.
             "a few of each": n_classes > 2 and counts.min() > 0 and np.ptp(counts) == 0,
             "described": seen.described / n_labels,
@@ -147,6 +148,12 @@ def gated(
     shift = (1 - calibration[..., None]) * level[..., None, :]
     shift += on_base_rate[..., None] * base_rate[..., None, :]
     return odds / odds.sum(axis=-1, keepdims=True), calibration, shift
+
+
+def _imbalance(counts: np.ndarray) -> float:
+    """0 if the classes have equal counts, and 1 if one has them all."""
+    shares = counts / max(counts.sum(), 1)
+    return max(len(counts) * (shares**2).sum() - 1, 0) / (len(counts) - 1)
 
 
 def scarcity(layout: Layout, n_labels: float, few_unlabelled: int) -> float:
