@@ -3,7 +3,7 @@
 import numpy as np
 
 from hbprior.inference.fitted import Fitted
-from hbprior.latent.layout import TASK_MEANS
+from hbprior.latent.layout import TASK_MEANS, TIME
 from hbprior.matrices import Matrix, as_dense, squared_lengths
 from hbprior.text.geometry import GEOMETRY
 
@@ -27,8 +27,8 @@ class Familiar:
             self._known, self.tail = geometry.anchors.vectors, _TAIL_OF_DOCUMENTS
         else:
             is_compared = layout.is_slope.copy()
-            if TASK_MEANS in layout:  # every later row is unlike the labelled ones in these
-                is_compared[layout.slices[TASK_MEANS]] = False
+            for name in {TASK_MEANS, TIME} & {*layout.slices}:  # in these, all later rows differ
+                is_compared[layout.slices[name]] = False
             self._columns, self.tail = np.flatnonzero(is_compared), _TAIL_OF_A_TABLE
             distinct = np.flatnonzero(fit.copies.is_first)
             self._known = fit.labelled.rows[distinct[-_MOST_KNOWN:]][:, self._columns]

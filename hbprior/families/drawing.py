@@ -15,6 +15,7 @@ from hbprior.families.family import ClassFamily, Family, Scores
 from hbprior.families.measurement import Measurement
 from hbprior.families.noise import Noise
 from hbprior.families.number import Number
+from hbprior.families.proportional import Proportional
 from hbprior.families.successes import Successes
 from hbprior.messages import InputError
 
@@ -61,6 +62,11 @@ def _(family: Number | Measurement, scores: Scores) -> np.ndarray:
 
 
 @mean_label.register
+def _(family: Proportional, scores: Scores) -> np.ndarray:
+    return family.mean_at(scores, scores.noise.variance if scores.noise else family.variance)
+
+
+@mean_label.register
 def _(family: Duration, scores: Scores) -> np.ndarray:
     return family.mean_at(scores.centre)
 
@@ -79,7 +85,8 @@ def _(
     family: Number, scores: Scores, label_parts: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     assert scores.noise
-    return scores.centre + np.sqrt(scores.noise.variance) * rng.standard_normal(scores.centre.shape)
+    drawn = rng.normal(scores.centre, np.sqrt(scores.noise.variance))
+    return family.as_label(drawn) if isinstance(family, Proportional) else drawn
 
 
 @draw_labels.register

@@ -77,7 +77,7 @@ class Family(ABC):
     noun: ClassVar[str]
     # The roles of the columns that belong to the label, in the order in which they follow it in y.
     parts: ClassVar[tuple[str, ...]] = ()
-    # Whether a prediction depends on the score's variance as well as its centre.
+    # Whether its loss is other than a quadratic in the score.
     is_curved: ClassVar[bool] = True
     # Whether it predicts a probability for each class, and so goes with the classifiers.
     has_classes: ClassVar[bool] = False
@@ -87,6 +87,15 @@ class Family(ABC):
     @property
     def n_scores(self) -> int:
         return 1
+
+    @property
+    def has_log_link(self) -> bool:
+        """Whether its mean is exp(score). If so, it has a `largest_variance`."""
+        return False
+
+    @property
+    def mean_needs_variance(self) -> bool:
+        return self.is_curved or self.has_log_link
 
     @property
     def robust(self) -> RobustWeights | None:
@@ -100,6 +109,10 @@ class Family(ABC):
     def observed(self, y: np.ndarray) -> np.ndarray:
         """One number for each label, on the scale of the predictions."""
         return y[..., 0] if self.parts else y
+
+    def as_score(self, y: np.ndarray) -> np.ndarray:
+        """The labels as `loss` and `derivatives` take them."""
+        return y
 
     def plain(self) -> "Family":
         """As in a textbook's mixed model: one noise for all tasks, and no label set aside."""

@@ -29,6 +29,10 @@ class LogLink(Family):
     largest_variance: float = 2.0
     on_nodes: float = 0.8
 
+    @property
+    def has_log_link(self) -> bool:
+        return True
+
     def _mean(self, scores: Scores, log_mean: np.ndarray) -> np.ndarray:
         highest = np.maximum(self.highest, scores.peak)
         return np.exp(scores.offset + np.clip(log_mean - scores.offset, self.lowest, highest))

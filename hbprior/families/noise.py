@@ -22,10 +22,14 @@ class Noise(NamedTuple):
 
 
 class RowWeights(NamedTuple):
-    """Each label's chance of being ordinary, and each task's noise, with a last axis of one."""
+    """Each label's chance of being ordinary, and each task's noise, with a last axis of one.
+
+    Along time, the noise is fitted with the task's drift, and only `suspects` may be outliers.
+    """
 
     inlier: np.ndarray
     noise: Noise
+    suspects: np.ndarray | None = None
 
 
 class RobustWeights(NamedTuple):
@@ -76,6 +80,11 @@ class RobustWeights(NamedTuple):
         unexplained = np.maximum(unexplained, _LEAST_LEFT_BY_SHARED * given_shared)
         left_out, doubt = errors / unexplained, variances / unexplained
 
+        lacking = (weight * self._label_evidence(before, left_out, doubt)).sum(axis=-1)
+        if before.suspects is not None:
+            inlier = self._inlier(left_out, doubt, before.noise.variance)
+            return before._replace(inlier=np.where(before.suspects, inlier, 1.0)), lacking
+
         counted = weight * before.inlier
         free = 1 - before.inlier * (variances - from_shared) / before.noise.variance
         n_free = np.maximum((counted * free).sum(axis=-1, keepdims=True), 0)
@@ -85,15 +94,15 @@ class RobustWeights(NamedTuple):
             (self.usual.degrees_of_freedom * self.usual.variance + squares) / degrees_of_freedom,
             degrees_of_freedom,
         )
-        lacking = self._noise_evidence(before.noise.variance, noise, n_free, squares)[..., 0]
-        lacking += (weight * self._label_evidence(before, left_out, doubt)).sum(axis=-1)
+        lacking += self._noise_evidence(before.noise.variance, noise, n_free, squares)[..., 0]
+        by_others = noise.variance - one * errors * left_out / degrees_of_freedom
+        return RowWeights(self._inlier(left_out, doubt, by_others), noise), lacking
+
+    def _inlier(self, left_out: np.ndarray, doubt: np.ndarray, noise: np.ndarray) -> np.ndarray:
         if not self.tail:
-            return RowWeights(np.ones_like(errors), noise), lacking
-        by_others = np.maximum(
-            noise.variance - one * errors * left_out / degrees_of_freedom, self.tail**2
-        )
-        surprise = left_out**2 / (doubt + by_others)
-        return RowWeights(special.expit((self.deviations**2 - surprise) / 2), noise), lacking
+            return np.ones_like(left_out)
+        surprise = left_out**2 / (doubt + np.maximum(noise, self.tail**2))
+        return special.expit((self.deviations**2 - surprise) / 2)
 
     def _noise_evidence(
         self, used: np.ndarray, after: Noise, n_free: np.ndarray, squares: np.ndarray

@@ -65,7 +65,7 @@ class Number(Family):
         return RobustWeights(Noise(self.variance, self.degrees_of_freedom), self.tail, *outliers)
 
     def plain(self) -> "Number":
-        return Number(self.variance, CERTAIN, 0.0, lowest=self.lowest, highest=self.highest)
+        return replace(self, degrees_of_freedom=CERTAIN, tail=0.0, far_degrees=CERTAIN)
 
     def simpler(self, learned: Family, offset: np.ndarray) -> "Number | None":
         """With skewed labels the noisy tasks are the high ones, and must not count for less."""
@@ -103,16 +103,19 @@ class Number(Family):
     def link(self, expected: np.ndarray) -> np.ndarray:
         return expected[:, None]
 
+    def noise_of(self, scores: Scores) -> Noise:
+        """At each row."""
+        variance, degrees = scores.noise or Noise(self.variance, self.degrees_of_freedom)
+        scale = 1 if scores.noise_scale is None else scores.noise_scale
+        return Noise(variance * scale**2, degrees)
+
     def quantile(
         self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
     ) -> np.ndarray:
         """Of a new label. Each part is Student's t, with Satterthwaite's degrees of freedom."""
         by_component = []
         for part in parts:
-            variance, degrees_of_freedom = part.noise or Noise(
-                self.variance, self.degrees_of_freedom
-            )
-            variance = variance * (1 if part.noise_scale is None else part.noise_scale**2)
+            variance, degrees_of_freedom = self.noise_of(part)
             total = part.variance + variance
             by_component.append(
                 (part.centre, np.sqrt(total), degrees_of_freedom * (total / variance) ** 2)

@@ -10,11 +10,13 @@ from hbprior.families.duration import Duration
 from hbprior.families.family import Family
 from hbprior.families.measurement import Measurement
 from hbprior.families.number import Number
+from hbprior.families.proportional import Proportional
 from hbprior.families.successes import Successes
 from hbprior.messages import InputError, warn
 
 _SCORE_NAMES: dict[type[Family], str] = {
     Number: "label",
+    Proportional: "log of the label",
     Measurement: "label",
     Count: "log of the count",
     Amount: "log of the amount",
@@ -57,6 +59,8 @@ def require_classes(family: Family, remedy: str) -> None:
 def family_facts(family: Family) -> dict[str, Any]:
     """What it learned beside the weights."""
     match family:
+        case Proportional():
+            return {"moves_in_proportion": True, "noise": float(np.sqrt(family.variance))}
         case Number():
             return {"noise": float(np.sqrt(family.variance))}
         case Measurement() if family.noise:
@@ -76,7 +80,7 @@ def family_facts(family: Family) -> dict[str, Any]:
 
 def outcome_advice(family: Family, y: np.ndarray) -> str:
     """A sentence, if these labels look as though another outcome would suit them better."""
-    if not isinstance(family, Number) or y.min() < 0 or not np.ptp(y):
+    if type(family) is not Number or y.min() < 0 or not np.ptp(y):
         return ""
     skewness = np.mean(((y - y.mean()) / y.std()) ** 3)
     below, middle, above = np.quantile(y, [0.05, 0.5, 0.95])

@@ -1,21 +1,19 @@
-"""The blocks of random effects that a table's columns of groups and of times stand for."""
+"""The blocks of random effects that a table's columns of groups stand for."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from hbprior.features.ids import KnownIds
-from hbprior.features.time_column import times_in
 from hbprior.latent.blocks import Block, Index, Nodes, Placement
 from hbprior.latent.term import FEWEST_ROWS_SHOWN, Details
 
 NO_LEVEL = "(missing)"
 _MOST_LEVELS = 2**30  # known or not: far more than a saved file can hold
-_DAYS = {"days": 1, "weeks": 7, "months": 30.44, "years": 365.25}
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,65 +117,3 @@ class Interactions(Groups):
 
     def details(self) -> Details:
         return Details({f"spread_of_tasks_by_{self.column}": self.process.spread}, {})
-
-
-@dataclass(frozen=True, eq=False)
-class SharedLevel(Block):
-    """The level that all tasks share, along a column of numbers, or of dates counted in days.
-
-    Times are rounded to multiples of `resolution`, so that no nodes are too close to tell apart.
-    """
-
-    is_in_time = True
-
-    resolution: float
-    is_dated: bool
-
-    @property
-    def name(self) -> str:
-        return f"shared level in {self.column}"
-
-    def indexed(self, index: Index, X: pd.DataFrame) -> Index:
-        steps = np.round(times_in(X, self.column) / self.resolution)
-        return replace(index, times=steps * self.resolution)
-
-    def chain_of(self, task: np.ndarray, index: Index) -> np.ndarray:
-        return np.zeros(len(task), int)
-
-    def when(self, times: np.ndarray) -> np.ndarray:
-        """In the user's own form."""
-        return np.round(times * 86_400).astype("datetime64[s]") if self.is_dated else times
-
-    def _facts(self, what: str) -> dict[str, Any]:
-        length = self.process.half_life
-        unit = next((name for name, days in reversed(_DAYS.items()) if length >= 2 * days), "days")
-        in_units = f"{length / _DAYS[unit]:.2g} {unit}"
-        half_life = in_units if self.is_dated else f"{length:.3g} in {self.column}"
-        return {f"spread_of_{what}": self.process.spread, f"half_life_of_{what}": half_life}
-
-    def details(self) -> Details:
-        return Details(self._facts("the_shared_level"), {})
-
-
-@dataclass(frozen=True, eq=False)
-class Drift(SharedLevel):
-    """Each task's own path about its lasting weights. `drifting` features' effects move too."""
-
-    is_per_task = True
-
-    drifting: tuple[str, ...] = ()
-
-    @property
-    def name(self) -> str:
-        return f"drift in {self.column}"
-
-    @property
-    def source(self) -> str:
-        return f"{self.column}: own drift"
-
-    def chain_of(self, task: np.ndarray, index: Index) -> np.ndarray:
-        return task
-
-    def details(self) -> Details:
-        facts = {"effects_that_drift": list(self.drifting)} if self.drifting else {}
-        return Details(facts | self._facts("a_task's_drift"), {})

@@ -34,7 +34,8 @@ class Dates(Term):
     reach: np.ndarray
 
     @classmethod
-    def of(cls, column: str, dates: pd.Series, has_trend: bool = True) -> "Dates":
+    def of(cls, column: str, dates: pd.Series, is_the_time: bool = False) -> "Dates":
+        """The column that is the model's time gets its trend and its year elsewhere."""
         days = days_of(dates.dropna())
         first, last = np.quantile(days, [0.02, 0.98], method="nearest")
         reach = np.array([2 * first - last - 1, 2 * last - first + 1]).round()
@@ -42,7 +43,7 @@ class Dates(Term):
         varies = np.ptp(values, axis=0) > 1e-9
         # Over less than half a year, a season is only the trend again.
         varies[1:3] &= last - first > YEAR / 2
-        varies[0] &= has_trend
+        varies[:3] &= not is_the_time
         # Monthly dates fall on any weekday, which would only tell one month from another.
         steps = np.diff(np.unique(days))
         if len(steps) and np.median(steps) >= 28:

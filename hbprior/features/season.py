@@ -1,33 +1,125 @@
-"""The finer shape of a year, for rows that follow one another in time."""
+"""What follows from a row's time alone: steady growth, and the season."""
 
+import calendar
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from hbprior.features.dates import YEAR, days_of
+from hbprior.features.time_column import times_in
+from hbprior.latent.layout import TIME
 from hbprior.latent.term import Rows, Term
 
-_FEWEST_YEARS, _MOST_HARMONICS = 1.5, 6
+SHORTEST_MONTH = 28
+
+
+@dataclass(frozen=True, eq=False)
+class Growth(Term):
+    """The time since `origin`, in multiples of `unit`. It stops at the ends of its `reach`."""
+
+    name = TIME
+    listed = False
+
+    column: str
+    origin: float
+    unit: float
+    reach: float
+
+    @property
+    def names(self) -> list[str]:
+        return [f"(growth in {self.column})"]
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.column]
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        return ((times - self.origin).clip(-self.reach, self.reach) / self.unit)[:, None]
+
+    def encode(self, rows: Rows) -> np.ndarray:
+        if self.column not in rows.read or rows.read[self.column].isna().all():
+            return np.zeros((len(rows.read), 1))
+        return self.at(times_in(rows.read, self.column))
 
 
 @dataclass(frozen=True, eq=False)
 class Season(Term):
-    """The year's harmonics from the second to the `highest`. `Dates` has the first."""
+    """A column for each of the `months`, counted from 0, so that any of them can stand alone.
+
+    Unless its dates are `whole_months`, a day is shared between the two months whose middles it
+    lies between. Over a year each column adds up to zero. Each also holds some `smoothness` of one
+    wave a year, or under independent weights a gentle season would pass for a changing trend.
+    """
+
+    listed = False
+
+    column: str
+    months: np.ndarray
+    whole_months: bool
+    smoothness: float = 1.0
+
+    @classmethod
+    def of(cls, column: str, days: np.ndarray) -> list["Season"]:
+        """One, if the distinct `days` come round again, and fall in more than one month."""
+        step = np.median(np.diff(days))
+        if np.ptp(days) < YEAR - 1 or step > YEAR * 3 / 4:
+            return []
+        if step < SHORTEST_MONTH:
+            return [cls(column, np.arange(12), False)]
+        return [cls(column, np.unique(_month_of(days)), True)]
+
+    @property
+    def name(self) -> str:
+        return f"season in {self.column}"
+
+    @property
+    def month_names(self) -> list[str]:
+        return [calendar.month_name[month + 1] for month in self.months]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"({self.column}: {month})" for month in self.month_names]
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.column] * len(self.months)
+
+    def encode(self, rows: Rows) -> np.ndarray:
+        if self.column not in rows.read:
+            return np.zeros((len(rows.read), len(self.months)))
+        days = np.nan_to_num(days_of(rows.read[self.column]))
+        return self.at(_month_of(days) if self.whole_months else 12 * days / YEAR - 0.5)
+
+    def at(self, month: np.ndarray) -> np.ndarray:
+        shares = [
+            np.interp(month, self.months, is_this, period=12)
+            for is_this in np.eye(len(self.months))
+        ]
+        return np.transpose(shares) @ self._shapes
+
+    @cached_property
+    def _shapes(self) -> np.ndarray:
+        """(months, columns): a spike in each month, on a wave that peaks there."""
+        count, angles = len(self.months), 2 * np.pi / 12 * np.subtract.outer(*[self.months] * 2)
+        shapes = np.eye(count) + self.smoothness * 2 / count * np.cos(angles)
+        shapes -= shapes.mean(axis=0)
+        return shapes / np.sqrt(np.sum(shapes**2) / count)
+
+
+def _month_of(days: np.ndarray) -> np.ndarray:
+    return pd.DatetimeIndex(np.floor(days).astype("datetime64[D]")).month.to_numpy() - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Harmonics(Term):
+    """The season of a version 2 file: the year's harmonics from the second to the `highest`."""
 
     listed = False
 
     column: str
     highest: int
-
-    @classmethod
-    def of(cls, column: str, dates: pd.Series) -> list["Season"]:
-        """One, if the dates are close enough together and come round again."""
-        days = np.unique(days_of(dates.dropna()))
-        if len(days) < 2 or np.ptp(days) < _FEWEST_YEARS * YEAR:
-            return []
-        highest = min(round(YEAR / np.median(np.diff(days)) / 2), _MOST_HARMONICS)
-        return [cls(column, highest)] * (highest > 1)
 
     @property
     def name(self) -> str:
@@ -48,5 +140,4 @@ class Season(Term):
         angles = (
             2 * np.pi / YEAR * np.nan_to_num(days_of(rows.read[self.column]))[:, None] * harmonics
         )
-        # Smaller as they rise, so that one variance for them all favours a smooth year.
         return np.hstack([np.sin(angles), np.cos(angles)]) / np.tile(harmonics, 2)

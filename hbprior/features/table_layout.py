@@ -27,13 +27,12 @@ from hbprior.features.dates import Dates
 from hbprior.features.inputs import was_converted
 from hbprior.features.intercept import Intercept
 from hbprior.features.ranges import Ranges
-from hbprior.features.season import Season
 from hbprior.features.table import Table, positional_names, unique_names
 from hbprior.features.text_column import PrincipalComponents
 from hbprior.features.time_column import TimeColumn
 from hbprior.latent.layout import Layout
 from hbprior.latent.rows import Features
-from hbprior.latent.term import FEWEST_ROWS_SHOWN
+from hbprior.latent.term import FEWEST_ROWS_SHOWN, Term
 from hbprior.messages import InputError, warn
 
 _UNCHECKED = Ranges(np.empty((2, 0)), np.empty((2, 0)))
@@ -56,7 +55,7 @@ class Plan(NamedTuple):
 
     reader: Table
     columns: Columns
-    further: tuple[Dates | Season | PrincipalComponents, ...]
+    further: tuple[Term, ...]
     wide: tuple[str, ...]
     frame: pd.DataFrame
 
@@ -150,9 +149,8 @@ def plan_for(
     )
     frame = pd.DataFrame(reader.read(frame))
     dates = [
-        Dates.of(name, frame[name], name != time) for name in reader.dates if frame[name].count()
+        Dates.of(name, frame[name], name == time) for name in reader.dates if frame[name].count()
     ]
-    seasons = Season.of(time, frame[time]) if time and time in readable else []
     if unknown and not (numbers or categories or dates or wide or offset or texts):
         raise InputError(
             "No column can be used as a feature. If a column holds documents, give that "
@@ -164,7 +162,7 @@ def plan_for(
     unscaled = np.empty(0), np.empty(0), _UNCHECKED
     columns = Columns(numbers, categories, missing, *unscaled, binary, wide)
     components = (PrincipalComponents.of(frame, name) for name in texts)
-    return Plan(reader, columns, (*dates, *seasons, *components), wide, frame)
+    return Plan(reader, columns, (*dates, *components), wide, frame)
 
 
 def leave_out(name: object) -> None:

@@ -1,24 +1,21 @@
 """Rows laid out for elimination: task by task in batches, and node by node in each block."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from hbprior.inference.batches import batches
-from hbprior.inference.elimination import (
-    Elimination,
-    LocalEffects,
-    LocalNodes,
-    scores_of,
-    state_design,
-)
+from hbprior.inference.elimination import Elimination, scores_of
+from hbprior.inference.local_effects import LocalEffects, LocalNodes, ShortPaths, state_design
 from hbprior.inference.sites import Sites
 from hbprior.latent.blocks import Block, Nodes, Placement, RandomEffects
 from hbprior.latent.markov import Process, distinct_pairs
 from hbprior.matrices import Matrix
 
+_SHORT = 200  # rows of a task, up to which whole matrices are quicker
+_CELLS_OF_SHORT_PATHS = 50_000_000  # in all of those matrices, which a fit holds at once
 _CELLS_IN_A_ROW = 64  # the same for every design, so that one can resume from another's marginals
 
 
@@ -109,6 +106,9 @@ class BatchedRows:
         self.slices = slices_of([batch.real.size * n_scores for batch in self.batches])
         self._cells: dict[tuple[int, ...], list[Cells]] = {}
         self._n_factors = effects.n_factors if effects else 0
+        has_room = n_scores == 1 and sizes @ sizes.clip(max=_SHORT) <= _CELLS_OF_SHORT_PATHS
+        may_be_short = bool(effects and effects.drift and has_room)
+        self._is_short = [may_be_short and rows.shape[1] <= _SHORT for rows in self.rows]
         if effects is None:
             return
         positions = [batch.positions.ravel() for batch in self.batches]
@@ -124,12 +124,28 @@ class BatchedRows:
     def n_values(self) -> int:
         return self.slices[-1].stop
 
-    def elimination(
-        self, batch: int, sites: Sites, design: np.ndarray, local: Process | None
-    ) -> Elimination:
-        return Elimination(
-            sites, design, LocalEffects(local, self.local[batch], sites) if local else None
-        )
+    @property
+    def has_short_paths(self) -> bool:
+        """Whether all the tasks do, so that a solve for every period costs little."""
+        return all(self._is_short)
+
+    def eliminations(
+        self,
+        batch: int,
+        components: Iterable[tuple[Sites, np.ndarray]],
+        process: Process | None,
+        scales: np.ndarray | None = None,
+    ) -> list[Elimination]:
+        """One for each component's sites and design. `scales` are those of the local `process`."""
+        kind, done = ShortPaths if self._is_short[batch] else LocalEffects, list[Elimination]()
+        for sites, design in components:
+            # Numbers mostly weigh their rows alike under every component.
+            if done and np.array_equal(sites.precision, done[0].sites.precision):
+                local = done[0].local
+            else:
+                local = kind(process, self.local[batch], sites, scales) if process else None
+            done.append(Elimination(sites, design, local))
+        return done
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         return [

@@ -133,7 +133,7 @@ class _DrawnPart:
         self._places = np.broadcast_to(fit.places, len(task))[self._first_rows]
         self._parts = fit.parts(rows, False)
         self.centres = np.array([scores.centre for scores in self._parts])
-        self.scale = fit.deviation_scale
+        self.scale = np.expand_dims(fit.deviation_scale, -1)
         self.offset, self.peak = self._parts[0].offset, self._parts[0].peak
 
         by_row = fit.mixture_weights.reshape(len(self._parts), -1)

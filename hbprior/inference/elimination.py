@@ -11,86 +11,27 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 from scipy.linalg import lapack
 
+from hbprior.inference.local_effects import LocalEffects
 from hbprior.inference.sites import Sites
-from hbprior.latent.blocks import Placement
-from hbprior.latent.markov import Chains, Process, distinct_pairs
-from hbprior.matrices import selection
 
 _LARGEST_SUBSTITUTED = 16  # for larger triangles, a loop over LAPACK is faster
-
-
-class LocalNodes(NamedTuple):
-    """A batch's rows in the block that each task has to itself.
-
-    Each node has a `task`, a `chain` and a `time`, and each row a `node` and `multipliers`.
-    """
-
-    task: np.ndarray
-    chain: np.ndarray
-    time: np.ndarray
-    node: np.ndarray
-    multipliers: np.ndarray
-
-    @classmethod
-    def of(cls, placement: Placement, n_tasks: int) -> "LocalNodes":
-        task_of_row = np.arange(n_tasks).repeat(len(placement.chain) // n_tasks)
-        task_of_chain, _, chain_of_row = distinct_pairs(task_of_row, placement.chain)
-        chain, time, node = distinct_pairs(chain_of_row, placement.time)
-        return cls(task_of_chain[chain], chain, time, node, placement.multipliers)
-
-
-class LocalEffects:
-    """The posterior of that block, such as drift, given each task's weights."""
-
-    def __init__(self, process: Process, nodes: LocalNodes, sites: Sites) -> None:
-        n_scores, n_nodes = sites.precision.shape[2], len(nodes.task)
-        self._process = process
-        self._nodes = nodes
-        self._loadings = process.loadings(nodes.multipliers)
-        self.design = state_design(self._loadings, nodes.node, n_nodes, n_scores)
-
-        by_row = sites.precision.reshape(-1, n_scores, n_scores)
-        by_row = np.einsum("rm,rl,rsu->rmslu", self._loadings, self._loadings, by_row)
-        by_node = selection(nodes.node, n_nodes).T @ by_row.reshape(len(by_row), -1)
-        self._precision = by_node.reshape(n_nodes, process.n_states * n_scores, -1)
-        self.chains = Chains(process, nodes.chain, nodes.time, self._precision)
-        self.log_determinant_ratios = np.bincount(nodes.task, self.chains.log_determinant_ratios)
-
-    @cached_property
-    def prior(self) -> Chains:
-        return Chains(self._process, self._nodes.chain, self._nodes.time, 0 * self._precision)
-
-    def covariance_times(self, values: np.ndarray, chains: Chains | None = None) -> np.ndarray:
-        """By its covariance between the rows: the posterior's, or that of other `chains`."""
-        information = self.design.T @ values.reshape(self.design.shape[0], values.shape[2])
-        return (self.design @ (chains or self.chains).solve(information)).reshape(values.shape)
-
-    def means(self, gradient: np.ndarray) -> np.ndarray:
-        """At each row, given the loss's gradient at the posterior mean."""
-        return -self.covariance_times(gradient, self.prior)
-
-    @cached_property
-    def covariances(self) -> np.ndarray:
-        """(rows, scores, scores)"""
-        loadings, by_node = self._loadings, self.chains.covariances
-        shape = self._process.n_states, by_node.shape[1] // self._process.n_states
-        by_row = by_node.reshape(len(by_node), *shape, *shape)[self._nodes.node]
-        return np.einsum("rm,rmslu,rl->rsu", loadings, by_row, loadings)
 
 
 class Solution(NamedTuple):
     """For each task: its log evidence, and its `membership` of each cluster.
 
-    The others have a column for each cluster. They are the posterior mean of the `scores`, the
-    loss's `gradient` there, and the `coordinates` of that mean in the elimination's design.
+    The others have a column for each cluster. They are the posterior mean of the `scores`, its
+    `move` from the prior's, the loss's `gradient` there, and its `coordinates` in the
+    elimination's design.
     """
 
     log_evidence: np.ndarray
     membership: np.ndarray
     scores: np.ndarray
+    move: np.ndarray
     gradient: np.ndarray
     coordinates: np.ndarray
 
@@ -98,10 +39,13 @@ class Solution(NamedTuple):
 class Elimination:
     """Tasks whose scores are `design` · z, with z ~ N(0, I), plus any `local` effects.
 
+    The first `n_weights` of z are the task's weights, and any others its lasting local effects.
     C is `root` · `root`ᵀ, plus the local effects' covariance given z.
     """
 
     def __init__(self, sites: Sites, design: np.ndarray, local: LocalEffects | None = None) -> None:
+        self.n_weights = design.shape[2]
+        design = np.dstack([design, local.lasting]) if local else design
         self.sites, self.design, self.local = sites, design, local
         net_design = design - local.covariance_times(sites.weighted(design)) if local else design
         precision = design.mT @ sites.weighted(net_design) + np.eye(design.shape[2])
@@ -131,6 +75,13 @@ class Elimination:
         first = np.tile(np.eye(n_values, n_rows * n_scores), (n_tasks, 1, 1))
         return (first - self.sites.weighted(self.covariance_times(first))).mT
 
+    def precision_given_weights_times(self, change: np.ndarray) -> np.ndarray:
+        """V⁻¹ times it, were z known. Not knowing z takes `weighted_root` · its transpose away."""
+        weighted = self.sites.weighted(change)
+        if not self.local:
+            return weighted
+        return weighted - self.sites.weighted(self.local.covariance_times(weighted))
+
     def marginal_precision_times(self, change: np.ndarray) -> np.ndarray:
         """V⁻¹ times a `change` to the scores."""
         return self.sites.weighted(self.left_of(change))
@@ -154,9 +105,19 @@ class Elimination:
             np.logaddexp.reduce(log_joint, axis=1),
             special.softmax(log_joint, axis=1),
             prior_scores + move,
+            move,
             gradient + sites.weighted(move),
             self.coordinate_root @ step,
         )
+
+    def local_means(self, solution: Solution) -> np.ndarray:
+        """What the local effects add to the scores. By way of the gradient, a task with next to no
+        noise would lose all its digits.
+        """
+        from_weights = (
+            self.design[..., : self.n_weights] @ solution.coordinates[:, : self.n_weights]
+        )
+        return solution.move - from_weights
 
     @property
     def covariances(self) -> np.ndarray:
@@ -186,24 +147,20 @@ class Elimination:
 
     def deviations(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Draws from N(0, C)."""
-        return self._drawn(self.root, self.local.chains if self.local else None, n_draws, rng)
+        return self._drawn(n_draws, rng, is_prior=False)
 
     def perturbations(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Draws from N(0, V⁻¹), made by simulating labels from the prior."""
-        scores = self._drawn(self.design, self.local.prior if self.local else None, n_draws, rng)
+        scores = self._drawn(n_draws, rng, is_prior=True)
         information = self.sites.weighted(scores) + self.sites.noise(
             rng.standard_normal(scores.shape)
         )
         return information - self.sites.weighted(self.covariance_times(information))
 
-    def _drawn(
-        self, root: np.ndarray, chains: Chains | None, n_draws: int, rng: np.random.Generator
-    ) -> np.ndarray:
+    def _drawn(self, n_draws: int, rng: np.random.Generator, is_prior: bool) -> np.ndarray:
+        root = self.design if is_prior else self.root
         scores = root @ rng.standard_normal((len(root), root.shape[2], n_draws))
-        if self.local and chains:
-            states = chains.deviations(rng.standard_normal((chains.size, n_draws)))
-            scores += (self.local.design @ states).reshape(scores.shape)
-        return scores
+        return scores + self.local.deviations(n_draws, rng, is_prior) if self.local else scores
 
     def information_about_weights(self, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Σₜ shareₜ · XᵀV⁻¹X, for each column of the tasks' `shares`."""
@@ -240,6 +197,13 @@ def narrowed(design: np.ndarray) -> np.ndarray:
     return np.linalg.cholesky(kernel)
 
 
+def widened(coordinates: np.ndarray, narrow: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """From coordinates in the `narrow` form of a design, to those in the design itself."""
+    if narrow.shape == design.shape:
+        return coordinates
+    return design.mT @ np.linalg.solve(narrow.mT, coordinates)
+
+
 def scores_of(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For columns of weights, each of which lists one score's after another's."""
     (n_tasks, n_rows, width), n_columns = rows.shape, weights.shape[1]
@@ -254,18 +218,6 @@ def on_weights(rows: np.ndarray, values: np.ndarray, n_scores: int) -> np.ndarra
     products = values.reshape(n_tasks, n_rows, n_scores * n_columns).mT @ rows
     by_column = products.reshape(n_tasks, n_scores, n_columns, width).swapaxes(1, 2)
     return by_column.reshape(n_tasks, n_columns, n_scores * width)
-
-
-def state_design(
-    loadings: np.ndarray, node: np.ndarray, n_nodes: int, n_scores: int
-) -> sparse.csr_array:
-    """From the flattened states of all nodes to the flattened scores of all rows."""
-    n_rows, n_states = loadings.shape
-    states = (node[:, None] * n_states + np.arange(n_states))[:, None] * n_scores
-    columns = (states + np.arange(n_scores)[:, None]).ravel()
-    starts = n_states * np.arange(n_rows * n_scores + 1)
-    entries = loadings.repeat(n_scores, axis=0).ravel(), columns, starts
-    return sparse.csr_array(entries, (n_rows * n_scores, n_nodes * n_states * n_scores))
 
 
 def _inverse_transposed(lower: np.ndarray) -> np.ndarray:

@@ -6,7 +6,8 @@ then follow each component's evidence, averaged over the shared effects. So the 
 
     q(shared) · Π over tasks q(component) · q(weights, drift | shared, component),
 
-which for normal labels and one component is exact.
+which for normal labels and one component is exact. Under `Dynamics`, the first passes also move
+each task's own variances, which its components share.
 """
 
 from dataclasses import replace
@@ -16,8 +17,10 @@ import numpy as np
 from scipy import special
 
 from hbprior.families.family import Family
+from hbprior.features.time_blocks import Drift
 from hbprior.inference.batched_rows import BatchedRows
-from hbprior.inference.elimination import on_weights, scores_of
+from hbprior.inference.dynamics import Slopes, TaskDynamics
+from hbprior.inference.elimination import scores_of, widened
 from hbprior.inference.joint_model import JointModel
 from hbprior.inference.labelled import Labelled
 from hbprior.inference.many import TaskStack
@@ -26,12 +29,14 @@ from hbprior.inference.passes import MOST_PASSES, Pass, finish_pass, n_exact_pas
 from hbprior.inference.posteriors import with_noise
 from hbprior.inference.shared import FEW_DRAWS, Eliminated, SharedSystem
 from hbprior.inference.sites import Marginals, Sites
+from hbprior.inference.steps import Steps, steps_under
 from hbprior.latent.blocks import RandomEffects
 from hbprior.latent.posterior import Posterior
 from hbprior.latent.prior import Prior
 
 _SETTLED = 1e-3  # a move in a score, or in a task's share of a component
 _ROUGHLY = 0.3  # a move below which the sites are good enough to compare components by
+_PASSES_FOR_DYNAMICS = 8  # more move some log variances, but only where the evidence is flat
 _TOLERANCE = 1e-9  # of conjugate gradients
 _VALUES_FOR_VARIANCES = 2_000_000  # a pass's variances are exact if they take no more
 
@@ -52,10 +57,15 @@ def fit_jointly(
         family.n_scores != prior.family.n_scores
     ):  # what was known of one score says nothing of these
         before = before.forgotten()
+    assert labelled.index
+    steps = steps_under(before, family, owner, labelled.index, family.as_score(labelled.y))
+    before = before.following(owner, labelled.index, steps.lasting if steps else 0.0 * owner)
     model, evened = JointModel(prior, family, before), labelled.evened(prior)
     rows = model.batched(np.asarray(evened.rows), owner, model.evened_placements(labelled, owner))
     known_scores = rows.split(rows.known_scores()[:, :1])
-    batches = [_TaskBatch(model, rows, k, evened, known) for k, known in enumerate(known_scores)]
+    batches = [
+        _TaskBatch(model, rows, k, evened, known, steps) for k, known in enumerate(known_scores)
+    ]
 
     system, has_settled = _settled(model, family, rows, batches)
     effects, has_covariance = system.posterior(before)
@@ -70,7 +80,20 @@ def fit_jointly(
         posteriors = batch.posteriors(effects.mean_shift[:, 0], divergence / len(tasks), converged)
         stacks.append(TaskStack(tasks[positions.tasks], posteriors))
         sites[positions.positions[positions.real]] = batch.sites[positions.real]
+    effects = _with_log_variances(effects, [stack.tasks for stack in stacks], batches)
     return JointFit(stacks, effects, replace(labelled, sites=sites))
+
+
+def _with_log_variances(
+    effects: RandomEffects, tasks: list[np.ndarray], batches: list["_TaskBatch"]
+) -> RandomEffects:
+    if not (isinstance(drift := effects.local, Drift) and drift.tasks):
+        return effects
+    log_variances = drift.tasks.log_variances.copy()
+    for positions, batch in zip(tasks, batches, strict=True):
+        log_variances[positions] = batch.log_variances
+    followed = replace(drift.tasks, log_variances=log_variances)
+    return replace(effects, local=replace(drift, tasks=followed))
 
 
 def _settled(
@@ -79,10 +102,13 @@ def _settled(
     """Passes until nothing moves; and whether that came about."""
     processes, start = [block.process for block in model.effects.blocks], None
     most_columns = max(FEW_DRAWS, _VALUES_FOR_VARIANCES // rows.n_values)
+    n_moving = _PASSES_FOR_DYNAMICS if model.effects.dynamics else 0
     for count in range(1, MOST_PASSES + 1):
         tasks = [batch.eliminated() for batch in batches]
-        system = SharedSystem(rows, tasks, processes, model.mean_shift, _TOLERANCE, start)
-        changes, start = system.changes(system.approximation.root(most_columns)), system.mean
+        tolerance = _TOLERANCE if count > n_moving else _SETTLED
+        system = SharedSystem(rows, tasks, processes, model.mean_shift, tolerance, start)
+        root = system.approximation.root(FEW_DRAWS if count <= n_moving else most_columns)
+        changes, start = system.changes(root), system.mean
         for k, batch in enumerate(batches):
             batch.finish_pass(tasks[k], system.scores[k], changes[k])
 
@@ -91,7 +117,10 @@ def _settled(
             move = max(move, *(batch.update_shares() for batch in batches))
         if np.isnan(move):
             break
-        if count == n_exact_passes(family) if family.robust else move < _SETTLED:
+        if count <= n_moving:
+            for batch in batches:
+                batch.step_dynamics()
+        elif count >= n_exact_passes(family) if family.robust else move < _SETTLED:
             return system, True
     return system, False
 
@@ -106,6 +135,7 @@ class _TaskBatch:
         position: int,
         labelled: Labelled,
         known_scores: np.ndarray,
+        steps: Steps | None,
     ) -> None:
         self._model, self._rows, self._position = model, rows, position
         batch, columns = rows.batches[position], rows.rows[position]
@@ -126,20 +156,48 @@ class _TaskBatch:
                 model.components, self._prior_scores, self._designs, strict=True
             )
         ]
+        self._own_dynamics = TaskDynamics(batch, steps)
+        if dynamics := model.effects.dynamics:
+            self._marginals = [self._own_dynamics.opened(at, dynamics) for at in self._marginals]
         # A task is taken to be like the old ones until its labels say otherwise.
         usual = model.mixture.without_guard().mixture_weights
         self._shares = np.tile(np.pad(usual, (0, model.mixture.guarded)), (len(columns), 1))
         self._passes: list[Pass] = []
 
-    def eliminated(self) -> list[Eliminated]:
-        eliminated = []
-        for k, component in enumerate(self._model.components):
-            sites = Sites.of(component.family, self._problem, self._marginals[k])
-            elimination = self._model.elimination(
-                self._rows, self._position, sites, self._designs[k]
+    @property
+    def log_variances(self) -> np.ndarray:
+        assert self._marginals[0].log_variances is not None
+        return self._marginals[0].log_variances
+
+    def step_dynamics(self) -> None:
+        """Along the last pass's slopes, under each task's likeliest component."""
+        dynamics = self._model.effects.dynamics
+        assert dynamics
+        likeliest = self._shares.argmax(axis=1)
+        by_component = [
+            self._own_dynamics.slopes(self._passes[k], self._problem, dynamics).weighted(
+                likeliest == k
             )
-            eliminated.append(Eliminated(elimination, self._prior_scores[k], self._shares[:, k]))
-        return eliminated
+            for k in np.unique(likeliest)
+        ]
+        slopes = Slopes(*(np.sum(part, axis=0) for part in zip(*by_component, strict=True)))
+        stepped = self._own_dynamics.stepped(dynamics, self.log_variances, slopes)
+        self._marginals = [
+            self._own_dynamics.with_noise(at, dynamics, stepped) for at in self._marginals
+        ]
+
+    def eliminated(self) -> list[Eliminated]:
+        model, dynamics = self._model, self._model.effects.dynamics
+        scales = dynamics.scales(self.log_variances) if dynamics else None
+        sites = (
+            Sites.of(component.family, self._problem, at)
+            for component, at in zip(model.components, self._marginals, strict=True)
+        )
+        components = zip(sites, self._designs, strict=True)
+        eliminations = self._rows.eliminations(
+            self._position, components, model.local_process, scales
+        )
+        return [*map(Eliminated, eliminations, self._prior_scores, self._shares.T)]
 
     def finish_pass(
         self, eliminated: list[Eliminated], shared_scores: np.ndarray, changes: np.ndarray
@@ -197,10 +255,10 @@ class _TaskBatch:
         for k, (component, last) in enumerate(
             zip(self._model.components, self._passes, strict=True)
         ):
-            gradient = on_weights(
-                self._problem.design, last.solution.gradient, self._model.n_scores
-            )[:, 0]
-            weights = component.mean + shift - gradient @ component.root @ component.root.T
+            coordinates = last.solution.coordinates[:, : last.elimination.n_weights]
+            design = scores_of(self._problem.design, component.root)
+            z = widened(coordinates, self._designs[k], design)[..., 0]
+            weights = component.mean + shift + z @ component.root.T
             weights = weights.reshape(n_tasks, -1, width).mT
             log_evidence = self._log_evidence[:, k] - divergence
             posterior = Posterior(

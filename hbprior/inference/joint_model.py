@@ -6,12 +6,12 @@ import numpy as np
 
 from hbprior.families.family import Family
 from hbprior.inference.batched_rows import BatchedRows
-from hbprior.inference.elimination import Elimination, narrowed, scores_of
+from hbprior.inference.elimination import narrowed, scores_of
 from hbprior.inference.labelled import Labelled
-from hbprior.inference.sites import Sites
 from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.blocks import Index, Placement, RandomEffects
 from hbprior.latent.distributions import OWN_CLASS_SCALE
+from hbprior.latent.markov import Process
 from hbprior.latent.prior import Prior
 
 
@@ -74,8 +74,6 @@ class JointModel:
     def design(self, rows: BatchedRows, batch: int, component: Component) -> np.ndarray:
         return narrowed(scores_of(rows.rows[batch], component.root))
 
-    def elimination(
-        self, rows: BatchedRows, batch: int, sites: Sites, design: np.ndarray
-    ) -> Elimination:
-        local = self.effects.local
-        return rows.elimination(batch, sites, design, local.process if local else None)
+    @property
+    def local_process(self) -> Process | None:
+        return self.effects.local.process if self.effects.local else None

@@ -81,19 +81,24 @@ class JointScores:
         """For each component, each batch's."""
         model, rows = self._model, self._rows
 
-        def elimination(k: int, batch: int) -> Elimination:
+        def component(k: int, batch: int) -> tuple[Sites, np.ndarray]:
             stored = (
                 rows.batches[batch].take(self._sites[:, k])
                 * rows.batches[batch].real[..., None, None]
             )
             precision, information = stored[..., :-1], stored[..., -1]
             sites = Sites(0 * information, np.zeros(len(stored)), -information, precision)
-            return model.elimination(
-                rows, batch, sites, model.design(rows, batch, model.components[k])
-            )
+            return sites, model.design(rows, batch, model.components[k])
 
-        batches = range(len(rows.batches))
-        return [[elimination(k, batch) for batch in batches] for k in range(len(model.components))]
+        by_batch = (
+            rows.eliminations(
+                batch,
+                [component(k, batch) for k in range(len(model.components))],
+                model.local_process,
+            )
+            for batch in range(len(rows.batches))
+        )
+        return [*map(list, zip(*by_batch, strict=True))]
 
     @cached_property
     def _unreached(self) -> list[Chains]:
@@ -132,9 +137,8 @@ class JointScores:
         def means(
             elimination: Elimination, rows: np.ndarray, shared: np.ndarray, k: int
         ) -> np.ndarray:
-            assert elimination.local
             solution = elimination.solve(scores_of(rows, components[k].mean[:, None]) + shared)
-            return elimination.local.means(solution.gradient)
+            return elimination.local_means(solution)
 
         shared = self._rows.split(self._shared(slice(1)))
         by_component = [

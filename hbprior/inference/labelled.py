@@ -46,7 +46,10 @@ class Labelled(Value):
         return np.where(self.weight > 0, peaks, -np.inf)
 
     def evened(self, prior: Prior) -> "Labelled":
-        """So that the labels' noises are independent, and alike but for their standard errors."""
+        """So that the labels' noises are independent, and alike but for their standard errors.
+
+        They are then on the scale that the family's loss takes.
+        """
         if SHARED_ERROR in prior.layout and len(self.y):
             rows, (shared, y) = self.rows.copy(), prior.layout[SHARED_ERROR].separated(self.y)
             rows[:, prior.layout.slices[SHARED_ERROR]] = shared[:, None]
@@ -54,9 +57,10 @@ class Labelled(Value):
         if OFFSET in prior.layout and prior.family.is_curved:
             by_exposure = prior.family.exposure_weights(prior.layout.offsets(self.rows))
             return replace(self, weight=self.weight * by_exposure)
+        y = prior.family.as_score(self.y)
         if (scales := prior.layout.noise_scales(self.rows)) is None:
-            return self
-        return replace(self, rows=self.rows / scales, y=self.y / scales[:, 0])
+            return replace(self, y=y)
+        return replace(self, rows=self.rows / scales, y=y / scales[:, 0])
 
     def take(self, rows: np.ndarray | slice) -> "Labelled":
         index, sites = self.index and self.index.take(rows), self.sites

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from hbprior.families.duration import as_duration
 from hbprior.families.family import Family, Noise, Scores, mixed
 from hbprior.families.wording import warn_if_off_the_scale, warn_if_past_the_follow_up
+from hbprior.features.time_blocks import Drift
+from hbprior.inference.growth import Standstill
 from hbprior.inference.joint_model import JointModel
 from hbprior.inference.joint_scores import JointScores
 from hbprior.inference.labelled import Labelled
@@ -41,11 +44,11 @@ class Predictive(ABC):
         """The rows' scores under each component."""
 
     def expected(self, rows: Matrix) -> np.ndarray:
-        parts = self.parts(rows, self.is_averaged and self.family.is_curved)
+        parts = self.parts(rows, self.is_averaged and self.family.mean_needs_variance)
         return mixed(self.mixture_weights, [*map(self.family.expected, parts)])
 
     def predicted(self, rows: Matrix) -> np.ndarray:
-        parts = self.parts(rows, self.is_averaged and self.family.is_curved)
+        parts = self.parts(rows, self.is_averaged and self.family.mean_needs_variance)
         return self.family.predicted(parts, self.mixture_weights)
 
     def survival(self, rows: Matrix, times: np.ndarray) -> np.ndarray:
@@ -90,9 +93,14 @@ class UnderPosterior(Predictive):
         return 1.0
 
     @property
-    def deviation_scale(self) -> float:
+    def deviation_scale(self) -> Any:
         """Guesses narrow the posterior, as when two estimates are averaged by their precisions."""
-        return max(self.kept, _LEAST_VARIANCE_KEPT) ** 0.5
+        return max(self.kept, _LEAST_VARIANCE_KEPT) ** 0.5 * self.widening
+
+    @property
+    def widening(self) -> Any:
+        """Of forecasts, and their noise: for all the rows, or as a column."""
+        return 1.0
 
     def block_effects(self, rows: Matrix) -> list[tuple[Block, np.ndarray]]:
         """What each block adds to the rows' scores, beside their weights."""
@@ -101,6 +109,8 @@ class UnderPosterior(Predictive):
     def parts(self, rows: Matrix, with_variance: bool) -> list[Scores]:
         layout, places = self.prior.layout, self.places
         offset, noise_scale = layout.offsets(rows)[:, None], layout.noise_scales(rows)
+        if np.ndim(self.widening):
+            noise_scale = self.widening * (1 if noise_scale is None else noise_scale)
         centres, variances = self._moments(
             as_dense(rows) if np.ndim(places) else rows, with_variance
         )
@@ -175,6 +185,13 @@ class WithRandomEffects(UnderPosterior):
     def kept(self) -> float:
         return self._lasting.kept
 
+    @cached_property
+    def widening(self) -> Any:
+        if not (self._index and isinstance(drift := self._model.effects.local, Drift)):
+            return 1.0
+        task = np.broadcast_to(self._task, len(self._index.times))
+        return drift.deviation_scales(task, self._index)
+
     def joint(self, rows: Matrix, with_variance: bool = True) -> JointScores:
         # The shared effects' means are known already, and only local ones need the labels again.
         owner = self._owner if with_variance or self._model.effects.local else self._owner[:0]
@@ -189,13 +206,29 @@ class WithRandomEffects(UnderPosterior):
             for block, means in by_component
         ]
 
+    def _at(self, index: Index) -> "WithRandomEffects":
+        return WithRandomEffects(self._lasting, self._labelled, self._owner, self._task, index)
+
+    def _standstill(self, rows: Matrix) -> Standstill | None:
+        if not (self._index and self.is_averaged and self.family.has_log_link):
+            return None
+        task = np.broadcast_to(self._task, rows.shape[0])
+        return Standstill.of(self.prior, task, self._index, as_dense(rows))
+
     def _moments(self, rows: Matrix, with_variance: bool) -> tuple[Sequence, Sequence]:
         centres, n_scores = np.array(self._from_weights(rows)), self.family.n_scores
         covariances = np.zeros((*centres.shape, n_scores))
         if rows.shape[0]:
+            standstill = self._standstill(rows)
+            with_variance = with_variance or standstill is not None
             joint = self.joint(rows, with_variance)
             centres += self.kept * sum(means for _, means in joint.block_means())
             covariances = joint.covariances() if with_variance else covariances
+            if standstill:
+                still = self._at(standstill.index).joint(standstill.rows).covariances()
+                centres -= standstill.inflation(
+                    self.family, self.widening**2 * covariances[..., 0], still[..., 0]
+                )
         return [*centres], [*map(differences, covariances)] if n_scores > 1 else [
             *covariances[..., 0]
         ]

@@ -23,10 +23,12 @@ from hbprior.latent.blocks import EXACT, Nodes, RandomEffects
 from hbprior.latent.markov import Chains, Process
 
 MOST_DENSE = 2000  # states: each pass factorises a matrix of this size
+_FEW_STATES = 600  # whose matrix is factorised sooner than conjugate gradients would converge
 MOST_STEPS = 1000
 FEW_DRAWS = 12  # enough for sites and for gradients, which average over many rows
 _DRAWS = 64, 2000  # a deviation is off by about 1 / √(2 · draws), and a long table gets fewer
 _VALUES_DRAWN, _VALUES_AT_ONCE = 50_000_000, 4_000_000
+_COST_OF_DRIFT = 10  # times that of a value without it, in a draw's solve
 _MOST_COUPLED = 200  # states of which a prior keeps the whole covariance
 
 
@@ -71,8 +73,11 @@ class SharedSystem:
             known += rows.known_scores()
         self._known_scores, self._factor_columns = known[:, :1], known[:, 1:]
 
-        # Periods are many, and tied to every task, so a pass would spend its time on their matrix.
-        self.approximation = _Approximation(self, with_periods=False)
+        # Periods are many, and tied to every task, so with long tasks a pass would spend its time
+        # on their matrix.
+        self._has_periods = any(block.block.has_periods for block in rows.blocks)
+        self._is_with_periods = rows.has_short_paths and self.n_states <= _FEW_STATES
+        self.approximation = _Approximation(self, self._is_with_periods)
         start = np.zeros((self.size, 1)) if start is None else start[:, None]
         gradient = self._transposed(self._gradient(start)) + self._prior_times(start)
         step, self.converged = self.solve(-gradient, tolerance)
@@ -119,28 +124,27 @@ class SharedSystem:
         """Aᵀ·values"""
         return np.vstack([self._design.T @ values, self._factor_columns.T @ values])
 
-    def _over_components(
-        self, values: np.ndarray, function: Callable[[Eliminated, np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """The mean of `function` over each task's components, by its shares."""
-        totals = self.rows.split(result := np.zeros(values.shape))
-        for components, part, total in zip(
-            self.tasks, self.rows.split(values), totals, strict=True
-        ):
-            for tasks in components:
-                total += tasks.share[:, None, None] * function(tasks, part)
+    def _gradient(self, u: np.ndarray) -> np.ndarray:
+        """The mean over each task's components, by its shares."""
+        shared = self.rows.split(self._known_scores + self._times(u))
+        totals = self.rows.split(result := np.zeros((self.rows.n_values, u.shape[1])))
+        for components, part, total in zip(self.tasks, shared, totals, strict=True):
+            for elimination, prior_scores, share in components:
+                total += share[:, None, None] * elimination.solve(prior_scores + part).gradient
         return result
 
-    def _gradient(self, u: np.ndarray) -> np.ndarray:
-        return self._over_components(
-            self._known_scores + self._times(u),
-            lambda tasks, shared: tasks.elimination.solve(tasks.prior_scores + shared).gradient,
-        )
-
     def marginal_precision_times(self, change: np.ndarray) -> np.ndarray:
-        return self._over_components(
-            change, lambda tasks, part: tasks.elimination.marginal_precision_times(part)
-        )
+        totals = self.rows.split(result := np.zeros(change.shape))
+        for components, part, total in zip(
+            self.tasks, self.rows.split(change), totals, strict=True
+        ):
+            by_local: dict[int, np.ndarray] = {}  # components may have the same local effects
+            for elimination, _, share in components:
+                if (key := id(elimination.local or elimination)) not in by_local:
+                    by_local[key] = elimination.precision_given_weights_times(part)
+                by_weights = elimination.weighted_root @ (elimination.weighted_root.mT @ part)
+                total += share[:, None, None] * (by_local[key] - by_weights)
+        return result
 
     def _prior_times(self, u: np.ndarray) -> np.ndarray:
         states = (
@@ -177,18 +181,6 @@ class SharedSystem:
         ]
         return np.concatenate([part.reshape(-1, *part.shape[2:]) for part in by_batch])
 
-    def joint_site(self, block: int) -> tuple[np.ndarray, np.ndarray]:
-        """What the labels say of one block's effects, with each task's own values and the factors
-        integrated out: the precision, and the log evidence's gradient were those effects zero.
-        """
-        rows = self.rows.blocks[block]
-        weighted = self.marginal_precision_times(self._factor_columns)
-        across = rows.members.T @ weighted
-        factors = self._factor_columns.T @ weighted + np.eye(weighted.shape[1])
-        precision = self._information_among([block]) - across @ np.linalg.solve(factors, across.T)
-        effects = rows.loadings(self.processes[block]) @ self.mean[self.slices[block]]
-        return precision, precision @ effects - rows.members.T @ self.gradient
-
     def scores_without(self, block: int, information: np.ndarray) -> np.ndarray:
         """The log evidence's gradient in one block's effects, were they zero."""
         rows = self.rows.blocks[block]
@@ -201,21 +193,23 @@ class SharedSystem:
     def information(self, block: int) -> np.ndarray:
         """(nodes, scores): the diagonal of AᵀV⁻¹A over one block's effects.
 
-        Local effects take their part where a task's rows at a node are all at one time, and
-        elsewhere are left out.
+        Drift takes its part as if a task's rows at a period were all at one time, and those at a
+        day that recurs were each at another. Other local effects are left out.
         """
         rows = self.rows.blocks[block]
         information = rows.members.power(2).T @ np.einsum("rss->rs", self._site_precision).ravel()
         for cells, components in zip(self.rows.cells([block]), self.tasks, strict=True):
             for elimination, _, share in components:
-                absorbed = elimination.weighted_root
-                if elimination.local and rows.block.is_in_time:
+                squares = (cells.gathered(elimination.weighted_root) ** 2).sum(axis=2)
+                if elimination.local and rows.block.has_periods:
                     variances = np.einsum("rss->rs", elimination.local.covariances).clip(0)
-                    by_drift = elimination.sites.weighted(
-                        np.sqrt(variances).reshape(len(share), -1, 1)
-                    )
-                    absorbed = np.concatenate([absorbed, by_drift], axis=2)
-                by_cell = share[:, None] * (cells.gathered(absorbed) ** 2).sum(axis=2)
+                    deviations = np.sqrt(variances).reshape(len(share), -1, 1)
+                    by_drift = elimination.sites.weighted(deviations)
+                    if rows.block.is_in_time:
+                        squares += cells.gathered(by_drift)[..., 0] ** 2
+                    else:
+                        squares += cells.gathered(by_drift**2)[..., 0]
+                by_cell = share[:, None] * squares
                 np.subtract.at(information, cells.columns, by_cell)
         return information.clip(0).reshape(-1, rows.n_scores)
 
@@ -228,14 +222,15 @@ class SharedSystem:
         ).toarray("C")
         for cells, components in zip(self.rows.cells(blocks), self.tasks, strict=True):
             absorbed = np.zeros((*cells.columns.shape, cells.columns.shape[1]))
+            by_local: dict[int, np.ndarray] = {}  # components may have the same local effects
             for elimination, _, share in components:
                 by_weights = cells.gathered(elimination.weighted_root)
                 by_task = by_weights @ by_weights.mT
-                if elimination.local:
-                    weighted = elimination.sites.weighted
-                    by_task += cells.gathered(
-                        weighted(elimination.local.covariance_times(weighted(cells.design())))
-                    )
+                if local := elimination.local:
+                    if id(local) not in by_local:
+                        weighted = elimination.sites.weighted(cells.design())
+                        by_local[id(local)] = weighted.mT @ local.covariance_times(weighted)
+                    by_task += by_local[id(local)]
                 absorbed += share[:, None, None] * by_task
             places = len(information) * cells.columns[..., None] + cells.columns[:, None]
             np.subtract.at(information.ravel(), places.ravel(), absorbed.ravel())
@@ -272,8 +267,9 @@ class SharedSystem:
 
     @cached_property
     def best_approximation(self) -> "_Approximation":
-        has_periods = any(block.block.is_in_time for block in self.rows.blocks)
-        return _Approximation(self, with_periods=True) if has_periods else self.approximation
+        if self._is_with_periods or not self._has_periods:
+            return self.approximation
+        return _Approximation(self, with_periods=True)
 
     def posterior(self, before: RandomEffects) -> tuple[RandomEffects, bool]:
         """All that is now known, with new factors that determine every node that has a row; and
@@ -311,7 +307,8 @@ class SharedSystem:
     def _draws(self, approximation: "_Approximation") -> tuple[np.ndarray, bool]:
         """Columns whose outer product estimates Q⁻¹. Each solves Q·u = a draw from N(0, Q)."""
         n_values, rng = self.rows.n_values, np.random.default_rng(0)
-        n_draws = int(np.clip(_VALUES_DRAWN // n_values, *_DRAWS))
+        cost = n_values * (_COST_OF_DRIFT if self._has_periods else 1)
+        n_draws = int(np.clip(_VALUES_DRAWN // cost, *_DRAWS))
 
         def drawn(count: int) -> tuple[np.ndarray, bool]:
             from_labels = np.zeros((n_values, count))
@@ -362,11 +359,11 @@ class _Approximation:
 
     def __init__(self, system: SharedSystem, with_periods: bool) -> None:
         blocks, self._slices, self._size = system.rows.blocks, system.slices, system.size
-        allowed = [k for k, rows in enumerate(blocks) if with_periods or not rows.block.is_in_time]
+        allowed = [k for k, rows in enumerate(blocks) if with_periods or not rows.block.has_periods]
         dense = system.smallest_blocks(MOST_DENSE, allowed)
         self.is_exact = len(dense) == len(blocks)
 
-        self._dense = system.positions(dense)
+        self._priors, self._dense = system.priors, system.positions(dense)
         self._n_dense_states = len(self._dense) - (system.size - system.n_states)
         lower = linalg.cholesky(system.dense_precision(dense), lower=True, check_finite=False)
         self._root = linalg.lapack.dtrtri(lower, lower=1)[0].T if lower.size else lower
@@ -400,6 +397,14 @@ class _Approximation:
         for block, chains in self._chains.items():
             variances[self._slices[block]] = np.einsum("nii->ni", chains.covariances).ravel()
         return variances
+
+    def n_determined(self, block: int) -> np.ndarray:
+        """For each of a block's states, how much of it the labels have determined, from 0 to 1."""
+        prior, part = self._priors[block], self._slices[block]
+        if block in self._chains:
+            return self._chains[block].n_determined_beyond(prior)
+        root = self._root[(part.start <= self._dense) & (self._dense < part.stop)]
+        return 1 - np.vecdot(root, prior.times(root))
 
     @property
     def factors_covariance(self) -> np.ndarray:

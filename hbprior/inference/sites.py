@@ -26,11 +26,13 @@ class Marginals(NamedTuple):
     """Where a pass takes its sites.
 
     The scores' `mean` is (tasks, rows, scores), and their `covariance` has a second axis of scores.
+    Under `Dynamics`, each task has `log_variances`.
     """
 
     mean: np.ndarray
     covariance: np.ndarray
     row_weights: RowWeights | None
+    log_variances: np.ndarray | None = None
 
     @classmethod
     def opening(
@@ -80,7 +82,7 @@ class Marginals(NamedTuple):
             reach = _LONGEST_MOVE * np.sqrt(1 + variance)
             mean = self.mean + (mean - self.mean).clip(-reach, reach)
             covariance = self.covariance + relaxation * (covariance - self.covariance)
-        return Marginals(mean, covariance, row_weights), lacking_evidence
+        return Marginals(mean, covariance, row_weights, self.log_variances), lacking_evidence
 
     def toward(self, other: "Marginals", rate: np.ndarray) -> "Marginals":
         """By each task's `rate`, which may be above 1. This is for one score a row."""

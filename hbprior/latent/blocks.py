@@ -11,13 +11,14 @@ its loadings on ξ.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from hbprior.latent.dynamics import Dynamics
 from hbprior.latent.markov import Chains, Process, distinct_pairs
 from hbprior.latent.term import FEWEST_ROWS_SHOWN, Details
 from hbprior.matrices import selection
@@ -94,7 +95,7 @@ class Nodes(Value):
         return self.means.reshape(-1, self.means.shape[2])
 
     def chains(self, process: Process, more_precision: np.ndarray | float = 0.0) -> Chains:
-        return Chains(process, self.chain, self.time, self.precision + more_precision)
+        return Chains.of(process, self.chain, self.time, self.precision + more_precision)
 
     def around(self, placement: Placement, process: Process) -> tuple["Nodes", np.ndarray]:
         """The chains that some rows are in, with a node for each row; and which node that is."""
@@ -164,6 +165,8 @@ class Block(Value, ABC):
 
     # Whether each task has chains of its own, which say nothing of any other task.
     is_per_task: ClassVar[bool] = False
+    # Whether it has many nodes that every task meets, so that their matrix is dear to fill.
+    has_periods: ClassVar[bool] = False
     # Whether a chain is more than one node.
     is_in_time: ClassVar[bool] = False
 
@@ -220,6 +223,19 @@ class Block(Value, ABC):
         """For a fit of that task alone, in which its position is 0."""
         return self
 
+    def following(self, task: np.ndarray, index: Index, steps: np.ndarray) -> Self:
+        """Ready for a fit of these labelled rows, at which their tasks took lasting `steps`."""
+        return self
+
+    def forgotten(self) -> Self:
+        """As before any label."""
+        return replace(self, known=None)
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of what it adds to a score."""
+        return self.process.spread
+
 
 @dataclass(frozen=True, eq=False)
 class RandomEffects(Value):
@@ -252,6 +268,12 @@ class RandomEffects(Value):
         return self.local if self.local and self.local.is_in_time else None
 
     @property
+    def dynamics(self) -> Dynamics | None:
+        """The drift's process, unless it is the same for every task, as in version 2 files."""
+        process = self.local and self.local.process
+        return process if isinstance(process, Dynamics) else None
+
+    @property
     def every_block(self) -> tuple[Block, ...]:
         return (*self.blocks, self.local) if self.local else self.blocks
 
@@ -274,19 +296,25 @@ class RandomEffects(Value):
         return index
 
     def knowing(self, X: pd.DataFrame) -> "RandomEffects":
-        blocks = tuple(block.knowing(X) for block in self.blocks)
-        return replace(self, blocks=blocks, local=self.local and self.local.knowing(X))
+        return self._each(lambda block: block.knowing(X))
 
     def anonymised(self) -> "RandomEffects":
-        blocks = tuple(block.anonymised() for block in self.blocks)
-        local = self.local and self.local.anonymised()
-        is_same = blocks == self.blocks and local is self.local
-        return self if is_same else replace(self, blocks=blocks, local=local)
+        anonymised = self._each(lambda block: block.anonymised())
+        return self if anonymised.every_block == self.every_block else anonymised
 
     def forgotten(self) -> "RandomEffects":
         """As before any label."""
-        blocks = tuple(replace(block, known=None) for block in self.blocks)
-        return replace(self, blocks=blocks, mean_shift=self.hyperprior)
+        return replace(self._each(lambda block: block.forgotten()), mean_shift=self.hyperprior)
+
+    def following(self, task: np.ndarray, index: Index, steps: np.ndarray) -> "RandomEffects":
+        return self._each(lambda block: block.following(task, index, steps))
+
+    def unfollowed(self) -> "RandomEffects":
+        return replace(self, local=self.local and self.local.forgotten())
+
+    def _each(self, change: Callable[[Block], Block]) -> "RandomEffects":
+        local = self.local and change(self.local)
+        return replace(self, blocks=tuple(map(change, self.blocks)), local=local)
 
     def as_known_to(self, other: "RandomEffects") -> "RandomEffects":
         """With these blocks' levels, and only what `other` knows of them."""
@@ -295,11 +323,8 @@ class RandomEffects(Value):
         return replace(other, blocks=blocks, local=self.local)
 
     def of_task(self, task: int) -> "RandomEffects":
-        return replace(self, blocks=tuple(block.of_task(task) for block in self.blocks))
+        return self._each(lambda block: block.of_task(task))
 
     def shared_only(self) -> "RandomEffects":
         """Without what is known of single tasks."""
-        blocks = (
-            replace(block, known=None) if block.is_per_task else block for block in self.blocks
-        )
-        return replace(self, blocks=tuple(blocks))
+        return self._each(lambda block: block.forgotten() if block.is_per_task else block)

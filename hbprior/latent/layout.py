@@ -15,7 +15,7 @@ from hbprior.matrices import Matrix, as_dense, selection, side_by_side
 from hbprior.value import Value
 
 INTERCEPT, OFFSET, NOISE_SCALE, TASK_MEANS = "intercept", "offset", "noise scale", "task means"
-SHARED_ERROR = "shared error"
+SHARED_ERROR, TIME = "shared error", "time"
 
 
 @dataclass(frozen=True, eq=False)

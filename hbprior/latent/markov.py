@@ -4,15 +4,17 @@ A chain's precision is block tridiagonal, so the cost is linear in its nodes. Ma
 to end in the same band, and need no loop.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
+from hbprior.latent.panels import Panels
 from hbprior.value import Value
 
 _FORGOTTEN = 50  # timescales. Exact zeros let nodes be solved apart, and leave no denormals
+_MANY_COLUMNS = 32  # of a solve, from which cutting the factor into panels pays
 LEVEL = -1
 
 
@@ -21,7 +23,8 @@ class Process(Value):
     """A sum of independent stationary parts, each with a deviation and a timescale.
 
     A part of order 1 is Ornstein–Uhlenbeck, with correlation exp(-Δ / timescale). One of order 2
-    is the smoother Matérn 3/2, whose second state is its rate of change, so that a trend goes on.
+    has a second state, its rate of change, which fades over one of the `rate_timescales`: a damped
+    trend. With none of those it is Matérn 3/2. A part of order 0 never changes, and has no state.
     A part moves the score itself, or is the effect of one of the encoded `columns`.
     """
 
@@ -29,6 +32,7 @@ class Process(Value):
     timescales: np.ndarray
     orders: np.ndarray
     columns: np.ndarray
+    rate_timescales: np.ndarray | None = None
 
     @classmethod
     def of_levels(cls, deviation: float) -> "Process":
@@ -38,6 +42,10 @@ class Process(Value):
     @cached_property
     def _first_states(self) -> np.ndarray:
         return self.orders.cumsum() - self.orders
+
+    @property
+    def is_lasting(self) -> np.ndarray:
+        return self.orders == 0
 
     @property
     def n_states(self) -> int:
@@ -53,7 +61,8 @@ class Process(Value):
     def loadings(self, multipliers: np.ndarray) -> np.ndarray:
         """(rows, states): what each state, whose variance is 1, adds to each row's score."""
         loadings = np.zeros((len(multipliers), self.n_states))
-        loadings[:, self._first_states] = self.deviations * multipliers
+        moves = ~self.is_lasting
+        loadings[:, self._first_states[moves]] = (self.deviations * multipliers)[:, moves]
         return loadings
 
     @property
@@ -64,42 +73,63 @@ class Process(Value):
     def transitions(self, gaps: np.ndarray) -> np.ndarray:
         """The A in E[state after a gap] = A · state."""
         transitions = np.zeros((len(gaps), self.n_states, self.n_states))
-        parts = zip(self._first_states, self.orders, self.timescales, strict=True)
-        for first, order, timescale in parts:
-            states, x = slice(first, first + order), (gaps / timescale).clip(max=_FORGOTTEN)
-            shape = [[1 + x, x], [-x, 1 - x]] if order == 2 else [[1 + 0 * x]]
-            decay = np.exp(-x) * (x < _FORGOTTEN)
-            transitions[:, states, states] = np.moveaxis(decay * shape, -1, 0)
+        for part in np.flatnonzero(~self.is_lasting).tolist():
+            states = slice(first := self._first_states[part], first + self.orders[part])
+            transitions[:, states, states] = np.moveaxis(self._transition(part, gaps), -1, 0)
         return transitions
 
-    def with_effects(self, columns: np.ndarray, deviation: float) -> "Process":
-        """With a part like the first for the effect of each of these columns."""
-        ones = np.ones(len(columns), int)
-        return Process(
-            np.append(self.deviations, deviation * ones),
-            np.append(self.timescales, self.timescales[0] * ones),
-            np.append(self.orders, ones),
-            np.append(self.columns, columns),
+    @property
+    def _rate_timescales(self) -> np.ndarray:
+        return self.timescales if self.rate_timescales is None else self.rate_timescales
+
+    def _transition(self, part: int, gaps: np.ndarray) -> np.ndarray:
+        """(states, states, *gaps)"""
+        timescale = self.timescales[part]
+        x, quicker = (
+            (gaps / timescale).clip(max=_FORGOTTEN),
+            timescale / self._rate_timescales[part],
         )
+        shape = [[1 + 0 * x]] if self.orders[part] == 1 else _trend(x, quicker)
+        return np.exp(-x) * (x < _FORGOTTEN) * shape
+
+    @cached_property
+    def sets_alike(self) -> list[np.ndarray]:
+        """The parts that change, in sets that have the same correlations."""
+        parts = np.flatnonzero(~self.is_lasting)
+        shapes = np.column_stack([self.orders, self.timescales, self._rate_timescales])[parts]
+        shape = np.unique(shapes, axis=0, return_inverse=True)[1].ravel()
+        return [parts[shape == k] for k in range(shape.max() + 1)]
+
+    def correlations(self, part: int, gaps: np.ndarray) -> np.ndarray:
+        """Of one part with itself."""
+        return self._transition(part, gaps)[0, 0]
 
     def starting_from(self, other: "Process") -> "Process":
         """With the values of the parts that both have."""
         shared = len(other.orders)
         deviations = np.append(other.deviations, self.deviations[shared:])
         timescales = np.append(other.timescales, self.timescales[shared:])
-        return Process(deviations, timescales, self.orders, self.columns)
+        return replace(self, deviations=deviations, timescales=timescales)
 
     @property
     def spread(self) -> float:
         """The level's standard deviation."""
         return float(np.linalg.norm(self.level_loadings))
 
-    @property
-    def half_life(self) -> float:
-        """How long it takes for the level's correlation with itself to fall to a half."""
-        gaps = np.geomspace(3 * self.timescales.max(), self.timescales.min() / 9, 200)
+    def semivariances(self, gaps: np.ndarray) -> np.ndarray:
+        """Half the variance of the level's change over each gap."""
         covariances = self.level_loadings @ self.transitions(gaps) @ self.level_loadings
-        return float(np.interp(self.spread**2 / 2, covariances, gaps))
+        return self.spread**2 - covariances
+
+
+def _trend(x: np.ndarray, quicker: float) -> list[list[np.ndarray]]:
+    """A damped trend's transition over x timescales, but for the factor exp(-x).
+
+    Its rate fades so many times `quicker` than its level.
+    """
+    carried = x * special.exprel((1 - quicker) * x)
+    across = np.sqrt(quicker) * carried
+    return [[1 + carried, across], [-across, 1 - quicker * carried]]
 
 
 class Chains:
@@ -110,23 +140,34 @@ class Chains:
     Values over the states are flat, node after node, and may have a second axis of columns.
     """
 
-    def __init__(
-        self, process: Process, chain: np.ndarray, time: np.ndarray, precision: np.ndarray
-    ) -> None:
+    def __init__(self, diagonal: np.ndarray, below: np.ndarray, of_prior: np.ndarray) -> None:
+        """From the precision's blocks, and each node's part of the prior's log determinant."""
+        self._diagonal, self._below, self._of_prior = diagonal, below, of_prior
+        self._band = _factorised(diagonal, below)
+
+    @classmethod
+    def of(
+        cls, process: Process, chain: np.ndarray, time: np.ndarray, precision: np.ndarray
+    ) -> "Chains":
         width, gaps = precision.shape[1], np.diff(time, prepend=0.0)
         gaps[:1] = gaps[1:][chain[1:] != chain[:-1]] = np.inf
         distinct_gaps, gap = np.unique(gaps, return_inverse=True)
         moves = np.kron(process.transitions(distinct_gaps), np.eye(width // process.n_states))
         innovation_precision = np.linalg.inv(np.eye(width) - moves @ moves.mT)
 
-        self._diagonal = precision + innovation_precision[gap]
-        self._diagonal[:-1] += (moves.mT @ innovation_precision @ moves)[gap[1:]]
-        self._below = -(innovation_precision @ moves)[gap[1:]]
-        self._band = _factorised(self._diagonal, self._below)
+        diagonal = precision + innovation_precision[gap]
+        diagonal[:-1] += (moves.mT @ innovation_precision @ moves)[gap[1:]]
+        below = -(innovation_precision @ moves)[gap[1:]]
+        return cls(diagonal, below, np.linalg.slogdet(innovation_precision)[1][gap])
 
-        # Node by node, log det(posterior precision) - log det(prior precision).
-        posterior = 2 * np.log(self._band[0]).reshape(-1, width).sum(axis=1)
-        self.log_determinant_ratios = posterior - np.linalg.slogdet(innovation_precision)[1][gap]
+    def with_more_precision(self, precision: np.ndarray) -> "Chains":
+        return Chains(self._diagonal + precision, self._below, self._of_prior)
+
+    @property
+    def log_determinant_ratios(self) -> np.ndarray:
+        """Node by node, log det(posterior precision) - log det(prior precision)."""
+        by_state = 2 * np.log(self._band[0]).reshape(self._diagonal.shape[:2])
+        return by_state.sum(axis=1) - self._of_prior
 
     @property
     def log_determinant(self) -> float:
@@ -141,7 +182,13 @@ class Chains:
         """The covariance times `information`."""
         if len(self._band) == 2 and not self._band[1].any():  # LAPACK goes column by column
             return (information.T / self._band[0] ** 2).T
+        if information.size >= _MANY_COLUMNS * self.size > 0:
+            return self._panels.solve(information)
         return linalg.cho_solve_banded((self._band, True), information, check_finite=False)
+
+    @cached_property
+    def _panels(self) -> Panels:
+        return Panels(self._band)
 
     def deviations(self, normal: np.ndarray) -> np.ndarray:
         """A root of the covariance times columns of standard normal numbers."""
@@ -161,6 +208,10 @@ class Chains:
         matrix[rows, columns] += self._diagonal
         matrix[rows[1:], columns[:-1]] += self._below
         matrix[rows[:-1], columns[1:]] += self._below.mT
+
+    def n_determined_beyond(self, prior: "Chains") -> np.ndarray:
+        """The diagonal of (the precision that was added to the `prior`'s) · the covariance."""
+        return np.einsum("nij,nji->ni", self._diagonal - prior._diagonal, self.covariances).ravel()
 
     @cached_property
     def covariances(self) -> np.ndarray:

@@ -12,8 +12,8 @@ from hbprior.latent.rows import ROWS_AT_ONCE, Features
 from hbprior.matrices import Matrix, as_dense, scale_columns
 from hbprior.value import Value
 
-# A model of many tasks adds this column to its rows, for terms that hold something of each task.
 FEWEST_ROWS_SHOWN = 5  # behind a level or a period, for a prior to keep it
+# A model of many tasks adds this column to its rows, for terms that hold something of each task.
 TASK_POSITION = "\0task"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -16,11 +16,12 @@ from hbprior.features.columns import COLUMNS
 from hbprior.features.derived import Derived
 from hbprior.features.extrapolation import Extrapolation
 from hbprior.features.offset import Offset
-from hbprior.features.season import Season
+from hbprior.features.season import Growth, Season
 from hbprior.features.shared_error import SharedError
 from hbprior.features.table_layout import learn_layout, leave_out, plan_for
 from hbprior.inference.labelled import Labelled
 from hbprior.inference.objective import Problem
+from hbprior.inference.steps import Steps, steps_under
 from hbprior.latent.belief import Fixed
 from hbprior.latent.blocks import Block, Index, Placement, RandomEffects
 from hbprior.latent.covariance import Dense, Diagonal
@@ -29,7 +30,8 @@ from hbprior.latent.layout import INTERCEPT, NOISE_SCALE, OFFSET, Layout
 from hbprior.latent.markov import Process
 from hbprior.latent.prior import Origin, Prior
 from hbprior.latent.term import KnownTerm, Term
-from hbprior.learning.first_blocks import first_effects
+from hbprior.learning.first_blocks import group_blocks
+from hbprior.learning.timeline import Timeline
 from hbprior.matrices import Matrix, as_dense
 from hbprior.messages import InputError
 
@@ -48,7 +50,7 @@ class Design:
 
     The `fixed` terms follow the layout's in a prior. Their weights are known, and they `shift` the
     scores or scale each row's `noise`. The random `effects` are still to be learned, and the
-    `index` places the rows in their blocks.
+    `index` places the rows in their blocks. Both come from the `frame`, which is X as read.
     """
 
     tasks: Tasks
@@ -64,6 +66,8 @@ class Design:
     index: Index | None = None
     shift: Any = 0.0
     noise: np.ndarray | None = None
+    timeline: Timeline | None = None
+    frame: Any = None
 
     @classmethod
     def of(
@@ -71,7 +75,7 @@ class Design:
     ) -> "Design":
         most, n_scores = most_weights // tasks.family.n_scores, tasks.family.n_scores
         _check_width(tasks.X.shape[1], method, most, n_scores)
-        wide: tuple[str, ...] = ()
+        wide, timeline = cast(tuple[str, ...], ()), None
         if isinstance(tasks.X, sparse.csr_array):
             layout, read = learn_layout(tasks.X), tasks.X
         else:
@@ -84,6 +88,8 @@ class Design:
                 tasks.groups,
                 tasks.time_column,
             )
+            if timeline := Timeline.of(tasks, plan.frame):
+                plan = plan._replace(further=(*plan.further, *timeline.terms))
             plan = plan.within(most) if pools_levels else plan
             _check_width(plan.width, method, most, n_scores)
             layout, wide, read = plan.layout(), plan.wide, plan.frame
@@ -92,12 +98,19 @@ class Design:
         start = tasks.family.start(tasks.y, tasks.offsets, tasks.weight)
         blocks = _large_categories(layout, n_scores) * pools_levels
         is_shared = (blocks > 0) | (_task_level(tasks, layout, rows) & pools_levels)
-        varies = np.outer(~is_shared, [True] * n_scores)
+        varies = np.outer(~is_shared & ~_follows_time(layout), [True] * n_scores)
         fixed = (Offset(tasks.offset),) if tasks.offset else ()
         design = cls(tasks, layout, rows, start, 0.0 * varies, varies, blocks, wide, fixed)
-        if (tasks.time or tasks.groups) and (effects := first_effects(tasks, read, start.unit)):
-            return replace(design, effects=effects, index=effects.index(read))
-        return design
+        if not (timeline or tasks.groups):
+            return design
+        return replace(design, timeline=timeline, frame=read).starting_at(start)
+
+    def starting_at(self, start: Start) -> "Design":
+        """With random effects whose first guesses suit that start."""
+        groups = group_blocks(self.tasks, self.frame, start.unit)
+        in_time = self.timeline.blocks(self.layout, start) if self.timeline else []
+        effects = RandomEffects.of([*groups, *in_time])
+        return replace(self, start=start, effects=effects, index=effects.index(self.frame))
 
     @property
     def family(self) -> Family:
@@ -124,12 +137,26 @@ class Design:
     def drifts(self) -> bool:
         return bool(self.effects and self.effects.drift)
 
-    def without_time(self) -> "Design":
-        return self.with_blocks([block for block in self.random_blocks if not block.is_in_time])
+    @property
+    def follows_time(self) -> np.ndarray:
+        return _follows_time(self.layout)
+
+    @cached_property
+    def steps(self) -> Steps | None:
+        if not (self.effects and self.index):
+            return None
+        y = self.family.as_score(self.tasks.y)
+        return steps_under(self.effects, self.family, self.tasks.index, self.index, y)
+
+    def with_drift(self, **changes: Any) -> "Design":
+        effects: Any = self.effects
+        return replace(self, effects=replace(effects, local=replace(effects.local, **changes)))
+
+    def with_common_dynamics(self) -> "Design":
+        dynamics = self.effects and self.effects.dynamics
+        return self.with_drift(process=dynamics.common()) if dynamics else self
 
     def with_blocks(self, blocks: Sequence[Block]) -> "Design":
-        if not blocks:
-            return replace(self, effects=None, index=None)
         return replace(self, effects=RandomEffects.of(blocks))
 
     @cached_property
@@ -139,9 +166,9 @@ class Design:
             return []
         evenness = 1.0 if self.noise is None else 1 / self.noise[:, None]
         rows, task = np.asarray(self.rows), self.tasks.index
-        return [
-            block.placement(task, self.index, rows).scaled(evenness) for block in self.random_blocks
-        ]
+        steps = self.steps.lasting if self.steps else 0.0 * task
+        blocks = (block.following(task, self.index, steps) for block in self.random_blocks)
+        return [block.placement(task, self.index, rows).scaled(evenness) for block in blocks]
 
     @property
     def is_task_level(self) -> np.ndarray:
@@ -155,7 +182,7 @@ class Design:
     def problem(self) -> Problem:
         tasks, (_, centre, unit) = self.tasks, self.start
         offset = (tasks.offsets + centre)[:, None] + self.rows @ self.given + self.shift
-        rows, y = self.rows if unit == 1 else self.rows * unit, tasks.y
+        rows, y = self.rows if unit == 1 else self.rows * unit, self.family.as_score(tasks.y)
         if self.shared_error:
             y = self.shared_error.separated(y)[1]
         if self.noise is not None:
@@ -206,7 +233,7 @@ class Design:
         bent = self.rows[:, is_curved] - self.rows @ (linear * ~is_curved[:, None])
         middle = np.median(rows, axis=0)
         sides = [_slopes(rows, bent, half) for half in (rows <= middle, rows >= middle)]
-        slopes = np.array(sides) + linear[over]
+        slopes = (np.array(sides) + linear[over]) * ~self.follows_time[over, None]
         # Rounded outward, so that they give away no row's value.
         ends = np.array([np.floor(rows.min(axis=0) * 20), np.ceil(rows.max(axis=0) * 20)]) / 20
         usual = self.start.unit * usual.reshape(self.given.T.shape)[:, is_curved]
@@ -301,8 +328,17 @@ def _task_level(tasks: Tasks, layout: Layout, rows: Matrix) -> np.ndarray:
     return (rows[follows] == rows[follows + 1]).all(axis=0) & rows.any(axis=0) & layout.is_slope
 
 
+def _follows_time(layout: Layout) -> np.ndarray:
+    """The columns of growth and the season. A task's own part of those is in its drift."""
+    are_in_time = [isinstance(term, Growth | Season) for term in layout.terms]
+    return np.repeat(are_in_time, [len(term.names) for term in layout.terms])
+
+
 def _large_categories(layout: Layout, n_scores: int) -> np.ndarray:
-    """For each column, which category with many weights it is of, or 0. A season is one."""
+    """For each column, which category with many weights it is of, or 0.
+
+    Growth and a season are one each.
+    """
     columns, blocks = layout[COLUMNS], np.zeros(layout.width, dtype=int)
     large = [
         name
@@ -311,8 +347,9 @@ def _large_categories(layout: Layout, n_scores: int) -> np.ndarray:
     ]
     for block, name in enumerate(large, 1):
         blocks[layout.slices[COLUMNS]][np.array(columns.sources) == name] = block
-    for season in (term for term in layout.terms if isinstance(term, Season)):
-        blocks[layout.slices[season.name]] = len(large) + 1
+    in_time = (term for term in layout.terms if isinstance(term, Growth | Season))
+    for block, term in enumerate(in_time, len(large) + 1):
+        blocks[layout.slices[term.name]] = block
     return blocks
 
 

@@ -16,9 +16,10 @@ from hbprior.families.count import Count
 from hbprior.families.duration import Duration
 from hbprior.families.measurement import Measurement
 from hbprior.families.number import Number
+from hbprior.families.proportional import Proportional
 from hbprior.families.successes import Successes
 from hbprior.families.yes_no import YesNo
-from hbprior.features.blocks import Drift, Groups, Interactions, SharedLevel
+from hbprior.features.blocks import Groups, Interactions
 from hbprior.features.columns import Columns
 from hbprior.features.dates import Dates
 from hbprior.features.extrapolation import Extrapolation
@@ -28,12 +29,13 @@ from hbprior.features.levels import Levels
 from hbprior.features.noise_scale import NoiseScale
 from hbprior.features.offset import Offset
 from hbprior.features.ranges import Ranges
-from hbprior.features.season import Season
+from hbprior.features.season import Growth, Harmonics, Season
 from hbprior.features.shared_error import SharedError
 from hbprior.features.splines import LinearSpline
 from hbprior.features.table import Table
 from hbprior.features.task_means import TaskMeans
 from hbprior.features.text_column import ColumnWords, PrincipalComponents
+from hbprior.features.time_blocks import Drift, Recurring, SharedLevel
 from hbprior.features.time_column import TimeColumn
 from hbprior.features.trees import Trees
 from hbprior.inference.fitted import Fitted, Hints
@@ -44,6 +46,7 @@ from hbprior.latent.belief import Fixed, Ridge
 from hbprior.latent.blocks import Index, Nodes, RandomEffects
 from hbprior.latent.covariance import Dense, Diagonal, LowRank
 from hbprior.latent.distributions import Gaussian, Mixture
+from hbprior.latent.dynamics import Dynamics, FollowedTasks
 from hbprior.latent.estimates import AtSpreads, Estimates
 from hbprior.latent.layout import Layout
 from hbprior.latent.markov import Process
@@ -78,6 +81,11 @@ class RecordType(NamedTuple):
 
 
 _LOG_LINK = "lowest highest headroom largest_variance on_nodes"
+_NUMBER = (
+    "variance worth=degrees_of_freedom tail far_degrees far_variances "
+    "outlier_deviations outlier_share outlier_spread lowest highest"
+)
+_PROCESS = "deviations timescales orders columns rate_timescales"
 _BLOCK = "column process known"
 KINDS = {
     "prior": RecordType(
@@ -120,7 +128,9 @@ KINDS = {
     "task-means": RecordType(TaskMeans, "inputs between within slopes counts sums"),
     "noise-scale": RecordType(NoiseScale, "over linear slopes ends"),
     "shared-error": RecordType(SharedError, "correlation"),
-    "season": RecordType(Season, "column highest"),
+    "growth": RecordType(Growth, "column origin unit reach"),
+    "months": RecordType(Season, "column months whole_months smoothness"),
+    "season": RecordType(Harmonics, "column highest"),
     "forest": RecordType(Forest, "tree column threshold left right values sizes output"),
     "meanings": RecordType(PrincipalComponents, "column reader centre axes"),
     "column-words": RecordType(ColumnWords, "column reader phrases idf by_fold scale"),
@@ -141,20 +151,22 @@ KINDS = {
     "pooled-words": RecordType(PooledWords, "phrases idf on_phrases on_vectors intercept"),
     # Random effects
     "random-effects": RecordType(RandomEffects, "blocks local mean_shift hyperprior"),
-    "process": RecordType(Process, "deviations timescales orders columns"),
+    "process": RecordType(Process, _PROCESS),
+    "dynamics": RecordType(Dynamics, f"{_PROCESS} kinds kind_of_part noise covariance opening"),
+    "followed-tasks": RecordType(
+        FollowedTasks, "latest has_season step_time step_size log_variances"
+    ),
     "nodes": RecordType(Nodes, "chain time precision means"),
     "groups": RecordType(Groups, f"{_BLOCK} levels n_shown"),
     "interactions": RecordType(Interactions, f"{_BLOCK} levels n_shown"),
-    "shared-level": RecordType(SharedLevel, f"{_BLOCK} resolution is_dated"),
-    "drift": RecordType(Drift, f"{_BLOCK} resolution is_dated drifting"),
+    "shared-level": RecordType(SharedLevel, f"{_BLOCK} resolution is_dated span"),
+    "drift": RecordType(Drift, f"{_BLOCK} resolution is_dated span drifting tasks widening"),
+    "recurring": RecordType(Recurring, f"{_BLOCK} position within"),
     # Families
     "yes-no": RecordType(YesNo, "reflects"),
     "classes": RecordType(Classes, "n_classes"),
-    "number": RecordType(
-        Number,
-        "variance worth=degrees_of_freedom tail far_degrees far_variances "
-        "outlier_deviations outlier_share outlier_spread lowest highest",
-    ),
+    "number": RecordType(Number, _NUMBER),
+    "proportional": RecordType(Proportional, f"{_NUMBER} shift largest_variance"),
     "count": RecordType(Count, f"shape extra_zeros shape_of_the_rest {_LOG_LINK}"),
     "amount": RecordType(
         Amount, f"variation power typical exposure_power usual_offset {_LOG_LINK}"

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hbprior.features.blocks import Drift, Groups, Interactions, SharedLevel
+from hbprior.features.blocks import Groups, Interactions
 from hbprior.features.task_means import TaskMeans
+from hbprior.features.time_blocks import Drift, SharedLevel
 from hbprior.features.time_column import DATES, NUMBERS, TimeColumn
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.labelled import Labelled
@@ -183,7 +184,7 @@ def _block(
     fields.pop("level_variance", None)  # it stood in for the coupling
     block, process = kind(**fields), fields["process"]
     if len(owner) and not block.is_per_task:
-        means = Chains(process, owner, times, precision).solve(pull.ravel())
+        means = Chains.of(process, owner, times, precision).solve(pull.ravel())
         block = replace(block, known=Nodes(owner, times, precision, means.reshape(*pull.shape, 1)))
     return _BlockAsTerm(block, 2 * (pull.shape[1] // process.n_states) + 1)
 

@@ -13,7 +13,7 @@ from hbprior.features.derived import Derived
 from hbprior.features.intercept import Intercept
 from hbprior.features.levels import Levels
 from hbprior.features.noise_scale import NoiseScale
-from hbprior.features.season import Season
+from hbprior.features.season import Growth, Harmonics, Season
 from hbprior.inference.fitted import Fitted
 from hbprior.latent.covariance import correlations
 from hbprior.latent.layout import INTERCEPT, TASK_MEANS, Layout
@@ -147,9 +147,11 @@ def _why_not_linear(term: Term) -> str:
             return ""
         case Derived():
             return "It has trees: learn it with EmpiricalBayes(trees=False) (--no-trees)."
-        case KnownTerm():  # an offset, groups and drift add to the score, whatever the weights
+        case (
+            KnownTerm() | Growth()
+        ):  # an offset, groups and drift add to the score, whatever the weights
             return ""
-        case Dates() | Season():
+        case Dates() | Season() | Harmonics():
             return f"It derives features from the dates in {term.column!r}: give those as numbers."
         case Levels():
             return f"It pools the many levels of {term.column!r}: name that column in groups=."

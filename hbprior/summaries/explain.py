@@ -62,7 +62,10 @@ def _lines(fit: UnderPosterior, X: Features, numbers: np.ndarray, top: int | Non
     """
     prior, layout = fit.prior, fit.prior.layout
     can_predict = prior.schema.shared and fit.family.n_scores == prior.family.n_scores
-    fits = (fit, Fitted.without_labels(prior).at(prior.index_of(X))) if can_predict else (fit,)
+    fits = [fit]
+    if can_predict:
+        effects = prior.random_effects and prior.random_effects.unfollowed()
+        fits.append(Fitted.without_labels(prior.having(None, effects)).at(prior.index_of(X)))
     read = layout.through(layout.reader.read(X))
     rows = side_by_side(*read.columns.values())
     scored = [_Scored(one.weights, one.block_effects(rows), one.scores(rows)) for one in fits]

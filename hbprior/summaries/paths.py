@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hbprior.features.dates import YEAR, days_of
+from hbprior.features.season import SHORTEST_MONTH
 from hbprior.features.time_column import TimeColumn
 from hbprior.inference.many import ManyFitted
+from hbprior.latent.layout import TIME
 from hbprior.latent.term import Rows
 
 _LATE, _AHEAD = 0.1, 0.2  # as shares of all the periods
@@ -32,7 +35,10 @@ def recent_changes(many: ManyFitted) -> pd.DataFrame:
     n_scores = many.family.n_scores
 
     def own_level(fit: Any, positions: np.ndarray) -> np.ndarray:
-        average_rows = np.zeros((len(positions), many.prior.layout.width))
+        layout = many.prior.layout
+        average_rows = np.zeros((len(positions), layout.width))
+        if TIME in layout:
+            average_rows[:, layout.slices[TIME]] = layout[TIME].at(at_ends.times[positions])
         return fit.block_effects(average_rows)[-1][1]
 
     at_ends = index.take(np.tile(late_rows, 2))
@@ -74,10 +80,13 @@ def path_of(many: ManyFitted, task: int, level: float = 0.9) -> pd.DataFrame:
     point = np.floor((periods[-1] - times) * _MOST_POINTS / (np.ptp(periods) or 1))
 
     latest = np.flatnonzero(point == point.min())[-_ROWS_CARRIED:]
-    later = _times_ahead(times.max(), periods, drift.resolution).repeat(len(latest))
+    start = (times if labelled.times is None else labelled.times).max()
+    later = _times_ahead(start, periods, drift).repeat(len(latest))
     carried = np.resize(latest, len(later))
-    moved = _moved(fitted.prior.layout, rows[carried], drift, later)
-    forecast = fitted.at(replace(labelled.index.take(carried), times=later))
+    when, index = pd.DataFrame({drift.column: drift.when(later)}), labelled.index.take(carried)
+    for block in many.random_effects.every_block if many.random_effects else ():
+        index = block.indexed(index, when) if block.column == drift.column else index
+    moved, forecast = _moved(fitted.prior.layout, rows[carried], when), fitted.at(index)
     ends = forecast.interval(moved, level)
     low, high = (ends[:, column] if ends.ndim > 2 else ends).T
     ahead = {
@@ -92,18 +101,21 @@ def path_of(many: ManyFitted, task: int, level: float = 0.9) -> pd.DataFrame:
     return path.assign(time=drift.when(path["time"].to_numpy()))
 
 
-def _times_ahead(start: float, periods: np.ndarray, resolution: float) -> np.ndarray:
-    gaps = np.diff(periods)[-12:] if len(periods) > 1 else np.array([resolution])  # months differ
-    n_steps = max(round((periods[-1] + _AHEAD * np.ptp(periods) - start) / gaps.mean()), 1)
-    later = start + np.append(0, np.resize(gaps, n_steps).cumsum())
-    return later[np.unique(np.linspace(0, n_steps, _POINTS_AHEAD).round().astype(int))]
+def _times_ahead(start: float, periods: np.ndarray, drift: Any) -> np.ndarray:
+    step = np.diff(periods)[-12:].mean() if len(periods) > 1 else drift.resolution
+    n_steps = max(round((periods[-1] + _AHEAD * np.ptp(periods) - start) / step), 1)
+    steps = np.unique(np.linspace(0, n_steps, _POINTS_AHEAD).round().astype(int))
+    if not (drift.is_dated and step >= SHORTEST_MONTH):
+        return start + step * steps
+    first, months = pd.Timestamp(drift.when(np.array([start]))[0]), round(12 * step / YEAR)
+    return days_of(pd.Series([first + pd.DateOffset(months=months * k) for k in steps.tolist()]))
 
 
-def _moved(layout: Any, encoded: np.ndarray, drift: Any, times: np.ndarray) -> np.ndarray:
+def _moved(layout: Any, encoded: np.ndarray, when: pd.DataFrame) -> np.ndarray:
     """One task's encoded rows at other times. Only the terms that follow from those are redone."""
-    rows = Rows(layout.reader, pd.DataFrame({drift.column: drift.when(times)}))
+    rows = Rows(layout.reader, when)
     for term in layout.terms:
-        if getattr(term, "column", None) == drift.column or hasattr(term, "over"):
+        if getattr(term, "column", None) in when or hasattr(term, "over"):
             rows.add(term)
         else:
             rows.terms[term.name] = term

@@ -42,6 +42,6 @@ def test_files_keep_time_and_read_groups_as_ids(tmp_path):
 
     given = read(time="week", groups=["school"])
     assert list(given["X"]) == ["week", "school", "x"] and given["time"] == "week"
-    assert given["X"]["school"].cat.categories.tolist() == ["7", "8"]
+    assert given["X"]["school"].cat.categories.tolist() == [7, 8]  # as task ids are
     with pytest.raises(InputError, match="Name the right one with --group"):
         read(groups=["class"])

@@ -15,8 +15,8 @@ from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 import hbprior
 from hbprior import EmpiricalBayes, InputError, MultiTaskRegressor, PriorRegressor
 from hbprior.families.number import Number
-from hbprior.features.blocks import Drift, SharedLevel
 from hbprior.features.table_layout import plan_for
+from hbprior.features.time_blocks import Drift, SharedLevel
 from hbprior.latent.belief import Fixed
 from hbprior.latent.blocks import RandomEffects
 from hbprior.latent.covariance import Dense
@@ -175,12 +175,14 @@ def test_an_effect_that_drifts_is_followed():
     assert prior.summary().facts["effects_that_drift"] == ["x"]
 
 
-def test_where_nothing_drifts_time_changes_nothing():
+def test_where_nothing_drifts_time_changes_little_and_nothing_runs_away():
     X, y, task = shops("number")
-    X = X.assign(week=np.tile(np.arange(40), 20))
-    timed, plain = (learn((X, y, task), time=time, method=LINEAR) for time in ("week", None))
-    assert timed.predict_interval(X) == pytest.approx(plain.predict_interval(X))
-    assert timed.summary().facts["drift"].startswith("none")
+    X = X.assign(week=np.tile(np.arange(40), 20), task=task)
+    timed = MultiTaskRegressor(time="week", method=LINEAR).fit(X, y)
+    plain = MultiTaskRegressor(method=LINEAR).fit(X.drop(columns="week"), y)
+    noise = plain.summary().facts["noise"]
+    gaps = timed.predict(X.assign(week=50)) - plain.predict(X.drop(columns="week"))
+    assert np.sqrt(np.mean(gaps**2)) < 0.25 * noise
 
 
 def test_a_date_along_which_tasks_drift_is_pointed_out(caplog):

@@ -1,15 +1,17 @@
 """The posterior against the whole model as one dense Gaussian, conditioned as in a textbook."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg, special
+from scipy import linalg, optimize, special
 
 import hbprior
 from hbprior import EmpiricalBayes, MultiTaskRegressor, PriorRegressor
-from hbprior.inference import shared
+from hbprior.inference import batched_rows, joint, shared
+from hbprior.latent.markov import Chains
 
 PLAIN = EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
 ONE_DEVIATION = special.ndtr(1) - special.ndtr(-1)
@@ -59,9 +61,19 @@ def fitted(structure, *size):
     )
 
 
-def in_time(process, gaps):
-    x = np.abs(gaps)[..., None] / process.timescales
-    return np.where(process.orders == 2, 1 + x, 1) * np.exp(-x) @ process.deviations**2
+def in_time(process, deviations, weeks, growth):
+    """Each part's textbook kernel: exponential, a difference of two of those, or a line."""
+    gaps, total = np.abs(np.subtract.outer(weeks, weeks)), 0
+    for part, (order, level) in enumerate(zip(process.orders, process.timescales, strict=True)):
+        if not order and process.columns[part] < 0:  # a lasting step, which no task here takes
+            continue
+        if order == 2:
+            rate = process.rate_timescales[part]
+            shape = (level * np.exp(-gaps / level) - rate * np.exp(-gaps / rate)) / (level - rate)
+        else:
+            shape = np.exp(-gaps / level) if order else np.outer(growth, growth)
+        total += np.outer(*[deviations[..., part] * np.ones(len(weeks))] * 2) * shape
+    return total
 
 
 def encoded(prior, X):
@@ -70,24 +82,31 @@ def encoded(prior, X):
     return np.column_stack([(X["x"] - columns.centre) / columns.scale, np.ones(len(X))])
 
 
-def kernel(prior, X):
-    """Of the scores, about the fixed effects, under the variances that were learned."""
+def kernel(prior, X, scales=1.0):
+    """Of the scores, about the fixed effects, under the variances that were learned.
+
+    Each row's task multiplies its drift's deviations by that row of `scales`.
+    """
     same = {name: np.equal.outer(*[X[name].to_numpy()] * 2) for name in X}
-    rows, [gaussian] = encoded(prior, X), prior.belief.gaussians.components
-    total = same["task"] * (rows @ gaussian.covariance.to_dense() @ rows.T)
+    is_weight = np.isin(prior.layout.names, ["x", "(intercept)"])
+    rows, gaussian = encoded(prior, X), prior.belief.gaussians.components[0]
+    total = same["task"] * (rows @ gaussian.covariance.to_dense()[is_weight][:, is_weight] @ rows.T)
+    if "week" in X:
+        growth = (X["week"].to_numpy() - prior.layout["time"].origin) / prior.layout["time"].unit
+        total += np.outer(growth, growth) * np.sum(prior.random_effects.hyperprior[1, 1:] ** 2)
     for block in prior.random_effects.every_block:
-        values = X[block.column].to_numpy()
         covariance = block.process.spread**2 * same[block.column]
         if block.is_in_time:
-            covariance = in_time(block.process, np.subtract.outer(values, values))
+            deviations = block.process.deviations * (scales if block.is_per_task else 1)
+            covariance = in_time(block.process, deviations, X["week"].to_numpy(), growth)
         total += covariance * (same["task"] if block.is_per_task else 1)
     return total
 
 
-def oracle(prior, X, y, later):
+def oracle(prior, X, y, later, scales=1.0):
     """The mean and covariance of the `later` rows' scores, under a flat prior on μ."""
     both, n = pd.concat([X, later]), len(X)
-    covariance, (old, new) = kernel(prior, both), np.split(encoded(prior, both), [n])
+    covariance, (old, new) = kernel(prior, both, scales), np.split(encoded(prior, both), [n])
     labels = linalg.cho_factor(covariance[:n, :n] + prior.family.variance * np.eye(n))
     gain = linalg.cho_solve(labels, covariance[:n, n:]).T
     of_mean = np.linalg.inv(old.T @ linalg.cho_solve(labels, old))
@@ -186,3 +205,45 @@ def test_the_evidence_is_the_labels_density():
     squares = np.linalg.solve(covariance, np.ones(len(mean))).sum()
     density = -(squares + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
     assert model.log_evidence_ == pytest.approx(density, abs=1e-3)
+
+
+@pytest.mark.parametrize("longest_short_path", [0, 200], ids=["banded", "whole matrices"])
+def test_each_tasks_variances_are_the_mode_of_their_posterior(longest_short_path, monkeypatch):
+    monkeypatch.setattr(batched_rows, "_SHORT", longest_short_path)
+    monkeypatch.setattr(batched_rows.BatchedRows, "has_short_paths", True)  # the periods together
+    monkeypatch.setattr(joint, "_PASSES_FOR_DYNAMICS", 80)
+    monkeypatch.setattr(joint, "FEW_DRAWS", 5000)
+    (X, y), learned = table(), fitted("time").prior_
+    X, y = columns_of(X, "time")[X["task"] < 3], y[X["task"] < 3]
+    effects = learned.random_effects.forgotten()
+    dynamics = replace(effects.dynamics, covariance=np.eye(5) + 0.5)
+    effects = replace(effects, local=replace(effects.local, process=dynamics))
+    family = replace(learned.family, degrees_of_freedom=10.0)  # so that each has its own noise
+    prior = replace(learned, random_effects=effects, family=family)
+    model = MultiTaskRegressor(prior).fit(X, y)
+    ours = model.as_fitted().random_effects.drift.tasks.log_variances
+
+    rows, task = encoded(prior, X), X["task"].to_numpy()
+    others = linalg.null_space(rows.T)  # a flat prior on μ leaves these contrasts
+
+    def cost(flat):
+        apart = flat.reshape(ours.shape) - dynamics.mean
+        covariance = kernel(prior, X, np.exp(apart[task, 1:] / 2))
+        covariance = others.T @ (covariance + np.diag(np.exp(flat[::5][task]))) @ others
+        squares = y @ others @ np.linalg.solve(covariance, y @ others)
+        of_prior = np.sum(apart @ np.linalg.inv(dynamics.covariance) * apart)
+        return (squares + np.linalg.slogdet(covariance)[1] + of_prior) / 2
+
+    mode = optimize.minimize(cost, np.tile(dynamics.mean, 3)).x.reshape(ours.shape)
+    assert np.abs(mode - dynamics.mean).max() > 0.3
+    assert ours == pytest.approx(mode, abs=1e-3)
+
+
+@pytest.mark.parametrize("n_columns", [1, 40], ids=["by the band", "by panels"])
+def test_chains_are_solved_as_their_dense_matrix_is(n_columns):
+    rng, process = np.random.default_rng(0), fitted("time").prior_.random_effects.dynamics
+    chain, time = np.repeat([0, 1, 2], [1, 19, 7]), rng.uniform(0.5, 2, 27).cumsum()
+    chains = Chains.of(process, chain, time, rng.random((27, 1, 1)) * np.eye(process.n_states))
+    chains.add_precision_to(precision := np.zeros((chains.size, chains.size)))
+    right = rng.normal(size=(chains.size, n_columns))
+    assert chains.solve(right) == pytest.approx(np.linalg.solve(precision, right), abs=1e-8)

@@ -33,8 +33,15 @@ SHAPES: tuple[Shape, ...] = (
 )
 
 
-def could_gain(inputs: np.ndarray, residuals: WorkingResiduals, rng: np.random.Generator) -> bool:
-    """A quick trial: whether a few trees find anything that holds on other tasks."""
+def could_gain(
+    inputs: np.ndarray,
+    residuals: WorkingResiduals,
+    rng: np.random.Generator,
+    is_late: np.ndarray | None = None,
+) -> bool:
+    """A quick trial: whether a few trees find anything that holds on other tasks, or along time on
+    the rows that are late.
+    """
     if len(inputs) < tuning.FEWEST_BOOSTED_ROWS or not np.ptp(inputs, axis=0).any():
         return False
     try:
@@ -45,11 +52,13 @@ def could_gain(inputs: np.ndarray, residuals: WorkingResiduals, rng: np.random.G
             "`brew install libomp`, or `apt install libgomp1`."
         )
         return False
-    residuals = replace(residuals, fold=residuals.fold % tuning.FEW_FOLDS).centred()
+    # Rows of the fold -1 are never held out.
+    fold = residuals.fold % tuning.FEW_FOLDS if is_late is None else is_late - 1
+    residuals = replace(residuals, fold=fold).centred()
     _, [trial] = _boosters(
         inputs, residuals, rng, [{"num_leaves": tuning.TRIAL_LEAVES}], tuning.MANY_ROWS
     )
-    enough = tuning.TRIAL_SHARE * tuning.least_gain(len(trial.residuals.y))
+    enough = tuning.TRIAL_SHARE * tuning.least_gain(int(np.sum(trial.residuals.fold >= 0)))
     while not trial.is_done and trial.gain < enough:
         trial.grow()
     return trial.gain >= enough

@@ -13,7 +13,7 @@ from hbprior.features.splines import LinearSpline
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
 from hbprior.learning.empirical_bayes.curved import with_spline, with_trees
-from hbprior.learning.empirical_bayes.evidence import Evidence
+from hbprior.learning.empirical_bayes.evidence import Evidence, Statistics
 from hbprior.learning.empirical_bayes.noise_scale import with_noise_scale
 from hbprior.learning.empirical_bayes.processes import with_drifting_effects, with_interactions
 from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
@@ -23,7 +23,6 @@ from hbprior.learning.empirical_bayes.search import (
     climb,
     fit_one_cluster,
     resumed,
-    with_likeliest_drift,
 )
 from hbprior.learning.empirical_bayes.task_means import (
     likely_task_means,
@@ -104,13 +103,17 @@ class FittedDesign:
         return replace(self, design=design, evidence=evidence, fit=climb(evidence, self.fit))
 
     @cached_property
-    def _by_row(self) -> Residuals:
-        """Of all the tasks, in the design's order."""
+    def _on_all_tasks(self) -> tuple[Statistics, np.ndarray]:
+        """And what puts their rows in the design's order."""
         evidence, statistics = self.evidence, self.fit.statistics
         if len(self.sample) < len(self.design.tasks):
             evidence = self.evidence_of(self.design, self.design.tasks.members)
             statistics = evidence(self.fit.population)
-        order = np.argsort(evidence.positions)
+        return statistics, np.argsort(evidence.positions)
+
+    @property
+    def _by_row(self) -> Residuals:
+        statistics, order = self._on_all_tasks
         return Residuals(*(field[order] for field in statistics.residuals))
 
     @cached_property
@@ -125,7 +128,8 @@ class FittedDesign:
         usual = rows @ self.fit.means.values.reshape(self.design.given.T.shape).T
         across, drift = offset.reshape(usual.shape), 0 * usual
         if self.design.effects:
-            effects = self.fit.statistics.effects[np.argsort(self.evidence.positions)]
+            statistics, order = self._on_all_tasks
+            effects = statistics.effects[order]
             across, drift = across + effects[..., 0], effects[..., 1]
         apart = self.residuals.scores - usual - across - drift
         levels = np.transpose([np.bincount(task, score) / np.bincount(task) for score in apart.T])
@@ -137,6 +141,10 @@ def choose_terms(
 ) -> tuple[FittedDesign, dict[str, Any]]:
     """The model that is left after each candidate has had its turn, and what to say of it."""
     plain, tasks = model.design, model.design.tasks
+    if plain.drifts and not (plain.layout.is_feature.any() or plain.wide or tasks.groups):
+        return model, {}
+
+    may_curve &= not plain.drifts or bool(plain.layout.is_feature.any())
 
     def interactions(best: FittedDesign) -> Design | None:
         return with_interactions(best.design, best.residuals) if tasks.groups else None
@@ -162,7 +170,6 @@ def choose_terms(
         gains_a_row[propose] = (model.fit.objective - before) / model.n_rows
     if gains_a_row[trees]:
         model = model.with_splines(plain)
-    model = replace(model, fit=with_likeliest_drift(model.evidence, model.fit, model.design))
     model = model.with_task_means().with_noise_scale()
     if not may_curve:
         return model, {}
@@ -185,7 +192,7 @@ def _varying_categories(model: FittedDesign) -> Design | None:
     is_chosen = np.zeros(design.layout.width, dtype=bool)
     for block in range(1, design.blocks.max() + 1):
         in_block = design.blocks == block
-        if design.is_task_level[in_block].all():
+        if (design.is_task_level | design.follows_time)[in_block].all():
             continue
         indicators = np.asarray(design.rows)[tested][:, in_block]
         if model.residuals.take(tested).score_test(indicators) > tuning.STANDARD_ERRORS:

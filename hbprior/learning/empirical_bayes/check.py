@@ -1,6 +1,7 @@
 """Testing a prior on rows that it did not see: its loss, its total and its intervals.
 
 Each task's rows are dealt into halves. μ, Σ and the tasks are fitted on one, and predict the other.
+Along time they are fitted on the earlier rows, and forecast the latest.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from hbprior.inference.updating import fit_encoded
 from hbprior.latent.prior import Prior
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
+from hbprior.learning.empirical_bayes.latest_periods import earlier_and_latest, widening_for
 from hbprior.matrices import as_dense, by_score
 from hbprior.messages import warn
 
@@ -27,6 +29,9 @@ from hbprior.messages import warn
 class Measure(NamedTuple):
     value: float
     error: float
+
+    def no_surer_than(self, error: float) -> "Measure":
+        return Measure(self.value, max(self.error, error))
 
     def exceeds(self, limit: float) -> bool:
         """By more than luck would explain. So does a value that is not a number."""
@@ -38,6 +43,7 @@ class Check(NamedTuple):
 
     The `sure_bias` is the size that the fitted rows show too, which luck does not explain.
     The `strict_coverage` leaves out labels that lie on an end of their interval.
+    For numbers, forecasts' intervals would have been right with this `widening`.
     """
 
     excess: Measure
@@ -45,6 +51,7 @@ class Check(NamedTuple):
     sure_bias: float
     coverage: Measure | None
     strict_coverage: Measure | None
+    widening: float | None = None
 
     @property
     def is_biased(self) -> bool:
@@ -66,8 +73,19 @@ class Check(NamedTuple):
             name: value for name, value in facts.items() if value is not None and np.isfinite(value)
         }
 
+    def from_one_origin(self) -> "Check":
+        """Forecasts share their luck, so each measure is no surer than that allows."""
+        coverage, strictly = (
+            measure and measure.no_surer_than(tuning.LUCK_IN_COVERAGE)
+            for measure in (self.coverage, self.strict_coverage)
+        )
+        excess = self.excess.no_surer_than(tuning.LUCK_IN_LOSS)
+        return self._replace(excess=excess, coverage=coverage, strict_coverage=strictly)
+
     def troubles(self) -> Iterator[str]:
-        excess, bias, sure_bias, coverage, strictly = self
+        excess, bias, sure_bias, coverage, strictly, widening = self
+        if widening is not None and widening < tuning.MOST_WIDENING:  # that mends it, or it is luck
+            coverage = None
         # The halves predict each other, so each stroke of bad luck is met twice.
         if Measure(excess.value - tuning.MOST_EXCESS_LOSS, 2**0.5 * excess.error).exceeds(0):
             yield f"its loss is {1 + excess.value:.3g} times a plain pooled model's"
@@ -86,9 +104,9 @@ class Check(NamedTuple):
                 f"The prior failed its test on rows that it did not see: {troubles}. "
                 + likely_cause(design.tasks)
             )
-        elif (
-            advice := outcome_advice(design.tasks.family, design.tasks.y)
-        ) and not self.is_a_clear_gain:
+        elif (advice := outcome_advice(design.family, design.tasks.y)) and not (
+            self.is_a_clear_gain or design.drifts
+        ):
             # A few large labels can mislead the fit, and they make this test too noisy to show it.
             warn(
                 "On labels that it did not see, the prior was not clearly better than a plain "
@@ -103,12 +121,16 @@ def check(
     rng: np.random.Generator,
 ) -> Check | None:
     """`relearn` takes some of each task's rows. Outliers are not tested on. None if too few are."""
-    tasks, halves = design.tasks, _halves(design, rng)
+    tasks, halves = (
+        design.tasks,
+        earlier_and_latest(design) if design.drifts else _halves(design, rng),
+    )
     if min(is_inlier[half].sum() for half in halves) < tuning.FEWEST_CHECKED_ROWS / 2:
         return None
-    turns = [_predicted(design, relearn, a, b, is_inlier, rng) for a, b in (halves, halves[::-1])]
+    orders = [halves] if design.drifts else [halves, halves[::-1]]
+    turns = [_predicted(design, relearn, seen, unseen, is_inlier, rng) for seen, unseen in orders]
     family, parts = turns[0][0], zip(*(turn[1:] for turn in turns), strict=True)
-    tested, scores, pooled, inside, fitted, fitted_scores = map(np.concatenate, parts)
+    tested, scores, pooled, inside, ends, fitted, fitted_scores = map(np.concatenate, parts)
 
     def biases(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         ours, real = (part.reshape(len(rows), -1) for part in totals(family, scores, tasks.y[rows]))
@@ -119,12 +141,18 @@ def check(
     worst = np.argmax(sure := np.minimum(np.abs(unseen), np.sign(unseen) * seen))
     ours, theirs = (family.deviance(predicted, tasks.y[tested]) for predicted in (scores, pooled))
     weight, has_interval = tasks.weight[tested], ~np.isnan(inside[:, 0])
-    return Check(
+    coverage, strictly = (_coverage(held[has_interval], weight[has_interval]) for held in inside.T)
+    result = Check(
         _share(ours - theirs, np.abs(theirs), weight),
         float(unseen[worst]),
         float(sure[worst]),
-        *(_coverage(held[has_interval], weight[has_interval]) for held in inside.T),
+        coverage,
+        strictly,
     )
+    if not design.drifts:
+        return result
+    widening = widening_for(design, tested[has_interval], ends[has_interval])
+    return result.from_one_origin()._replace(widening=widening)
 
 
 def _coverage(is_held: np.ndarray, weight: np.ndarray) -> Measure | None:
@@ -133,7 +161,7 @@ def _coverage(is_held: np.ndarray, weight: np.ndarray) -> Measure | None:
         return None
     error = np.sqrt(CHECKED_LEVEL * (1 - CHECKED_LEVEL)) * np.linalg.norm(weight) / weight.sum()
     share = _share(is_held, np.ones(len(is_held)), weight)
-    return Measure(share.value, max(share.error, float(error)))
+    return share.no_surer_than(float(error))
 
 
 def _predicted(
@@ -145,7 +173,7 @@ def _predicted(
     rng: np.random.Generator,
 ) -> tuple[Any, ...]:
     """The family; the rows tested, our scores, the pooled ones and which labels were in their
-    intervals, and strictly so; and the rows fitted, with our scores.
+    intervals, and strictly so, and their ends; and the rows fitted, with our scores.
     """
     tasks, owner = design.tasks, design.tasks.index
     prior = relearn(np.split(seen, np.flatnonzero(np.diff(owner[seen])) + 1))
@@ -161,16 +189,26 @@ def _predicted(
         asked = asked_at(rows)
         return many.apply_encoded(compute, asked.rows, owner[rows], asked.index)
 
-    inside, some = np.full((len(unseen), 2), np.nan), unseen[: tuning.CHECKED_INTERVALS]
+    (inside, ends), some = np.full((2, len(unseen), 2), np.nan), unseen[: tuning.CHECKED_INTERVALS]
     if not prior.family.has_classes:
-        ends = apply(lambda fit, rows: fit.interval(rows, CHECKED_LEVEL), some)
+        ends[: len(some)] = apply(lambda fit, rows: fit.interval(rows, CHECKED_LEVEL), some)
         held = (
-            holds(prior.family, ends, asked_at(some).y) for holds in (is_inside, is_strictly_inside)
+            holds(prior.family, ends[: len(some)], asked_at(some).y)
+            for holds in (is_inside, is_strictly_inside)
         )
         inside[: len(some)] = np.column_stack([*held])
     scores = apply(Predictive.scores, np.append(unseen, seen)).squeeze()
     pooled = _pooled_scores(design, prior.family.without_robust_weights(), seen, unseen)
-    return prior.family, unseen, scores[: len(unseen)], pooled, inside, seen, scores[len(unseen) :]
+    return (
+        prior.family,
+        unseen,
+        scores[: len(unseen)],
+        pooled,
+        inside,
+        ends,
+        seen,
+        scores[len(unseen) :],
+    )
 
 
 def _halves(design: Design, rng: np.random.Generator) -> list[np.ndarray]:
@@ -204,7 +242,9 @@ def _pooled_scores(
     offset = np.outer(offset + centre, np.ones(family.n_scores)).squeeze()
     rows = rows if family.n_scores == 1 else by_score(rows, family.n_scores)
     (old, new), weight = (slice(len(seen)), slice(len(seen), None)), tasks.weight[seen]
-    problem = Problem(rows[old], offset[old], tasks.y[seen], weight / weight.mean())
+    problem = Problem(
+        rows[old], offset[old], family.as_score(tasks.y[seen]), weight / weight.mean()
+    )
     return offset[new] + rows[new] @ mode_of(family, problem, 1e-4).point
 
 

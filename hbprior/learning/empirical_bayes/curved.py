@@ -14,6 +14,7 @@ from hbprior.latent.rows import chunks
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
 from hbprior.learning.empirical_bayes.boosting import SHAPES, boost, could_gain
+from hbprior.learning.empirical_bayes.latest_periods import is_late
 from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
 from hbprior.learning.empirical_bayes.search import PopulationFit
 
@@ -31,7 +32,7 @@ def with_trees(
     from each task's own level, and so learns the shape that holds within them.
     """
     inputs, (n_rows, n_scores) = _inputs(plain), residuals.scores.shape
-    if not could_gain(inputs, residuals, rng):
+    if not could_gain(inputs, residuals, rng, is_late(design) if design.drifts else None):
         return None
     from_nothing, from_levels = (replace(residuals, scores=start).centred() for start in starts)
     within, best_shape = boost(inputs, from_levels, rng, SHAPES)
@@ -81,7 +82,8 @@ def with_spline(design: Design, plain: Design, residuals: WorkingResiduals) -> D
 
 
 def _inputs(plain: Design) -> np.ndarray:
-    return np.asarray(plain.rows)[:, plain.layout.is_slope]
+    """Those that follow from the time are blank, or a step could be learned as a season."""
+    return (np.asarray(plain.rows) * ~plain.follows_time)[:, plain.layout.is_slope]
 
 
 def halfway_to_the_trees(design: Design, fit: PopulationFit) -> PopulationFit:

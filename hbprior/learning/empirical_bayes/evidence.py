@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hbprior.families.family import Family, Residuals
+from hbprior.inference.dynamics import Stepped
 from hbprior.inference.elimination import on_weights
 from hbprior.inference.objective import Problem
 from hbprior.inference.passes import Pass
+from hbprior.inference.steps import Steps
 from hbprior.latent.blocks import Placement, RandomEffects
 from hbprior.latent.markov import Process
 from hbprior.learning.empirical_bayes.sweeper import SharedFit, Sweeper
@@ -43,7 +45,7 @@ class Statistics(NamedTuple):
     `residuals` are for the rows at `Evidence.positions`, and so are `effects`: the `shared` blocks'
     part of the scores, then the local one's. `family` is refitted to the residuals. For local
     effects that are not in time, `local_states` holds the sum of their squares, and how many of
-    them the rows have determined.
+    them the rows have determined. `dynamics` is of the tasks in no particular order.
     """
 
     log_evidence: float
@@ -57,6 +59,7 @@ class Statistics(NamedTuple):
     family: Family
     shared: SharedFit | None
     local_states: np.ndarray
+    dynamics: Stepped | None
 
 
 class Evidence:
@@ -76,12 +79,13 @@ class Evidence:
         effects: RandomEffects | None = None,
         placements: Sequence[Placement] = (),
         shared_errors: np.ndarray | None = None,
+        steps: Steps | None = None,
     ) -> None:
         self.n_tasks, self.varies, self.budget = len(members), varies, budget
         sizes, n_scores = np.array([*map(len, members)]), len(varies) // problem.design.shape[1]
         rows = np.concatenate(members)
         self.sweeper = Sweeper(
-            problem, sizes, rows, n_scores, effects, placements, n_jobs, shared_errors
+            problem, sizes, rows, n_scores, effects, placements, n_jobs, shared_errors, steps
         )
         batches, self.blocks = self.sweeper.batches, effects.every_block if effects else ()
         self.positions = np.concatenate([batch.positions[batch.real] for batch in batches])
@@ -113,6 +117,7 @@ class Evidence:
         membership, deviations = (np.vstack(part)[self._order] for part in by_task)
         local, *rows = map(np.concatenate, by_row)
         residuals = Residuals(*rows, self._owner)  # type: ignore[call-arg]
+        stepped = [step for _, step in sorted(self.sweeper.stepped.items())]
         return Statistics(
             log_evidence - (shared.system.penalty if shared else 0),
             score,
@@ -125,6 +130,7 @@ class Evidence:
             family.refitted(residuals),
             shared,
             local_states,
+            Stepped(*map(np.concatenate, zip(*stepped, strict=True))) if stepped else None,
         )
 
     def _warm_up(self, family: Family, arguments: tuple) -> None:
@@ -159,7 +165,7 @@ class Evidence:
 
         local, local_effects, local_states = elimination.local, 0 * gradient[..., :1], np.zeros(2)
         if local:
-            local_effects = local.means(gradient)
+            local_effects = elimination.local_means(last.solution)
         if local and not self.blocks[-1].is_in_time:
             local_states = _squares_and_count(last)
         moments = last.mean, np.einsum("trss->trs", last.covariance)

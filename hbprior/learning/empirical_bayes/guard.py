@@ -26,11 +26,12 @@ def guarded(mixture: Mixture, guard: float, design: Design, family: Family) -> M
     if not guard:
         return mixture
     is_slope, varies = design.is_slope, design.varies.T.ravel()
-    moment = mixture.covariance_matrix() + np.outer(mixture.mean, mixture.mean)
+    effects = mixture.mean * np.tile(~design.follows_time, family.n_scores)
+    moment = mixture.covariance_matrix() + np.outer(effects, effects)
     total = np.diag(moment)[is_slope & varies].sum()
     even = np.where(is_slope, varies * total / max(sum(is_slope & varies), 1), np.diag(moment))
     # About zero it would bias a number, and water down the sharp predictions of trees.
-    centre = mixture.mean * (not family.has_classes or not design.layout.is_linear)
+    centre = mixture.mean - effects * (family.has_classes and design.layout.is_linear)
     if not family.is_curved:  # an odd task is more often at another level than of any shape
         even += 2 * total * ~is_slope
     covariance = (moment + np.diag(even)) / 2

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from hbprior.data.causes import blaming_huge_weights, check_what_can_be_learned
 from hbprior.data.tasks import Tasks
+from hbprior.families.proportional import Proportional
 from hbprior.features.kinds import TABLE
 from hbprior.features.table_layout import width_for
 from hbprior.features.trees import TREES
@@ -21,10 +22,12 @@ from hbprior.learning.empirical_bayes import tuning
 from hbprior.learning.empirical_bayes.assembly import assembled, mixtures_of_old_tasks
 from hbprior.learning.empirical_bayes.candidates import FittedDesign, choose_terms
 from hbprior.learning.empirical_bayes.check import Check, check
+from hbprior.learning.empirical_bayes.covariance import Shrunk
 from hbprior.learning.empirical_bayes.curved import halfway_to_the_trees, is_clearly_better
 from hbprior.learning.empirical_bayes.estimates import estimates_of, labels_worth
 from hbprior.learning.empirical_bayes.evidence import Evidence
 from hbprior.learning.empirical_bayes.few_tasks import Node, averaged_over_spreads
+from hbprior.learning.empirical_bayes.latest_periods import Forecasts, earlier_and_latest
 from hbprior.learning.empirical_bayes.processes import point_out_drift
 from hbprior.learning.empirical_bayes.residuals import deal_folds
 from hbprior.learning.empirical_bayes.search import (
@@ -152,19 +155,14 @@ class _Learner:
     n_jobs: int | None
 
     def learn(self, tasks: Tasks) -> Learned:
-        design, start, facts = self.design_of(tasks), None, {}
+        design = self.design_of(tasks)
         with few_blas_threads(design.varies.sum()):
-            if tasks.time:
-                start = self.fitted(design)
-                if not self.drift_pays(start):
-                    facts = {"drift": f"none, so {tasks.time} is an ordinary column"}
-                    tasks = replace(tasks, roles=replace(tasks.roles, time=None))
-                    design, start = self.design_of(tasks), None
             check_what_can_be_learned(tasks, design.rows)
             if not self.settings.is_plain:
                 design = with_shared_error(design, self.objective)
-            result = self.finish(self.search(design, start))
-            result = self.or_less_biased(result, design)
+            start = self.on_the_better_scale(design) if design.drifts else None
+            design = start.design if start else design
+            result = self.or_less_biased(self.finish(self.search(design, start)), design)
         if result.was_cut_short:
             logger.info(
                 "The table is large, so the search for related effects and clusters was cut short. "
@@ -172,23 +170,27 @@ class _Learner:
             )
         if result.check:
             result.check.report(design)
-        origin = result.prior.origin
-        prior = replace(result.prior, origin=replace(origin, facts=origin.facts | facts))
-        return Learned(prior, self.fold_of, result.mixtures)
+        return Learned(result.prior, self.fold_of, result.mixtures)
 
     def design_of(self, tasks: Tasks) -> Design:
-        return Design.of(tasks, self.settings.name, MOST_FEATURES, pools_levels=tasks.schema.shared)
+        design = Design.of(tasks, self.settings.name, MOST_FEATURES, tasks.schema.shared)
+        return design.with_common_dynamics() if self.settings.is_plain else design
 
     def evidence_of(self, design: Design, members: list[np.ndarray]) -> Evidence:
         budget, varies = self.settings.effort * tuning.BUDGET, design.varies.T.ravel()
         effects = design.effects, design.placements
         errors = design.shared_error.separated(design.tasks.y)[0] if design.shared_error else None
-        return Evidence(design.problem, members, varies, self.n_jobs, budget, *effects, errors)
+        return Evidence(
+            design.problem, members, varies, self.n_jobs, budget, *effects, errors, design.steps
+        )
 
     def fitted(self, design: Design) -> FittedDesign:
-        """A sample of the tasks is enough to choose the form, unless effects tie them together."""
+        """A sample of the tasks is enough to choose the form, unless groups tie them together."""
         sample = design.tasks.members
-        if not design.effects:
+        if design.drifts and not design.tasks.groups:
+            rows = np.concatenate(earlier_and_latest(design))
+            sample = [sample[task] for task in np.unique(design.tasks.index[rows])]
+        elif not design.effects:
             drawn = self.rng.permutation(len(sample))[: tuning.TASKS_SEARCHED]
             sample = [sample[task] for task in np.sort(drawn)]
         return FittedDesign.of(design, self.evidence_of, sample, self.fold_of)
@@ -200,13 +202,31 @@ class _Learner:
         ]
         return fit_one_cluster(self.evidence_of(design, members), design).objective
 
-    def drift_pays(self, model: FittedDesign) -> bool:
-        if not model.design.drifts:
-            return False
-        still = FittedDesign.of(
-            model.design.without_time(), self.evidence_of, model.sample, self.fold_of
+    def on_the_better_scale(self, design: Design) -> FittedDesign:
+        """Positive numbers move in proportion if that is likelier, and forecasts no worse."""
+        as_given, tasks = self.fitted(design), design.tasks
+        family = Proportional.instead_of(tasks.family, tasks.y)
+        if not family or tasks.offset or self.settings.is_plain:
+            return as_given
+        in_logs = self.fitted(
+            design.starting_at(family.start(tasks.y, tasks.offsets, tasks.weight))
         )
-        return model.fit.objective - still.fit.objective > tuning.least_gain(model.n_rows)
+
+        rows = in_logs.evidence.positions
+        log_jacobian = -tasks.weight[rows] @ family.as_score(tasks.y[rows])
+        gain = in_logs.fit.objective + log_jacobian - as_given.fit.objective
+        if not gain > max(tuning.LEAST_NATS, tuning.PROPORTION_NATS_A_ROW * len(rows)):
+            return as_given
+        if gain > tuning.PROPORTION_BEYOND_DOUBT * len(rows):
+            return in_logs
+        ours, theirs = map(self.forecasts, (as_given, in_logs))
+        return as_given if ours.are_better_than(theirs) else in_logs
+
+    def forecasts(self, model: FittedDesign) -> Forecasts:
+        fit: PopulationFit = model.fit
+        fit = replace(fit, form=Shrunk.around(fit.form))
+        prior = assembled(model.design, fit, 0.0, Origin(""), False, knows_effects=False)
+        return Forecasts.of(model.design, prior)
 
     def search(self, plain: Design, start: FittedDesign | None = None) -> _Chosen:
         """Choose the terms, then the clusters. `start` is `plain`, if that is fitted already."""
@@ -239,7 +259,11 @@ class _Learner:
         design, evidence, fit, facts = chosen
         if evidence.n_tasks < len(design.tasks):
             evidence = self.evidence_of(design, design.tasks.members)
-            fit = climb(evidence, fit)
+            # Along time the sample's variances stand, since a pass over all the paths is dear.
+            if design.drifts:
+                fit = replace(fit, statistics=evidence(fit.population))
+            else:
+                fit = climb(evidence, fit)
         fit, nodes, cavities = averaged_over_spreads(design, evidence, fit)
         fit = with_shared_effects_solved(evidence, fit)
         residuals = fit.statistics.residuals
@@ -249,6 +273,8 @@ class _Learner:
             logger.info("Set aside %s far from all the others.", counted(n_outliers, "label"))
 
         def relearn(members: list[np.ndarray]) -> Prior:
+            if design.drifts:  # the fit solves for μ and for every task's variances again
+                return self.prior(design, fit, knows_effects=False)
             on_half, refit = self.evidence_of(design, members), fit
             for _ in range(2):  # from so near, that is enough
                 refit = refit.stepped(on_half).with_family(fit.family)
@@ -257,7 +283,12 @@ class _Learner:
         held_out = None
         if design.tasks.schema.shared:
             held_out = check(design, relearn, is_inlier, self.rng)
-        facts = facts | (held_out.facts if held_out else {})
+        if held_out:
+            facts = (
+                facts
+                | ({"held_out": "the latest periods"} if design.drifts else {})
+                | held_out.facts
+            )
         facts["labels_worth"] = labels_worth(design, evidence, fit, nodes)
         estimates = estimates_of(design, evidence, fit, nodes)
         prior = self.prior(design, fit, facts, nodes)
@@ -266,6 +297,10 @@ class _Learner:
             wary_prior = self.prior(design, wary, facts, nodes)
             if not is_clearly_better(prior, wary_prior, design):
                 fit, prior = wary, wary_prior
+        if held_out and held_out.widening:
+            effects: Any = prior.random_effects
+            drift = replace(effects.local, widening=held_out.widening)
+            prior = prior.having(None, replace(effects, local=drift))
         mixtures = mixtures_of_old_tasks(design, fit, prior, cavities)
         origin = replace(prior.origin, estimates=estimates)
         was_cut_short = chosen.evidence.is_spent or evidence.is_spent
@@ -276,7 +311,8 @@ class _Learner:
         simpler = plain.family.simpler(result.prior.family, plain.tasks.offsets)
         if not (result.check and result.check.is_biased and simpler):
             return result
-        other = self.finish(self.search(replace(plain, start=plain.start._replace(family=simpler))))
+        plain = replace(plain, start=plain.start._replace(family=simpler))
+        other = self.finish(self.search(plain.with_common_dynamics() if simpler.robust else plain))
         return result if other.check and result.check.sure_bias <= other.check.sure_bias else other
 
     def prior(

@@ -14,9 +14,10 @@ from hbprior.latent.markov import Process
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
 from hbprior.learning.empirical_bayes.covariance import Factored, Gradient, Shrunk
+from hbprior.learning.empirical_bayes.dynamics import with_covariance_stepped
 from hbprior.learning.empirical_bayes.evidence import Evidence, Population, Statistics
 from hbprior.learning.empirical_bayes.means import Means
-from hbprior.learning.empirical_bayes.processes import likeliest_drift, stepped_processes
+from hbprior.learning.empirical_bayes.processes import stepped_processes
 from hbprior.learning.method import check_convergence
 from hbprior.messages import track
 
@@ -74,9 +75,7 @@ FullFit = PopulationFit[Shrunk]
 def fit_one_cluster(evidence: Evidence, design: Design) -> FactoredFit:
     means, form = Means.at_zero(design), Factored.guess(design.is_slope[evidence.varies])
     fit = _step(evidence, np.ones(1), means, form, design.family, design.processes)
-    if design.drifts:
-        fit = with_likeliest_drift(evidence, climb(evidence, fit), design)
-    return _with_factors(evidence, fit)
+    return _with_factors(evidence, _with_dynamics_learned(evidence, fit))
 
 
 def fit_plain_model(evidence: Evidence, design: Design) -> FullFit:
@@ -87,7 +86,7 @@ def fit_plain_model(evidence: Evidence, design: Design) -> FullFit:
     means = replace(Means.at_zero(design), is_flat=True, is_restricted=not design.family.is_curved)
     form = Shrunk.unstructured(Factored.guess(design.is_slope[evidence.varies]))
     start = _step(evidence, np.ones(1), means, form, design.family, design.processes)
-    return with_likeliest_drift(evidence, climb(evidence, start), design)
+    return climb(evidence, _with_dynamics_learned(evidence, start))
 
 
 def resumed(
@@ -111,13 +110,15 @@ def resumed(
     return _with_factors(evidence, start, to_beat)
 
 
-def with_likeliest_drift(
-    evidence: Evidence, fit: PopulationFit[Form], design: Design
-) -> PopulationFit[Form]:
-    if not design.drifts:
-        return fit
-    drift = likeliest_drift(evidence, fit.population, fit.statistics, design)
-    return climb(evidence, replace(fit, processes=(*fit.processes[:-1], drift)))
+def _with_dynamics_learned(evidence: Evidence, fit: PopulationFit[Form]) -> PopulationFit[Form]:
+    """Their covariance is then held, or its creeping would pass for a candidate's gain."""
+    for _ in range(tuning.STEPS_FOR_DYNAMICS if fit.statistics.dynamics else 0):
+        tasks = fit.statistics.dynamics
+        assert tasks
+        *others, dynamics = fit.processes
+        dynamics = with_covariance_stepped(dynamics, evidence.blocks[-1].process, tasks)
+        fit = replace(fit, processes=(*others, dynamics)).stepped(evidence)
+    return fit
 
 
 def fit_clusters(
@@ -177,6 +178,8 @@ def _tolerance(evidence: Evidence, fit: PopulationFit) -> float:
         tuning.TOLERANCE + tuning.TOLERANCE_A_TASK * evidence.n_tasks,
         tuning.TOLERANCE_A_ROW * len(evidence.positions),
     )
+    if fit.statistics.dynamics:
+        return tuning.TOLERANCE_IN_TIME * tolerance
     if fit.means.is_flat:
         return tuning.CLOSELY * tolerance
     return tuning.ROUGHLY * tolerance if isinstance(fit.form, Factored) else tolerance

@@ -8,12 +8,15 @@ from joblib import Parallel, delayed
 
 from hbprior.families.family import Family
 from hbprior.inference.batched_rows import BatchedRows
+from hbprior.inference.dynamics import Stepped, TaskDynamics
 from hbprior.inference.elimination import Elimination, narrowed, scores_of
 from hbprior.inference.objective import Problem
 from hbprior.inference.passes import Pass, finish_pass
 from hbprior.inference.shared import FEW_DRAWS, Eliminated, SharedSystem
 from hbprior.inference.sites import Marginals, Sites
+from hbprior.inference.steps import Steps
 from hbprior.latent.blocks import Placement, RandomEffects
+from hbprior.latent.dynamics import Dynamics
 from hbprior.latent.markov import Process
 
 _TOLERANCE = 1e-3  # of conjugate gradients: the next pass goes on from where they stop
@@ -54,6 +57,7 @@ class Sweeper:
         placements: Sequence[Placement],
         n_jobs: int | None,
         shared_errors: np.ndarray | None = None,
+        steps: Steps | None = None,
     ) -> None:
         self.rows = BatchedRows(problem.design, sizes, members, n_scores, effects, placements)
         self.batches, offset = self.rows.batches, problem.offset.reshape(-1, n_scores)
@@ -67,6 +71,8 @@ class Sweeper:
             for batch, rows in zip(self.batches, self.rows.rows, strict=True)
         ]
         self.marginals: Sequence[Marginals | None] = [None] * len(self.batches)
+        self.stepped: dict[int, Stepped] = {}  # under dynamics, each batch's after its last pass
+        self._own_dynamics = [TaskDynamics(batch, steps) for batch in self.batches]
         self._shared_errors = shared_errors
         self._workers = Parallel(n_jobs, require="sharedmem")
         self._states = np.zeros(sum(block.size for block in self.rows.blocks))
@@ -87,6 +93,8 @@ class Sweeper:
         The tasks' weights are from Σₖ πₖ N(`means`ₖ, `root` · `root`ᵀ). With a prior precision, μ
         is solved for together with the shared effects.
         """
+        local = processes[-1] if self.rows.local else None
+        dynamics = local if isinstance(local, Dynamics) else None
 
         def eliminated(batch: int) -> tuple[Marginals, Elimination]:
             problem = self.problems[batch]
@@ -99,9 +107,16 @@ class Sweeper:
                 )
                 scores = self.prior_scores(batch, (mixture_weights @ means)[None])
                 before = Marginals.opening(family, problem, scores, variances)
+            scales = None
+            if dynamics:
+                before = self._own_dynamics[batch].opened(before, dynamics)
+                assert before.log_variances is not None
+                scales = dynamics.scales(before.log_variances)
             sites = Sites.of(family, problem, before)
-            local = processes[-1] if self.rows.local else None
-            return before, self.rows.elimination(batch, sites, narrowed(design), local)
+            [elimination] = self.rows.eliminations(
+                batch, [(sites, narrowed(design))], local, scales
+            )
+            return before, elimination
 
         def swept(batch: int) -> tuple[Marginals, Any]:
             problem = self.problems[batch]
@@ -113,6 +128,8 @@ class Sweeper:
             else:
                 scores = self.prior_scores(batch, means)
                 last = finish_pass(family, problem, *eliminated(batch), scores, mixture_weights)
+            if dynamics:
+                last = self._with_dynamics_stepped(batch, last, dynamics)
             return last.after, keep(batch, last)
 
         batches, shared = range(len(self.batches)), None
@@ -125,6 +142,17 @@ class Sweeper:
             )
         self.marginals, kept = zip(*self._workers(map(delayed(swept), batches)), strict=True)
         return list(kept), shared
+
+    def _with_dynamics_stepped(self, batch: int, last: Pass, dynamics: Dynamics) -> Pass:
+        tasks, log_variances = self._own_dynamics[batch], last.before.log_variances
+        assert log_variances is not None
+        slopes = tasks.slopes(last, self.problems[batch], dynamics)
+        self.stepped[batch] = step = tasks.stepped(dynamics, log_variances, slopes)
+        log_evidence = last.solution.log_evidence + step.log_evidence
+        return last._replace(
+            solution=last.solution._replace(log_evidence=log_evidence),
+            after=tasks.with_noise(last.after, dynamics, step),
+        )
 
     def _shared(
         self,

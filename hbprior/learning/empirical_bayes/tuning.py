@@ -99,11 +99,20 @@ TREE_SETTINGS = {
 
 # Processes in time
 
-ROWS_FOR_DRIFT = 6000  # enough for its few parameters, and every trial of them solves these rows
+SHARE_FORECAST = 0.2  # of the rows, the latest: a horizon like those that users ask for
+ROWS_FORECAST = 20_000  # of whole tasks, which are enough to choose a form and to check it
+FEWEST_SAMPLED = 50  # tasks, however long they are
+PROPORTION_NATS_A_ROW = 0.02  # for less, effects in the label's own units are the more useful
+PROPORTION_BEYOND_DOUBT = 0.1  # nats a row. For less, the latest periods may overrule it
+COVERAGE_LEFT_ALONE = 0.85  # of 90% intervals: a few hundred forecasts are off by that much
+TOLERANCE_IN_TIME = 5.0  # times the usual: tasks' dynamics creep on along directions that are flat
+MOST_WIDENING = 2.0  # intervals that were off by more have some other fault, and get a warning
+LUCK_IN_COVERAGE, LUCK_IN_LOSS = 0.2, 0.5  # standard errors that one shock to all tasks may give
+STEPS_FOR_DYNAMICS = 6  # of their covariance; thirty forecast no better
+DYNAMICS_GUESS_IN_TASKS = 10.0  # about as many as it has dimensions, so that it stays invertible
+MEAN_LOG_VARIANCE_DEVIATION = 2.0  # about the first guess, so that no part dies out for all tasks
 CELLS_FOR_PERIODS = 2e6  # rows × periods: up to here, their joint precision costs about a pass
-SMALLEST_DEVIATION, LARGEST_DEVIATION = 1e-3, 30.0  # times the first guess: as good as no bound
-TIMESCALE_DEVIATION = 1.5  # of its log about the first guess, since a short series cannot tell it
-LONGEST_TIMESCALE = 12_000  # in steps of the resolution: past it the chains lose their digits
+SMALLEST_DEVIATION = 1e-3  # of a group's effects, times the first guess: as good as no bound
 
 # The guard
 

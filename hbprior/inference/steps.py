@@ -1,0 +1,101 @@
+"""What each task's steps from one label to the next show, before any model: how large its moves
+are, where it took a lasting step, and which of its labels could be slips.
+
+A slip stands alone. A label that its neighbour agrees with is a step, and one that other tasks or
+another year agree with is an event, so neither is ever set aside.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hbprior.families.family import Family
+from hbprior.features.dates import YEAR
+from hbprior.features.time_blocks import Drift, spans_two_cycles
+from hbprior.latent.blocks import Index, RandomEffects
+
+_FEWEST_SLIPS, _SHARE_OF_SLIPS = 2, 0.03  # that a task may have; more are its way of moving
+_STANDING_OUT = 3.0  # times the largest of its task's other steps
+_SHARE_IN_AN_EVENT = 0.05  # of the labels at one time
+_WEEKS = 52
+
+
+class Steps(NamedTuple):
+    """For each row. Its task's `mean_square` step leaves out slips and lasting steps: it is NaN for
+    one label, and 0 for labels that are all the same. `lasting` is the size of any such step.
+    """
+
+    mean_square: np.ndarray
+    has_season: np.ndarray
+    is_suspect: np.ndarray
+    lasting: np.ndarray
+
+    @classmethod
+    def of(cls, task: np.ndarray, times: np.ndarray, y: np.ndarray, is_dated: bool) -> "Steps":
+        rows = pd.DataFrame({"task": task, "time": times, "y": y}).sort_values(["task", "time"])
+        rows["limit"] = _STANDING_OUT * _largest_ordinary_step(rows)
+        is_suspect = _are_suspects(rows.assign(direction=_spikes(rows)), is_dated)
+
+        trusted = rows[~is_suspect].assign(step=lambda rows: rows.groupby("task")["y"].diff())
+        is_lasting = _are_lasting(trusted)
+        squares = trusted["step"][~is_lasting] ** 2
+        return cls(
+            squares.groupby(trusted["task"]).mean().reindex(task).to_numpy(),
+            spans_two_cycles(task, times)[task],
+            is_suspect.sort_index().to_numpy(),
+            trusted["step"][is_lasting].reindex(range(len(task)), fill_value=0).to_numpy(),
+        )
+
+
+def steps_under(
+    effects: RandomEffects, family: Family, task: np.ndarray, index: Index, y: np.ndarray
+) -> Steps | None:
+    """If each task's noise is to be fitted with its drift. y is on the scale of the scores."""
+    if not (effects.dynamics and family.robust and isinstance(effects.local, Drift)):
+        return None
+    return Steps.of(task, index.times, y, effects.local.is_dated)
+
+
+def _largest_ordinary_step(rows: pd.DataFrame) -> pd.Series:
+    """A slip makes two large steps, so two are passed over for each that the task may have."""
+    labels = rows.groupby("task")["y"]
+    sizes, n_steps = labels.diff().abs(), labels.transform("size") - 1
+    n_slips = np.minimum(np.maximum(_SHARE_OF_SLIPS * n_steps, _FEWEST_SLIPS), n_steps // 4)
+    rank = sizes.groupby(rows["task"]).rank(method="first", ascending=False)
+    return sizes.where(rank > 2 * n_slips).groupby(rows["task"]).transform("max")
+
+
+def _spikes(rows: pd.DataFrame) -> pd.Series:
+    """1 for a label far above those on both sides of it, -1 for one far below, and otherwise 0.
+
+    A task's first label and its last have one side each.
+    """
+    labels = rows.groupby("task")["y"]
+    sides = pd.concat([labels.diff(), labels.diff(-1)], axis=1)
+    return 1 * (sides.min(axis=1) > rows["limit"]) - (sides.max(axis=1) < -rows["limit"])
+
+
+def _are_lasting(rows: pd.DataFrame) -> pd.Series:
+    """A large step between small ones. One that most tasks take is left to the shared level."""
+    sizes = rows["step"].abs()
+    before, after = (sizes.groupby(rows["task"]).shift(by) for by in (1, -1))
+    is_step = (sizes > rows["limit"]) & (before <= rows["limit"]) & (after <= rows["limit"])
+    n_taken, n_labels = (is_step.groupby(rows["time"]).transform(how) for how in ("sum", "size"))
+    return is_step & (n_taken <= np.maximum(n_labels / 2, 1))
+
+
+def _are_suspects(rows: pd.DataFrame, is_dated: bool) -> pd.Series:
+    """Spikes, unless many tasks went the same way at that time, or its own in another year."""
+
+    def n_alike(*keys: pd.Series) -> pd.Series:
+        return rows.groupby([*keys, rows["direction"]])["y"].transform("size")
+
+    at_that_time = rows.groupby("time")["y"].transform("size")
+    is_event = n_alike(rows["time"]) > np.maximum(_SHARE_IN_AN_EVENT * at_that_time, 1)
+    if is_dated:
+        # Twice, so that two dates a few days apart share a week in one of them.
+        for half in (0, 0.5):
+            week = np.floor(_WEEKS * rows["time"] / YEAR + half) % _WEEKS
+            is_event |= n_alike(rows["task"], week) > 1
+    return (rows["direction"] != 0) & ~is_event
