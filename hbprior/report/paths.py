@@ -1,4 +1,4 @@
-"""Tasks' labels, fitted paths and forecasts."""
+"""Tasks' labels, fitted paths and forecasts, and the season that they share."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -34,4 +34,12 @@ def path_panels(paths: Mapping[Any, pd.DataFrame], time: str, label: str) -> Fig
         ax.remove()
     entries = axes[0].get_legend_handles_labels()
     figure.legend(*entries, frameon=False, fontsize=9, ncols=4, loc="outside upper right")
+    return figure
+
+
+def season_bars(months: pd.Series, effects: pd.Series, unit: str) -> Figure:
+    figure, [ax] = panels(1, 1, 7, 2.6)
+    ax.bar(months.str[:3], effects, color=BLUE)
+    ax.axhline(0, color=GREY, lw=0.8)
+    ax.set(ylabel=unit)
     return figure

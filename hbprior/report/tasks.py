@@ -14,7 +14,7 @@ from hbprior.features.ids import as_keys
 from hbprior.inference.many import NONE, ManyFitted
 from hbprior.messages import InputError, counted, listing
 from hbprior.report.html import Section, write_page
-from hbprior.report.paths import path_panels
+from hbprior.report.paths import path_panels, season_bars
 from hbprior.report.ranking import ranking_part
 from hbprior.report.style import BLUE, GREY, literal, name_rows, panels
 from hbprior.report.survival import Curves, survival_section
@@ -45,7 +45,8 @@ def write_report(many: ManyFitted, path: str | os.PathLike[str], tasks: Sequence
     summary, asked = task_tables.summary(many), _positions(many, tasks)
     tables = dict(summary.listed_tables)
     # Each part takes its tables, and the last those that are left.
-    parts = _paths(many, tables, asked), _differences(many, tables, asked), _groups(many, tables)
+    in_time = _paths(many, tables, asked), _season(many, tables)
+    parts = *in_time, _differences(many, tables, asked), _groups(many, tables)
     standings, ranking = ranking_part(many, asked)
     sections = [ranking, *(section for part in (*parts, _shared(many, tables)) for section in part)]
     if len(times := survival_times(many.family, many.labelled.y)):
@@ -81,6 +82,10 @@ def _findings(many: ManyFitted, summary: Summary) -> Iterator[str]:
         shares = (f"{line.source} {line.share:.0%}" for line in tables["variance"].itertuples())
         if len(tables["variance"]) > 1:
             yield f"The variance that the mean effects leave is split: {', '.join(shares)}."
+    for name in (name for name in facts if name.startswith("growth_per_")):
+        period = name.removeprefix("growth_per_").removesuffix("_in_percent")
+        in_unit = "%" if name.endswith("_in_percent") else f" in the {score_name(many.family)}"
+        yield f"An average task's steady growth is {facts[name]:+.3g}{in_unit} per {period}."
     if half_life := facts.get("half_life_of_a_task's_drift"):
         yield f"A task's drift has a half-life of {half_life}."
     if in_conflict := facts["tasks_in_conflict"]:
@@ -107,6 +112,19 @@ def _paths(many: ManyFitted, tables: dict, asked: np.ndarray) -> Iterator[Sectio
         "columns and from what all tasks share.",
         {"Tasks along time": path_panels(paths, drift_of(many).column, label)},
         {"The tasks that changed most of late": changes},
+    )
+
+
+def _season(many: ManyFitted, tables: dict) -> Iterator[Section]:
+    if many.family.n_scores > 1 or (season := tables.pop("season", None)) is None:
+        return
+    unit = "% above the year" if "percent" in season else f"On the {score_name(many.family)}"
+    yield Section(
+        "The season",
+        "Each month against the year as a whole, in an average task. A task with two years of "
+        "labels departs from this as far as they show.",
+        {"The season that tasks share": season_bars(season["month"], season.iloc[:, -1], unit)},
+        {"Each month's effect": season},
     )
 
 

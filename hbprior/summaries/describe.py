@@ -20,6 +20,7 @@ from hbprior.latent.prior import OldTasks, Prior
 from hbprior.latent.term import Details
 from hbprior.matrices import by_score, squared_lengths
 from hbprior.messages import counted
+from hbprior.summaries.calendar import growth_and_season
 from hbprior.summaries.printout import worded
 from hbprior.summaries.summary import Summary
 
@@ -54,6 +55,7 @@ def prior_summary(prior: Prior) -> Summary:
     details = prior.belief.details(prior.layout, schema.classes) or _effect_tables(prior)
     facts, tables = facts | prior.layout.reader.facts | details.facts, details.tables
     for part in (
+        growth_and_season(prior),
         *(block.details() for block in _blocks(prior)),
         *(term.details for term in prior.layout.terms),
     ):
@@ -156,9 +158,7 @@ def _moments_of_contrasts(prior: Prior) -> tuple[np.ndarray, np.ndarray]:
 
 def _variance(prior: Prior, among_tasks: float) -> pd.DataFrame:
     """Of a row's score about the mean's, and for a number of its label."""
-    parts = {"tasks": among_tasks} | {
-        block.name: block.process.spread**2 for block in _blocks(prior)
-    }
+    parts = {"tasks": among_tasks} | {block.name: block.spread**2 for block in _blocks(prior)}
     parts |= {"tasks' means": prior.task_means.variance} if prior.task_means else {}
     parts |= {
         name: noise**2 for name, noise in family_facts(prior.family).items() if name in _NOISES

@@ -33,6 +33,7 @@ def worded(summary: Summary, prior: Prior) -> Summary:
         if name not in _FOR_SCRIPTS
     }
     leading = [_leading(name, tables.pop(name), prior) for name in _LEADING if name in tables]
+    leading = [part for part in leading if len(part.table)]
     if len(tables.get("variance", ())) == 1:
         del tables["variance"]  # one source has all of it
     lines = [_sentence(name, value) for name, value in _in_order(summary.facts)]
@@ -117,6 +118,16 @@ def _sentence(name: str, value: Any) -> str | None:
         case ("cluster_shares", _):
             shares = ", ".join(f"{share:.0%}" for share in value)
             return f"The tasks fall into {len(value)} clusters, with shares of {shares}."
+        case ("moves_in_proportion", _):
+            return "Labels move in proportion to their size, so effects and noise are on their log."
+        case ("held_out", _):
+            return f"The rows held out for a check were those of {value}."
+        case ("forecast_intervals_widened_by", _):
+            return (
+                f"Forecasts' intervals are {value:.2f} times as wide as the model's, to hold those."
+            )
+        case ("growth_per_year_in_percent", _):
+            return f"An average task grows by {value:.2g}% a year."
         case ("noise", _):
             return f"A label's noise has a standard deviation of {shown(value)}."
         case ("noise_in_this_task", _):
@@ -124,7 +135,7 @@ def _sentence(name: str, value: Any) -> str | None:
         case ("chance_unlike_old_tasks", _):
             return f"The chance that this task is unlike the old ones is {value:.0%}."
         case ("held_out_loss_over_a_pooled_model's", _):
-            return f"On held-out rows, the loss is {value:.2f} times that of one pooled model."
+            return f"On held-out rows, the loss is {value:.3g} times that of one pooled model."
         case ("held_out_total_over_the_real_one", _):
             return f"On held-out rows, predictions add up to {value:.2f} times the real total."
         case ("held_out_share_in_90%_interval", _):
