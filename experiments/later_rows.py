@@ -35,6 +35,8 @@ PANELS = {
     "goals": Panel("count", "date", 6, 4),
     "hotel": Panel("number", "arrival_date", 1, 4),
     "homeruns": Panel("count", "year", 5, 4),
+    "visits": Panel("count", "year", 1, 2),
+    "fares": Panel("number", "year", 1, 1),
 }
 
 
@@ -70,7 +72,8 @@ def ours(name: str) -> dict:
     truth = y[period >= first][np.argsort(period[period >= first], kind="stable")]
     covered = np.nan if outcome == "classes" else np.concatenate(inside).mean()
     loss = loss_of(outcome, np.concatenate(found), truth)
-    return {"table": name, "hbprior": loss, "covered": covered, "model": model}
+    total = np.concatenate(found).reshape(len(truth), -1)[:, -1].sum() / truth.sum()
+    return {"table": name, "hbprior": loss, "covered": covered, "total": total}
 
 
 def lags(y: np.ndarray, task: np.ndarray, period: np.ndarray) -> pd.DataFrame:
@@ -140,7 +143,6 @@ def peers(name: str) -> pd.Series:
 
 def _line(name: str) -> dict:
     found, theirs = ours(name), peers(name)
-    del found["model"]
     return {"table": name, **theirs, **found, "ratio": found["hbprior"] / theirs.min()}
 
 
