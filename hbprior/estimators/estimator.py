@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -97,7 +97,7 @@ class PriorEstimator(Predictor, ABC):
 
     def _extend(self, given: Given, replaces: bool) -> Self:
         fitted = without_resent(self._fitted, given) if replaces else self._fitted
-        prior, hints = Prior.of(fitted.given_prior), fitted.hints
+        prior, hints = cast(Prior, fitted.given_prior), fitted.hints
         if len(fitted.labelled.y) == len(self._fitted.labelled.y):  # else they were no forecast
             check_forecasts(self._fitted, given)
         if (pool := fitted.pool) is None:
