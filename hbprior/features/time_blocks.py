@@ -47,19 +47,17 @@ class SharedLevel(Block):
         """In the user's own form."""
         return _dates(times) if self.is_dated else times
 
-    def _semivariances(self, gaps: np.ndarray) -> np.ndarray:
-        return self.process.semivariances(gaps)
-
     @property
     def spread(self) -> float:
-        return float(np.sqrt(self._semivariances(np.array([self.span or np.inf]))[0]))
+        return float(np.sqrt(self.process.semivariances(np.array([self.span or np.inf]))[0]))
 
     @property
     def half_life(self) -> float:
         """How soon two times differ by half of the variance that they come to differ by."""
-        longest = self.span or 3 * self.process.timescales.max()
+        longest = self.span or 9 * self.process.timescales.max()
         gaps = np.geomspace(self.process.timescales.min() / 9, longest, 200)
-        return float(np.interp(self.spread**2 / 2, self._semivariances(gaps), gaps))
+        semivariances = self.process.semivariances(gaps)
+        return float(np.interp(semivariances[-1] / 2, semivariances, gaps))
 
     def _facts(self, what: str) -> dict[str, Any]:
         length = self.half_life
@@ -97,12 +95,13 @@ class Drift(SharedLevel):
     def chain_of(self, task: np.ndarray, index: Index) -> np.ndarray:
         return task
 
-    def _semivariances(self, gaps: np.ndarray) -> np.ndarray:
-        """The median task's, with its own growth, whose column counts in spans."""
+    @property
+    def spread(self) -> float:
+        """The median task's, with its own growth over the span."""
         if not isinstance(self.process, Dynamics):
-            return super()._semivariances(gaps)
-        of_growth = np.sum(self.process.deviations[self.process.is_of(GROWTH)] ** 2)
-        return super()._semivariances(gaps) + of_growth * (gaps / self.span) ** 2 / 2
+            return super().spread
+        [growth] = self.process.deviations[self.process.is_of(GROWTH)].tolist() or [0.0]
+        return float(np.hypot(super().spread, growth / np.sqrt(2)))
 
     def followed(self, task: np.ndarray) -> FollowedTasks | None:
         if not isinstance(self.process, Dynamics):
