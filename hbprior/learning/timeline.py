@@ -46,15 +46,15 @@ _MOST_CELLS = 30_000_000  # rows × classes², of which a fit holds a dozen arra
 
 # The first guess at what each kind adds to a typical task's variance over its span, in noises.
 _GUESSES = {NOISE: 1.0, SWINGS: 0.5, WALK: 10.0, TREND: 3.0, GROWTH: 10.0, SEASON: 0.5}
-_LONG = 20  # steps. A shorter task has wandered less far, and grown less still
 _SHARED_SHOCKS, _SHARED_WALK, _RECURRING = 0.25, 10.0, 0.25  # the same, in a quiet task's noises
+_LONG = 20  # steps. A shorter task has wandered less far, and grown less still
 _QUIET = 0.1  # the quantile of that task: shared effects must not start by drowning small tasks
 _NOISE_IN_UNITS = 0.3  # where a family has no noise to go by
 _SPREAD_OF_LOGS = 2.0  # among tasks, of each log variance beside their scale: a factor of 7
 
 
 class _Part(NamedTuple):
-    """Its variance is so many times its kind's guess, which it takes `stretch` spans to reach."""
+    """One part of a task's drift. Its first variance is `stretch` times its kind's guess."""
 
     kind: str
     order: int
@@ -101,6 +101,11 @@ class Timeline:
     def _step(self) -> float:
         return float(np.median(np.diff(self._periods)))
 
+    @property
+    def _resolution(self) -> float:
+        """A power of two, so that whole numbers stay as they are."""
+        return float(2 ** np.ceil(np.log2(self._span / _MOST_PERIODS)))
+
     @cached_property
     def _task_span(self) -> float:
         """That of a typical row's task."""
@@ -123,23 +128,14 @@ class Timeline:
 
     def blocks(self, layout: Layout, start: Start) -> list[Block]:
         """Tasks with labels of their own can share no effect, and so have only drift."""
-        log_noises = self._log_noises(start)
-        # A power of two, so that whole numbers stay as they are.
-        resolution = float(2 ** np.ceil(np.log2(self._span / _MOST_PERIODS)))
+        log_noises, resolution = self._log_noises(start), self._resolution
         dynamics = self._dynamics(self._parts(layout), log_noises)
         drift = Drift(self.column, dynamics, resolution, self.is_dated, span=self._task_span)
         if not self.tasks.schema.shared:
             return [drift]
 
         quiet = np.exp(np.quantile(log_noises, _QUIET) / 2)
-        parts = {
-            max(self._step, resolution) / 4: _SHARED_SHOCKS,
-            self._a_while: _SHARED_SHOCKS,
-            _NEVER * self._span: _SHARED_WALK * _NEVER / 2,
-        }
-        timescales, variances = np.array([*parts.items()][0 if self._is_in_full else -1 :]).T
-        ones = np.ones(len(timescales), int)
-        level = Process(quiet * np.sqrt(variances), timescales, ones, LEVEL * ones)
+        level = self._shared_level(quiet)
         recurring = Process.of_levels(quiet * np.sqrt(_RECURRING))
         return [
             SharedLevel(self.column, level, resolution, self.is_dated, span=self._span),
@@ -152,9 +148,20 @@ class Timeline:
             drift,
         ]
 
+    def _shared_level(self, noise: float) -> Process:
+        """A walk, swings, and shocks of one period. Many classes get the walk alone."""
+        parts = [
+            (_NEVER * self._span, _SHARED_WALK * _NEVER / 2),
+            (self._a_while, _SHARED_SHOCKS),
+            (max(self._step, self._resolution) / 4, _SHARED_SHOCKS),
+        ]
+        timescales, variances = np.transpose(parts if self._is_in_full else parts[:1])
+        ones = np.ones(len(timescales), int)
+        return Process(noise * np.sqrt(variances), timescales, ones, LEVEL * ones)
+
     @property
     def _recurrences(self) -> list[str]:
-        """The positions in the calendar, that have come round again and have no columns."""
+        """The positions in the calendar that have come round again and have no columns."""
         if not self.is_dated:
             return []
         is_daily, has_years = self._step <= 1, self._span > YEAR
@@ -182,14 +189,15 @@ class Timeline:
             return [_Part(WALK, 1, self._task_span)]
         never = _NEVER * self._span
         length = min(self._task_span / self._step / _LONG, 1)
-        stretch = never / self._task_span / 2 * length
+        # A part that takes so long to return has reached only this share of its variance.
+        share_reached = 2 * self._task_span / never
         growth, *months = np.r_[*(layout.slices[term.name] for term in self.terms)]
         # A season that changes has a state for each month, which days and weeks cannot afford.
         order = int(self._step > YEAR / 13 and self.tasks.family.n_scores == 1)
         return [
             _Part(SWINGS, 1, self._a_while),
-            _Part(WALK, 1, never, stretch=stretch),
-            _Part(TREND, 2, never, stretch=stretch * length),
+            _Part(WALK, 1, never, stretch=length / share_reached),
+            _Part(TREND, 2, never, stretch=length**2 / share_reached),
             _Part(GROWTH, 0, never, growth, stretch=length**2),
             *(_Part(SEASON, order, _SEASON_LASTS, month) for month in months),
             *[_Part(STEP, 0, never)] * bool(self.tasks.family.robust),
