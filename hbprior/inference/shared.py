@@ -29,6 +29,7 @@ FEW_DRAWS = 12  # enough for sites and for gradients, which average over many ro
 _DRAWS = 64, 2000  # a deviation is off by about 1 / √(2 · draws), and a long table gets fewer
 _VALUES_DRAWN, _VALUES_AT_ONCE = 50_000_000, 4_000_000
 _COST_OF_DRIFT = 10  # times that of a value without it, in a draw's solve
+_ROUNDINGS = 0, 1e-13, 1e-11, 1e-9, 1e-7, 1e-5
 _MOST_COUPLED = 200  # states of which a prior keeps the whole covariance
 
 
@@ -365,7 +366,7 @@ class _Approximation:
 
         self._priors, self._dense = system.priors, system.positions(dense)
         self._n_dense_states = len(self._dense) - (system.size - system.n_states)
-        lower = linalg.cholesky(system.dense_precision(dense), lower=True, check_finite=False)
+        lower = _cholesky(system.dense_precision(dense))
         self._root = linalg.lapack.dtrtri(lower, lower=1)[0].T if lower.size else lower
 
         self._chains: dict[int, Chains] = {
@@ -428,6 +429,18 @@ class _Approximation:
         for block, chains in self._chains.items():
             root[self._slices[block], n_exact:] = chains.deviations(signs[self._slices[block]])
         return root
+
+
+def _cholesky(precision: np.ndarray) -> np.ndarray:
+    """Where tasks differ in size by millions, the smallest say so much of some directions that
+    rounding swamps the prior's precision in the others. The diagonal then makes up for that.
+    """
+    for rounding in _ROUNDINGS:
+        raised = precision + rounding * np.diag(np.abs(np.diag(precision)))
+        lower, failure = linalg.lapack.dpotrf(raised, lower=True, overwrite_a=True)
+        if not failure:
+            return lower
+    raise np.linalg.LinAlgError("The shared effects' precision is not positive definite.")
 
 
 def _conjugate_gradients(

@@ -247,3 +247,9 @@ def test_chains_are_solved_as_their_dense_matrix_is(n_columns):
     chains.add_precision_to(precision := np.zeros((chains.size, chains.size)))
     right = rng.normal(size=(chains.size, n_columns))
     assert chains.solve(right) == pytest.approx(np.linalg.solve(precision, right), abs=1e-8)
+
+
+def test_a_precision_that_rounding_has_made_indefinite_is_still_factorised():
+    precision = 1e18 * np.array([[1, 1 + 1e-12], [1 + 1e-12, 1]]) + np.eye(2)
+    lower = shared._cholesky(precision)
+    assert lower @ lower.T == pytest.approx(precision, rel=1e-10)
