@@ -19,6 +19,7 @@ from hbprior.families.quantiles import normal_quantile
 from hbprior.families.yes_no import YES_NO
 
 _MOST_INTEGRATED, _POINTS = 10, 256
+_MOST_UNTURNED = 5
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Classes(ClassFamily):
     ) -> tuple[Values, Values, Values]:
         """Over two sigma points along each axis. `variance` and the curvature are matrices."""
         identity = np.eye(self.n_classes)
-        steps = np.moveaxis(np.linalg.cholesky(self.n_classes * variance + 1e-9 * identity), -1, 0)
+        root = np.linalg.cholesky(self.n_classes * variance + 1e-9 * identity)
+        steps = np.moveaxis(root @ _axes(self.n_classes), -1, 0)
         logs = _log_softmax(scores + np.concatenate([steps, -steps]))
         p = np.moveaxis(np.exp(logs), 0, -1)
         mean, is_true = p.mean(axis=-1), self._indicators(y)
@@ -134,3 +136,13 @@ def _log_softmax(scores: Values) -> Values:
     xp = namespace(scores)
     lowered = scores - scores.max(axis=-1, keepdims=True)
     return lowered - xp.log(xp.exp(lowered).sum(axis=-1, keepdims=True))
+
+
+@cache
+def _axes(n_classes: int) -> np.ndarray:
+    """A sigma point lies √classes deviations out. With many classes the axes are turned, so that
+    every class shares in each point, and none is moved so far that it takes all the probability.
+    """
+    if n_classes <= _MOST_UNTURNED:
+        return np.eye(n_classes)
+    return np.linalg.qr(np.random.default_rng(0).standard_normal((n_classes, n_classes))).Q

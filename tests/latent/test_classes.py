@@ -38,3 +38,13 @@ def test_evidence_probabilities_and_intervals_match_quadrature(n_rows, tolerance
     assert fitted.posterior.log_evidence == pytest.approx(np.log(mass.sum()), abs=tolerance)
     assert fitted.expected(row)[0] == pytest.approx(mass @ p / mass.sum(), abs=tolerance)
     assert fitted.interval(row, 0.9)[0] == pytest.approx(ends, abs=tolerance)
+
+
+def test_thirty_classes_are_averaged_as_by_monte_carlo():
+    family, rng = Classes(30), np.random.default_rng(0)
+    scores, y = rng.normal(size=(1, 30)), np.zeros(1, int)
+    loss, _, curvature = family.averaged(scores, 2 * np.eye(30)[None], y)
+    drawn = scores + np.sqrt(2) * rng.normal(size=(50_000, 30))
+    assert loss[0] == pytest.approx(family.loss(drawn, y).mean(), abs=0.1)
+    on_diagonal = family.diagonal_derivatives(drawn, y)[1].sum(axis=1).mean()
+    assert np.trace(curvature[0]) == pytest.approx(on_diagonal, rel=0.05)
