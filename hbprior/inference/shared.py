@@ -203,9 +203,10 @@ class SharedSystem:
             for elimination, _, share in components:
                 squares = (cells.gathered(elimination.weighted_root) ** 2).sum(axis=2)
                 if elimination.local and rows.block.has_periods:
-                    variances = np.einsum("rss->rs", elimination.local.covariances).clip(0)
-                    deviations = np.sqrt(variances).reshape(len(share), -1, 1)
-                    by_drift = elimination.sites.weighted(deviations)
+                    precision = elimination.sites.precision
+                    covariances = elimination.local.covariances.reshape(precision.shape)
+                    by_row = np.einsum("trss->trs", precision @ covariances @ precision).clip(0)
+                    by_drift = np.sqrt(by_row).reshape(len(share), -1, 1)
                     if rows.block.is_in_time:
                         squares += cells.gathered(by_drift)[..., 0] ** 2
                     else:

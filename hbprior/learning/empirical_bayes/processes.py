@@ -34,7 +34,7 @@ def stepped_processes(
     if statistics.shared:
         system = statistics.shared.system
         for block, part in enumerate(system.slices):
-            if evidence.blocks[block].is_in_time:
+            if evidence.blocks[block].has_periods:
                 stepped[block] = _stepped_in_time(system, block, evidence.blocks[block].process)
             else:
                 states, variances = system.mean[part], system.approximation.variances[part]
@@ -49,7 +49,7 @@ def stepped_processes(
 
 
 def _stepped_in_time(system: SharedSystem, block: int, guess: Process) -> Process:
-    """The same step for each part of a shared level, whose parts have one state each.
+    """The same step for a shared level or days that recur, whose parts have one state each.
 
     Under a gamma hyperprior (Chung et al. 2013), or a few periods would be taken to have no shocks.
     """
