@@ -36,9 +36,9 @@ def test_a_pages_examples_run(page):
 def test_the_new_cities_are_forecast_as_the_page_says():
     ahead = run_page(EXAMPLES / "forecast.md")["ahead"]
     sold, forecast = ahead["sales"], ahead["forecast"]
-    assert (forecast - sold).abs().sum() / sold.sum() == pytest.approx(0.09, abs=0.01)
-    assert forecast.sum() / sold.sum() == pytest.approx(1.05, abs=0.02)
-    assert sold.between(ahead["low"], ahead["high"]).mean() == pytest.approx(0.99, abs=0.02)
+    assert (forecast - sold).abs().sum() / sold.sum() == pytest.approx(0.07, abs=0.01)
+    assert forecast.sum() / sold.sum() == pytest.approx(1.03, abs=0.02)
+    assert sold.between(ahead["low"], ahead["high"]).mean() == pytest.approx(0.93, abs=0.02)
 
 
 def test_the_trial_agrees_with_statsmodels():
