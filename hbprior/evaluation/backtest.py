@@ -90,7 +90,9 @@ def _known_tasks(
     names, nothing = pd.Series(np.arange(len(tasks))), Labelled.none(prior.layout.width)
     empty = ManyFitted(prior, prior.family, prior.schema, "task", names, none, nothing, none)
     empty = replace(empty, **learned.placed(np.unique(tasks.index[past]), len(tasks)))
-    tasks = replace(tasks, X=prior.layout.reader.read(tasks.X), family=prior.family)
+    tasks = replace(
+        tasks, X=prior.layout.reader.read(tasks.X), family=prior.family.as_compared(tasks.y)
+    )
     rules = Rules(_plain(tasks), calendar, _features(tasks, prior), np.ones(len(tasks.y), bool))
     series = OwnSeries.of(_plain(tasks), calendar, calendar.origins[0])
     for origin in origins:
@@ -121,7 +123,7 @@ def _forecast(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows' scores, and for some whether the label is in its interval."""
     owner, X = tasks.index[rows], take(tasks.X, rows)
-    scores = many.apply_accepted(Predictive.scores, X, owner)
+    scores = many.apply_accepted(Predictive.compared_scores, X, owner)
     inside, some = np.full(len(rows), np.nan), rng.permutation(len(rows))[:_MOST_INTERVALS]
     if scorer_for(many.family).checks_intervals:
         interval = partial(Predictive.interval, level=CHECKED_LEVEL)
@@ -142,7 +144,9 @@ def _new_tasks(
     trials = [trial._replace(task=place) for trial, place in zip(trials, places, strict=True)]
     old = np.unique(tasks.index[is_old])
     prior = method.learn(tasks.subset(old), rng, None)
-    tasks = replace(tasks, X=prior.layout.reader.read(tasks.X), family=prior.family)
+    tasks = replace(
+        tasks, X=prior.layout.reader.read(tasks.X), family=prior.family.as_compared(tasks.y)
+    )
     times = survival_times(whole.family, whole.y)
     results, logits, inside = score_prior(tasks, trials, PRIOR, prior, sizes, times)
     survival = tuple((curves, kept[rows]) for curves, rows in results.survival)

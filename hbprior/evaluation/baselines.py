@@ -44,7 +44,8 @@ def baseline_logits(
     old_rows = np.concatenate([tasks.members[task] for task in old])
     seen = np.concatenate([*(tasks.members[trial.task][trial.pool] for trial in trials), old_rows])
     features = tasks.kind.usual_features(tasks.X, take(tasks.X, seen), learned.layout)
-    layout, family = plain_layout(features.shape[1]), learned.family.without_robust_weights()
+    layout = plain_layout(features.shape[1])
+    family = learned.family.as_compared(tasks.y[old_rows]).without_robust_weights()
     y, weight, n_scores = tasks.y, tasks.weight, family.n_scores
     _, centre, unit = family.start(y[old_rows], tasks.offsets[old_rows], weight[old_rows])
     rows = unit * layout.encode(features)

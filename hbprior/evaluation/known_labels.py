@@ -30,7 +30,7 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
     if isinstance(fit, Tagged):
         return against_tags(fit, fit.probabilities(X[known]), y[known], weight[known])
     family, X, labels, weight = (
-        fit.family,
+        fit.family.as_compared(),
         X[known],
         _encoded(fit, X[known], y[known]),
         weight[known],
@@ -84,7 +84,7 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
 
 
 def _offset_and_scores(fit: Predictive, rows: Any) -> np.ndarray:
-    return np.column_stack([fit.prior.layout.offsets(rows), fit.scores(rows)])
+    return np.column_stack([fit.prior.layout.offsets(rows), fit.compared_scores(rows)])
 
 
 def _to_add_up(
@@ -119,7 +119,9 @@ def _baseline(
 
 def _encoded(fit: Fit, X: Any, y: pd.Series) -> np.ndarray:
     if not fit.family.has_classes:
-        return as_numbers(fit.family, y.to_numpy(), y.index, X, fit.prior.label_parts)[0]
+        return as_numbers(
+            fit.family.as_compared(), y.to_numpy(), y.index, X, fit.prior.label_parts
+        )[0]
     if unknown := _unknown(fit, y):
         warn(
             f"The labels {listing(unknown)} are not among the model's: {listing(fit.classes)}. "

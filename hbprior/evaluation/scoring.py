@@ -86,7 +86,8 @@ def score_priors(
     """
     results, times = [], survival_times(tasks.family, tasks.y)
     for name, prior in priors.items():
-        tasks = replace(tasks, family=prior.family)  # whose learned fields give scores a meaning
+        # Its learned fields give scores a meaning.
+        tasks = replace(tasks, family=prior.family.as_compared(tasks.y))
         results.append(score_prior(tasks, trials, name, prior, sizes, times)[0])
     scores = [result.tasks for result in results]
     for name, setting, logits in baseline_logits(tasks, prior, old, trials, sizes):
@@ -142,7 +143,9 @@ def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int])
 
 
 def _scores(fits: Iterable[tuple[Fitted, Labelled]], trial: Trial) -> np.ndarray:
-    scores = np.array([fitted.at(tested.index).scores(tested.rows) for fitted, tested in fits])
+    scores = np.array(
+        [fitted.at(tested.index).compared_scores(tested.rows) for fitted, tested in fits]
+    )
     scores = scores.reshape(len(trial.train), -1, *scores.shape[1:])
     return scores if scores.shape[-1] > 1 else scores[..., 0]
 

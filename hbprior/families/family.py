@@ -114,6 +114,12 @@ class Family(ABC):
         """The labels as `loss` and `derivatives` take them."""
         return y
 
+    def as_compared(self, y: np.ndarray | None = None) -> "Family":
+        """The family by which it and other models are judged, whose loss takes labels as they are.
+        Any noise is that of a typical one of y.
+        """
+        return self
+
     def plain(self) -> "Family":
         """As in a textbook's mixed model: one noise for all tasks, and no label set aside."""
         return self

@@ -41,10 +41,13 @@ class Proportional(Number):
         return {"zero or more, as all the old ones were (or else learn the prior again)": y < 0}
 
     def as_score(self, y: np.ndarray) -> np.ndarray:
-        return np.log(y + self.shift)
+        return np.log(np.maximum(y, 0) + self.shift)
 
     def as_label(self, scores: np.ndarray) -> np.ndarray:
         return np.maximum(np.exp(scores.clip(max=300)) - self.shift, 0)
+
+    def as_compared(self, y: np.ndarray | None = None) -> Number:
+        return Number(self.variance * (1.0 if y is None else np.median(y) + self.shift) ** 2)
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         start = super().start(self.as_score(y), offset, weight)

@@ -63,12 +63,12 @@ class Season(Term):
     @classmethod
     def of(cls, column: str, days: np.ndarray) -> list["Season"]:
         """One, if the distinct `days` come round again, and fall in more than one month."""
-        step = np.median(np.diff(days))
-        if np.ptp(days) < YEAR - 1 or step > YEAR * 3 / 4:
+        step, months = np.median(np.diff(days)), np.unique(_month_of(days))
+        if np.ptp(days) < YEAR - 1 or step > YEAR * 3 / 4 or len(months) < 2:
             return []
         if step < SHORTEST_MONTH:
             return [cls(column, np.arange(12), False)]
-        return [cls(column, np.unique(_month_of(days)), True)]
+        return [cls(column, months, True)]
 
     @property
     def name(self) -> str:

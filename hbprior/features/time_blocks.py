@@ -9,7 +9,7 @@ import pandas as pd
 from hbprior.features.dates import YEAR
 from hbprior.features.time_column import times_in
 from hbprior.latent.blocks import Block, Index, Placement
-from hbprior.latent.dynamics import GROWTH, NEVER, SEASON, STEP, Dynamics, FollowedTasks
+from hbprior.latent.dynamics import GROWTH, MOST_STEPS, NEVER, SEASON, STEP, Dynamics, FollowedTasks
 from hbprior.latent.term import Details
 
 MONTH, WEEK, DAY_OF_MONTH, DAY_OF_YEAR = "month", "week", "day of the month", "day of the year"
@@ -116,8 +116,8 @@ class Drift(SharedLevel):
         assert isinstance(self.process, Dynamics)
         scales = self.process.scales(tasks.log_variances)
         scales[:, self.process.is_of(SEASON)] *= tasks.has_season[:, None]
-        stepped = tasks.step_size * (index.times >= tasks.step_time)
-        scales[:, self.process.is_of(STEP)] = stepped[:, None]
+        if (is_step := self.process.is_of(STEP)).any():
+            scales[:, is_step] = tasks.step_size * (index.times[:, None] >= tasks.step_time)
         return placement.scaled(scales)
 
     def deviation_scales(self, task: np.ndarray, index: Index) -> np.ndarray | float:
@@ -129,8 +129,11 @@ class Drift(SharedLevel):
     def following(self, task: np.ndarray, index: Index, steps: np.ndarray) -> Self:
         if not isinstance(self.process, Dynamics):
             return self
-        step_time = np.nan_to_num(_latest(task, np.where(steps, index.times, np.nan)), nan=NEVER)
-        step_size = np.bincount(task, steps * (index.times == step_time[task]))
+        step_time, step_size = np.zeros((2, task.max() + 1, MOST_STEPS))
+        for k in range(MOST_STEPS):  # from the latest back
+            times = np.nan_to_num(_latest(task, np.where(steps, index.times, np.nan)), nan=NEVER)
+            taken = steps * (index.times == times[task])
+            step_time[:, k], step_size[:, k], steps = times, np.bincount(task, taken), steps - taken
         tasks = replace(
             FollowedTasks.without_labels(len(step_time), self.process),
             latest=np.nan_to_num(_latest(task, index.times), nan=NEVER),

@@ -30,6 +30,7 @@ from hbprior.inference.posteriors import with_noise
 from hbprior.inference.shared import FEW_DRAWS, Eliminated, SharedSystem
 from hbprior.inference.sites import Marginals, Sites
 from hbprior.inference.steps import Steps, steps_under
+from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.blocks import RandomEffects
 from hbprior.latent.posterior import Posterior
 from hbprior.latent.prior import Prior
@@ -58,7 +59,9 @@ def fit_jointly(
     ):  # what was known of one score says nothing of these
         before = before.forgotten()
     assert labelled.index
-    steps = steps_under(before, family, owner, labelled.index, family.as_score(labelled.y))
+    steps = steps_under(
+        before, family, labelled, owner, lambda _: labelled.rows @ prior.mixture(NO_LABELS).mean
+    )
     before = before.following(owner, labelled.index, steps.lasting if steps else 0.0 * owner)
     model, evened = JointModel(prior, family, before), labelled.evened(prior)
     rows = model.batched(np.asarray(evened.rows), owner, model.evened_placements(labelled, owner))

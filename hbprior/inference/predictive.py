@@ -61,6 +61,11 @@ class Predictive(ABC):
             return self.prior.levelled(self.family.link(self.expected(rows)))
         return self.prior.levelled(self.parts(rows, False)[0].centre)
 
+    def compared_scores(self, rows: Matrix) -> np.ndarray:
+        """`scores`, for the family `as_compared`."""
+        compared = self.family.as_compared()
+        return self.scores(rows) if compared is self.family else compared.link(self.expected(rows))
+
     def interval(self, rows: Matrix, level: float) -> np.ndarray:
         """Its two ends lie along the last axis."""
         parts = self.parts(rows, True)

@@ -5,6 +5,7 @@ A slip stands alone. A label that its neighbour agrees with is a step, and one t
 another year agree with is an event, so neither is ever set aside.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ import pandas as pd
 from hbprior.families.family import Family
 from hbprior.features.dates import YEAR
 from hbprior.features.time_blocks import Drift, spans_two_cycles
-from hbprior.latent.blocks import Index, RandomEffects
+from hbprior.inference.labelled import Labelled
+from hbprior.latent.blocks import RandomEffects
 
 _FEWEST_SLIPS, _SHARE_OF_SLIPS = 2, 0.03  # that a task may have; more are its way of moving
 _STANDING_OUT = 3.0  # times the largest of its task's other steps
@@ -33,28 +35,48 @@ class Steps(NamedTuple):
 
     @classmethod
     def of(cls, task: np.ndarray, times: np.ndarray, y: np.ndarray, is_dated: bool) -> "Steps":
+        """A label that is NaN says nothing."""
         rows = pd.DataFrame({"task": task, "time": times, "y": y}).sort_values(["task", "time"])
-        rows["limit"] = _STANDING_OUT * _largest_ordinary_step(rows)
-        is_suspect = _are_suspects(rows.assign(direction=_spikes(rows)), is_dated)
+        rows = rows.dropna().assign(limit=lambda rows: _STANDING_OUT * _largest_ordinary_step(rows))
+        rows["is_back"] = _are_back(rows)
+        is_suspect = (
+            _are_suspects(rows.assign(direction=_spikes(rows)), is_dated) & ~rows["is_back"]
+        )
 
         trusted = rows[~is_suspect].assign(step=lambda rows: rows.groupby("task")["y"].diff())
-        is_lasting = _are_lasting(trusted)
+        is_lasting, every_row = _are_lasting(trusted), range(len(task))
         squares = trusted["step"][~is_lasting] ** 2
         return cls(
             squares.groupby(trusted["task"]).mean().reindex(task).to_numpy(),
             spans_two_cycles(task, times)[task],
-            is_suspect.sort_index().to_numpy(),
-            trusted["step"][is_lasting].reindex(range(len(task)), fill_value=0).to_numpy(),
+            is_suspect.reindex(every_row, fill_value=False).to_numpy(),
+            trusted["step"][is_lasting].reindex(every_row, fill_value=0).to_numpy(),
         )
 
 
 def steps_under(
-    effects: RandomEffects, family: Family, task: np.ndarray, index: Index, y: np.ndarray
+    effects: RandomEffects,
+    family: Family,
+    labelled: Labelled,
+    task: np.ndarray,
+    explained: Callable[[np.ndarray], np.ndarray],
 ) -> Steps | None:
-    """If each task's noise is to be fitted with its drift. y is on the scale of the scores."""
+    """If each task's noise is to be fitted with its drift.
+
+    Large effects would hide a slip. So the steps are those of what is left once the labels' scores
+    are roughly `explained` by their columns, in each task where that makes them smaller.
+    """
     if not (effects.dynamics and family.robust and isinstance(effects.local, Drift)):
         return None
-    return Steps.of(task, index.times, y, effects.local.is_dated)
+    assert labelled.index
+    times, y = labelled.index.times, family.as_score(labelled.y)
+    both = pd.DataFrame({"labels": y, "errors": y - explained(y)})[labelled.weight > 0]
+    in_order = both.loc[both.index[np.argsort(times[both.index], kind="stable")]]
+    of_task = task[in_order.index]
+    sizes = in_order.groupby(of_task).diff().abs().groupby(of_task).median()
+    is_explained = np.isin(task[both.index], sizes.index[sizes["errors"] < sizes["labels"]])
+    chosen = both["errors"].where(is_explained, both["labels"]).reindex(range(len(y)))
+    return Steps.of(task, times, chosen.to_numpy(), effects.local.is_dated)
 
 
 def _largest_ordinary_step(rows: pd.DataFrame) -> pd.Series:
@@ -76,11 +98,23 @@ def _spikes(rows: pd.DataFrame) -> pd.Series:
     return 1 * (sides.min(axis=1) > rows["limit"]) - (sides.max(axis=1) < -rows["limit"])
 
 
+def _are_back(rows: pd.DataFrame) -> pd.Series:
+    """Whether a task's last label has gone back to where the task was before its latest leap."""
+    labels = rows.groupby("task")["y"]
+    is_leap = labels.diff().abs() > rows["limit"]
+    left = labels.shift().where(is_leap).groupby(rows["task"]).ffill().groupby(rows["task"]).shift()
+    return is_leap & labels.shift(-1).isna() & ((rows["y"] - left).abs() <= rows["limit"])
+
+
 def _are_lasting(rows: pd.DataFrame) -> pd.Series:
     """A large step between small ones. One that most tasks take is left to the shared level."""
     sizes = rows["step"].abs()
     before, after = (sizes.groupby(rows["task"]).shift(by) for by in (1, -1))
-    is_step = (sizes > rows["limit"]) & (before <= rows["limit"]) & (after <= rows["limit"])
+    is_step = (
+        (sizes > rows["limit"])
+        & (before <= rows["limit"])
+        & ((after <= rows["limit"]) | rows["is_back"])
+    )
     n_taken, n_labels = (is_step.groupby(rows["time"]).transform(how) for how in ("sum", "size"))
     return is_step & (n_taken <= np.maximum(n_labels / 2, 1))
 

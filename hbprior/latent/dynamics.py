@@ -20,6 +20,7 @@ from hbprior.value import Value
 # The kinds of variance. The noise comes first, and is a task's own only for numbers.
 NOISE, SWINGS, WALK, TREND, GROWTH, SEASON = "noise", "swings", "walk", "trend", "growth", "season"
 STEP, NO_KIND = "step", -1  # a lasting step has no variance to learn, since its size is seen
+MOST_STEPS = 2  # so that a closure can have both its ends
 NEVER = 1e300  # a time that no row reaches, and that a file can hold
 _NEXT_TO_NOTHING = 1e-10
 
@@ -101,8 +102,8 @@ class FollowedTasks(Value):
     """What each task's labels have shown, by its position. With none, the times are `NEVER`.
 
     `latest` is the time of its last label. Fewer than two cycles cannot tell a season from a step,
-    so unless it `has_season`, that counts as noise. It made its last lasting step, of about
-    `step_size`, at `step_time`.
+    so unless it `has_season`, that counts as noise. It made its last few lasting steps, of
+    about `step_size`, at `step_time`.
     """
 
     latest: np.ndarray
@@ -114,7 +115,8 @@ class FollowedTasks(Value):
     @classmethod
     def without_labels(cls, n_tasks: int, dynamics: Dynamics) -> "FollowedTasks":
         never, usual = np.full(n_tasks, NEVER), np.tile(dynamics.mean, (n_tasks, 1))
-        return cls(never, np.ones(n_tasks, bool), never, np.zeros(n_tasks), usual)
+        no_steps = np.zeros((n_tasks, MOST_STEPS))
+        return cls(never, np.ones(n_tasks, bool), no_steps + NEVER, no_steps, usual)
 
     def take(self, task: np.ndarray, dynamics: Dynamics) -> "FollowedTasks":
         """Any other position is a task with no labels."""

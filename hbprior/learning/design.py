@@ -110,7 +110,13 @@ class Design:
         groups = group_blocks(self.tasks, self.frame, start.unit)
         in_time = self.timeline.blocks(self.layout, start) if self.timeline else []
         effects = RandomEffects.of([*groups, *in_time])
-        return replace(self, start=start, effects=effects, index=effects.index(self.frame))
+        design = replace(self, start=start, effects=effects, index=effects.index(self.frame))
+        if not (design.steps and (design.steps.mean_square > 0).any()):
+            return design
+        # Beside the labels' whole spread, a slip would pass for an ordinary error from the start.
+        family: Any = start.family
+        tail = min(family.tail, np.sqrt(np.nanmean(design.steps.mean_square)))
+        return replace(design, start=start._replace(family=replace(family, tail=float(tail))))
 
     @property
     def family(self) -> Family:
@@ -145,8 +151,23 @@ class Design:
     def steps(self) -> Steps | None:
         if not (self.effects and self.index):
             return None
-        y = self.family.as_score(self.tasks.y)
-        return steps_under(self.effects, self.family, self.tasks.index, self.index, y)
+        labelled = Labelled(self.rows, self.tasks.y, self.tasks.weight, self.index)
+        return steps_under(self.effects, self.family, labelled, self.tasks.index, self._roughly)
+
+    def _roughly(self, y: np.ndarray) -> np.ndarray:
+        """By least squares on the changes from each row of a task to its next."""
+        assert self.index
+        task, offsets = self.tasks.index, self.tasks.offsets
+        order = np.lexsort((self.index.times, task))[:_ROWS_IMITATED]
+        is_step = np.diff(task[order]) == 0
+        if not is_step.any():
+            return offsets
+        rows, steps = (
+            np.diff(self.rows[order], axis=0)[is_step],
+            np.diff((y - offsets)[order])[is_step],
+        )
+        without_slips = steps.clip(*np.quantile(steps, [0.01, 0.99]))
+        return offsets + self.rows @ np.linalg.lstsq(rows, without_slips, rcond=1e-8)[0]
 
     def with_drift(self, **changes: Any) -> "Design":
         effects: Any = self.effects

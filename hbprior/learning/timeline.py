@@ -22,6 +22,7 @@ from hbprior.inference.steps import Steps
 from hbprior.latent.blocks import Block
 from hbprior.latent.dynamics import (
     GROWTH,
+    MOST_STEPS,
     NO_KIND,
     NOISE,
     SEASON,
@@ -200,7 +201,7 @@ class Timeline:
             _Part(TREND, 2, never, stretch=length**2 / share_reached),
             _Part(GROWTH, 0, never, growth, stretch=length**2),
             *(_Part(SEASON, order, _SEASON_LASTS, month) for month in months),
-            *[_Part(STEP, 0, never)] * bool(self.tasks.family.robust),
+            *[_Part(STEP, 0, never)] * (MOST_STEPS if self.tasks.family.robust else 0),
         ]
 
     @property

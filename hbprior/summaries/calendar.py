@@ -32,7 +32,7 @@ def growth_and_season(prior: Prior) -> Details:
     tables = {}
     for season in (term for term in layout.terms if isinstance(term, Season)):
         by_month = season.at(season.months) @ weights[layout.slices[season.name]]
-        names = list(prior.schema.classes) if family.n_scores > 1 else ["effect"]
+        names = [*map(str, prior.schema.classes)] if family.n_scores > 1 else ["effect"]
         table = pd.DataFrame(by_month, columns=names)
         table.insert(0, "month", season.month_names, allow_duplicates=True)
         if family.has_log_link:

@@ -267,9 +267,8 @@ def similar_tasks(fitted: Fitted, tasks: OldTasks) -> pd.DataFrame:
     for _, effects in fitted.at(labelled.index).block_effects(labelled.rows):
         scores = scores + (effects if n_scores == 1 else effects[:, None])
     signs = (1,) if prior.schema.shared else (1, -1)  # with own labels, which is which is arbitrary
-    losses = [
-        labelled.weight @ prior.family.loss(sign * scores, labelled.y[:, None]) for sign in signs
-    ]
+    y = prior.family.as_score(labelled.y)[:, None]
+    losses = [labelled.weight @ prior.family.loss(sign * scores, y) for sign in signs]
     resemblance = special.softmax(special.logsumexp(-np.array(losses), axis=0))
     table = _members(tasks)[["task", "cluster"]].assign(resemblance=resemblance)
     return table.sort_values("resemblance", ascending=False, kind="stable", ignore_index=True)

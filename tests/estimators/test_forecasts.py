@@ -1,5 +1,6 @@
 """Forecasts of simulated series: each task's own dynamics, seasons, growth, steps and slips."""
 
+import copy
 from functools import cache
 
 import numpy as np
@@ -162,6 +163,54 @@ def test_an_update_follows_a_step_once_a_second_label_agrees():
         model.partial_fit(X[period == now], y[period == now])
         forecasts.append(model.predict(X[period == 42])[0])
     assert forecasts == pytest.approx([0, 30], abs=1.5)
+
+
+@pytest.mark.parametrize("when", [20, 29])
+def test_a_slip_is_seen_behind_a_large_effect(when):
+    X, task, period, normal = panel(8, 31, "YS")
+    X["x"] = normal().ravel()
+    mean = task + 10 * X["x"]
+    y = mean + normal().ravel() / 3 + 40 * ((task == 0) & (period == when))
+    with pytest.warns(HbpriorWarning, match="1 label .* set aside, in 1 task: 0"):
+        model = fitted(X[period < 30], y[period < 30])
+    assert model.predict(X[period == 30]) == pytest.approx(mean[period == 30], abs=0.6)
+    assert half_widths(model, X[period == 30]).max() < 1
+
+
+@pytest.mark.filterwarnings("ignore:.*lay in their")
+@pytest.mark.parametrize("n_open", [1, 3])
+def test_a_shop_that_closed_for_two_months_is_forecast_as_before(n_open):
+    later, mean, learned = shops()
+    model, labels = copy.copy(learned), np.r_[0, 0, mean[2 : 2 + n_open]]
+    model.partial_fit(later[: len(labels)], labels)
+    assert model.predict(later[6:12]) == pytest.approx(mean[6:12], rel=0.1)
+    assert (half_widths(model, later[6:12]) / mean[6:12]).max() < 0.25
+
+
+@pytest.mark.filterwarnings("ignore:.*(set aside|lay in their)")
+def test_a_label_of_no_weight_does_not_vouch_for_a_slip():
+    later, mean, learned = shops()
+    labels = mean[:3] * [1, 10, 10]
+    model = copy.copy(learned).partial_fit(later[:3], labels, sample_weight=[1, 1, 0])
+    assert model.predict(later[3:4]) == pytest.approx(mean[3], rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::hbprior.HbpriorWarning")
+def test_a_backtest_judges_a_model_of_logs_in_the_labels_own_units():
+    X, task, _, normal = panel(8, 16, "YS")
+    y = np.exp(task / 2 + normal().cumsum(axis=1).ravel() / 10)
+    y[-2] = -1  # later than any prior was learned
+    result = hbprior.evaluate(X[["date"]], y, task=task, time="date", folds=2, method=LINEAR)
+    by_horizon = result.summary().tables["known_tasks_by_horizon"].set_index("horizon")
+    assert 0.4 < by_horizon["prior"].mean() / by_horizon["last value"].mean() < 2.5
+    calibration = result.calibration
+    assert calibration["predicted"].mean() == pytest.approx(calibration["observed"].mean(), rel=0.4)
+
+
+def test_dates_that_all_fall_in_one_month_have_no_season():
+    X, _, period, normal = panel(6, 10)
+    X["date"] = pd.to_datetime({"year": 2020 + period // 2, "month": 1, "day": 2 + period % 2 * 29})
+    assert "season" not in fitted(X, normal().ravel()).summary().tables
 
 
 def test_only_a_label_that_stands_alone_is_a_suspect():
