@@ -19,6 +19,7 @@ from hbprior.latent.blocks import RandomEffects
 
 _FEWEST_SLIPS, _SHARE_OF_SLIPS = 2, 0.03  # that a task may have; more are its way of moving
 _STANDING_OUT = 3.0  # times the largest of its task's other steps
+_ENOUGH_STEPS = 24  # to show how large ordinary ones get. With fewer, a lasting one must be larger
 _SHARE_IN_AN_EVENT = 0.05  # of the labels at one time
 _WEEKS = 52
 
@@ -110,13 +111,11 @@ def _are_lasting(rows: pd.DataFrame) -> pd.Series:
     """A large step between small ones. One that most tasks take is left to the shared level."""
     sizes = rows["step"].abs()
     before, after = (sizes.groupby(rows["task"]).shift(by) for by in (1, -1))
-    is_step = (
-        (sizes > rows["limit"])
-        & (before <= rows["limit"])
-        & ((after <= rows["limit"]) | rows["is_back"])
-    )
-    n_taken, n_labels = (is_step.groupby(rows["time"]).transform(how) for how in ("sum", "size"))
-    return is_step & (n_taken <= np.maximum(n_labels / 2, 1))
+    n_labels = sizes.groupby(rows["task"]).transform("size")
+    is_large = sizes > rows["limit"] * np.maximum(_ENOUGH_STEPS / n_labels, 1)
+    is_step = is_large & (before <= rows["limit"]) & ((after <= rows["limit"]) | rows["is_back"])
+    n_taken, n_tasks = (is_step.groupby(rows["time"]).transform(how) for how in ("sum", "size"))
+    return is_step & (n_taken <= np.maximum(n_tasks / 2, 1))
 
 
 def _are_suspects(rows: pd.DataFrame, is_dated: bool) -> pd.Series:

@@ -139,7 +139,7 @@ def test_a_new_task_takes_its_groups_season():
 
 
 def test_a_day_of_the_year_that_recurs_is_learned():
-    X, _, period, normal = panel(3, 900, "D")
+    X, _, period, normal = panel(4, 900, "D")
     is_holiday = (X["date"].dt.strftime("%m-%d") == "05-12").to_numpy()
     y, past = 20.0 * is_holiday + normal().ravel(), period < 850
     forecasts = fitted(X[past], y[past]).predict(X[~past])
