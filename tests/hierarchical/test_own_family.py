@@ -55,7 +55,7 @@ def test_a_label_of_two_parts_and_a_vector_of_parameters_are_recovered():
     assert draws["mu"][:, 0].mean() == pytest.approx(1, abs=0.4)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WithIdleParameters(YesNo):
     """They move no label, so their posterior is their hyperprior."""
 
@@ -71,7 +71,7 @@ class SampledIdle(Sampled):
 
 def test_a_familys_parameters_reach_the_results():
     X, y, task = simulated.logistic_tasks(np.ones((4, 2)), 20)
-    tasks = replace(gather_tasks(X, y, task), family=WithIdleParameters(np.array([1.0, 2.0])))
+    tasks = replace(gather_tasks(X, y, task), family=WithIdleParameters(idle=np.array([1.0, 2.0])))
     rng = np.random.default_rng(0)
     problem = CorrelatedProblem(tasks, Request(words=2, rows_per_task=None), rng)
     posterior = Posterior(tasks, problem, problem.sample(Sampler(1, 100, 400), rng), 0, 1.0)
