@@ -148,7 +148,11 @@ def _line(name: str) -> dict:
 
 def real_panels() -> None:
     found = pd.DataFrame(Parallel(2)(map(delayed(_line), PANELS)))
-    mean = pd.DataFrame([{"table": "geometric mean", "ratio": stats.gmean(found["ratio"])}])
+    others = found[~found["table"].isin(["hotel", "homeruns"])]
+    means = {"geometric mean": found, "without hotel and homeruns": others}
+    mean = pd.DataFrame(
+        {"table": name, "ratio": stats.gmean(lines["ratio"])} for name, lines in means.items()
+    )
     publish("later-rows", pd.concat([found, mean]))
 
 

@@ -87,7 +87,7 @@ def incomes() -> pd.DataFrame:
     return as_panel(rows.assign(task=rows["country"], date=dates, label=rows["gdpPercap"]), 3)
 
 
-# The competitions were looked at while the model was developed. The last three never were.
+# The competitions were looked at while the model was developed. The last three played no part.
 OTHER_PANELS: dict[str, Callable[[], pd.DataFrame]] = {
     f"{name.lower()}-{kind}": partial(competition, name, kind, n_series)
     for name in ("M1", "Tourism")
