@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+DEGREES_RANGE = 3.0, 50.0  # of freedom, in what is known of a task's noise
 ROUNDS = 5  # odd, so that two labels that each cast doubt on the other end up both counted
 _LEAST_LEFT_BY_SHARED = 0.05  # of a label's error
 

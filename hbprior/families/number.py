@@ -17,11 +17,10 @@ from hbprior.families.family import (
     Values,
     namespace,
 )
-from hbprior.families.noise import RobustWeights, log_ratio
+from hbprior.families.noise import DEGREES_RANGE, RobustWeights, log_ratio
 from hbprior.families.quantiles import mixture_quantile
 
 CERTAIN = 1e9  # degrees of freedom at which every task has the same noise
-_DEGREES_RANGE = 3.0, 50.0
 _ORDINARY = 0.98  # the share of old labels that are surely no outliers
 _QUIETEST = 0.1  # of a typical variance: tasks with next to no noise must not set the usual one
 UNITS_IN_A_DEVIATION = 3
@@ -219,7 +218,7 @@ def _tail(errors: np.ndarray, weight: np.ndarray, deviations: float) -> float:
 
 def _likeliest_noise(squares: np.ndarray, n_free: np.ndarray, pooled: float) -> Noise:
     """Over a grid of degrees of freedom, with a fixed-point iteration for the variance at each."""
-    degrees_of_freedom = np.geomspace(*_DEGREES_RANGE, 16)[:, None]
+    degrees_of_freedom = np.geomspace(*DEGREES_RANGE, 16)[:, None]
     variance = np.full_like(degrees_of_freedom, pooled)
     for _ in range(12):
         task_variance = (degrees_of_freedom * variance + squares) / (degrees_of_freedom + n_free)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hbprior.families.noise import Noise, RowWeights
+from hbprior.families.noise import DEGREES_RANGE, Noise, RowWeights
 from hbprior.inference.batches import Batch
 from hbprior.inference.objective import Problem
 from hbprior.inference.passes import Pass
@@ -21,7 +21,6 @@ from hbprior.latent.dynamics import NOISE, SEASON, Dynamics
 SQUARED_STEP_IN_NOISES = 3.0  # two from the noise at its ends, and the rest from drift
 _LONGEST_MOVE = 2.0  # in a log variance
 _LEAST_NOISE = 1e-4  # of a task's opening one: labels on an exact line would leave it none
-_DEGREES_RANGE = 3.0, 50.0
 
 
 class Slopes(NamedTuple):
@@ -45,7 +44,7 @@ class Stepped(NamedTuple):
 
 
 class TaskDynamics:
-    """One batch's. Only numbers whose noise differs by task have `steps`."""
+    """One batch's. Only numbers with robust weights have `steps`."""
 
     def __init__(self, batch: Batch, steps: Steps | None) -> None:
         self._mean_square = np.full(len(batch.real), np.nan)
@@ -65,7 +64,7 @@ class TaskDynamics:
         """And with the log variances that it follows from."""
         if row_weights := marginals.row_weights:
             variance = self._noises(dynamics, step.log_variances).sum(axis=1, keepdims=True)
-            degrees_of_freedom = (2 / step.covariance[:, 0, :1]).clip(*_DEGREES_RANGE)
+            degrees_of_freedom = (2 / step.covariance[:, 0, :1]).clip(*DEGREES_RANGE)
             row_weights = row_weights._replace(noise=Noise(variance, degrees_of_freedom))
         return marginals._replace(row_weights=row_weights, log_variances=step.log_variances)
 
@@ -97,9 +96,8 @@ class TaskDynamics:
 
         # What the task's weights take from V⁻¹, and then the doubt in shared effects.
         taken = elimination.weighted_root
-        lasting_variances = (elimination.coordinate_root[:, elimination.n_weights :] ** 2).sum(
-            axis=2
-        )
+        lasting_root = elimination.coordinate_root[:, elimination.n_weights :]
+        lasting_variances = (lasting_root**2).sum(axis=2)
         if last.shared_root is not None:
             by_shared = sites.weighted(last.shared_root)
             taken = np.dstack([taken, by_shared])

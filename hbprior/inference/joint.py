@@ -95,8 +95,7 @@ def _with_log_variances(
     log_variances = drift.tasks.log_variances.copy()
     for positions, batch in zip(tasks, batches, strict=True):
         log_variances[positions] = batch.log_variances
-    followed = replace(drift.tasks, log_variances=log_variances)
-    return replace(effects, local=replace(drift, tasks=followed))
+    return effects.with_drift(tasks=replace(drift.tasks, log_variances=log_variances))
 
 
 def _settled(

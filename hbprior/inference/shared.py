@@ -437,7 +437,8 @@ def _cholesky(precision: np.ndarray) -> np.ndarray:
     rounding swamps the prior's precision in the others. The diagonal then makes up for that.
     """
     for rounding in _ROUNDINGS:
-        raised = precision + rounding * np.diag(np.abs(np.diag(precision)))
+        raised = precision.copy(order="F")
+        np.einsum("ii->i", raised)[:] += rounding * np.abs(precision.diagonal())
         lower, failure = linalg.lapack.dpotrf(raised, lower=True, overwrite_a=True)
         if not failure:
             return lower

@@ -13,7 +13,7 @@ its loadings on ξ.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -308,6 +308,10 @@ class RandomEffects(Value):
 
     def following(self, task: np.ndarray, index: Index, steps: np.ndarray) -> "RandomEffects":
         return self._each(lambda block: block.following(task, index, steps))
+
+    def with_drift(self, **changes: Any) -> "RandomEffects":
+        assert self.drift
+        return replace(self, local=replace(self.drift, **changes))
 
     def unfollowed(self) -> "RandomEffects":
         return replace(self, local=self.local and self.local.forgotten())

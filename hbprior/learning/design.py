@@ -170,8 +170,8 @@ class Design:
         return offsets + self.rows @ np.linalg.lstsq(rows, without_slips, rcond=1e-8)[0]
 
     def with_drift(self, **changes: Any) -> "Design":
-        effects: Any = self.effects
-        return replace(self, effects=replace(effects, local=replace(effects.local, **changes)))
+        assert self.effects
+        return replace(self, effects=self.effects.with_drift(**changes))
 
     def with_common_dynamics(self) -> "Design":
         dynamics = self.effects and self.effects.dynamics

@@ -297,10 +297,8 @@ class _Learner:
             wary_prior = self.prior(design, wary, facts, nodes)
             if not is_clearly_better(prior, wary_prior, design):
                 fit, prior = wary, wary_prior
-        if held_out and held_out.widening:
-            effects: Any = prior.random_effects
-            drift = replace(effects.local, widening=held_out.widening)
-            prior = prior.having(None, replace(effects, local=drift))
+        if held_out and held_out.widening and prior.random_effects:
+            prior = prior.having(None, prior.random_effects.with_drift(widening=held_out.widening))
         mixtures = mixtures_of_old_tasks(design, fit, prior, cavities)
         origin = replace(prior.origin, estimates=estimates)
         was_cut_short = chosen.evidence.is_spent or evidence.is_spent
