@@ -96,7 +96,10 @@ class PriorEstimator(Predictor, ABC):
         return self._solve(prior, family, given.labelled(prior), hints, **kept)
 
     def _extend(self, given: Given, replaces: bool) -> Self:
-        fitted = without_resent(self._fitted, given) if replaces else self._fitted
+        from hbprior.inference.cavity import ready_to_refit
+
+        fitted = ready_to_refit(self._fitted)
+        fitted = without_resent(fitted, given) if replaces else fitted
         prior, hints = cast(Prior, fitted.given_prior), fitted.hints
         if len(fitted.labelled.y) == len(self._fitted.labelled.y):  # else they were no forecast
             check_forecasts(self._fitted, given)

@@ -132,19 +132,19 @@ def likely_gain(
     fit: Fitted, rows: Matrix, index: Index | None, rng: np.random.Generator
 ) -> Progress:
     """Labels are drawn as the model expects them. How far it then moves is what it has to learn."""
+    from hbprior.inference.cavity import ready_to_refit
     from hbprior.inference.hinted import fit_with_hints
 
     if rows.shape[0] == 0:
         return Progress(True, "No row is left to label.", 0.0, 0.0)
     picks = most_telling(fit, rows, index, min(_NEXT, rows.shape[0]))
     now, picked = fit.at(index).expected(rows), index and index.take(np.array(picks))
-    futures = []
+    prior, futures = ready_to_refit(fit).given_prior, []
     for _ in range(_FUTURES):
         labels = rng.multinomial(1, now[picks] / now[picks].sum(1, keepdims=True)).argmax(axis=1)
         more = fit.labelled + Labelled.of(rows[picks], labels, picked)
-        futures.append(
-            fit_with_hints(fit.given_prior, more, fit.family, fit.hints).at(index).expected(rows)
-        )
+        refit = fit_with_hints(prior, more, fit.family, fit.hints)
+        futures.append(refit.at(index).expected(rows))
     later = np.array(futures)
     # A move that every future shares comes from the count of labels, and is nothing learned.
     mean = later.mean(axis=0)

@@ -1,5 +1,6 @@
 """Further groups, nested or crossed."""
 
+import copy
 from dataclasses import replace
 from functools import cache
 
@@ -119,6 +120,18 @@ def test_tasks_that_interact_with_a_group_get_an_effect_at_each_level(tmp_path):
     assert np.std(hbprior.load(tmp_path / "model").predict(X[plot == 0]) - y[plot == 0]) < 0.42
     assert model[1].predict(X[["trial"]][36:72]) == pytest.approx(model.predict(X[36:72]))
     assert model.prior_.random_effects.local.known is None
+
+
+def test_one_task_is_updated_as_the_whole_model_would_be(tmp_path):
+    X, y, _, model = pupils()
+    rows, labels = X[X["task"] == 3], y[X["task"] == 3] + 1
+    model[3].save(tmp_path / "pupil")
+    whole, alone = copy.copy(model), hbprior.load(tmp_path / "pupil")
+    for update in (slice(0, 1), slice(1, 2)):  # only the first has labels to take out of its prior
+        whole.partial_fit(rows[update], labels[update])
+        alone.partial_fit(rows[update].drop(columns="task"), labels[update])
+        intervals = alone.predict_interval(rows.drop(columns="task"))
+        assert intervals == pytest.approx(whole.predict_interval(rows))
 
 
 def test_an_absent_column_of_groups_is_a_column_of_missing_ones():
