@@ -12,6 +12,7 @@ from hbprior.data.screening import screen
 from hbprior.data.tasks import Tasks
 from hbprior.families.family import Family, Start
 from hbprior.families.number import UNITS_IN_A_DEVIATION
+from hbprior.features.blocks import Groups
 from hbprior.features.columns import COLUMNS
 from hbprior.features.derived import Derived
 from hbprior.features.extrapolation import Extrapolation
@@ -103,7 +104,11 @@ class Design:
         design = cls(tasks, layout, rows, start, 0.0 * varies, varies, blocks, wide, fixed)
         if not (timeline or tasks.groups):
             return design
-        return replace(design, timeline=timeline, frame=read).starting_at(start)
+        design = replace(design, timeline=timeline, frame=read).starting_at(start)
+        for block in design.random_blocks:
+            if isinstance(block, Groups):
+                block.ids.check_spellings()
+        return design
 
     def starting_at(self, start: Start) -> "Design":
         """With random effects whose first guesses suit that start."""

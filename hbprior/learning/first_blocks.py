@@ -21,7 +21,4 @@ def group_blocks(tasks: Tasks, frame: pd.DataFrame, unit: float) -> list[Groups]
             f"limit is {MOST_GROUPS}. Leave those with few levels as features."
         )
     kind, guess = Groups if tasks.schema.shared else Interactions, Process.of_levels(unit / 2)
-    groups = [kind(column, guess).knowing(frame) for column in tasks.groups]
-    for group in groups:
-        group.ids.check_spellings()
-    return groups
+    return [kind(column, guess).knowing(frame) for column in tasks.groups]

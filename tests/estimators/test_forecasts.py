@@ -95,6 +95,14 @@ def test_december_stands_alone_and_a_new_task_borrows_it():
     assert season["December"] - season["November"] == pytest.approx(np.log(1.5), abs=0.03)
 
 
+def test_trying_the_log_does_not_repeat_a_warning_about_groups():
+    X, task, _, noise = panel(6, 8)
+    X["zone"] = np.array(["north", "North", "south"])[task % 3]
+    with pytest.warns(HbpriorWarning) as caught:
+        fitted(X, 10 + noise().ravel(), groups=["zone"])
+    assert sum("case or spacing" in str(warning.message) for warning in caught) == 1
+
+
 def test_positive_numbers_move_in_proportion_and_draws_agree_with_the_mean(tmp_path):
     later, _, model = shops()
     assert model.summary().facts["moves_in_proportion"]
