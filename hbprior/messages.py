@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 PAGE_WIDTH = 100
 FILE_AND_LINE = ["file", "line"]
-_MOST_PLACES = 5
+_MOST_PLACES, _LONGEST_VALUE = 5, 60
 _SECONDS_A_FRAME = 0.5
 
 logger = logging.getLogger("hbprior")
@@ -72,8 +72,14 @@ def warn(message: str) -> None:
 def listing(values: Iterable[Any], most: int = 8) -> str:
     """Quote the first few values for a message."""
     plain = [value.item() if hasattr(value, "item") else value for value in values]
-    shown = ", ".join(repr(value)[:60] for value in islice(plain, most))
+    shown = ", ".join(shortened(repr(value), _LONGEST_VALUE) for value in islice(plain, most))
     return shown if len(plain) <= most else f"{shown} and {len(plain) - most} more"
+
+
+def shortened(name: str, longest: int) -> str:
+    """Long names often share their start, so the middle goes."""
+    half = longest // 2
+    return name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def places(rows: "pd.Index") -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hbprior.messages import printable
+from hbprior.messages import printable, shortened
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 BLUE, ORANGE, GREEN, PINK, RED, GREY = (
@@ -44,10 +44,7 @@ def legend_above(ax: Axes, columns: int = 2) -> None:
 
 def literal(name: object) -> str:
     """A user's name as a label: short, and never read as a formula."""
-    text = printable(name)
-    half = _LONGEST_NAME // 2
-    text = text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
-    return text.replace("$", r"\$")
+    return shortened(printable(name), _LONGEST_NAME).replace("$", r"\$")
 
 
 def name_rows(ax: Axes, names: Iterable[object]) -> None:

@@ -4,12 +4,13 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from html import escape
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hbprior.messages import PAGE_WIDTH, printable, wrapped
+from hbprior.messages import PAGE_WIDTH, printable, shortened, wrapped
 
 _SHOWN_ROWS, _LONGEST_CELL = 30, 48
 
@@ -118,7 +119,8 @@ def _as_text(table: pd.DataFrame) -> str:
     text = table.to_string(index=False)
     if max(map(len, text.splitlines())) <= PAGE_WIDTH:
         return text
-    table = table.map(_shortened).rename(columns=_shortened)
+    shorten = partial(shortened, longest=_LONGEST_CELL)
+    table = table.map(shorten).rename(columns=shorten)
     widths = [max(map(len, [name, *cells])) + 1 for name, cells in table.items()]
     blocks = [[0]]
     for position, width in enumerate(widths[1:], 1):
@@ -126,12 +128,6 @@ def _as_text(table: pd.DataFrame) -> str:
             blocks.append([0])
         blocks[-1].append(position)
     return "\n\n".join(table.iloc[:, block].to_string(index=False) for block in blocks)
-
-
-def _shortened(text: str) -> str:
-    """Long names often share their start, so the middle goes."""
-    half = _LONGEST_CELL // 2
-    return text if len(text) <= _LONGEST_CELL else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def _caption(part: Captioned) -> str:
