@@ -283,12 +283,13 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
             guesses = as_guesses(
                 guesses, len(labels), [*prior.schema.class_of, *known, *coded.values]
             )
-        if guesses is not None and classes is None and not prior.schema.classes:
-            classes = [*named, *coded.values, *guessed_classes(guesses)]
-        elif self.descriptions and classes is None and not prior.schema.classes:
-            classes = [*self.descriptions, *coded.values]
-        elif classes is None and not prior.schema.classes and len(coded.values) < 2:
-            classes = [*named, *coded.values]
+        if classes is None and not prior.schema.classes:
+            if guesses is not None:
+                classes = [*named, *coded.values, *guessed_classes(guesses)]
+            elif self.descriptions:
+                classes = [*self.descriptions, *coded.values]
+            elif len(coded.values) < 2:
+                classes = [*named, *coded.values]
         classes = choose_classes(prior, classes, coded)
         hints = hints_for(prior.layout, classes, self.descriptions, self.prevalence)
         codes = class_codes(prior, classes, coded)

@@ -87,9 +87,8 @@ class Deciding(ABC):
             probability that it is above zero. For two classes it is in the probability of
             `classes_[1]`, and for more there is a line for each `class`.
         """
-        (X, keys), (other, other_keys) = (
-            _without_keys(self._fit_asked, rows, by) for rows in (X, other)
-        )
+        X, keys = _without_keys(self._fit_asked, X, by)
+        other, other_keys = _without_keys(self._fit_asked, other, by)
         (fit, X), (_, other) = self._ready(X), self._ready(other)
         rng = np.random.default_rng(random_state)
         return decisions.compare(fit, (X, other), (keys, other_keys), level, rng)

@@ -37,8 +37,8 @@ class Finder:
         self._tf_idf = TfidfVectorizer(analyzer=_lexicon(layout).words_in, sublinear_tf=True)
         # One more document, since the vectoriser refuses a pool with no word.
         words = self._tf_idf.fit_transform([*pool, *more_words, "word"])
-        self._words, names = sparse.csr_array(words)[: len(pool)], {*VIEWS, OLD_TASKS}
-        self._terms = [term for term in layout.terms if term.name in names]
+        self._words = sparse.csr_array(words)[: len(pool)]
+        self._terms = [term for term in layout.terms if term.name in (*VIEWS, OLD_TASKS)]
         by_chunk = (_dense(self._columns(part), len(part)) for part in chunks(pool))
         self._vectors, old = map(np.concatenate, zip(*by_chunk, strict=True))
         self._old_centre, self._old_scale = old.mean(), old.std() or 1.0
@@ -61,9 +61,8 @@ class Finder:
         vectors, old = _dense(columns, len(documents))
         weight = weight * np.where(is_target, 1, n_found / (weight @ ~is_target or 1))
         alpha = np.linalg.solve(gram(words) + gram(vectors) + np.diag(1 / weight), is_target)
-        similarity = self._words @ (alpha @ words) + self._vectors @ (alpha @ vectors).astype(
-            np.float32
-        )
+        on_words, on_vectors = alpha @ words, (alpha @ vectors).astype(np.float32)
+        similarity = self._words @ on_words + self._vectors @ on_vectors
         # The old tasks fade as positives are found, and drop out if they rank those below average.
         standing = sign * (weight * is_target) @ (old - self._old_centre) / self._old_scale
         trust = np.clip(1 + 2 * standing / (n_found + 1), 0, 1) * np.sqrt(3 / (2 + n_found))

@@ -41,27 +41,16 @@ def hints_for(layout: Layout, classes: list[Any], descriptions: Any, prevalence:
 
 def _as_rows(layout: Layout, descriptions: list[Any]) -> Features:
     """An empty row lies at the centre of the pool, and so stands for "anything else"."""
+    given = [description for description in descriptions if description is not None]
     if isinstance(layout.reader, Embeddings):
         shape = (layout.reader.width,)
-        if any(
-            np.shape(description) != shape
-            for description in descriptions
-            if description is not None
-        ):
+        if any(np.shape(vector) != shape for vector in given):
             raise InputError(f"Describe each class by an embedding of {shape[0]} numbers, or None.")
-        return layout.accept(
-            [
-                np.zeros(shape) if description is None else description
-                for description in descriptions
-            ]
-        )
+        vectors = [np.zeros(shape) if vector is None else vector for vector in descriptions]
+        return layout.accept(vectors)
     if not isinstance(layout.reader, Text):
         raise InputError("descriptions need a prior for text or embeddings, as generic_prior() is.")
-    if not all(
-        isinstance(description, str) and description.strip()
-        for description in descriptions
-        if description is not None
-    ):
+    if not all(isinstance(words, str) and words.strip() for words in given):
         raise InputError("Describe each class in words, or as None for 'anything else'.")
     return layout.accept(descriptions)
 
@@ -89,13 +78,9 @@ def as_stated(fitted: Fitted) -> dict[str, Any]:
     """The arguments that give a fit's hints again."""
     hints, stated = fitted.hints, dict[str, Any]()
     if hints.descriptions is not None:
-        rows = [
-            vector if np.count_nonzero(vector) else None
-            for vector in np.asarray(hints.descriptions)
-        ]
-        stated["descriptions"] = dict(
-            zip(fitted.classes[hints.described].tolist(), rows, strict=True)
-        )
+        described = fitted.classes[hints.described].tolist()
+        rows = [row if np.count_nonzero(row) else None for row in np.asarray(hints.descriptions)]
+        stated["descriptions"] = dict(zip(described, rows, strict=True))
     if hints.prevalence is not None:
         stated["prevalence"] = hints.prevalence.tolist()
     return stated

@@ -27,11 +27,7 @@ from hbprior.estimators.learning import learn_for_old_tasks
 from hbprior.estimators.predictor import ClassPredictor, NumberPredictor, Predictor
 from hbprior.estimators.prior import Prior
 from hbprior.estimators.regressor import PriorRegressor, given_numbers
-from hbprior.estimators.task_warnings import (
-    check_forecasts,
-    check_new_labels,
-    check_roles,
-)
+from hbprior.estimators.task_warnings import check_forecasts, check_new_labels, check_roles
 from hbprior.families.catalogue import family_for
 from hbprior.families.classes import family_of
 from hbprior.families.family import Family
@@ -81,9 +77,7 @@ class MultiTask(Predictor, ABC):
         Returns:
             This estimator, fitted.
         """
-        from hbprior.inference.updating import (
-            with_tasks,  # so that a loaded model can predict without JAX
-        )
+        from hbprior.inference.updating import with_tasks  # so that a loaded model needs no JAX
 
         column = int(self.task) if isinstance(self.task, np.integer) else self.task
         if (prior := self.prior) is not None:

@@ -56,10 +56,9 @@ class Progress(Summarised):
     p_value: float | None = None
 
     def summary(self) -> Summary:
-        facts = {name: value for name, value in vars(self).items() if name != "verdict"}
-        return Summary(
-            self.verdict, {name: value for name, value in facts.items() if value is not None}
-        )
+        facts = {name: value for name, value in vars(self).items() if value is not None}
+        verdict = facts.pop("verdict")
+        return Summary(verdict, facts)
 
 
 def progress(

@@ -140,8 +140,7 @@ def _with_noise_from(labelled: Labelled, prior: Prior) -> Prior:
         return replace(prior, family=Number(variance, degrees_of_freedom=1.0, tail=0.0))
     prior = replace(prior, family=Number().plain(), belief=Ridge(1.0, _FREE))
     weights = fit(prior, labelled).weights[:, 0]
-    squares = (
-        weight @ (y - labelled.rows @ weights) ** 2 + (weights[prior.layout.is_slope] ** 2).sum()
-    )
+    errors, slopes = y - labelled.rows @ weights, weights[prior.layout.is_slope]
+    squares = weight @ errors**2 + (slopes**2).sum()
     noise = float(squares / max(weight.sum() - 1, 1)) + 1e-12 * float(y @ y) or 1.0
     return replace(prior, family=Number(noise).plain(), belief=Ridge(noise, _FREE * noise))

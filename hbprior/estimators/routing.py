@@ -56,9 +56,8 @@ class Router:
         is_above = held_out.max(axis=1) >= sureness[:, None]
         tried, right = is_above @ weight, is_above @ (weight * (held_out.argmax(1) == labelled.y))
         is_supported = (lowest >= self._precision) & (routed >= _FEWEST_ROUTED * len(routed))
-        is_supported &= (tried >= _fewest_labels(self._precision)) & (
-            right >= self._precision * tried
-        )
+        is_supported &= tried >= _fewest_labels(self._precision)
+        is_supported &= right >= self._precision * tried
         return 0.0 if is_supported[-1] else float(sureness[is_supported].min(initial=np.inf))
 
     def route(self, X: Any) -> np.ndarray:

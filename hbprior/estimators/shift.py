@@ -1,8 +1,7 @@
 """Label shift: later rows of each class look as they did, but the classes' shares have moved.
 
 A move in a class's share moves its mean prediction in proportion, by as much as the model tells
-that class from the others. So a weak model sees little of a move, and cannot rule
-one out.
+that class from the others. So a weak model sees little of a move, and cannot rule one out.
 """
 
 from typing import Any
@@ -62,9 +61,8 @@ def share_ratios(
     if_unmoved = variance * (1 / len(earlier) + 1 / len(later))
 
     if_moved = noise + slopes**2 * prior_variance
-    log_factor = stats.norm.logpdf(gap, 0, if_moved**0.5) - stats.norm.logpdf(
-        gap, 0, if_unmoved**0.5
-    )
+    log_factor = stats.norm.logpdf(gap, 0, if_moved**0.5)
+    log_factor -= stats.norm.logpdf(gap, 0, if_unmoved**0.5)
     has_moved = rng.random((len(truth), 1)) < special.expit(special.logit(chance) + log_factor)
 
     mean = prior_variance * slopes * gap / if_moved

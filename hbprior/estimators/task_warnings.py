@@ -97,10 +97,8 @@ def check_forecasts(
     else:
         ends = before.apply_accepted(intervals, X)
     held = int(is_inside(before.family, ends, given.y[rows]).sum())
-    if (
-        held < _FEWEST_HELD * len(rows)
-        and special.bdtr(held, len(rows), CHECKED_LEVEL) < _BY_CHANCE
-    ):
+    chance_of_so_few = special.bdtr(held, len(rows), CHECKED_LEVEL)
+    if held < _FEWEST_HELD * len(rows) and chance_of_so_few < _BY_CHANCE:
         warn(
             f"Only {held / len(rows):.0%} of the new labels lay in their 90% forecast intervals. "
             "One shock to all the tasks can do that. If it recurs, the intervals are too narrow: "

@@ -167,10 +167,8 @@ class Design:
         is_step = np.diff(task[order]) == 0
         if not is_step.any():
             return offsets
-        rows, steps = (
-            np.diff(self.rows[order], axis=0)[is_step],
-            np.diff((y - offsets)[order])[is_step],
-        )
+        rows = np.diff(self.rows[order], axis=0)[is_step]
+        steps = np.diff((y - offsets)[order])[is_step]
         without_slips = steps.clip(*np.quantile(steps, [0.01, 0.99]))
         return offsets + self.rows @ np.linalg.lstsq(rows, without_slips, rcond=1e-8)[0]
 
@@ -234,7 +232,7 @@ class Design:
         some, slices = slice(None, None, 1 + len(columns) // _ROWS_IMITATED), self.layout.slices
         linear = np.linalg.lstsq(self.rows[some], columns[some], rcond=1e-8)[0]
         over = tuple(name for name in slices if name != INTERCEPT)
-        return over, {name: linear[columns] for name, columns in slices.items()}
+        return over, {name: linear[part] for name, part in slices.items()}
 
     def whole(self, weights: np.ndarray) -> np.ndarray:
         """Learned weights, along the last axis, with the given ones added."""

@@ -37,9 +37,8 @@ class _Asked:
         self._fit, self._has_tags = fit, isinstance(fit, Tagged)
         if isinstance(fit, ManyFitted):
             self._tables, ids = zip(*map(fit.split, tables), strict=True)
-            self._task = fit.known.distinct_positions(
-                np.concatenate([np.asarray(part, object) for part in ids])
-            )
+            all_ids = np.concatenate([np.asarray(part, object) for part in ids])
+            self._task = fit.known.distinct_positions(all_ids)
         else:
             self._tables = tuple(map(fit.prior.layout.accept, tables))
         self.sizes = [X.shape[0] for X in self._tables]
@@ -71,9 +70,9 @@ class _Asked:
             yield self._columns([of_tag.at_the_centre() for of_tag in draws])
 
     def _columns(self, by_tag: Sequence[np.ndarray]) -> np.ndarray:
-        return (
-            np.stack([values[:, 1] for values in by_tag], axis=1) if self._has_tags else by_tag[0]
-        )
+        if not self._has_tags:
+            return by_tag[0]
+        return np.stack([values[:, 1] for values in by_tag], axis=1)
 
     def expected(self) -> np.ndarray | None:
         """As `predict` or `predict_proba` gives them, if those are means."""
@@ -81,9 +80,8 @@ class _Asked:
         return None if by_tag[0] is None else self._columns(by_tag)
 
     def means(self, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        return map(
-            self._columns, zip(*(draws.means(n_draws, rng) for draws in self._draws), strict=True)
-        )
+        by_tag = (draws.means(n_draws, rng) for draws in self._draws)
+        return map(self._columns, zip(*by_tag, strict=True))
 
     def labels(self, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         by_tag = (draws.labels(n_draws, self.label_parts, rng) for draws in self._draws)
@@ -226,9 +224,8 @@ def _groups(fit: Fit, by: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     """The distinct keys in order, and each row's position among them."""
     if by.columns.empty:
         return pd.DataFrame(index=[0]), np.zeros(len(by), int)
-    group = (
-        _sortable(fit, by).groupby([*by.columns], dropna=False, observed=True).ngroup().to_numpy()
-    )
+    grouped = _sortable(fit, by).groupby([*by.columns], dropna=False, observed=True)
+    group = grouped.ngroup().to_numpy()
     if (count := group.max(initial=0) + 1) > MOST_LINES:
         raise InputError(
             f"by makes {count:,} groups, and the limit is {MOST_LINES:,}. Take fewer at a time."

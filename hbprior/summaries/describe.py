@@ -29,10 +29,8 @@ _IN_UNITS = ["mean", "spread", "mean_low", "mean_high", "spread_low", "spread_hi
 
 
 def title(prior: Prior) -> str:
-    n_tasks = prior.origin.n_tasks
-    return f"Prior ({prior.origin.method})" + f" from {counted(n_tasks, 'old task')}" * bool(
-        n_tasks
-    )
+    name, n_tasks = f"Prior ({prior.origin.method})", prior.origin.n_tasks
+    return f"{name} from {counted(n_tasks, 'old task')}" if n_tasks else name
 
 
 def prior_summary(prior: Prior) -> Summary:
@@ -92,8 +90,9 @@ def _over_features(prior: Prior, counts: np.ndarray) -> tuple[Mixture, np.ndarra
     is_feature = np.tile(layout.is_feature, n_scores)
 
     def linear(weights: np.ndarray) -> np.ndarray:
-        by_score = [layout.summarised(of_score) for of_score in np.split(weights, n_scores)]
-        return np.concatenate(np.moveaxis(prior.levelled(np.stack(by_score, axis=-1)), -1, 0))
+        summaries = [layout.summarised(of_score) for of_score in np.split(weights, n_scores)]
+        levelled = prior.levelled(np.stack(summaries, axis=-1))
+        return np.concatenate(np.moveaxis(levelled, -1, 0))
 
     return mixture if layout.is_linear and n_scores == 1 else mixture.mapped(linear), is_feature
 

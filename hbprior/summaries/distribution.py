@@ -147,9 +147,7 @@ def _why_not_linear(term: Term) -> str:
             return ""
         case Derived():
             return "It has trees: learn it with EmpiricalBayes(trees=False) (--no-trees)."
-        case (
-            KnownTerm() | Growth()
-        ):  # an offset, groups and drift add to the score, whatever the weights
+        case KnownTerm() | Growth():  # these add to the score, beside the weights listed
             return ""
         case Dates() | Season() | Harmonics():
             return f"It derives features from the dates in {term.column!r}: give those as numbers."

@@ -25,9 +25,8 @@ _ROUNDING = 1e-12
 def explain(fit: Fitted, X: Any, top: int | None) -> pd.DataFrame:
     X = fit.prior.layout.accept(X)
     parts = chunks(np.arange(X.shape[0]), _at_once(fit))
-    return _table(
-        fit, ((fit.at(fit.prior.index_of(take(X, rows))), rows) for rows in parts), X, top
-    )
+    groups = ((fit.at(fit.prior.index_of(take(X, rows))), rows) for rows in parts)
+    return _table(fit, groups, X, top)
 
 
 def explain_each(many: ManyFitted, X: Any, top: int | None) -> pd.DataFrame:

@@ -32,7 +32,8 @@ def recent_changes(many: ManyFitted) -> pd.DataFrame:
         return pd.DataFrame()
     since = periods[-1 - max(int(_LATE * len(periods)), 1)]
     tasks, late_rows = np.unique(many.owner[index.times > since], return_index=True)
-    n_scores = many.family.n_scores
+    at_ends = index.take(np.tile(late_rows, 2))
+    at_ends = replace(at_ends, times=np.repeat([since, periods[-1]], len(tasks)))
 
     def own_level(fit: Any, positions: np.ndarray) -> np.ndarray:
         layout = many.prior.layout
@@ -41,14 +42,12 @@ def recent_changes(many: ManyFitted) -> pd.DataFrame:
             average_rows[:, layout.slices[TIME]] = layout[TIME].at(at_ends.times[positions])
         return fit.block_effects(average_rows)[-1][1]
 
-    at_ends = index.take(np.tile(late_rows, 2))
-    at_ends = replace(at_ends, times=np.repeat([since, periods[-1]], len(tasks)))
     before, after = np.split(many.over(np.tile(tasks, 2), own_level, at_ends), 2)
     changes = after - before
     toward = changes.argmax(axis=1)
     table = pd.DataFrame({"task": many.names.to_numpy()[tasks], "n_labels": many.n_labels[tasks]})
     table["since"] = _time_column(many).in_words(np.array([since]))[0]
-    if n_scores > 1:
+    if many.family.n_scores > 1:
         table["toward"] = many.classes[toward]
     table["change"] = changes[np.arange(len(tasks)), toward]
     return table.sort_values("change", key=abs, ascending=False, ignore_index=True).infer_objects()
@@ -89,14 +88,10 @@ def path_of(many: ManyFitted, task: int, level: float = 0.9) -> pd.DataFrame:
     moved, forecast = _moved(fitted.prior.layout, rows[carried], when), fitted.at(index)
     ends = forecast.interval(moved, level)
     low, high = (ends[:, column] if ends.ndim > 2 else ends).T
-    ahead = {
-        "time": later,
-        "prediction": shown(forecast.predicted(moved)),
-        "low": low,
-        "high": high,
-    }
+    predicted = shown(forecast.predicted(moved))
+    ahead = pd.DataFrame({"time": later, "prediction": predicted, "low": low, "high": high})
 
-    parts = past.groupby(-point).mean(), pd.DataFrame(ahead).groupby(later).mean()
+    parts = past.groupby(-point).mean(), ahead.groupby(later).mean()
     path = pd.concat(parts, ignore_index=True)
     return path.assign(time=drift.when(path["time"].to_numpy()))
 

@@ -99,9 +99,8 @@ def departures(many: ManyFitted) -> pd.DataFrame:
     parts = unknown.at(None).parts(readouts.matrix, True)[: len(mixture_weights)]
     centres = np.array([many.prior.levelled(part.centre) for part in parts])
     usual = mixed(mixture_weights, centres)
-    spread = np.sqrt(
-        mixed(mixture_weights, (centres - usual) ** 2 + [*map(_about_their_mean, parts)])
-    )
+    variances = np.array([*map(_about_their_mean, parts)])
+    spread = np.sqrt(mixed(mixture_weights, (centres - usual) ** 2 + variances))
     table = effects(many, readouts, None)
     usual, spread = (np.resize(values, len(table)) for values in (usual, spread))
     spreads = (table["effect"] - usual) / spread.clip(1e-12)

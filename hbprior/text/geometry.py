@@ -146,9 +146,10 @@ class Geometry(Term):
 
     def about_centre(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """c · (x - c) for the centre c, and 1 / ‖x - c‖, which is 0 for an empty document."""
-        lengths, own = points.squared_lengths, sum(part @ part for part in self.centre)
-        along = points.dot(*self.centre) - own
-        return along, inverse_lengths((lengths - 2 * along - own) * (lengths > 0))[:, 0]
+        squares, centre_squared = points.squared_lengths, sum(part @ part for part in self.centre)
+        along = points.dot(*self.centre) - centre_squared
+        squared_distances = squares - 2 * along - centre_squared
+        return along, inverse_lengths(squared_distances * (squares > 0))[:, 0]
 
     def cosines(self, points: Points) -> np.ndarray:
         products = points.vectors @ self.anchors.vectors.T
@@ -205,9 +206,8 @@ class Geometry(Term):
         votes = np.zeros_like(cosines)
         placed, scaled = self._placed(cosines, links), self.gains * weights.reshape(-1, self.rank)
         for block, (_, scale), columns in zip(self.filters, placed, scaled, strict=True):
-            votes += scale * (
-                shares * (self.modes @ columns) if block.graph else self.axes @ columns
-            )
+            on_anchors = shares * (self.modes @ columns) if block.graph else self.axes @ columns
+            votes += scale * on_anchors
         return votes * np.outer(self.about_centre(points)[1], self.about_centre(self.anchors)[1])
 
     def _placed(

@@ -46,15 +46,11 @@ class PooledWords(Term):
         used = np.unique(by_phrase.indices)
         ends = np.cumsum([view.shape[1] for view in documents.vectors])[:-1]
         directions = np.split(weights[0] * self.on_vectors, ends)
+        intercepts = np.full((by_phrase.shape[0], 1), weights[0] * self.intercept)
         return [
             Contributions(weights[0] * by_phrase[:, used], self._index[used]),
-            *(
-                split_vectors(documents, view, direction)
-                for view, direction in enumerate(directions)
-            ),
-            Contributions(
-                np.full((by_phrase.shape[0], 1), weights[0] * self.intercept), [SHOWN_AS]
-            ),
+            *(split_vectors(documents, view, along) for view, along in enumerate(directions)),
+            Contributions(intercepts, [SHOWN_AS]),
         ]
 
 

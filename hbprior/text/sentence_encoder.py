@@ -132,9 +132,8 @@ def _in_onnx(tokenizer_file: Path, network: Path, settings: Settings) -> Network
         ids[mask == 1] = np.concatenate(encoded)
         given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         given["position_ids"] = np.indices(ids.shape, np.int64)[1]
-        tokens = session.run(
-            None, {entry.name: given[entry.name] for entry in session.get_inputs()}
-        )[0]
+        inputs = {entry.name: given[entry.name] for entry in session.get_inputs()}
+        tokens = session.run(None, inputs)[0]
         return settings.pooled(tokens, mask * (np.arange(mask.shape[1]) >= skipped))
 
     return Network(run, count, settings.max_tokens)

@@ -73,11 +73,8 @@ class TfIdf(Words):
         merge = self.vocabulary.merging(bag)
         shares = bag.presence @ merge
         shares.data = 1 / shares.data
-        return [
-            Contributions(
-                sparse.csr_array(bag.presence * ((by_stem * shares) @ merge.T)), bag.words
-            )
-        ]
+        by_form = sparse.csr_array(bag.presence * ((by_stem * shares) @ merge.T))
+        return [Contributions(by_form, bag.words)]
 
     @property
     def emphasis(self) -> np.ndarray:

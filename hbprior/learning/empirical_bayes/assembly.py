@@ -114,10 +114,9 @@ def _random_effects(design: Design, fit: PopulationFit, are_known: bool) -> Rand
         )
 
     if means.is_flat and means.learned:
-        is_flat, seen = means.blocks < 1, _seen_directions(design, means.blocks < 1)
-        hyperprior = hyperprior * np.where(
-            is_flat[:, None], _FLATTER * (np.arange(hyperprior.shape[1]) > 0), 1
-        )
+        is_flat, is_factor = means.blocks < 1, np.arange(hyperprior.shape[1]) > 0
+        hyperprior = hyperprior * np.where(is_flat[:, None], _FLATTER * is_factor, 1)
+        seen = _seen_directions(design, is_flat)
         hyperprior, mean_shift = seen @ hyperprior, seen @ (mean_shift if are_known else hyperprior)
     return replace(
         effects,

@@ -55,9 +55,8 @@ def could_gain(
     # Rows of the fold -1 are never held out.
     fold = residuals.fold % tuning.FEW_FOLDS if is_late is None else is_late - 1
     residuals = replace(residuals, fold=fold).centred()
-    _, [trial] = _boosters(
-        inputs, residuals, rng, [{"num_leaves": tuning.TRIAL_LEAVES}], tuning.MANY_ROWS
-    )
+    shape = {"num_leaves": tuning.TRIAL_LEAVES}
+    _, [trial] = _boosters(inputs, residuals, rng, [shape], tuning.MANY_ROWS)
     enough = tuning.TRIAL_SHARE * tuning.least_gain(int(np.sum(trial.residuals.fold >= 0)))
     while not trial.is_done and trial.gain < enough:
         trial.grow()
@@ -110,11 +109,8 @@ class _Boosters:
     def could_reach(self, gain: float) -> bool:
         """If it went on at its recent pace for a while."""
         recent = self._losses[-1 - round(tuning.RECENT_PATH / self.rate) :]
-        pace = (
-            (recent[0] - recent[-1]) / tuning.RECENT_PATH
-            if len(recent) < len(self._losses)
-            else np.inf
-        )
+        has_a_pace = len(recent) < len(self._losses)
+        pace = (recent[0] - recent[-1]) / tuning.RECENT_PATH if has_a_pace else np.inf
         return not self.is_done and self.gain + tuning.PATH_OF_GRACE * max(pace, 0) >= gain
 
     def grow(self) -> None:

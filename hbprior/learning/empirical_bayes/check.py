@@ -33,6 +33,9 @@ class Measure(NamedTuple):
     def no_surer_than(self, error: float) -> "Measure":
         return Measure(self.value, max(self.error, error))
 
+    def shortfall_from(self, target: float) -> "Measure":
+        return Measure(target - self.value, self.error)
+
     def exceeds(self, limit: float) -> bool:
         """By more than luck would explain. So does a value that is not a number."""
         return not self.value <= max(limit, tuning.CHECK_STANDARD_ERRORS * self.error)
@@ -59,15 +62,15 @@ class Check(NamedTuple):
 
     @property
     def is_a_clear_gain(self) -> bool:
-        return Measure(-self.excess.value, self.excess.error).exceeds(0)
+        return self.excess.shortfall_from(0).exceeds(0)
 
     @property
     def facts(self) -> dict[str, Any]:
+        coverage = self.coverage and self.coverage.value
         facts = {
             "held_out_loss_over_a_pooled_model's": 1 + self.excess.value,
             "held_out_total_over_the_real_one": 1 + self.bias,
-            f"held_out_share_in_{CHECKED_LEVEL:.0%}_interval": self.coverage
-            and self.coverage.value,
+            f"held_out_share_in_{CHECKED_LEVEL:.0%}_interval": coverage,
         }
         return {
             name: value for name, value in facts.items() if value is not None and np.isfinite(value)
@@ -91,9 +94,8 @@ class Check(NamedTuple):
             yield f"its loss is {1 + excess.value:.3g} times a plain pooled model's"
         if not sure_bias <= tuning.MOST_BIAS:
             yield f"its predictions add up to {1 + bias:.3g} times the real total"
-        if coverage and Measure(CHECKED_LEVEL - coverage.value, coverage.error).exceeds(
-            CHECKED_LEVEL - tuning.LEAST_COVERAGE
-        ):
+        most_missed = CHECKED_LEVEL - tuning.LEAST_COVERAGE
+        if coverage and coverage.shortfall_from(CHECKED_LEVEL).exceeds(most_missed):
             yield f"its {CHECKED_LEVEL:.0%} intervals hold only {coverage.value:.0%} of the labels"
         if strictly and strictly.value - strictly.error > tuning.MOST_COVERAGE:
             yield f"its {CHECKED_LEVEL:.0%} intervals are so wide as to hold {strictly.value:.0%}"
@@ -114,6 +116,22 @@ class Check(NamedTuple):
             )
 
 
+class _Turn(NamedTuple):
+    """What a fit to some rows said of the others. The first five fields are for each tested row.
+
+    `inside` says whether its label is in its interval, and then whether strictly so. Like the
+    interval's `ends`, it is NaN for a row that was given none.
+    """
+
+    tested: np.ndarray
+    scores: np.ndarray
+    pooled_scores: np.ndarray
+    inside: np.ndarray
+    ends: np.ndarray
+    fitted: np.ndarray
+    fitted_scores: np.ndarray
+
+
 def check(
     design: Design,
     relearn: Callable[[list[np.ndarray]], Prior],
@@ -121,37 +139,37 @@ def check(
     rng: np.random.Generator,
 ) -> Check | None:
     """`relearn` takes some of each task's rows. Outliers are not tested on. None if too few are."""
-    tasks, halves = (
-        design.tasks,
-        earlier_and_latest(design) if design.drifts else _halves(design, rng),
-    )
+    tasks = design.tasks
+    halves = earlier_and_latest(design) if design.drifts else _halves(design, rng)
     if min(is_inlier[half].sum() for half in halves) < tuning.FEWEST_CHECKED_ROWS / 2:
         return None
     orders = [halves] if design.drifts else [halves, halves[::-1]]
-    turns = [_predicted(design, relearn, seen, unseen, is_inlier, rng) for seen, unseen in orders]
-    family, parts = turns[0][0], zip(*(turn[1:] for turn in turns), strict=True)
-    tested, scores, pooled, inside, ends, fitted, fitted_scores = map(np.concatenate, parts)
+    results = [_predicted(design, relearn, seen, unseen, is_inlier, rng) for seen, unseen in orders]
+    (family, *_), turns = zip(*results, strict=True)
+    both = _Turn(*map(np.concatenate, zip(*turns, strict=True)))
+    slack = tuning.SPARE_LABELS * tasks.weight.mean() if family.has_classes else 1e-300
 
     def biases(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         ours, real = (part.reshape(len(rows), -1) for part in totals(family, scores, tasks.y[rows]))
         return tasks.weight[rows] @ (ours - real) / (tasks.weight[rows] @ np.abs(real) + slack)
 
-    slack = tuning.SPARE_LABELS * tasks.weight.mean() if family.has_classes else 1e-300
-    unseen, seen = biases(scores, tested), biases(fitted_scores, fitted)
-    worst = np.argmax(sure := np.minimum(np.abs(unseen), np.sign(unseen) * seen))
-    ours, theirs = (family.deviance(predicted, tasks.y[tested]) for predicted in (scores, pooled))
-    weight, has_interval = tasks.weight[tested], ~np.isnan(inside[:, 0])
-    coverage, strictly = (_coverage(held[has_interval], weight[has_interval]) for held in inside.T)
-    result = Check(
-        _share(ours - theirs, np.abs(theirs), weight),
-        float(unseen[worst]),
-        float(sure[worst]),
-        coverage,
-        strictly,
-    )
+    held_out_biases = biases(both.scores, both.tested)
+    fitted_biases = biases(both.fitted_scores, both.fitted)
+    sure_biases = np.minimum(np.abs(held_out_biases), np.sign(held_out_biases) * fitted_biases)
+    worst = np.argmax(sure_biases)
+
+    y, weight = tasks.y[both.tested], tasks.weight[both.tested]
+    loss, pooled_loss = family.deviance(both.scores, y), family.deviance(both.pooled_scores, y)
+    excess = _share(loss - pooled_loss, np.abs(pooled_loss), weight)
+
+    has_interval = ~np.isnan(both.inside[:, 0])
+    inside = both.inside[has_interval]
+    coverage, strictly = (_coverage(is_held, weight[has_interval]) for is_held in inside.T)
+    bias, sure_bias = float(held_out_biases[worst]), float(sure_biases[worst])
+    result = Check(excess, bias, sure_bias, coverage, strictly)
     if not design.drifts:
         return result
-    widening = widening_for(design, tested[has_interval], ends[has_interval])
+    widening = widening_for(design, both.tested[has_interval], both.ends[has_interval])
     return result.from_one_origin()._replace(widening=widening)
 
 
@@ -171,10 +189,8 @@ def _predicted(
     unseen: np.ndarray,
     is_inlier: np.ndarray,
     rng: np.random.Generator,
-) -> tuple[Any, ...]:
-    """The family; the rows tested, our scores, the pooled ones and which labels were in their
-    intervals, and strictly so, and their ends; and the rows fitted, with our scores.
-    """
+) -> tuple[Family, _Turn]:
+    """With the family as it was learned again."""
     tasks, owner = design.tasks, design.tasks.index
     prior = relearn(np.split(seen, np.flatnonzero(np.diff(owner[seen])) + 1))
     many = fit_encoded(prior, design.labelled(seen, prior), owner[seen], len(tasks))
@@ -189,8 +205,9 @@ def _predicted(
         asked = asked_at(rows)
         return many.apply_encoded(compute, asked.rows, owner[rows], asked.index)
 
-    (inside, ends), some = np.full((2, len(unseen), 2), np.nan), unseen[: tuning.CHECKED_INTERVALS]
+    inside, ends = np.full((2, len(unseen), 2), np.nan)
     if not prior.family.has_classes:
+        some = unseen[: tuning.CHECKED_INTERVALS]
         ends[: len(some)] = apply(lambda fit, rows: fit.interval(rows, CHECKED_LEVEL), some)
         held = (
             holds(prior.family, ends[: len(some)], asked_at(some).y)
@@ -199,16 +216,8 @@ def _predicted(
         inside[: len(some)] = np.column_stack([*held])
     scores = apply(Predictive.scores, np.append(unseen, seen)).squeeze()
     pooled = _pooled_scores(design, prior.family.without_robust_weights(), seen, unseen)
-    return (
-        prior.family,
-        unseen,
-        scores[: len(unseen)],
-        pooled,
-        inside,
-        ends,
-        seen,
-        scores[len(unseen) :],
-    )
+    unseen_scores, seen_scores = np.split(scores, [len(unseen)])
+    return prior.family, _Turn(unseen, unseen_scores, pooled, inside, ends, seen, seen_scores)
 
 
 def _halves(design: Design, rng: np.random.Generator) -> list[np.ndarray]:
@@ -220,9 +229,8 @@ def _halves(design: Design, rng: np.random.Generator) -> list[np.ndarray]:
     rank = pd.Series(key).groupby(owner).rank(method="dense").to_numpy(dtype=int)
     order = rng.permutation(len(tasks))
     sizes = np.bincount(owner).clip(max=tuning.CHECKED_ROWS_A_TASK)[order]
-    is_kept = np.isin(owner, order[sizes.cumsum() <= tuning.CHECKED_ROWS]) & (
-        rank <= tuning.CHECKED_ROWS_A_TASK
-    )
+    sampled_tasks = order[sizes.cumsum() <= tuning.CHECKED_ROWS]
+    is_kept = np.isin(owner, sampled_tasks) & (rank <= tuning.CHECKED_ROWS_A_TASK)
     side = (rank + np.argsort(order)[owner]) % 2
     return [np.flatnonzero(is_kept & (side == half)) for half in (0, 1)]
 

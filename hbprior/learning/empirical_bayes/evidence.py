@@ -103,9 +103,10 @@ class Evidence:
         return root
 
     def __call__(self, population: Population) -> Statistics:
-        (mixture_weights, means, _, family, *rest), root = population, self.root(population)
+        mixture_weights, means, _, family, processes, mean_precision = population
+        root = self.root(population)
         self.budget -= len(means) * self._cost + 4 * means.size**3
-        arguments: Any = family, root, means, mixture_weights, *rest
+        arguments: Any = family, root, means, mixture_weights, processes, mean_precision
         if self.sweeper.marginals[0] is None and (family.is_curved or family.robust):
             self._warm_up(family, arguments)
         parts, shared = self.sweeper(*arguments, keep=partial(self._of_batch, family, root))
@@ -178,15 +179,11 @@ class Evidence:
             used.inlier if used else robust_weights,
             robust_weights,
         )
+        log_evidence, score = last.solution.log_evidence.sum(), weighted.sum(axis=0)
+        deviations = weighted.sum(axis=1) @ root @ root.T  # of each task's weights from μ
         return (
-            (
-                last.solution.log_evidence.sum(),
-                weighted.sum(axis=0),
-                scatter,
-                information,
-                local_states,
-            ),
-            (membership, weighted.sum(axis=1) @ root @ root.T),
+            (log_evidence, score, scatter, information, local_states),
+            (membership, deviations),
             [values[self.sweeper.batches[batch].real] for values in by_row],
         )
 

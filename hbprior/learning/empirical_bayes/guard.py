@@ -57,9 +57,10 @@ def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family)
     some, (_, centre, unit) = by_score[step // 2 :: step], design.start
     rows, offset = unit * as_dense(design.rows[some]), design.tasks.offsets[some, None]
 
-    def scores(each: Gaussian) -> Scores:
-        prior = Posterior.without_labels(each, design.given.shape)
-        return Scores(centre + offset + rows @ prior.mean[0], prior.variances(each, rows), offset)
+    def scores(component: Gaussian) -> Scores:
+        prior = Posterior.without_labels(component, design.given.shape)
+        means = centre + offset + rows @ prior.mean[0]
+        return Scores(means, prior.variances(component, rows), offset)
 
     def level(expected: np.ndarray) -> np.ndarray:
         return family.link(expected.mean(axis=0, keepdims=True))[0]

@@ -1,5 +1,6 @@
 """Along time, a form is judged by how it forecasts the latest periods from the earlier ones."""
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +25,7 @@ def is_late(design: Design) -> np.ndarray:
 def earlier_and_latest(design: Design) -> list[np.ndarray]:
     """The rows of as many whole tasks as can be afforded."""
     task, late = design.tasks.index, is_late(design)
-    stride = min(
-        -(-len(task) // tuning.ROWS_FORECAST), -(-len(design.tasks) // tuning.FEWEST_SAMPLED)
-    )
+    stride = ceil(min(len(task) / tuning.ROWS_FORECAST, len(design.tasks) / tuning.FEWEST_SAMPLED))
     return [np.flatnonzero((task % stride == 0) & (late == side)) for side in (False, True)]
 
 

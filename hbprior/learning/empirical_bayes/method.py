@@ -197,9 +197,8 @@ class _Learner:
 
     def objective(self, design: Design) -> float:
         """With one cluster, on a sample of the tasks that is the same every time."""
-        members = design.tasks.members[
-            :: 1 if design.effects else 1 + len(design.tasks) // tuning.TASKS_SEARCHED
-        ]
+        stride = 1 if design.effects else 1 + len(design.tasks) // tuning.TASKS_SEARCHED
+        members = design.tasks.members[::stride]
         return fit_one_cluster(self.evidence_of(design, members), design).objective
 
     def on_the_better_scale(self, design: Design) -> FittedDesign:
@@ -208,9 +207,8 @@ class _Learner:
         family = Proportional.instead_of(tasks.family, tasks.y)
         if not family or tasks.offset or self.settings.is_plain:
             return as_given
-        in_logs = self.fitted(
-            design.starting_at(family.start(tasks.y, tasks.offsets, tasks.weight))
-        )
+        start = family.start(tasks.y, tasks.offsets, tasks.weight)
+        in_logs = self.fitted(design.starting_at(start))
 
         rows = in_logs.evidence.positions
         log_jacobian = -tasks.weight[rows] @ family.as_score(tasks.y[rows])
@@ -219,8 +217,8 @@ class _Learner:
             return as_given
         if gain > tuning.PROPORTION_BEYOND_DOUBT * len(rows):
             return in_logs
-        ours, theirs = map(self.forecasts, (as_given, in_logs))
-        return as_given if ours.are_better_than(theirs) else in_logs
+        logs_forecast_worse = self.forecasts(as_given).are_better_than(self.forecasts(in_logs))
+        return as_given if logs_forecast_worse else in_logs
 
     def forecasts(self, model: FittedDesign) -> Forecasts:
         fit: PopulationFit = model.fit
@@ -284,11 +282,8 @@ class _Learner:
         if design.tasks.schema.shared:
             held_out = check(design, relearn, is_inlier, self.rng)
         if held_out:
-            facts = (
-                facts
-                | ({"held_out": "the latest periods"} if design.drifts else {})
-                | held_out.facts
-            )
+            which_rows = {"held_out": "the latest periods"} if design.drifts else {}
+            facts = facts | which_rows | held_out.facts
         facts["labels_worth"] = labels_worth(design, evidence, fit, nodes)
         estimates = estimates_of(design, evidence, fit, nodes)
         prior = self.prior(design, fit, facts, nodes)

@@ -36,9 +36,9 @@ class SharedFit(NamedTuple):
     def mean_covariance(self) -> np.ndarray | None:
         """If μ was solved for."""
         root = self.mean_shift[:, 1:]
-        return (
-            root @ self.system.best_approximation.factors_covariance @ root.T if root.size else None
-        )
+        if not root.size:
+            return None
+        return root @ self.system.best_approximation.factors_covariance @ root.T
 
 
 class Sweeper:
@@ -102,9 +102,8 @@ class Sweeper:
             if self._shared_errors is not None:
                 design = np.dstack([design, self.batches[batch].take(self._shared_errors)])
             if (before := self.marginals[batch]) is None:
-                variances = (design**2).sum(axis=2) + sum(
-                    process.spread**2 for process in processes
-                )
+                from_blocks = sum(process.spread**2 for process in processes)
+                variances = (design**2).sum(axis=2) + from_blocks
                 scores = self.prior_scores(batch, (mixture_weights @ means)[None])
                 before = Marginals.opening(family, problem, scores, variances)
             scales = None
@@ -137,9 +136,8 @@ class Sweeper:
             ready = [*map(eliminated, batches)]
             shared = self._shared([pair[1] for pair in ready], processes, means[0], mean_precision)
             # Doubt in μ is left out, since the step for Σ allows for it.
-            changes = shared.system.changes(
-                shared.system.approximation.root(FEW_DRAWS, given_factors=True)
-            )
+            states_root = shared.system.approximation.root(FEW_DRAWS, given_factors=True)
+            changes = shared.system.changes(states_root)
         self.marginals, kept = zip(*self._workers(map(delayed(swept), batches)), strict=True)
         return list(kept), shared
 
@@ -165,16 +163,10 @@ class Sweeper:
         if mean_precision is not None:
             mean_shift = np.column_stack([0 * mean, np.diag(mean_precision**-0.5)])
             start = np.append(start, mean * mean_precision**0.5)
-        tasks = [
-            [
-                Eliminated(
-                    elimination,
-                    self.prior_scores(batch, 0 * mean[None]),
-                    np.ones(len(elimination.root)),
-                )
-            ]
-            for batch, elimination in enumerate(eliminations)
-        ]
+        tasks = []
+        for batch, elimination in enumerate(eliminations):
+            offsets = self.prior_scores(batch, 0 * mean[None])
+            tasks.append([Eliminated(elimination, offsets, np.ones(len(offsets)))])
         shared_processes = processes[: len(self.rows.blocks)]
         system = SharedSystem(self.rows, tasks, shared_processes, mean_shift, _TOLERANCE, start)
         self._states = system.mean[: system.n_states]

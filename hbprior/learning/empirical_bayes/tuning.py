@@ -45,9 +45,7 @@ POOLING_IN_TASKS = 4.0  # how strongly each slope's variance is drawn to the slo
 
 LEVEL_SPREAD_SCALE = 1.5  # three tasks' own deviation is often well under their population's
 SLOPE_SPREAD_SCALE = 0.5  # of the slopes' common spread: a column seldom explains more than that
-MOST_WEIGHTS_AT_NODES = (
-    100  # each old task keeps a Σ for each node, which past this is a large file
-)
+MOST_WEIGHTS_AT_NODES = 100  # each old task keeps a Σ for each node: past this, a large file
 
 # Climbing
 
