@@ -35,7 +35,7 @@ class SiteFit(NamedTuple):
     covariance: np.ndarray
 
 
-class _Rows(NamedTuple):
+class _EquivalentRows(NamedTuple):
     """Each of `y` estimates the score of its row of X, with an error of that `precision`."""
 
     X: np.ndarray
@@ -72,7 +72,7 @@ def learn_from_fits(
     return replace(prior, family=family, origin=origin)
 
 
-def _equivalent_rows(fit: SiteFit) -> _Rows:
+def _equivalent_rows(fit: SiteFit) -> _EquivalentRows:
     """Rows A with AᵀA = V⁻¹, turned so that each has the same part in the intercept.
 
     Their columns then have the means and covariances of the site's own, as its fit weighed them.
@@ -86,7 +86,7 @@ def _equivalent_rows(fit: SiteFit) -> _Rows:
     X = np.full((n_rows, len(is_fitted)), np.nan)
     X[:, is_fitted] = rows
     precision = np.full(n_rows, information / n_rows)
-    return _Rows(X[:, 1:], rows @ fit.coefficients[is_fitted], precision)
+    return _EquivalentRows(X[:, 1:], rows @ fit.coefficients[is_fitted], precision)
 
 
 def _turning(source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ _ACTIVATIONS: dict[str, Layer] = {
 }
 
 
-class Settings(NamedTuple):
+class EncoderSettings(NamedTuple):
     """`unfollowed` names the steps that the model asks for and that are not among these."""
 
     max_tokens: int
@@ -48,14 +48,14 @@ class Settings(NamedTuple):
         return unit(vectors)
 
 
-def first_release_settings(name: str) -> Settings:
+def first_release_settings(name: str) -> EncoderSettings:
     """All that version 1 read, and so all that its files may depend on."""
     length = json_in(name, "sentence_bert_config.json").get("max_seq_length", _USUAL_LENGTH)
     is_first = json_in(name, "1_Pooling/config.json").get("pooling_mode_cls_token")
-    return Settings(length, ("cls" if is_first else "mean",))
+    return EncoderSettings(length, ("cls" if is_first else "mean",))
 
 
-def own_settings(name: str) -> Settings:
+def own_settings(name: str) -> EncoderSettings:
     network = json_in(name, "sentence_bert_config.json")
     whole = json_in(name, "config_sentence_transformers.json")
     pooling, layers, unfollowed = json_in(name, "1_Pooling/config.json"), [], []
@@ -73,7 +73,7 @@ def own_settings(name: str) -> Settings:
     modes = modes or [
         name for name, flag in _POOLING_FLAGS.items() if pooling.get(f"pooling_mode_{flag}")
     ]
-    return Settings(
+    return EncoderSettings(
         network.get("max_seq_length") or _longest_input(name),
         tuple(mode for mode in modes if mode in _POOLING_FLAGS) or ("mean",),
         bool(network.get("do_lower_case")),

@@ -11,7 +11,12 @@ import numpy as np
 
 from hbprior.messages import InputError, MissingExtraError, listing, track, warn
 from hbprior.text.encoder_files import find, find_network
-from hbprior.text.encoder_settings import Settings, first_release_settings, own_settings, unit
+from hbprior.text.encoder_settings import (
+    EncoderSettings,
+    first_release_settings,
+    own_settings,
+    unit,
+)
 from hbprior.text.passages import passages_of
 from hbprior.text.tokenizer import open_tokenizer
 
@@ -105,7 +110,7 @@ def _open(name: str, follows_settings: bool) -> Network:
     return _in_onnx(tokenizer, network, settings)
 
 
-def _in_onnx(tokenizer_file: Path, network: Path, settings: Settings) -> Network:
+def _in_onnx(tokenizer_file: Path, network: Path, settings: EncoderSettings) -> Network:
     import onnxruntime
 
     tokenizer = open_tokenizer(tokenizer_file, settings.max_tokens)

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 from hbprior import HbpriorWarning
 from hbprior.messages import MissingExtraError
 from hbprior.text.encoder_files import find, find_network
-from hbprior.text.encoder_settings import Settings, unit
+from hbprior.text.encoder_settings import EncoderSettings, unit
 from hbprior.text.reader import Encoders, Text
 from hbprior.text.sentence_encoder import SentenceEncoder
 
@@ -48,7 +48,7 @@ def modules(*kinds):
 )
 def test_each_pooling_ignores_padding(modes, expected):
     tokens, mask = np.array([[[1.0, 4], [3, 2], [9, 9]]]), np.array([[1, 1, 0]])
-    found = Settings(8, tuple(modes.split())).pooled(tokens, mask)
+    found = EncoderSettings(8, tuple(modes.split())).pooled(tokens, mask)
     assert found == pytest.approx(unit(np.array([expected])))
 
 
