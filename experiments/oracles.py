@@ -3,13 +3,13 @@
 import cvxpy as cp
 import numpy as np
 
-from hbprior.papers.raina.equation_4 import Estimates
+from hbprior.papers.raina.equation_4 import PairEstimates
 from hbprior.papers.raina.features import PairFeatures
 
 
 def joint_objective_by_cvxpy(
     features: PairFeatures,
-    estimates: Estimates,
+    estimates: PairEstimates,
     weight: float,
     diagonal: bool = False,
     **options: object,

@@ -28,7 +28,7 @@ from hbprior.latent.prior import Origin, Schema
 from hbprior.papers.raina.algorithm_1 import Sampling
 from hbprior.papers.raina.belief import ScaledCovariance
 from hbprior.papers.raina.cooccurrence import most_frequent
-from hbprior.papers.raina.scale import SIZES, HeldOut, search_scales
+from hbprior.papers.raina.scale import SIZES, HeldOutTask, search_scales
 from hbprior.papers.raina.study import Study
 from hbprior.report.style import BLUE, GREEN, GREY, RED, panels
 from hbprior.text.vocabulary import CONTENT_WORDS, Bag, Vocabulary
@@ -97,7 +97,7 @@ def three_priors(
     for task in range(len(old)):
         presence, y = study.documents(task)
         own = study.class_words(task, size) if study.words else np.arange(size)
-        held_out.append(HeldOut(presence[:, own], y, np.eye(len(own))))
+        held_out.append(HeldOutTask(presence[:, own], y, np.eye(len(own))))
     isotropic = made_isotropic(full, search_scales(held_out, rng))
     return dict(zip(LOOKS, (full, diagonal, isotropic), strict=True)), study
 
@@ -282,11 +282,11 @@ def idf() -> None:
         "the target": lambda task: study.documents(task)[0],
     }
 
-    def as_target(task: int, text: sparse.csr_array) -> HeldOut:
+    def as_target(task: int, text: sparse.csr_array) -> HeldOutTask:
         presence, y = study.documents(task)
         words = np.union1d(*(most_frequent(presence[y == it], 250) for it in (0, 1)))
         rarity = np.log((1 + text.shape[0]) / (1 + text[:, words].sum(axis=0)))
-        return HeldOut(presence[:, words], y, np.diag(rarity))
+        return HeldOutTask(presence[:, words], y, np.diag(rarity))
 
     for (name, source), half in product(sources.items(), (0, 1)):
         every = [as_target(task, source(task)) for task in range(len(tasks))]

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import logsumexp
 
-from hbprior.hierarchical.nuts import Draws
+from hbprior.hierarchical.nuts import Samples
 from hbprior.hierarchical.problems import AXES, ModelSetup
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -43,7 +43,7 @@ def container(**groups: Any) -> Any:
     return az.InferenceData(**groups) if _IS_LEGACY else xr.DataTree.from_dict(groups)
 
 
-def with_labels(draws: Draws, problem: ModelSetup, seed: int, as_one_task: bool = False) -> Any:
+def with_labels(draws: Samples, problem: ModelSetup, seed: int, as_one_task: bool = False) -> Any:
     """The draws as shown, each with every row's log likelihood and a replicated label."""
     values, rng = problem.stated(draws.values), np.random.default_rng(seed)
     values["weights"] = values["weights"].astype(np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hbprior.features.columns import contrast_matrix
-from hbprior.hierarchical.problems import ModelSetup, Values
+from hbprior.hierarchical.problems import ModelSetup, Variables
 from hbprior.inference.predictive import tails
 from hbprior.messages import InputError, listing
 from hbprior.summaries.describe import weight_names
@@ -14,7 +14,7 @@ from hbprior.summaries.describe import weight_names
 
 def contrasts(
     problem: ModelSetup,
-    values: Values,
+    values: Variables,
     tasks: tuple[Any, ...],
     level: float,
     rng: np.random.Generator,

@@ -13,7 +13,7 @@ from hbprior.hierarchical.marginal import grams_of
 from hbprior.hierarchical.models import correlated_model, scale_of
 from hbprior.hierarchical.nuts import Kernel
 from hbprior.hierarchical.outcomes import sampled
-from hbprior.hierarchical.problems import ModelSetup, Values
+from hbprior.hierarchical.problems import ModelSetup, Variables
 from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.covariance import correlations
 from hbprior.latent.distributions import Mixture
@@ -94,7 +94,7 @@ class CorrelatedProblem(ModelSetup):
             features = [f"{name} → {score}" for score in scores for name in features]
         return super().names | {"feature": features, "other_feature": features} | self._groups.names
 
-    def stated(self, draws: Values) -> dict[str, np.ndarray]:
+    def stated(self, draws: Variables) -> dict[str, np.ndarray]:
         named = {name: drawn for name, drawn in draws.items() if name not in _COORDINATES}
         named |= self._groups.stated(draws, self._unit)
         if "root" in draws:
@@ -110,10 +110,10 @@ class CorrelatedProblem(ModelSetup):
             named[name] = scale_of(parameter, self._unit) * draws[name]
         return named
 
-    def scores(self, stated: Values, task: np.ndarray) -> np.ndarray:
+    def scores(self, stated: Variables, task: np.ndarray) -> np.ndarray:
         return super().scores(stated, task) + self._groups.scores(stated)
 
-    def _entries(self, variables: Values, leading: int) -> dict[str, np.ndarray]:
+    def _entries(self, variables: Variables, leading: int) -> dict[str, np.ndarray]:
         """Without the spreads and correlations that the model fixes at zero."""
         varies = {"sigma": self._varies, "correlation": np.outer(self._varies, self._varies)}
         is_free, entries = super()._entries(varies, 0), super()._entries(variables, leading)
@@ -132,14 +132,14 @@ class CorrelatedProblem(ModelSetup):
             point["group_sigma"] = np.array([block.process.spread for block in effects.blocks])
         return point | {"correlation": correlations(covariance)}
 
-    def _spread(self, values: Values) -> np.ndarray:
+    def _spread(self, values: Variables) -> np.ndarray:
         return (values["signed"] ** 2).sum(axis=1)
 
-    def _between_tasks(self, values: Values) -> np.ndarray:
+    def _between_tasks(self, values: Variables) -> np.ndarray:
         roots = self._varying @ (values["signed"][..., None] * values["root"][:, self._places])
         return (roots @ roots.mT).mean(axis=0)
 
-    def _prior(self, mixture: Mixture, values: Values) -> Prior:
+    def _prior(self, mixture: Mixture, values: Variables) -> Prior:
         outcome = sampled(self.point.family)
         means = self.stated({name: values[name].mean(axis=0) for name in outcome.parameters})
         family = outcome.at(means)

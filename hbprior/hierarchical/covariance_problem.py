@@ -9,7 +9,7 @@ from hbprior.data.tasks import Tasks
 from hbprior.features.kinds import TABLE, TEXT
 from hbprior.hierarchical import models
 from hbprior.hierarchical.nuts import Kernel
-from hbprior.hierarchical.problems import ModelSetup, Values
+from hbprior.hierarchical.problems import ModelSetup, Variables
 from hbprior.hierarchical.request import MOST_WORDS, Request
 from hbprior.inference.runtime import compiled
 from hbprior.latent.prior import Prior
@@ -60,7 +60,7 @@ class CovarianceProblem(ModelSetup):
         identified = np.array(self._features.names)[self._identified]
         return super().names | {"pair_feature": identified.tolist()}
 
-    def stated(self, draws: Values) -> dict[str, np.ndarray]:
+    def stated(self, draws: Variables) -> dict[str, np.ndarray]:
         if "phi" not in draws:
             return dict(draws)
         psi = self._identity + draws["phi"] @ self._axes.T
@@ -87,10 +87,10 @@ class CovarianceProblem(ModelSetup):
             "gain on held-out old tasks."
         ]
 
-    def _spread(self, values: Values) -> np.ndarray:
+    def _spread(self, values: Variables) -> np.ndarray:
         return values["q"]
 
-    def _between_tasks(self, values: Values) -> np.ndarray:
+    def _between_tasks(self, values: Variables) -> np.ndarray:
         thinned = slice(None, None, -(-len(values["q"]) // _DRAWS_IN_A_COMPONENT))
         roots = np.array([_unit_root(phi, self._basis) for phi in values["phi"][thinned]], float)
         slopes = (values["q"][thinned, None, None] * roots @ roots.mT).mean(axis=0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from hbprior.features.kinds import TABLE
 from hbprior.hierarchical import models
-from hbprior.hierarchical.problems import ModelSetup, Values
+from hbprior.hierarchical.problems import ModelSetup, Variables
 from hbprior.latent.prior import Prior
 from hbprior.learning.design import Design
 from hbprior.learning.method import require_yes_no
@@ -23,8 +23,8 @@ class EnsembleProblem(ModelSetup):
         self._check_size(design.layout.width)
         return ensemble_prior(design, design.family)
 
-    def _spread(self, values: Values) -> np.ndarray:
+    def _spread(self, values: Variables) -> np.ndarray:
         return (values["sigma"] ** 2).sum(axis=1)
 
-    def _between_tasks(self, values: Values) -> np.ndarray:
+    def _between_tasks(self, values: Variables) -> np.ndarray:
         return np.diag((values["sigma"] ** 2).mean(axis=0))

@@ -14,10 +14,10 @@ from hbprior.evaluation.metrics import metrics_in
 from hbprior.hierarchical import container
 from hbprior.hierarchical.blocks import in_blocks
 from hbprior.hierarchical.contrasts import contrasts
-from hbprior.hierarchical.held_out import BAYES, POINT, HeldOut, held_out
+from hbprior.hierarchical.held_out import BAYES, POINT, HeldOutScores, held_out
 from hbprior.hierarchical.hyperpriors import remarks_on_q, sensitivity
 from hbprior.hierarchical.models import taken_by, unpooled_model
-from hbprior.hierarchical.nuts import Draws, run_nuts
+from hbprior.hierarchical.nuts import Samples, run_nuts
 from hbprior.hierarchical.problems import ModelSetup
 from hbprior.hierarchical.verdict import remarks_on_fitting_alone, troubles, verdict
 from hbprior.messages import InputError, warn
@@ -26,12 +26,12 @@ from hbprior.summaries.summary import Summarised, Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Findings(Summarised):
+class PosteriorFindings(Summarised):
     """All of a `Posterior` but its files, which are written from these."""
 
     _tasks: Tasks  # all of them, where the problem may have only some
     _problem: ModelSetup
-    _draws: Draws
+    _draws: Samples
     _seed: int
     seconds: float
 
@@ -159,7 +159,7 @@ class Findings(Summarised):
         return pd.DataFrame({"kind": "covariance", **lines})
 
     @cached_property
-    def _held_out(self) -> HeldOut | None:
+    def _held_out(self) -> HeldOutScores | None:
         model, request = type(self._problem), self._problem.request
         try:
             return held_out(model, self._tasks, request, self._seed) if request.folds else None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hbprior.features.blocks import Groups
-from hbprior.hierarchical.problems import MOST_WEIGHTS, Values
+from hbprior.hierarchical.problems import MOST_WEIGHTS, Variables
 from hbprior.latent.blocks import Nodes, RandomEffects
 from hbprior.latent.markov import Process
 from hbprior.learning.design import Design
@@ -51,7 +51,7 @@ class SampledGroups:
         levels = [f"{term.column}={level}" for term in self._terms for level in term.levels]
         return {"group": [term.column for term in self._terms], "level": levels}
 
-    def stated(self, sampled: Values, unit: float) -> dict[str, np.ndarray]:
+    def stated(self, sampled: Variables, unit: float) -> dict[str, np.ndarray]:
         """`group_effects` has a last axis of scores only if a row has several."""
         if "group_z" not in sampled:
             return {}
@@ -60,13 +60,13 @@ class SampledGroups:
         effects = effects if effects.shape[-1] > 1 else effects[..., 0]
         return {"group_sigma": np.abs(signed), "group_effects": effects}
 
-    def scores(self, stated: Values) -> Any:
+    def scores(self, stated: Variables) -> Any:
         """What they add to each row in each draw."""
         if "group_effects" not in stated:
             return 0
         return sum(stated["group_effects"][:, levels] for levels in self._levels.T)
 
-    def effects(self, stated: Values, n_weights: int) -> RandomEffects | None:
+    def effects(self, stated: Variables, n_weights: int) -> RandomEffects | None:
         """Each level is the Gaussian with its draws' moments, and no wider than a new level."""
         blocks = []
         for k, block in enumerate(self._terms):

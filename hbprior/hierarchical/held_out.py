@@ -10,7 +10,7 @@ from hbprior.data.tasks import Tasks
 from hbprior.evaluation.episodes import choose_sizes, draw_folds
 from hbprior.evaluation.scoring import best_settings, score_priors
 from hbprior.hierarchical.container import convergence
-from hbprior.hierarchical.problems import ModelSetup, Values
+from hbprior.hierarchical.problems import ModelSetup, Variables
 from hbprior.hierarchical.request import Request
 from hbprior.latent.belief import Belief, Rule
 from hbprior.latent.distributions import Mixture
@@ -26,7 +26,7 @@ HEALTH = ["run", "highest R-hat", "lowest bulk ESS", "divergences"]
 _EPISODES = 300
 
 
-class HeldOut(NamedTuple):
+class HeldOutScores(NamedTuple):
     """Each task's metrics, as `evaluate` gives them, and the health of each fold's chains."""
 
     scores: pd.DataFrame
@@ -49,13 +49,13 @@ def _ruled(prior: Prior, averaged: bool) -> Prior:
     return replace(prior, belief=_Ruled(prior.belief, averaged))
 
 
-def health(name: str, scalars: Values, diverging: np.ndarray) -> tuple[str, float, float, int]:
+def health(name: str, scalars: Variables, diverging: np.ndarray) -> tuple[str, float, float, int]:
     """A line under `HEALTH`."""
     measures = convergence(scalars)
     return name, measures["r_hat"].max(), measures["bulk_ess"].min(), int(diverging.sum())
 
 
-def held_out(model: type[ModelSetup], tasks: Tasks, request: Request, seed: int) -> HeldOut:
+def held_out(model: type[ModelSetup], tasks: Tasks, request: Request, seed: int) -> HeldOutScores:
     rng = np.random.default_rng(seed)
     tasks = request.some_tasks(tasks, rng)
     sizes = [size for size in choose_sizes(tasks, None) if size in (2, 8, 32)]
@@ -81,4 +81,4 @@ def held_out(model: type[ModelSetup], tasks: Tasks, request: Request, seed: int)
 
     parts = map_tasks(score, range(len(folds)), rng, request.n_jobs, "Sampling without some tasks")
     scores, healths = zip(*parts, strict=True)
-    return HeldOut(best_settings(pd.concat(scores)), pd.DataFrame(healths, columns=HEALTH))
+    return HeldOutScores(best_settings(pd.concat(scores)), pd.DataFrame(healths, columns=HEALTH))

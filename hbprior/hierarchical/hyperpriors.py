@@ -11,7 +11,7 @@ from numpyro.infer import Predictive
 from scipy import special
 
 from hbprior.hierarchical.models import taken_by
-from hbprior.hierarchical.problems import ModelSetup, Values
+from hbprior.hierarchical.problems import ModelSetup, Variables
 
 NOTICEABLE_MOVE = 0.3  # in posterior deviations
 _PRIOR_DRAWS = 300
@@ -27,7 +27,7 @@ def prior_labels(problem: ModelSetup, seed: int) -> np.ndarray:
     return np.array([family.draw(scores, problem.tasks.y, rng) for family, scores in likelihoods])
 
 
-def sensitivity(problem: ModelSetup, values: Values) -> pd.DataFrame:
+def sensitivity(problem: ModelSetup, values: Variables) -> pd.DataFrame:
     """Halve and double each setting, by reweighting the draws.
 
     A line names the hyperparameter whose mean `moves` most, in posterior deviations. With few
@@ -40,7 +40,7 @@ def sensitivity(problem: ModelSetup, values: Values) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["setting", "value", "name", "moves", "effective_draws"])
 
 
-def remarks_on_q(problem: ModelSetup, values: Values) -> list[str]:
+def remarks_on_q(problem: ModelSetup, values: Variables) -> list[str]:
     if "q" not in values:
         return []
     largest = max(abs(change.moves["q"]) for change in _changes(problem, values))
@@ -61,7 +61,7 @@ class _Change(NamedTuple):
     effective_draws: float
 
 
-def _changes(problem: ModelSetup, values: Values) -> Iterator[_Change]:
+def _changes(problem: ModelSetup, values: Variables) -> Iterator[_Change]:
     values = {name: draws[:: -(-len(draws) // _MOST_REWEIGHTED)] for name, draws in values.items()}
     scalars, arguments = pd.DataFrame(problem.scalars(values)), problem.arguments
     before = _log_hyperprior(problem.model, arguments, values)
@@ -77,7 +77,7 @@ def _changes(problem: ModelSetup, values: Values) -> Iterator[_Change]:
             yield _Change(setting, listed, moves, 1 / (importance @ importance))
 
 
-def _log_hyperprior(model: Any, arguments: dict[str, Any], values: Values) -> Any:
+def _log_hyperprior(model: Any, arguments: dict[str, Any], values: Variables) -> Any:
     sites = handlers.trace(handlers.seed(model, 0)).get_trace(**arguments | {"y": None})
     sampled = [name for name in values if sites[name]["type"] == "sample"]
     return sum(np.asarray(sites[name]["fn"].log_prob(values[name]), float) for name in sampled)

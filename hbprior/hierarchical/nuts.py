@@ -63,7 +63,7 @@ class Sampler:
         return Sampler(*least, self.target_accept)
 
 
-class Draws(NamedTuple):
+class Samples(NamedTuple):
     """Arrays whose first two axes are chains and draws."""
 
     values: dict[str, Any]
@@ -81,7 +81,7 @@ def run_nuts(
     sampler: Sampler,
     rng: np.random.Generator,
     n_jobs: int | None = None,
-) -> Draws:
+) -> Samples:
     """Each chain has its own seed, so the draws do not depend on `n_jobs`."""
     traced = {
         name: value for name, value in arguments.items() if isinstance(value, np.ndarray | Family)
@@ -89,14 +89,14 @@ def run_nuts(
     settings = tuple((name, value) for name, value in arguments.items() if name not in traced)
     given = traced.pop("family", None), traced, model, settings, replace(sampler, chains=1)
 
-    def run(_: int, rng: np.random.Generator) -> Draws:
+    def run(_: int, rng: np.random.Generator) -> Samples:
         return _run_chain(rng.integers(2**31), *given)
 
     chains = map_tasks(run, range(sampler.chains), rng, n_jobs, "Sampling chains")
     return jax.tree.map(lambda *by_chain: np.stack(by_chain), *chains)
 
 
-def _run_chain(*arguments: Any) -> Draws:
+def _run_chain(*arguments: Any) -> Samples:
     """Workers find this by name, and so keep its compiled code from one chain to the next."""
     return _compiled_chain(*arguments)
 
@@ -108,7 +108,7 @@ def _chain(
     model: Callable[..., None],
     settings: tuple,
     sampler: Sampler,
-) -> Draws:
+) -> Samples:
     bound = partial(model, **arrays, **dict(settings), **({"family": family} if family else {}))
     start_key, length_key, key = jax.random.split(jax.random.key(seed), 3)
     sites = jax.eval_shape(lambda: initialize_model(start_key, bound).param_info.z)
@@ -128,13 +128,13 @@ def _chain(
         rng_key=key,
     )
 
-    def draw(state: Any, share: Array) -> tuple[Any, Draws]:
+    def draw(state: Any, share: Array) -> tuple[Any, Samples]:
         if not kernel.turns:
             longest = jnp.minimum(_LONGEST, _MOST_STEPS * state.adapt_state.step_size)
             state = state._replace(trajectory_length=share * longest)
         state = step(state)
         values = constrain_fn(bound, (), {}, state.z, return_deterministic=True)
-        return state, Draws(
+        return state, Samples(
             {name: draws for name, draws in values.items() if name not in _UNKEPT},
             {ours: getattr(state, theirs) for theirs, ours in _STATISTICS.items()},
         )

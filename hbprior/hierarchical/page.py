@@ -11,7 +11,7 @@ from hbprior.evaluation.baselines import ALONE
 from hbprior.evaluation.curves import learning_curves
 from hbprior.evaluation.metrics import metrics_in
 from hbprior.hierarchical.container import leave_one_out
-from hbprior.hierarchical.findings import Findings
+from hbprior.hierarchical.findings import PosteriorFindings
 from hbprior.hierarchical.held_out import (
     BAYES,
     BAYES_AT_A_POINT,
@@ -42,7 +42,7 @@ _FORESTS = {
 }
 
 
-def write_report(posterior: Findings, path: str | os.PathLike[str]) -> None:
+def write_report(posterior: PosteriorFindings, path: str | os.PathLike[str]) -> None:
     comparison = posterior.compare()
     sections = [
         _convergence(posterior),
@@ -55,7 +55,7 @@ def write_report(posterior: Findings, path: str | os.PathLike[str]) -> None:
     write_page(path, title, posterior._sentences, sections)
 
 
-def _convergence(posterior: Findings) -> Section:
+def _convergence(posterior: PosteriorFindings) -> Section:
     worst = worst_first(posterior.diagnostics).head(_WORST_LISTED)
     energies = posterior._draws.statistics["energy"]
     traced = {name: posterior._hyperparameters[name] for name in worst["name"][:_WORST_TRACED]}
@@ -75,7 +75,7 @@ def _convergence(posterior: Findings) -> Section:
     )
 
 
-def _shorter_runs(posterior: Findings) -> pd.DataFrame:
+def _shorter_runs(posterior: PosteriorFindings) -> pd.DataFrame:
     lines = [] if posterior._held_out is None else posterior._held_out.health.to_numpy().tolist()
     for name, idata in [*posterior.alternatives.items()][1:]:
         weights = idata.posterior["weights"].values
@@ -92,7 +92,7 @@ def _as_shown(table: pd.DataFrame, headings: list[str]) -> pd.DataFrame:
     return shown.assign(**{headings[1]: shown[headings[1]].map("{:.3f}".format)})
 
 
-def _estimates(posterior: Findings, comparison: pd.DataFrame) -> Section:
+def _estimates(posterior: PosteriorFindings, comparison: pd.DataFrame) -> Section:
     effects = comparison[comparison["kind"].isin(["mu", "sigma"])].drop(columns="inside")
     plots = {}
     for kind, label in _FORESTS.items():
@@ -116,7 +116,9 @@ def _estimates(posterior: Findings, comparison: pd.DataFrame) -> Section:
 
 
 def _check(
-    posterior: Findings, replicated: np.ndarray, statistic: Callable[..., tuple[str, np.ndarray]]
+    posterior: PosteriorFindings,
+    replicated: np.ndarray,
+    statistic: Callable[..., tuple[str, np.ndarray]],
 ) -> tuple[str, Figure]:
     """A statistic of the labels, averaged over each task, beside that of `replicated` ones."""
     tasks = posterior._problem.tasks
@@ -128,7 +130,7 @@ def _check(
     return name, diagnostics.predictive_check(seen, again, name)
 
 
-def _hyperpriors(posterior: Findings) -> Section:
+def _hyperpriors(posterior: PosteriorFindings) -> Section:
     simulated = prior_labels(posterior._problem, posterior._seed)
     _, plot = _check(posterior, simulated, sampled(posterior._problem.point.family).statistic)
     headings = ["setting", "changed to", "moves most", "by posterior deviations", "effective draws"]
@@ -143,7 +145,7 @@ def _hyperpriors(posterior: Findings) -> Section:
     )
 
 
-def _replication(posterior: Findings) -> Section:
+def _replication(posterior: PosteriorFindings) -> Section:
     problem = posterior._problem
     again = np.concatenate(posterior.idata.posterior_predictive["y"].values)
     again = again[:: -(-len(again) // _REPLICATIONS)]
@@ -166,7 +168,7 @@ def _replication(posterior: Findings) -> Section:
     )
 
 
-def _prediction(posterior: Findings, comparison: pd.DataFrame) -> Section:
+def _prediction(posterior: PosteriorFindings, comparison: pd.DataFrame) -> Section:
     by_model = {name: leave_one_out(idata) for name, idata in posterior.alternatives.items()}
     (ours, own_k), lines = by_model["hierarchical"], []
     for name, (elpd, k) in by_model.items():

@@ -18,7 +18,7 @@ from hbprior.features.columns import contrast_matrix
 from hbprior.features.kinds import Kind
 from hbprior.hierarchical import models
 from hbprior.hierarchical.blocks import in_blocks
-from hbprior.hierarchical.nuts import Draws, Kernel, Sampler, run_nuts
+from hbprior.hierarchical.nuts import Kernel, Sampler, Samples, run_nuts
 from hbprior.hierarchical.outcomes import sampled
 from hbprior.hierarchical.request import Request
 from hbprior.hierarchical.scales import for_each_weight
@@ -43,7 +43,7 @@ AXES = {
     "weights": ["task", "feature"],
 }
 
-Values = Mapping[str, np.ndarray]
+Variables = Mapping[str, np.ndarray]
 
 
 class ModelSetup(ABC):
@@ -98,11 +98,11 @@ class ModelSetup(ABC):
         tasks = [str(name) if isinstance(name, bool) else name for name in self.tasks.names]
         return {"task": tasks, "feature": list(self.point.layout.names)}
 
-    def sample(self, sampler: Sampler, rng: np.random.Generator) -> Draws:
+    def sample(self, sampler: Sampler, rng: np.random.Generator) -> Samples:
         sampler = replace(sampler, kernel=self.kernel)
         return run_nuts(self.model, in_blocks(self.arguments), sampler, rng, self.request.n_jobs)
 
-    def stated(self, draws: Values) -> dict[str, np.ndarray]:
+    def stated(self, draws: Variables) -> dict[str, np.ndarray]:
         return dict(draws)
 
     @cached_property
@@ -114,7 +114,7 @@ class ModelSetup(ABC):
         for_one_score = np.vstack(layout.in_own_units(contrasts))
         return np.kron(np.eye(self.point.family.n_scores), for_one_score)
 
-    def shown(self, stated: Values) -> dict[str, np.ndarray]:
+    def shown(self, stated: Variables) -> dict[str, np.ndarray]:
         matrix, shown = self._to_own_units, dict(stated)
         for name in {"mu", "weights"} & {*stated}:
             shown[name] = stated[name] @ matrix.T.astype(stated[name].dtype)
@@ -133,7 +133,7 @@ class ModelSetup(ABC):
         """What the verdict should say of the point estimate."""
         return []
 
-    def scalars(self, draws: Values) -> dict[str, np.ndarray]:
+    def scalars(self, draws: Variables) -> dict[str, np.ndarray]:
         """Each hyperparameter's draws by its name, with the leading axes as they were."""
         stated = self.shown(self.stated(draws))
         leading = stated.pop("weights").ndim - 2
@@ -149,7 +149,7 @@ class ModelSetup(ABC):
         values = {"mu": mixture.mean} if self.tasks.schema.shared else {}
         return values | {"sigma": np.sqrt(mixture.variances)}
 
-    def _entries(self, variables: Values, leading: int) -> dict[str, np.ndarray]:
+    def _entries(self, variables: Variables, leading: int) -> dict[str, np.ndarray]:
         """Scalars, the entries of vectors, and those above the diagonal of matrices, by name."""
         entries = {}
         for variable, values in variables.items():
@@ -161,7 +161,7 @@ class ModelSetup(ABC):
                 entries[f"{variable}[{label}]" if index else variable] = np.asarray(values)[entry]
         return entries
 
-    def scores(self, stated: Values, task: np.ndarray) -> np.ndarray:
+    def scores(self, stated: Variables, task: np.ndarray) -> np.ndarray:
         """As (draws, rows), with a last axis if a row has several."""
         weights, offsets = stated["weights"], self.tasks.offsets
         weights = weights.reshape(*weights.shape[:2], -1, self.X.shape[1])
@@ -171,13 +171,15 @@ class ModelSetup(ABC):
             scores[:, rows] = self.X[rows] @ weights[:, position].mT + offsets[rows, None]
         return scores if weights.shape[2] > 1 else scores[..., 0]
 
-    def likelihoods(self, stated: Values, task: np.ndarray) -> Iterator[tuple[Family, np.ndarray]]:
+    def likelihoods(
+        self, stated: Variables, task: np.ndarray
+    ) -> Iterator[tuple[Family, np.ndarray]]:
         """For each draw, the family and the rows' scores."""
         outcome = sampled(self.point.family)
         for k, scores in enumerate(self.scores(stated, task)):
             yield outcome.at({name: stated[name][k] for name in outcome.parameters}), scores
 
-    def new_task(self, values: Values, rng: np.random.Generator) -> np.ndarray:
+    def new_task(self, values: Variables, rng: np.random.Generator) -> np.ndarray:
         """For each draw, the weights of an unseen task, as the model itself draws them."""
         given = {name: draws for name, draws in values.items() if name != "weights"}
         arguments = self.arguments
@@ -187,20 +189,20 @@ class ModelSetup(ABC):
         return np.asarray(drawn["weights"], float)[:, 0]
 
     @abstractmethod
-    def _spread(self, values: Values) -> np.ndarray:
+    def _spread(self, values: Variables) -> np.ndarray:
         """For each draw, one number for how far tasks differ."""
 
     @abstractmethod
-    def _between_tasks(self, values: Values) -> np.ndarray:
+    def _between_tasks(self, values: Variables) -> np.ndarray:
         """Σ, averaged over these draws."""
 
-    def _gaussian(self, values: Values) -> Gaussian:
+    def _gaussian(self, values: Variables) -> Gaussian:
         """A new task's weights have the mean E[μ] and the covariance E[Σ] + Cov[μ]."""
         between = self._between_tasks(values)
         mu = values.get("mu", np.zeros((1, len(between))))
         return Gaussian(mu.mean(axis=0), Dense.of(between + np.cov(mu.T, ddof=0)))
 
-    def predictive(self, values: Values) -> Prior:
+    def predictive(self, values: Variables) -> Prior:
         """A component for each third of the draws by spread keeps the predictive's heavy tails."""
         hyperparameters = {name: draws for name, draws in values.items() if name != "weights"}
         groups = np.array_split(np.argsort(self._spread(values)), _COMPONENTS)
@@ -211,7 +213,7 @@ class ModelSetup(ABC):
         sizes = np.array([len(group) for group in groups])
         return self._prior(Mixture(components, sizes / sizes.sum()), values)
 
-    def at_the_mean(self, values: Values) -> Prior:
+    def at_the_mean(self, values: Variables) -> Prior:
         """One Gaussian, with μ and Σ at their posterior means."""
         if "mu" in values:
             values = {**values, "mu": 0 * values["mu"] + values["mu"].mean(axis=0)}
@@ -221,7 +223,7 @@ class ModelSetup(ABC):
     def _provenance(self) -> Origin:
         return origin_of(f"hierarchical {self.name}", self.tasks)
 
-    def _prior(self, mixture: Mixture, values: Values) -> Prior:
+    def _prior(self, mixture: Mixture, values: Variables) -> Prior:
         return replace(self.point, belief=Fixed(mixture, averaged=True), origin=self._provenance)
 
     def _check_size(self, width: int) -> None:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from hbprior.files.output import write_csv
 from hbprior.hierarchical import container
-from hbprior.hierarchical.findings import Findings
+from hbprior.hierarchical.findings import PosteriorFindings
 from hbprior.store.replacing import replacing
 
 
-class Posterior(Findings):
+class Posterior(PosteriorFindings):
     """The result of `sample`: draws of the hyperparameters and of every old task's weights.
 
     Attributes:

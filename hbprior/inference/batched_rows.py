@@ -52,7 +52,7 @@ class BlockRows:
         return by_node.reshape(len(precision), width, width)
 
 
-class Cells:
+class TaskColumns:
     """The few columns of a batch's sparse design A that each task touches, packed side by side.
 
     `columns` is (tasks, slots). A slot that a task does not need has a column of zeros.
@@ -104,7 +104,7 @@ class BatchedRows:
         self.rows = [batch.take(rows) for batch in self.batches]
         self.n_scores, self.blocks, self.local = n_scores, [], []
         self.slices = slices_of([batch.real.size * n_scores for batch in self.batches])
-        self._cells: dict[tuple[int, ...], list[Cells]] = {}
+        self._task_columns: dict[tuple[int, ...], list[TaskColumns]] = {}
         self._n_factors = effects.n_factors if effects else 0
         has_room = n_scores == 1 and sizes @ sizes.clip(max=_SHORT) <= _CELLS_OF_SHORT_PATHS
         may_be_short = bool(effects and effects.drift and has_room)
@@ -182,12 +182,14 @@ class BatchedRows:
         """From these blocks' effects, side by side, to the scores."""
         return sparse.hstack([self.blocks[block].members for block in blocks], "csr")
 
-    def cells(self, blocks: Sequence[int]) -> list[Cells]:
+    def task_columns(self, blocks: Sequence[int]) -> list[TaskColumns]:
         """Each batch's, among these blocks' effects."""
-        if (key := tuple(blocks)) not in self._cells:
+        if (key := tuple(blocks)) not in self._task_columns:
             members, pairs = self.members(blocks), zip(self.slices, self.rows, strict=True)
-            self._cells[key] = [Cells(members[part], len(rows)) for part, rows in pairs]
-        return self._cells[key]
+            self._task_columns[key] = [
+                TaskColumns(members[part], len(rows)) for part, rows in pairs
+            ]
+        return self._task_columns[key]
 
 
 def joined(by_batch: Sequence[np.ndarray]) -> np.ndarray:

@@ -15,7 +15,7 @@ from hbprior.inference.predictive import Compute, Fit, UnderPosterior, WithRando
 from hbprior.latent.belief import Blend, Rule, Seen
 from hbprior.latent.blocks import Index, RandomEffects
 from hbprior.latent.layout import INTERCEPT
-from hbprior.latent.posterior import MixturePosterior, Posterior
+from hbprior.latent.posterior import GaussianPosterior, MixturePosterior
 from hbprior.latent.prior import Prior, Schema
 from hbprior.latent.rows import Features, chunks
 from hbprior.matrices import Matrix
@@ -62,7 +62,7 @@ class Fitted(Value, UnderPosterior, Fit):
 
     prior: Prior
     family: Family
-    posteriors: tuple[Posterior, ...]
+    posteriors: tuple[GaussianPosterior, ...]
     labelled: Labelled
     schema: Schema
     pool: Given | None = None
@@ -81,7 +81,7 @@ class Fitted(Value, UnderPosterior, Fit):
         nothing, family = Labelled.none(prior.layout.width), family or prior.family
         gaussians = prior.mixture(family.counts(nothing.y, nothing.weight)).components
         components = tuple(
-            Posterior.without_labels(gaussian, (prior.layout.width, family.n_scores))
+            GaussianPosterior.without_labels(gaussian, (prior.layout.width, family.n_scores))
             for gaussian in gaussians
         )
         return cls(prior, family, components, nothing, prior.schema)

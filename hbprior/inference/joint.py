@@ -32,7 +32,7 @@ from hbprior.inference.sites import Marginals, Sites
 from hbprior.inference.steps import Steps, steps_under
 from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.blocks import RandomEffects
-from hbprior.latent.posterior import Posterior
+from hbprior.latent.posterior import GaussianPosterior
 from hbprior.latent.prior import Prior
 
 _SETTLED = 1e-3  # a move in a score, or in a task's share of a component
@@ -251,7 +251,7 @@ class _TaskBatch:
 
     def posteriors(
         self, shift: np.ndarray, divergence: float, converged: bool
-    ) -> tuple[Posterior, ...]:
+    ) -> tuple[GaussianPosterior, ...]:
         """Only the weights' means. `JointScores` has their covariance."""
         posteriors, (n_tasks, _, width) = [], self._problem.design.shape
         for k, (component, last) in enumerate(
@@ -263,7 +263,7 @@ class _TaskBatch:
             weights = component.mean + shift + z @ component.root.T
             weights = weights.reshape(n_tasks, -1, width).mT
             log_evidence = self._log_evidence[:, k] - divergence
-            posterior = Posterior(
+            posterior = GaussianPosterior(
                 weights,
                 weights,
                 np.empty((n_tasks, 0, 0)),

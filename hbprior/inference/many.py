@@ -20,7 +20,7 @@ from hbprior.inference.predictive import Compute, Fit, Predictive, UnderPosterio
 from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.blocks import Index, RandomEffects
 from hbprior.latent.distributions import Mixture
-from hbprior.latent.posterior import MixturePosterior, Posterior
+from hbprior.latent.posterior import GaussianPosterior, MixturePosterior
 from hbprior.latent.prior import Prior, Schema
 from hbprior.latent.rows import Features, chunks, take
 from hbprior.latent.term import TASK_POSITION
@@ -36,7 +36,7 @@ class TaskStack(Value):
     """The same `tasks`, stacked under each of the prior's Gaussians."""
 
     tasks: np.ndarray
-    posteriors: tuple[Posterior, ...]
+    posteriors: tuple[GaussianPosterior, ...]
 
     @classmethod
     def joined(cls, stacks: Sequence["TaskStack"]) -> "TaskStack":
@@ -44,7 +44,7 @@ class TaskStack(Value):
             return stacks[0]
         by_component = zip(*(stack.posteriors for stack in stacks), strict=True)
         tasks = np.concatenate([stack.tasks for stack in stacks])
-        return cls(tasks, tuple(map(Posterior.joined, by_component)))
+        return cls(tasks, tuple(map(GaussianPosterior.joined, by_component)))
 
     def take(self, places: np.ndarray | slice) -> "TaskStack":
         return TaskStack(self.tasks[places], tuple(part.take(places) for part in self.posteriors))

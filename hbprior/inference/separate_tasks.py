@@ -15,7 +15,7 @@ from hbprior.inference.posteriors import posterior_of, settled_posterior, weight
 from hbprior.inference.runtime import compiled
 from hbprior.inference.single import LAPLACE, Route, posterior_under
 from hbprior.latent.distributions import Gaussian
-from hbprior.latent.posterior import Posterior, Subspace
+from hbprior.latent.posterior import GaussianPosterior, Subspace
 from hbprior.matrices import by_score
 
 _WIDEST_MADE_DENSE = 1024
@@ -25,7 +25,7 @@ _TOLERANCE = 1e-10
 
 def stack_under(
     prior: Gaussian, family: Family, batch: Batch, padded: Problem, route: Route = LAPLACE
-) -> Posterior:
+) -> GaussianPosterior:
     """The posterior of each real task in the batch, whose rows are `padded`."""
     problems, subspace = _whitened(prior, padded)
     if route.is_by_passes(family):

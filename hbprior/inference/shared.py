@@ -199,20 +199,20 @@ class SharedSystem:
         """
         rows = self.rows.blocks[block]
         information = rows.members.power(2).T @ np.einsum("rss->rs", self._site_precision).ravel()
-        for cells, components in zip(self.rows.cells([block]), self.tasks, strict=True):
+        for touched, components in zip(self.rows.task_columns([block]), self.tasks, strict=True):
             for elimination, _, share in components:
-                squares = (cells.gathered(elimination.weighted_root) ** 2).sum(axis=2)
+                squares = (touched.gathered(elimination.weighted_root) ** 2).sum(axis=2)
                 if elimination.local and rows.block.has_periods:
                     precision = elimination.sites.precision
                     covariances = elimination.local.covariances.reshape(precision.shape)
                     by_row = np.einsum("trss->trs", precision @ covariances @ precision).clip(0)
                     by_drift = np.sqrt(by_row).reshape(len(share), -1, 1)
                     if rows.block.is_in_time:
-                        squares += cells.gathered(by_drift)[..., 0] ** 2
+                        squares += touched.gathered(by_drift)[..., 0] ** 2
                     else:
-                        squares += cells.gathered(by_drift**2)[..., 0]
-                by_cell = share[:, None] * squares
-                np.subtract.at(information, cells.columns, by_cell)
+                        squares += touched.gathered(by_drift**2)[..., 0]
+                by_slot = share[:, None] * squares
+                np.subtract.at(information, touched.columns, by_slot)
         return information.clip(0).reshape(-1, rows.n_scores)
 
     def _information_among(self, blocks: Sequence[int]) -> np.ndarray:
@@ -222,19 +222,19 @@ class SharedSystem:
         information = (
             members.T @ sparse.bsr_array((precision, diagonal[:-1], diagonal)).tocsr() @ members
         ).toarray("C")
-        for cells, components in zip(self.rows.cells(blocks), self.tasks, strict=True):
-            absorbed = np.zeros((*cells.columns.shape, cells.columns.shape[1]))
+        for touched, components in zip(self.rows.task_columns(blocks), self.tasks, strict=True):
+            absorbed = np.zeros((*touched.columns.shape, touched.columns.shape[1]))
             by_local: dict[int, np.ndarray] = {}  # components may have the same local effects
             for elimination, _, share in components:
-                by_weights = cells.gathered(elimination.weighted_root)
+                by_weights = touched.gathered(elimination.weighted_root)
                 by_task = by_weights @ by_weights.mT
                 if local := elimination.local:
                     if id(local) not in by_local:
-                        weighted = elimination.sites.weighted(cells.design())
+                        weighted = elimination.sites.weighted(touched.design())
                         by_local[id(local)] = weighted.mT @ local.covariance_times(weighted)
                     by_task += by_local[id(local)]
                 absorbed += share[:, None, None] * by_task
-            places = len(information) * cells.columns[..., None] + cells.columns[:, None]
+            places = len(information) * touched.columns[..., None] + touched.columns[:, None]
             np.subtract.at(information.ravel(), places.ravel(), absorbed.ravel())
         return information
 

@@ -24,7 +24,7 @@ from hbprior.inference.runtime import compiled, is_one_off, pad, padded_size
 from hbprior.inference.sites import Marginals
 from hbprior.latent.belief import NO_LABELS
 from hbprior.latent.distributions import OWN_CLASS_SCALE, Gaussian
-from hbprior.latent.posterior import Posterior, Subspace
+from hbprior.latent.posterior import GaussianPosterior, Subspace
 from hbprior.latent.prior import Prior
 from hbprior.matrices import Matrix, as_dense, by_score, squared_lengths
 
@@ -81,10 +81,10 @@ def posterior_under(
     family: Family = YES_NO,
     route: Route = LAPLACE,
     offset: Values = 0.0,
-) -> Posterior:
+) -> GaussianPosterior:
     """It is solved in the smaller of the label and weight dimensions."""
     if not len(labelled.y):
-        return Posterior.without_labels(prior, (labelled.rows.shape[1], family.n_scores))
+        return GaussianPosterior.without_labels(prior, (labelled.rows.shape[1], family.n_scores))
     is_shared = len(prior.mean) > labelled.rows.shape[1]
     rows = by_score(labelled.rows, family.n_scores) if is_shared else labelled.rows
     flat = rows.reshape(-1, len(prior.mean)) if is_shared else rows
@@ -116,7 +116,7 @@ def _stacked(subspace: Subspace) -> Subspace:
 
 def _too_wide_to_form(
     prior: Gaussian, family: Family, problem: Problem, subspace: Subspace
-) -> Posterior:
+) -> GaussianPosterior:
     """With one score. Conjugate gradients stand in for a pass's elimination."""
     design, labels = problem.design, _of_one(problem._replace(design=0))
     prior_variances = squared_lengths(design)
@@ -135,7 +135,7 @@ def _too_wide_to_form(
 
 def _own_classes(
     prior: Gaussian, family: Family, problem: Problem, subspace: Subspace, largest_joint: int
-) -> Posterior:
+) -> GaussianPosterior:
     """Classes that the old tasks did not have. If they are few, Laplace's method is in full."""
     typical, z, directions = _by_conjugate_gradients(prior, family, problem, subspace)
     if z.size > largest_joint or directions.shape[1] < len(z):
@@ -170,7 +170,9 @@ def _reduce(whitened: Matrix) -> tuple[Matrix, Subspace]:
     return triangle.T, Subspace(width, columns, basis)
 
 
-def _by_laplace(prior: Gaussian, family: Family, problem: Problem, subspace: Subspace) -> Posterior:
+def _by_laplace(
+    prior: Gaussian, family: Family, problem: Problem, subspace: Subspace
+) -> GaussianPosterior:
     if is_one_off.get() and problem.design.size:
         in_z = laplace(family, problem._replace(y=problem.y.astype(float)))
     else:
@@ -194,7 +196,7 @@ def _padded(family: Family, problem: Problem, subspace: Subspace) -> Problem:
 
 def _by_conjugate_gradients(
     prior: Gaussian, family: Family, problem: Problem, subspace: Subspace
-) -> tuple[Posterior, np.ndarray, np.ndarray]:
+) -> tuple[GaussianPosterior, np.ndarray, np.ndarray]:
     """The posterior if all scores had one curvature, the mode in z, and the directions kept."""
     from hbprior.inference import matrix_free  # it loads JAX
 
@@ -212,7 +214,7 @@ def _by_conjugate_gradients(
     basis = directions if subspace.basis is None else subspace.basis @ directions
     explained = np.diag(strengths / (1 + strengths))
     evidence = -minimum.value - n_contrasts * np.log1p(strengths).sum() / 2
-    posterior = Posterior.of_one(
+    posterior = GaussianPosterior.of_one(
         mode, mode, explained, evidence, minimum.converged, subspace.columns, basis
     )
     return posterior, z, directions

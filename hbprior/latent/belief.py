@@ -9,7 +9,7 @@ import numpy as np
 
 from hbprior.latent.distributions import Gaussian, Mixture
 from hbprior.latent.layout import Layout
-from hbprior.latent.posterior import Posterior
+from hbprior.latent.posterior import GaussianPosterior
 from hbprior.latent.term import Details
 from hbprior.value import Value
 
@@ -45,7 +45,7 @@ class Seen(NamedTuple):
 
     counts: np.ndarray
     described: float
-    fits: Sequence[Posterior]
+    fits: Sequence[GaussianPosterior]
 
 
 class Belief(Value, ABC):

@@ -43,7 +43,7 @@ class Subspace(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior(Value):
+class GaussianPosterior(Value):
     """Under one Gaussian. A task's weights have a column for each score. With w = μ + Lz and B its
     `Subspace`, the covariance of z is I - B · `explained` · Bᵀ.
 
@@ -68,17 +68,17 @@ class Posterior(Value):
     inlier: np.ndarray | None = None
 
     @classmethod
-    def of_one(cls, *fields: Any, **named: Any) -> "Posterior":
+    def of_one(cls, *fields: Any, **named: Any) -> "GaussianPosterior":
         """From one task's values, which have no axis of tasks."""
         return cls(*fields, **named)._mapped(lambda array: np.asarray(array)[None])
 
     @classmethod
-    def without_labels(cls, prior: Gaussian, shape: tuple[int, int]) -> "Posterior":
+    def without_labels(cls, prior: Gaussian, shape: tuple[int, int]) -> "GaussianPosterior":
         mean = np.broadcast_to(prior.mean.reshape(-1, shape[0]).T, shape)
         return cls.of_one(mean, mean, np.empty((0, 0)), 0.0, True, np.empty(0, dtype=int))
 
     @classmethod
-    def joined(cls, posteriors: Sequence["Posterior"]) -> "Posterior":
+    def joined(cls, posteriors: Sequence["GaussianPosterior"]) -> "GaussianPosterior":
         by_field = zip(*(posterior._arrays for posterior in posteriors), strict=True)
         arrays: list[Any] = [
             None if stacks[0] is None else np.concatenate(stacks) for stacks in by_field
@@ -89,15 +89,15 @@ class Posterior(Value):
     def _arrays(self) -> list[Any]:
         return [getattr(self, field.name) for field in fields(self)]
 
-    def _mapped(self, function: Callable[[Any], np.ndarray]) -> "Posterior":
+    def _mapped(self, function: Callable[[Any], np.ndarray]) -> "GaussianPosterior":
         arrays: list[Any] = [None if array is None else function(array) for array in self._arrays]
-        return Posterior(*arrays)
+        return GaussianPosterior(*arrays)
 
     @property
     def shapes(self) -> tuple:
         return tuple(None if array is None else array.shape[1:] for array in self._arrays)
 
-    def take(self, places: np.ndarray | slice) -> "Posterior":
+    def take(self, places: np.ndarray | slice) -> "GaussianPosterior":
         return self._mapped(lambda array: array[places])
 
     def subspace(self, prior: Gaussian) -> Subspace:
@@ -213,9 +213,9 @@ class MixturePosterior(Value):
     """The same tasks under each of the prior's Gaussians. All that it says is task by task."""
 
     prior: Mixture
-    components: tuple[Posterior, ...]
+    components: tuple[GaussianPosterior, ...]
 
-    def __iter__(self) -> Iterator[tuple[Gaussian, Posterior]]:
+    def __iter__(self) -> Iterator[tuple[Gaussian, GaussianPosterior]]:
         return zip(self.prior.components, self.components, strict=True)
 
     @property

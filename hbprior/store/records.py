@@ -50,7 +50,7 @@ from hbprior.latent.dynamics import Dynamics, FollowedTasks
 from hbprior.latent.estimates import AtSpreads, Estimates
 from hbprior.latent.layout import Layout
 from hbprior.latent.markov import Process
-from hbprior.latent.posterior import Posterior
+from hbprior.latent.posterior import GaussianPosterior
 from hbprior.latent.prior import OldTasks, Origin, Prior, Schema
 from hbprior.learning.text.belief import BlockVariances
 from hbprior.learning.text.gate import Gate
@@ -217,7 +217,7 @@ KINDS = {
     ),
     "task-stack": RecordType(TaskStack, "tasks posteriors"),
     "stack": RecordType(
-        Posterior,
+        GaussianPosterior,
         "mode mean explained log_evidence converged columns basis by_class noise trust=inlier",
     ),
     "labelled": RecordType(Labelled, "rows y weight index sites times"),

@@ -22,7 +22,7 @@ from hbprior.latent.blocks import EXACT, Block, Index, Nodes, RandomEffects
 from hbprior.latent.covariance import Dense
 from hbprior.latent.distributions import Gaussian
 from hbprior.latent.markov import Chains
-from hbprior.latent.posterior import Posterior, Subspace
+from hbprior.latent.posterior import GaussianPosterior, Subspace
 from hbprior.latent.prior import Origin, Prior
 from hbprior.learning.text.belief import BlockVariances
 from hbprior.store import records
@@ -121,7 +121,7 @@ class Reader:
             rows[:, self._is_kept], y, weight, Index(times, levels) if self._keys else None
         )
 
-    def _posterior(self, posterior: Posterior) -> Posterior:
+    def _posterior(self, posterior: GaussianPosterior) -> GaussianPosterior:
         if not len(kept := self._is_kept):
             return posterior
         return replace(posterior, mode=posterior.mode[:, kept], mean=posterior.mean[:, kept])
@@ -169,8 +169,12 @@ def was_stated(origin: Origin) -> bool:
     return origin.method in ("gaussian", "ridge")
 
 
-def _one_task(subspace: Subspace, trust: np.ndarray | None = None, **rest: Any) -> Posterior:
-    return Posterior.of_one(columns=subspace.columns, basis=subspace.basis, inlier=trust, **rest)
+def _one_task(
+    subspace: Subspace, trust: np.ndarray | None = None, **rest: Any
+) -> GaussianPosterior:
+    return GaussianPosterior.of_one(
+        columns=subspace.columns, basis=subspace.basis, inlier=trust, **rest
+    )
 
 
 def _block(

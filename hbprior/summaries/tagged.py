@@ -11,7 +11,7 @@ from hbprior.families.family import Family
 from hbprior.inference.fitted import Fitted, Hints
 from hbprior.inference.labelled import Given, Labelled
 from hbprior.inference.predictive import Compute, Fit, Predictive
-from hbprior.latent.posterior import Posterior
+from hbprior.latent.posterior import GaussianPosterior
 from hbprior.latent.prior import Prior, Schema
 from hbprior.latent.rows import Features, chunks
 from hbprior.summaries import describe
@@ -30,7 +30,7 @@ class Tagged(Value, Fit):
     """
 
     prior: Prior
-    posteriors: tuple[tuple[Posterior, ...], ...]
+    posteriors: tuple[tuple[GaussianPosterior, ...], ...]
     hints: tuple[Hints, ...]
     labelled: Labelled
     schema: Schema

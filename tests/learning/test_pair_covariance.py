@@ -40,7 +40,8 @@ def test_algorithm_1s_fits_equal_scikit_learns_on_the_same_draws():
     )
     samples = algorithm_1.bootstrap(tables, 4, rng)
     cells = np.c_[
-        np.tile(algorithm_1.patterns(5), (2, 1)), np.full(64, algorithm_1.INTERCEPT_VARIANCE**0.5)
+        np.tile(algorithm_1.patterns(5), (2, 1)),
+        np.full(64, algorithm_1.FREE_INTERCEPT_VARIANCE**0.5),
     ]
     for sample, weights in zip(
         samples[0], algorithm_1.fit_tables(tables, samples)[0][0], strict=True
@@ -69,7 +70,9 @@ def joint():
     presence, noise = (rng.random((60, 14)) < 0.3).astype(float), rng.normal(size=(14, 14))
     features = table_2(presence.T @ presence / 60, {"similarity": noise + noise.T})
     i, j = np.nonzero(np.triu(rng.random((14, 14)) < 0.6) | np.eye(14, dtype=bool))
-    return features, equation_4.Estimates(i, j, (noise + noise.T)[i, j] + rng.normal(size=len(i)))
+    return features, equation_4.PairEstimates(
+        i, j, (noise + noise.T)[i, j] + rng.normal(size=len(i))
+    )
 
 
 @pytest.mark.parametrize("weight", [0.1, 1, 10])
@@ -87,7 +90,7 @@ def test_the_sampled_hessian_of_large_vocabularies_finds_the_same_optimum(joint,
 
 def test_the_diagonal_variant_matches_cvxpy(joint):
     features, found = joint
-    variances = equation_4.Estimates(*(part[found.i == found.j] for part in found))
+    variances = equation_4.PairEstimates(*(part[found.i == found.j] for part in found))
     expected = joint_objective_by_cvxpy(features, variances, 1, diagonal=True, solver="CLARABEL")
     assert equation_4.solve([(features.diagonal_only(), variances)], 1)[1] == pytest.approx(
         expected, rel=1e-6
@@ -251,7 +254,7 @@ def test_sigma_gives_way_to_the_identity_when_held_out_tasks_do_not_gain(informe
     held_out = []
     for X in rng.random((5, 200, 16)) < 0.5:
         y = rng.random(200) < expit((X[:, :2] - 0.5) @ rng.choice([-4, 4], 2))
-        held_out.append(scale.HeldOut(X.astype(float), y.astype(int), root))
+        held_out.append(scale.HeldOutTask(X.astype(float), y.astype(int), root))
     assert least <= scale.search_isotropic_share(held_out, rng) <= most
 
 

@@ -8,7 +8,7 @@ from hbprior.families.drawing import predicts_the_mean
 from hbprior.families.family import Family, Scores, mixed
 from hbprior.latent.covariance import Dense
 from hbprior.latent.distributions import Gaussian, Mixture
-from hbprior.latent.posterior import Posterior
+from hbprior.latent.posterior import GaussianPosterior
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes import tuning
 from hbprior.matrices import as_dense
@@ -58,7 +58,7 @@ def _levelled(vague: Gaussian, mixture: Mixture, design: Design, family: Family)
     rows, offset = unit * as_dense(design.rows[some]), design.tasks.offsets[some, None]
 
     def scores(component: Gaussian) -> Scores:
-        prior = Posterior.without_labels(component, design.given.shape)
+        prior = GaussianPosterior.without_labels(component, design.given.shape)
         means = centre + offset + rows @ prior.mean[0]
         return Scores(means, prior.variances(component, rows), offset)
 

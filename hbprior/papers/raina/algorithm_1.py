@@ -16,7 +16,7 @@ from hbprior.inference.objective import Problem, map_estimate
 from hbprior.inference.runtime import compiled, pad, padded_size
 from hbprior.learning.method import check_convergence
 
-INTERCEPT_VARIANCE = 100.0
+FREE_INTERCEPT_VARIANCE = 100.0  # in these fits alone: a new task's intercept has `belief`'s
 _VOCABULARIES_AT_ONCE = 512
 
 
@@ -97,7 +97,7 @@ def bootstrap(tables: np.ndarray, T: int, rng: np.random.Generator) -> np.ndarra
 def fit_tables(tables: Array, samples: Array) -> tuple[Array, Array]:
     """The words' MAP weights under N(0, 1) on each sample, starting from the whole table's."""
     K = tables.shape[-1].bit_length() - 1
-    design = jnp.hstack([patterns(K), jnp.full((2**K, 1), INTERCEPT_VARIANCE**0.5)])
+    design = jnp.hstack([patterns(K), jnp.full((2**K, 1), FREE_INTERCEPT_VARIANCE**0.5)])
 
     def fit(table: Array, start: Array, tolerance: float) -> tuple[Array, Array]:
         total = table.sum(axis=0).astype(float)

@@ -12,7 +12,7 @@ import numpy as np
 from hbprior.learning.method import map_tasks
 from hbprior.papers.raina import equation_4
 from hbprior.papers.raina.algorithm_1 import Sampling
-from hbprior.papers.raina.equation_4 import Estimates
+from hbprior.papers.raina.equation_4 import PairEstimates
 from hbprior.papers.raina.features import PairFeatures, projected_root
 from hbprior.papers.raina.study import Study
 
@@ -29,11 +29,11 @@ class Target(NamedTuple):
     block_size: int | None = None
 
 
-class Learned(NamedTuple):
+class LearnedPsi(NamedTuple):
     """ψ, and for each target the features F and the estimates e that it was fitted to."""
 
     psi: np.ndarray
-    fitted_to: Sequence[tuple[PairFeatures, Estimates]]
+    fitted_to: Sequence[tuple[PairFeatures, PairEstimates]]
 
     @property
     def features(self) -> PairFeatures:
@@ -52,10 +52,10 @@ def algorithm_2(
     psd_weight: float,
     rng: np.random.Generator,
     n_jobs: int | None = None,
-) -> Learned | None:
+) -> LearnedPsi | None:
     """None if the auxiliary problems hold too few of the targets' words."""
 
-    def examine(position: int, rng: np.random.Generator) -> tuple[PairFeatures, Estimates]:
+    def examine(position: int, rng: np.random.Generator) -> tuple[PairFeatures, PairEstimates]:
         vocabulary, auxiliary, compute_features, block_size = targets[position]
         features = compute_features()  # Fᵢⱼ, from Table 2
         if block_size:
@@ -70,4 +70,4 @@ def algorithm_2(
     if all(len(e.values) < min(F.word.shape[1], 3) for F, e in examined):
         return None
     psi, _ = equation_4.solve(examined, psd_weight)
-    return Learned(psi, examined)
+    return LearnedPsi(psi, examined)

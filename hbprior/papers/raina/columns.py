@@ -14,11 +14,11 @@ from hbprior.inference.runtime import compiled, pad, padded_size
 from hbprior.latent.covariance import correlations
 from hbprior.matrices import as_dense
 from hbprior.papers.objectives import map_weights
-from hbprior.papers.raina.algorithm_1 import INTERCEPT_VARIANCE
-from hbprior.papers.raina.algorithm_2 import Learned, Target
-from hbprior.papers.raina.equation_4 import Estimates, fit_covariance
+from hbprior.papers.raina.algorithm_1 import FREE_INTERCEPT_VARIANCE
+from hbprior.papers.raina.algorithm_2 import LearnedPsi, Target
+from hbprior.papers.raina.equation_4 import PairEstimates, fit_covariance
 from hbprior.papers.raina.features import PairFeatures
-from hbprior.papers.raina.vocabularies import Learner
+from hbprior.papers.raina.vocabularies import CovarianceLearner
 
 _MOST_ROWS_A_SET = 2048
 _CAUTION = 3  # under a true Σ, simulated tasks gain about 4 to 8 times what they lose
@@ -34,7 +34,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnLearner(Learner):
+class ColumnLearner(CovarianceLearner):
     """Its study's `presence` holds the encoded columns."""
 
     def _features(self, vocabulary: np.ndarray, **_: Any) -> PairFeatures:
@@ -51,7 +51,7 @@ class ColumnLearner(Learner):
         features = PairFeatures(tuple(names), np.array([*variances.values()]), pair)
         return features if self.sampling.n_pairs else features.diagonal_only()
 
-    def _learn_psi(self, target: Target, rng: np.random.Generator) -> Learned:
+    def _learn_psi(self, target: Target, rng: np.random.Generator) -> LearnedPsi:
         """Equation (4), and then again in coordinates where the estimates' errors are alike.
 
         In the first, the largest direction of Σ drowns the others, though it is the noisiest.
@@ -68,7 +68,7 @@ class ColumnLearner(Learner):
         _, rough = fitted(identity := np.eye(len(moment)))
         psi, _ = fitted(np.linalg.inv(np.linalg.cholesky(rough + noise * identity)))
         i, j = np.nonzero(observed)
-        return Learned(psi, [(features, Estimates(i, j, moment[i, j]))])
+        return LearnedPsi(psi, [(features, PairEstimates(i, j, moment[i, j]))])
 
     def _risk(self, gains: np.ndarray) -> float:
         """Only losses count: under the true Σ a few tasks gain far more than the others do."""
@@ -91,7 +91,7 @@ class ColumnLearner(Learner):
         height = padded_size(-(-len(dealt) // n_sets))
         rows = pad(np.c_[as_dense(X[dealt]), np.ones(len(dealt))], n_sets * height)
         labels = pad(y[dealt], n_sets * height).reshape(height, n_sets)
-        sigma = np.append(np.ones(X.shape[1]), INTERCEPT_VARIANCE**0.5)
+        sigma = np.append(np.ones(X.shape[1]), FREE_INTERCEPT_VARIANCE**0.5)
         return _fit_sets(rows.reshape(height, n_sets, -1), labels, 0 * sigma, sigma)[:, :-1]
 
 

@@ -31,7 +31,7 @@ from hbprior.papers.raina.features import PairFeatures
 _EXACT_HESSIAN = 256
 
 
-class Estimates(NamedTuple):
+class PairEstimates(NamedTuple):
     """G and e: positions in one vocabulary's Σ, and Algorithm 1's value for each."""
 
     i: np.ndarray
@@ -140,7 +140,7 @@ def _stated(features: Array, estimates: Array, observed: Array, weight: Array) -
 
 
 def solve(
-    vocabularies: Sequence[tuple[PairFeatures, Estimates]], weight: float
+    vocabularies: Sequence[tuple[PairFeatures, PairEstimates]], weight: float
 ) -> tuple[np.ndarray, float]:
     """The optimal ψ and objective, for λ = `weight`. Vocabularies share ψ, and each has its Σ."""
     rows = [

@@ -20,7 +20,7 @@ from hbprior.messages import InputError
 from hbprior.papers.raina.algorithm_1 import Sampling
 from hbprior.papers.raina.columns import ColumnLearner
 from hbprior.papers.raina.study import Study
-from hbprior.papers.raina.vocabularies import NAME, PAPER_SIZE, Learner
+from hbprior.papers.raina.vocabularies import NAME, PAPER_SIZE, CovarianceLearner
 from hbprior.text.reader import Text
 from hbprior.text.vocabulary import CONTENT_WORDS, Vocabulary
 from hbprior.text.words import Words
@@ -97,13 +97,13 @@ class PairCovariance(Method):
             return learner.for_one_vocabulary(rng, n_jobs)[0]
         return learner.for_any_vocabulary(self.vocabulary_size, rng, n_jobs)
 
-    def learner(self, tasks: Tasks) -> Learner:
+    def learner(self, tasks: Tasks) -> CovarianceLearner:
         """Its layout has no features if the vocabulary is left to each later pool."""
         study, layout = {TEXT: self._of_words, TABLE: self._of_table}[tasks.kind](tasks)
         n_pairs = 0 if self.diagonal else self.n_pairs
         sampling = Sampling(self.subproblem_words, self.vocabularies, self.training_sets, n_pairs)
         own_features = self._own_features(layout.feature_names)
-        learner = Learner if self._are_like_words(tasks) else ColumnLearner
+        learner = CovarianceLearner if self._are_like_words(tasks) else ColumnLearner
         return learner(study, layout, sampling, self.psd_weight, self.scale, own_features)
 
     def _are_like_words(self, tasks: Tasks) -> bool:

@@ -27,7 +27,7 @@ _MOST_DOCUMENTS = 600
 _MOST_DOUBLINGS = 12
 
 
-class HeldOut(NamedTuple):
+class HeldOutTask(NamedTuple):
     """An old task, and a root of the Σ that it would get if it were the target."""
 
     presence: Matrix
@@ -35,13 +35,13 @@ class HeldOut(NamedTuple):
     root: np.ndarray
 
 
-def search_scales(problems: Sequence[HeldOut], rng: np.random.Generator) -> np.ndarray:
+def search_scales(problems: Sequence[HeldOutTask], rng: np.random.Generator) -> np.ndarray:
     """q for each of `SIZES`. A size that no task can spare takes the q of the one before."""
     return _search(problems, SIZES, rng)[0]
 
 
 def search_isotropic_share(
-    problems: Sequence[HeldOut],
+    problems: Sequence[HeldOutTask],
     rng: np.random.Generator,
     risk: Callable[[np.ndarray], float] = np.std,
 ) -> float:
@@ -67,7 +67,7 @@ def search_isotropic_share(
 
 
 def _search(
-    problems: Sequence[HeldOut], sizes: Sequence[int], rng: np.random.Generator
+    problems: Sequence[HeldOutTask], sizes: Sequence[int], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best q for each size, and each task's g_C at those, summed."""
     whitened = []

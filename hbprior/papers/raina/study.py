@@ -12,7 +12,7 @@ from hbprior.messages import InputError, warn
 from hbprior.papers.raina import wordnet
 from hbprior.papers.raina.algorithm_1 import Sampling, algorithm_1
 from hbprior.papers.raina.cooccurrence import blend, most_frequent, shares_together
-from hbprior.papers.raina.equation_4 import Estimates
+from hbprior.papers.raina.equation_4 import PairEstimates
 from hbprior.papers.raina.features import PairFeatures, linguistic, table_2
 from hbprior.text.vocabulary import CONTENT_WORDS, Bag, Vocabulary
 
@@ -92,7 +92,7 @@ class Study:
         auxiliary: Mapping[int, np.ndarray],
         sampling: Sampling,
         rng: np.random.Generator,
-    ) -> Estimates:
+    ) -> PairEstimates:
         """The loop of Algorithm 2, over every word and a sample of the pairs.
 
         Each is estimated on a random one of the `auxiliary` tasks whose own vocabulary holds it.
@@ -119,4 +119,4 @@ class Study:
                 values[here] = algorithm_1(
                     presence[:, words_of_task].toarray(), y, wanted, sampling, rng
                 )
-        return Estimates(pairs[:, 0], pairs[:, 1], values)
+        return PairEstimates(pairs[:, 0], pairs[:, 1], values)

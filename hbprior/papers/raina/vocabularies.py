@@ -13,13 +13,13 @@ from hbprior.learning.method import map_tasks, origin_of, sample_tasks
 from hbprior.messages import InputError
 from hbprior.papers.raina import equation_4
 from hbprior.papers.raina.algorithm_1 import Sampling
-from hbprior.papers.raina.algorithm_2 import Learned, Target, algorithm_2
+from hbprior.papers.raina.algorithm_2 import LearnedPsi, Target, algorithm_2
 from hbprior.papers.raina.belief import PairSource, ScaledCovariance, levelled_root
 from hbprior.papers.raina.cooccurrence import Cooccurrence
 from hbprior.papers.raina.features import PairFeatures, toward_isotropic
 from hbprior.papers.raina.scale import (
     SIZES,
-    HeldOut,
+    HeldOutTask,
     search_isotropic_share,
     search_scales,
 )
@@ -35,7 +35,7 @@ _MOST_TEACHING = _ENTRIES_SOLVED // 100**2
 
 
 @dataclass(frozen=True, eq=False)
-class Learner:
+class CovarianceLearner:
     """A study of the old tasks, and the settings under which to learn from it."""
 
     study: Study
@@ -65,7 +65,7 @@ class Learner:
         can_redo = study.words and not self.own_features and _n_held_out(size) > 2
         root = learned.root
 
-        def as_target(task: int, rng: np.random.Generator) -> HeldOut:
+        def as_target(task: int, rng: np.random.Generator) -> HeldOutTask:
             presence, y = study.documents(task)
             if can_redo and len(task_words := study.class_words(task, size)):
                 others = {other: words for other, words in auxiliary.items() if other != task}
@@ -73,8 +73,8 @@ class Learner:
                     task_words, others, partial(self._features, task_words, as_target=task)
                 )
                 if learned := self._learn_psi(again, rng):
-                    return HeldOut(presence[:, task_words], y, learned.root)
-            return HeldOut(presence[:, target], y, root)
+                    return HeldOutTask(presence[:, task_words], y, learned.root)
+            return HeldOutTask(presence[:, target], y, root)
 
         most = _MOST_HELD_OUT * (1 if study.words else 3)  # a table's Σ is not learned again
         chosen = [] if self.scale else sample_tasks(study.tasks, most, rng)
@@ -108,7 +108,7 @@ class Learner:
         for position, task in enumerate([] if self.scale else chosen[: _n_held_out(size)]):
             presence, y = study.documents(task)
             root = levelled_root(features[task](), without_half(position % 2))
-            held_out.append(HeldOut(presence[:, owns[task]], y, root))
+            held_out.append(HeldOutTask(presence[:, owns[task]], y, root))
         belief = self._belief(learned, np.empty((0, 0)), held_out, rng)
         counts = Cooccurrence.of(study.words, study.source)
         source = PairSource(counts, size, word_vectors().fingerprint)
@@ -116,7 +116,7 @@ class Learner:
         # Until it meets a pool, the prior is over the source's most frequent words.
         return prior.adapt([]) if len(counts.vocabulary) else prior
 
-    def _learn_psi(self, target: Target, rng: np.random.Generator) -> Learned | None:
+    def _learn_psi(self, target: Target, rng: np.random.Generator) -> LearnedPsi | None:
         return algorithm_2(self.study, [target], self.sampling, self.psd_weight, rng)
 
     def _risk(self, gains: np.ndarray) -> float:
@@ -128,7 +128,11 @@ class Learner:
         return features if self.sampling.n_pairs else features.diagonal_only()
 
     def _belief(
-        self, learned: Learned, root: np.ndarray, held_out: list[HeldOut], rng: np.random.Generator
+        self,
+        learned: LearnedPsi,
+        root: np.ndarray,
+        held_out: list[HeldOutTask],
+        rng: np.random.Generator,
     ) -> ScaledCovariance:
         psi = dict(zip(learned.features.names, learned.psi.tolist(), strict=True))
         if self.scale:
