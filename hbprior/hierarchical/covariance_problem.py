@@ -102,7 +102,7 @@ def traceless_axes(features: PairFeatures) -> tuple[np.ndarray, np.ndarray]:
 
     Each has eigenvalues of mean square 1.
     """
-    identity, n = np.eye(len(features.names))[0], features.word.shape[1]
+    identity, n = np.eye(len(features.names))[0], features.n_words
     products = gram(features) / n
     without_trace = np.eye(len(identity)) - np.outer(identity, products[0])
     remaining = without_trace.T @ products @ without_trace

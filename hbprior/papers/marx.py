@@ -22,7 +22,7 @@ from hbprior.latent.prior import Prior
 from hbprior.learning.design import Design
 from hbprior.learning.empirical_bayes.evidence import Evidence, Population
 from hbprior.learning.method import Method, check_convergence, origin_of
-from hbprior.matrices import as_dense
+from hbprior.matrices import Matrix, as_dense
 
 MOST_FEATURES = 1_000_000
 MOST_JOINT = 3000  # weights over all classes
@@ -69,8 +69,8 @@ def marx_estimator(weights: np.ndarray, shared: bool = True) -> Gaussian:
 
 def ensemble_prior(design: Design, family: Family) -> Prior:
     """Fit each old task alone under N(0, 1), and give its MAP weights to `marx_estimator`."""
-    tasks, standard = design.tasks, Gaussian.diagonal(np.ones(len(design.is_slope)))
-    weights, converged = fit_many(standard, design.problem, tasks.members, family)
+    tasks, standard_normal = design.tasks, Gaussian.diagonal(np.ones(len(design.is_slope)))
+    weights, converged = fit_many(standard_normal, design.problem, tasks.members, family)
     check_convergence(converged, "An old task's fit")
     mixture = Mixture.of(marx_estimator(weights, tasks.schema.shared))
     return design.prior(mixture, family, origin_of(Ensemble.name, tasks), averaged=False)
@@ -105,22 +105,22 @@ class Ensemble(Method):
 
 def _with_fitted_parameters(design: Design, n_jobs: int | None) -> Family:
     """The family with the noise, or the overdispersion, that the fits under N(0, 1) leave."""
-    family, width = design.family, design.layout.width
+    family = design.family
     if family.has_classes:
         return family
     problem = design.problem
-    if width > _WIDEST_FOR_NOISE:  # a random projection keeps the rows' inner products
-        sketch = sparse.eye_array(_WIDEST_FOR_NOISE, format="csr")[
-            np.arange(width) % _WIDEST_FOR_NOISE
-        ]
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (width, 1))
-        problem = problem._replace(
-            design=as_dense(problem.design @ sparse.csr_array(sketch * signs))
-        )
-        width = _WIDEST_FOR_NOISE
+    if design.layout.width > _WIDEST_FOR_NOISE:
+        problem = problem._replace(design=_sketched(problem.design, _WIDEST_FOR_NOISE))
+    width = min(design.layout.width, _WIDEST_FOR_NOISE)
     evidence = Evidence(problem, design.tasks.members, np.ones(width, dtype=bool), n_jobs)
     for _ in range(_STEPS_FOR_NOISE):
-        family = evidence(
-            Population(np.ones(1), np.zeros((1, width)), np.eye(width), family)
-        ).family
+        standard_normal = Population(np.ones(1), np.zeros((1, width)), np.eye(width), family)
+        family = evidence(standard_normal).family
     return family
+
+
+def _sketched(rows: Matrix, width: int) -> np.ndarray:
+    """A count sketch: the rows in `width` columns, with about the same inner products."""
+    buckets = sparse.eye_array(width, format="csr")[np.arange(rows.shape[1]) % width]
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (rows.shape[1], 1))
+    return as_dense(rows @ sparse.csr_array(buckets * signs))

@@ -44,7 +44,8 @@ def map_objective(
     """
     weights, X, y, mean, root = as_floats(weights, X, y, mean, root)
     root = _as_matrix(root)
-    z = jnp.linalg.pinv(root, rtol=max(root.shape) * jnp.finfo(root.dtype).eps) @ (weights - mean)
+    rounding = max(root.shape) * jnp.finfo(root.dtype).eps
+    z = jnp.linalg.pinv(root, rtol=rounding) @ (weights - mean)  # so that w = μ + Lz
     return objective(YES_NO, _whitened(X, y, mean, root), z)
 
 
@@ -76,20 +77,22 @@ def _map_weights(X: Array, y: Array, mean: Array, root: Array) -> Array:
     problem = _whitened(X, y, mean, root)
     # The labels move z only within the span of the rows, which may be far smaller.
     basis = _span_of(lax.stop_gradient(problem.design))
-    small = lax.stop_gradient(problem._replace(design=problem.design @ basis))
+    reduced = lax.stop_gradient(problem._replace(design=problem.design @ basis))
     tolerance = jnp.finfo(X.dtype).eps ** 0.5
-    start = map_estimate(YES_NO, small, jnp.zeros(basis.shape[1], X.dtype), tolerance).point
+    start = map_estimate(YES_NO, reduced, jnp.zeros(basis.shape[1], X.dtype), tolerance).point
 
     def gradient(z: Array) -> Array:
         residuals = jax.nn.sigmoid(problem.offset + problem.design @ z) - y
         return residuals @ problem.design + z
 
     def inverse_hessian(z: Array, vector: Array) -> Array:
-        scores = small.offset + small.design @ (z @ basis)
+        """H(z)⁻¹ · `vector`. Outside the span of the rows, H is the prior's identity."""
+        scores = reduced.offset + reduced.design @ (z @ basis)
         curvature = jax.nn.sigmoid(scores) * jax.nn.sigmoid(-scores)
-        hessian = small.design.T * curvature @ small.design + jnp.eye(len(start), dtype=X.dtype)
+        hessian = reduced.design.T * curvature @ reduced.design + jnp.eye(len(start), dtype=X.dtype)
         informed = vector @ basis
-        return vector + basis @ (solve_positive(hessian, informed[:, None])[0][:, 0] - informed)
+        solved, _ = solve_positive(hessian, informed[:, None])
+        return vector + basis @ (solved[:, 0] - informed)
 
     # Near the minimum a line search sees only rounding error, so the last step goes without one.
     mode = basis @ start
@@ -100,7 +103,8 @@ def _map_weights(X: Array, y: Array, mean: Array, root: Array) -> Array:
             hessian_times, vector, lambda _, right: inverse_hessian(mode, right), symmetric=True
         )
 
-    z = lax.custom_root(gradient, mode, lambda _, solved: solved, tangent_solve)
+    # The mode is already found. This gives it the derivatives that keep its gradient at zero.
+    z = lax.custom_root(gradient, mode, lambda _, solution: solution, tangent_solve)
     return mean + (root * z if root.ndim == 1 else root @ z)
 
 

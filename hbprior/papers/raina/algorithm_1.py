@@ -35,8 +35,9 @@ def algorithm_1(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The estimate for each (i, j) in `pairs`, which index the columns of `presence`."""
-    K, V, T, _ = sampling._replace(K=min(sampling.K, presence.shape[1]))
-    vocabularies = sample_vocabularies(np.repeat(pairs, V, axis=0), presence.shape[1], K, rng)
+    n_words = presence.shape[1]
+    K, V, T = min(sampling.K, n_words), sampling.V, sampling.T
+    vocabularies = sample_vocabularies(np.repeat(pairs, V, axis=0), n_words, K, rng)
     words, classes = _pack(presence.T), _pack(np.array([y == 0, y == 1]))
     theta = []
     for start in range(0, len(vocabularies), _VOCABULARIES_AT_ONCE):
@@ -52,11 +53,14 @@ def algorithm_1(
 
 
 def corrected_covariance(theta_i: np.ndarray, theta_j: np.ndarray) -> np.ndarray:
-    """U - (1/V) Σᵥ C⁽ᵛ⁾, for weights of shape (…, V, T)."""
+    """U - (1/V) Σᵥ C⁽ᵛ⁾, for weights of shape (…, V, T).
+
+    U is the mean product, and C⁽ᵛ⁾ is the part of it that comes from resampling one training set.
+    """
     U = (theta_i * theta_j).mean(axis=(-2, -1))
-    wobble_i = theta_i - theta_i.mean(axis=-1, keepdims=True)
-    wobble_j = theta_j - theta_j.mean(axis=-1, keepdims=True)
-    C = (wobble_i * wobble_j).mean(axis=-1)
+    deviation_i = theta_i - theta_i.mean(axis=-1, keepdims=True)
+    deviation_j = theta_j - theta_j.mean(axis=-1, keepdims=True)
+    C = (deviation_i * deviation_j).mean(axis=-1)
     return U - C.mean(axis=-1)
 
 
@@ -73,6 +77,7 @@ def sample_vocabularies(
 
 
 def patterns(K: int) -> np.ndarray:
+    """Every way in which K words can be present or absent, as (2ᴷ, K)."""
     return (np.arange(2**K)[:, None] >> np.arange(K)) & 1
 
 
@@ -101,7 +106,8 @@ def fit_tables(tables: Array, samples: Array) -> tuple[Array, Array]:
 
     def fit(table: Array, start: Array, tolerance: float) -> tuple[Array, Array]:
         total = table.sum(axis=0).astype(float)
-        problem = Problem(design, jnp.zeros(2**K), table[1] / jnp.maximum(total, 1), total)
+        share_positive = table[1] / jnp.maximum(total, 1)
+        problem = Problem(design, offset=jnp.zeros(2**K), y=share_positive, weight=total)
         minimum = map_estimate(YES_NO, problem, start, tolerance)
         return minimum.point, minimum.converged
 
@@ -114,5 +120,6 @@ def fit_tables(tables: Array, samples: Array) -> tuple[Array, Array]:
 
 
 def _pack(rows: np.ndarray) -> np.ndarray:
+    """Each row as a bit set."""
     bits = pad(rows.astype(bool), len(rows), padded_size(rows.shape[1], least=256))
     return np.packbits(bits, axis=1).view(np.uint64)

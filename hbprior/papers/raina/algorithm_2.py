@@ -67,7 +67,7 @@ def algorithm_2(
         examined = [examine(0, rng)]
     else:
         examined = map_tasks(examine, range(len(targets)), rng, n_jobs, "Estimating covariances")
-    if all(len(e.values) < min(F.word.shape[1], 3) for F, e in examined):
+    if all(len(e.values) < min(F.n_words, 3) for F, e in examined):
         return None
     psi, _ = equation_4.solve(examined, psd_weight)
     return LearnedPsi(psi, examined)

@@ -61,8 +61,9 @@ class PairSource(Value):
         self, layout: Layout, X: Any, with_wordnet: bool
     ) -> tuple[Vocabulary, PairFeatures]:
         reader: Any = layout.reader
-        every = Vocabulary.of(bag := reader.read(X).bag, reader.lexicon)
-        commonest = every.select(most_frequent(every.presence(bag), self.vocabulary_size))
+        bag = reader.read(X).bag
+        seen = Vocabulary.of(bag, reader.lexicon)
+        commonest = seen.select(most_frequent(seen.presence(bag), self.vocabulary_size))
         if not len(vocabulary := self.counts.filled_up(commonest, self.vocabulary_size)):
             raise InputError(
                 "Neither these documents nor the old ones repeat a word. Give more text."
@@ -96,9 +97,9 @@ class ScaledCovariance(Belief):
     isotropic_share: float = 0.0
 
     def mixture(self, layout: Layout, counts: np.ndarray) -> Mixture:
-        logs = np.log(max(counts.sum(), 1)), np.log(self.sizes), np.log(self.scales)
+        log_q = np.interp(np.log(max(counts.sum(), 1)), np.log(self.sizes), np.log(self.scales))
         factor = np.zeros((layout.width, self.root.shape[1]))
-        factor[layout.is_slope] = np.exp(np.interp(*logs) / 2) * self.root
+        factor[layout.is_slope] = np.exp(log_q / 2) * self.root
         covariance = LowRank(factor, layout.filled(0, self.intercept_variance))
         return Mixture.of(Gaussian(np.zeros(layout.width), covariance))
 

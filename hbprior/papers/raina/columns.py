@@ -39,7 +39,7 @@ class ColumnLearner(CovarianceLearner):
 
     def _features(self, vocabulary: np.ndarray, **_: Any) -> PairFeatures:
         """A common variance, and the user's matrices; without any, how the columns correlate."""
-        if not (matrices := self.own_features):
+        if not (matrices := self.user_features):
             correlation = correlations(as_dense(self.study.presence.T @ self.study.presence))
             constant, squared = np.ones_like(correlation), correlation @ correlation
             matrices = {"constant": constant, "correlation": correlation, "correlation^2": squared}

@@ -44,7 +44,7 @@ class _Problem(NamedTuple):
     pair: Values  # (vocabularies, features, n, n)
     triangle: Values  # [F e], or R from its QR, so that ‖e - Fψ‖ = ‖R(ψ, -1)‖
     axes: Values  # ψ = axes · φ, where φ's features are orthonormal
-    weight: Values
+    weight: Values  # λ
 
 
 def psi_objective(
@@ -110,20 +110,23 @@ def _fit_covariance(
 ) -> tuple[Array, Array]:
     problem = _stated(features, estimates, observed, weight)
     fixed = lax.stop_gradient(problem)
-    fitted, every = fixed.triangle[:, :-1], fixed.pair.reshape(features.shape[-1], -1)
-    axes = orthonormal_axes(fitted.T @ fitted + fixed.weight * every @ every.T)
+    at_observed, at_all = fixed.triangle[:, :-1], fixed.pair.reshape(features.shape[-1], -1)
+    axes = orthonormal_axes(at_observed.T @ at_observed + fixed.weight * at_all @ at_all.T)
     fixed = fixed._replace(axes=axes)
     # Near the minimum a line search sees only rounding error, so the last step goes without one.
-    start = _minimum(fixed).point
-    slopes, hessian = _derivatives(start, fixed)
-    inverse = solve_positive(hessian, jnp.eye(len(axes), dtype=axes.dtype))[0]
+    near = _minimum(fixed).point
+    slopes, hessian = _derivatives(near, fixed)
+    inverse, _ = solve_positive(hessian, jnp.eye(len(axes), dtype=axes.dtype))
+    optimum = near - inverse @ slopes
 
     def tangent_solve(_: Callable[[Array], Array], vector: Array) -> Array:
         return inverse @ vector
 
+    # The optimum is already found. This gives it the derivatives that keep its gradient at zero.
     gradient = jax.grad(lambda phi: _objective(axes @ phi, problem))
-    phi = lax.custom_root(gradient, start - inverse @ slopes, lambda _, end: end, tangent_solve)
-    candidate = features @ (psi := axes @ phi)
+    phi = lax.custom_root(gradient, optimum, lambda _, solution: solution, tangent_solve)
+    psi = axes @ phi
+    candidate = features @ psi
     return psi, candidate - cone.negative_part(candidate)
 
 
@@ -149,27 +152,32 @@ def solve(
     ]
     n_features = rows[0].shape[1] - 1
     triangle = pad(np.asarray(np.linalg.qr(np.vstack(rows), mode="r")), n_features + 1)
-    every = [features for features, _ in vocabularies]
-    size = padded_size(max(each.word.shape[1] for each in every), steps_per_doubling=8)
-    word = np.zeros((len(every), len(every[0].word), size))
-    pair = np.zeros((len(every), len(every[0].pair), size, size))
-    for index, vocabulary in enumerate(every):
-        n = vocabulary.word.shape[1]
-        word[index, :, :n], pair[index, :, :n, :n] = vocabulary.word, vocabulary.pair
-
-    axes = orthonormal_axes(triangle[:, :-1].T @ triangle[:, :-1] + weight * sum(map(gram, every)))
-    problem = _Problem(word, pair, triangle, axes, float(weight))
+    all_features = [features for features, _ in vocabularies]
+    over_observed, over_all = triangle[:, :-1].T @ triangle[:, :-1], sum(map(gram, all_features))
+    axes = orthonormal_axes(over_observed + weight * over_all)
+    problem = _Problem(*_stacked(all_features), triangle, axes, float(weight))
     minimum = _compiled_minimum(problem)
     check_convergence(minimum.converged, "The fit of ψ")
     return problem.axes @ minimum.point, float(minimum.value)
 
 
+def _stacked(vocabularies: Sequence[PairFeatures]) -> tuple[np.ndarray, np.ndarray]:
+    """Their word features and their pair features, padded with zeros to one size."""
+    size = padded_size(max(features.n_words for features in vocabularies), steps_per_doubling=8)
+    word = np.zeros((len(vocabularies), len(vocabularies[0].word), size))
+    pair = np.zeros((len(vocabularies), len(vocabularies[0].pair), size, size))
+    for index, features in enumerate(vocabularies):
+        n = features.n_words
+        word[index, :, :n], pair[index, :, :n, :n] = features.word, features.pair
+    return word, pair
+
+
 def gram(features: PairFeatures) -> np.ndarray:
     """Inner products of the features over all of Σ's entries."""
-    n_word, flat = len(features.word), features.pair.reshape(-1, features.word.shape[1] ** 2)
+    n_on_diagonal, pair = len(features.word), features.pair.reshape(-1, features.n_words**2)
     products = np.zeros((len(features.names),) * 2)
-    products[:n_word, :n_word] = features.word @ features.word.T
-    products[n_word:, n_word:] = flat @ flat.T
+    products[:n_on_diagonal, :n_on_diagonal] = features.word @ features.word.T
+    products[n_on_diagonal:, n_on_diagonal:] = pair @ pair.T
     return products
 
 
@@ -184,6 +192,7 @@ def orthonormal_axes(products: Values) -> Values:
 
 
 def _candidate(psi: Array, word: Array, pair: Array) -> Array:
+    """M(ψ)"""
     return jnp.diag(psi[: len(word)] @ word) + jnp.tensordot(psi[len(word) :], pair, 1)
 
 
@@ -228,13 +237,14 @@ def _representatives(size: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _derivatives(phi: Array, problem: _Problem) -> tuple[Array, Array]:
     """The objective's gradient and Hessian in φ."""
-    axes, fitted, psi = problem.axes, problem.triangle[:, :-1], problem.axes @ phi
+    axes, at_observed, psi = problem.axes, problem.triangle[:, :-1], problem.axes @ phi
     slopes, curvatures = lax.map(
         lambda features: _cone_derivatives(psi, *features), (problem.word, problem.pair)
     )
     misfit = problem.triangle @ jnp.append(psi, -1)
-    gradient = 2 * axes.T @ (fitted.T @ misfit + problem.weight * slopes.sum(axis=0))
-    hessian = 2 * axes.T @ (fitted.T @ fitted + problem.weight * curvatures.sum(axis=0)) @ axes
+    gradient = 2 * axes.T @ (at_observed.T @ misfit + problem.weight * slopes.sum(axis=0))
+    half_in_psi = at_observed.T @ at_observed + problem.weight * curvatures.sum(axis=0)
+    hessian = 2 * axes.T @ half_in_psi @ axes
     ridge = max(1e-9, float(jnp.finfo(phi.dtype).eps))  # for the axes of redundant features
     return gradient, hessian + ridge * jnp.eye(len(phi), dtype=phi.dtype)
 

@@ -19,10 +19,14 @@ class PairFeatures(NamedTuple):
     word: np.ndarray
     pair: np.ndarray
 
+    @property
+    def n_words(self) -> int:
+        return self.word.shape[1]
+
     def matrix(self, psi: np.ndarray) -> np.ndarray:
         """Equation (2): the candidate Σ, which need not be positive semidefinite."""
-        on, off = np.split(psi, [len(self.word)])
-        return np.diag(on @ self.word) + np.tensordot(off, self.pair, 1)
+        on_diagonal, off_diagonal = np.split(psi, [len(self.word)])
+        return np.diag(on_diagonal @ self.word) + np.tensordot(off_diagonal, self.pair, 1)
 
     def at(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """Fᵢⱼ, one row for each position."""

@@ -82,7 +82,8 @@ class PairCovariance(Method):
     def __post_init__(self) -> None:
         for setting in ("background", "vocabulary"):
             if (given := getattr(self, setting)) is not None:
-                texts = tuple(x for x in given if isinstance(x, str) and not isinstance(given, str))
+                items = () if isinstance(given, str) else given
+                texts = tuple(text for text in items if isinstance(text, str))
                 require(len(texts) > 0, setting, str(given)[:40], "a list of strings")
                 object.__setattr__(self, setting, texts)
         for setting in ("vocabulary_size", "n_pairs", "vocabularies", "training_sets"):
@@ -102,9 +103,9 @@ class PairCovariance(Method):
         study, layout = {TEXT: self._of_words, TABLE: self._of_table}[tasks.kind](tasks)
         n_pairs = 0 if self.diagonal else self.n_pairs
         sampling = Sampling(self.subproblem_words, self.vocabularies, self.training_sets, n_pairs)
-        own_features = self._own_features(layout.feature_names)
+        user_features = self._user_features(layout.feature_names)
         learner = CovarianceLearner if self._are_like_words(tasks) else ColumnLearner
-        return learner(study, layout, sampling, self.psd_weight, self.scale, own_features)
+        return learner(study, layout, sampling, self.psd_weight, self.scale, user_features)
 
     def _are_like_words(self, tasks: Tasks) -> bool:
         """Columns of 0 and 1 are, unless the user says how they relate."""
@@ -129,14 +130,15 @@ class PairCovariance(Method):
         if self._are_like_words(tasks):
             layout = plain_layout(width, getattr(tasks.X, "columns", None))
         else:
-            _check_size(len((layout := learn_layout(tasks.X)).feature_names))
+            layout = learn_layout(tasks.X)
+            _check_size(len(layout.feature_names))
             if _is_binary(tasks.X):  # scaled up, a rare column would get a huge weight
                 layout = layout.with_term(replace(layout[COLUMNS], scale=np.ones(width)))
         columns = sparse.csr_array(layout.encode(layout.reader.accept(tasks.X)))[:, layout.is_slope]
         columns.eliminate_zeros()
         return Study(tasks, columns), layout
 
-    def _own_features(self, names: Sequence[str]) -> dict[str, np.ndarray]:
+    def _user_features(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         given: Any = self.pair_features
         given = given(list(names)) if callable(given) else given
         if given is None:

@@ -34,14 +34,17 @@ class HeldOutTask(NamedTuple):
     y: np.ndarray
     root: np.ndarray
 
+    def toward_isotropic(self, share: float) -> "HeldOutTask":
+        return self._replace(root=toward_isotropic(self.root, share))
 
-def search_scales(problems: Sequence[HeldOutTask], rng: np.random.Generator) -> np.ndarray:
+
+def search_scales(tasks: Sequence[HeldOutTask], rng: np.random.Generator) -> np.ndarray:
     """q for each of `SIZES`. A size that no task can spare takes the q of the one before."""
-    return _search(problems, SIZES, rng)[0]
+    return _search(tasks, SIZES, rng)[0]
 
 
 def search_isotropic_share(
-    problems: Sequence[HeldOutTask],
+    tasks: Sequence[HeldOutTask],
     rng: np.random.Generator,
     risk: Callable[[np.ndarray], float] = np.std,
 ) -> float:
@@ -54,9 +57,7 @@ def search_isotropic_share(
 
     @cache
     def by_task(share: float) -> np.ndarray:
-        mixed = [
-            problem._replace(root=toward_isotropic(problem.root, share)) for problem in problems
-        ]
+        mixed = [task.toward_isotropic(share) for task in tasks]
         return _search(mixed, _SIZES_FOR_THE_SHARE, np.random.default_rng(seed))[1]
 
     def safe_gain(share: float) -> float:
@@ -67,16 +68,17 @@ def search_isotropic_share(
 
 
 def _search(
-    problems: Sequence[HeldOutTask], sizes: Sequence[int], rng: np.random.Generator
+    tasks: Sequence[HeldOutTask], sizes: Sequence[int], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best q for each size, and each task's g_C at those, summed."""
     whitened = []
-    for presence, y, root in problems:
+    for presence, y, root in tasks:
         kept = draw_labels(y, min(len(y), _MOST_DOCUMENTS), rng)
         rows = pad(presence[kept] @ root, len(kept), len(root))  # one shape whatever the rank
         whitened.append((rows, y[kept]))
     typical = np.mean([squared_lengths(rows).mean() for rows, _ in whitened])
-    q, scales, total = 4 / max(typical, 1e-12), [], np.zeros(len(problems))
+    q = 4 / max(typical, 1e-12)  # at first, a typical document's logit has a deviation of 2
+    scales, total = [], np.zeros(len(tasks))
     for size in sizes:
         if usable := [k for k, (_, y) in enumerate(whitened) if len(y) >= 1.5 * size]:
             with few_blas_threads():
@@ -87,21 +89,21 @@ def _search(
 
 
 def _goodness(
-    problems: Sequence[tuple[np.ndarray, np.ndarray]], size: int, rng: np.random.Generator
+    tasks: Sequence[tuple[np.ndarray, np.ndarray]], size: int, rng: np.random.Generator
 ) -> Callable[[float], np.ndarray]:
     """Each task's g_C(q), with the same training sets at every q. Their sum is 𝒢(q)."""
-    draws = [[draw_labels(y, size, rng) for _ in range(_TRAINING_SETS)] for _, y in problems]
-    with_intercept = [(np.c_[rows, np.ones(len(y))], y) for rows, y in problems]
+    draws = [[draw_labels(y, size, rng) for _ in range(_TRAINING_SETS)] for _, y in tasks]
+    with_intercept = [(np.c_[rows, np.ones(len(y))], y) for rows, y in tasks]
 
     def goodness(q: float) -> np.ndarray:
-        gains = []
+        by_task = []
         for (rows, y), training_sets in zip(with_intercept, draws, strict=True):
             prior = Gaussian.diagonal(np.append(np.full(rows.shape[1] - 1, q), INTERCEPT_VARIANCE))
             weights, _ = fit_many(prior, Problem(rows, 0 * y, y, np.ones(len(y))), training_sets)
-            likelihood = -YES_NO.loss((rows @ weights.T).T, y)
-            tested = zip(likelihood, training_sets, strict=True)
-            gains.append(np.mean([np.delete(*pair).mean() for pair in tested]))
-        return np.array(gains)
+            log_likelihoods = -YES_NO.loss((rows @ weights.T).T, y)  # (training sets, documents)
+            on_the_rest = map(np.delete, log_likelihoods, training_sets)
+            by_task.append(np.mean([values.mean() for values in on_the_rest]))
+        return np.array(by_task)
 
     return goodness
 

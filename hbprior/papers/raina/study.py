@@ -44,8 +44,8 @@ class Study:
             raise InputError("The old tasks' documents hold no words. Check the text column.")
         if not (with_wordnet := wordnet.is_installed()):
             warn(f"WordNet is not installed, so it gives no features. {wordnet.HOW_TO_INSTALL}")
-        other = presence[len(tasks.y) :] if background else None
-        return cls(tasks, presence[: len(tasks.y)], words, other, with_wordnet)
+        in_background = presence[len(tasks.y) :] if background else None
+        return cls(tasks, presence[: len(tasks.y)], words, in_background, with_wordnet)
 
     @property
     def source(self) -> sparse.csr_array:
@@ -64,7 +64,8 @@ class Study:
         ranked = [most_frequent(presence[y == label], size) for label in (0, 1)]
         ranks = np.concatenate([np.arange(len(words)) for words in ranked])
         in_turn = np.concatenate(ranked)[np.argsort(ranks, kind="stable")]
-        return in_turn[np.sort(np.unique(in_turn, return_index=True)[1])[:size]]
+        _, firsts = np.unique(in_turn, return_index=True)
+        return in_turn[np.sort(firsts)[:size]]
 
     def features(
         self,
@@ -98,25 +99,21 @@ class Study:
         Each is estimated on a random one of the `auxiliary` tasks whose own vocabulary holds it.
         """
         width = self.presence.shape[1]
-        owns = np.array(
-            [np.isin(vocabulary, words) for words in auxiliary.values()], dtype=np.float32
-        )
-        shared = owns.T @ owns > 0
+        is_held = [np.isin(vocabulary, words) for words in auxiliary.values()]
+        holds = np.array(is_held, dtype=np.float32)  # (auxiliary tasks, words)
+        shared = holds.T @ holds > 0
         pairs = np.argwhere(np.triu(shared, 1))
         singles = np.flatnonzero(np.diag(shared))
         pairs = np.vstack([np.c_[singles, singles], rng.permutation(pairs)[: sampling.n_pairs]])
-        eligible = owns[:, pairs[:, 0]] * owns[:, pairs[:, 1]]
+        eligible = holds[:, pairs[:, 0]] * holds[:, pairs[:, 1]]
         chosen = (eligible * (1 + rng.random(eligible.shape))).argmax(axis=0)
 
         values = np.empty(len(pairs))
         for position, (task, words_of_task) in enumerate(auxiliary.items()):
             if (here := chosen == position).any():
                 presence, y = self.documents(task)
-                column = (np.arange(len(words_of_task)) @ selection(words_of_task, width)).astype(
-                    int
-                )
-                wanted = column[vocabulary[pairs[here]]]
-                values[here] = algorithm_1(
-                    presence[:, words_of_task].toarray(), y, wanted, sampling, rng
-                )
+                place = np.arange(len(words_of_task)) @ selection(words_of_task, width)
+                pairs_in_task = place.astype(int)[vocabulary[pairs[here]]]
+                columns = presence[:, words_of_task].toarray()
+                values[here] = algorithm_1(columns, y, pairs_in_task, sampling, rng)
         return PairEstimates(pairs[:, 0], pairs[:, 1], values)

@@ -43,42 +43,40 @@ class CovarianceLearner:
     sampling: Sampling
     psd_weight: float
     scale: float | None
-    own_features: dict[str, np.ndarray]
+    user_features: dict[str, np.ndarray]
 
     def for_one_vocabulary(
         self, rng: np.random.Generator, n_jobs: int | None
     ) -> tuple[Prior, PairFeatures]:
         """Algorithm 2 as the paper states it, with q from the nested search of section 5."""
-        study, target = self.study, np.arange(len(self.layout.feature_names))
-        size = len(target)
+        study, size = self.study, len(self.layout.feature_names)
+        vocabulary = np.arange(size)
         auxiliary = {
             task: study.class_words(task, max(size, PAPER_SIZE)) for task in range(len(study.tasks))
         }
-        features = partial(self._features, target, extra=self.own_features)
-        learned = self._learn_psi(Target(target, auxiliary, features), rng)
+        features = partial(self._features, vocabulary, extra=self.user_features)
+        learned = self._learn_psi(Target(vocabulary, auxiliary, features), rng)
         if learned is None:
             raise InputError(
                 "The old tasks' frequent words include (almost) none of the vocabulary, so nothing "
                 "can be estimated for it. Leave vocabulary out, and adapt the prior instead."
             )
         # A user's features fit one vocabulary only, and a large one is too slow to redo.
-        can_redo = study.words and not self.own_features and _n_held_out(size) > 2
+        can_redo = study.words and not self.user_features and _n_held_out(size) > 2
         root = learned.root
 
-        def as_target(task: int, rng: np.random.Generator) -> HeldOutTask:
+        def hold_out(task: int, rng: np.random.Generator) -> HeldOutTask:
             presence, y = study.documents(task)
             if can_redo and len(task_words := study.class_words(task, size)):
                 others = {other: words for other, words in auxiliary.items() if other != task}
-                again = Target(
-                    task_words, others, partial(self._features, task_words, as_target=task)
-                )
-                if learned := self._learn_psi(again, rng):
-                    return HeldOutTask(presence[:, task_words], y, learned.root)
-            return HeldOutTask(presence[:, target], y, root)
+                task_features = partial(self._features, task_words, as_target=task)
+                if relearned := self._learn_psi(Target(task_words, others, task_features), rng):
+                    return HeldOutTask(presence[:, task_words], y, relearned.root)
+            return HeldOutTask(presence[:, vocabulary], y, root)
 
         most = _MOST_HELD_OUT * (1 if study.words else 3)  # a table's Σ is not learned again
         chosen = [] if self.scale else sample_tasks(study.tasks, most, rng)
-        held_out = map_tasks(as_target, chosen, rng, n_jobs, "Holding out old tasks to choose q")
+        held_out = map_tasks(hold_out, chosen, rng, n_jobs, "Holding out old tasks to choose q")
         return self._prior(self._belief(learned, root, held_out, rng)), learned.features
 
     def for_any_vocabulary(self, size: int, rng: np.random.Generator, n_jobs: int | None) -> Prior:
@@ -88,14 +86,18 @@ class CovarianceLearner:
         """
         study, tasks = self.study, self.study.tasks
         assert study.words is not None
-        owns = {
-            task: study.frequent_words(task, size) for task in sample_tasks(tasks, len(tasks), rng)
-        }
-        chosen = [task for task, words in owns.items() if len(words)][:_MOST_TEACHING]
+        shuffled = sample_tasks(tasks, len(tasks), rng)
+        words_of = {task: study.frequent_words(task, size) for task in shuffled}
+        chosen = [task for task, words in words_of.items() if len(words)][:_MOST_TEACHING]
         sampling = self.sampling._replace(n_pairs=-(-self.sampling.n_pairs // len(chosen)))
-        n_solved = math.isqrt(_ENTRIES_SOLVED // len(chosen))
-        features = {k: partial(self._features, owns[k], as_target=k, adapted=True) for k in chosen}
-        targets = [Target(owns[k], {k: owns[k]}, features[k], n_solved) for k in chosen]
+        block_size = math.isqrt(_ENTRIES_SOLVED // len(chosen))
+
+        def as_target(task: int) -> Target:
+            words = words_of[task]
+            features = partial(self._features, words, as_target=task, adapted=True)
+            return Target(words, {task: words}, features, block_size)
+
+        targets = [*map(as_target, chosen)]
         learned = algorithm_2(study, targets, sampling, self.psd_weight, rng, n_jobs)
         assert learned, "a task holds its own words"
 
@@ -107,8 +109,8 @@ class CovarianceLearner:
         held_out = []
         for position, task in enumerate([] if self.scale else chosen[: _n_held_out(size)]):
             presence, y = study.documents(task)
-            root = levelled_root(features[task](), without_half(position % 2))
-            held_out.append(HeldOutTask(presence[:, owns[task]], y, root))
+            root = levelled_root(targets[position].features(), without_half(position % 2))
+            held_out.append(HeldOutTask(presence[:, words_of[task]], y, root))
         belief = self._belief(learned, np.empty((0, 0)), held_out, rng)
         counts = Cooccurrence.of(study.words, study.source)
         source = PairSource(counts, size, word_vectors().fingerprint)
@@ -136,15 +138,11 @@ class CovarianceLearner:
     ) -> ScaledCovariance:
         psi = dict(zip(learned.features.names, learned.psi.tolist(), strict=True))
         if self.scale:
-            return ScaledCovariance(
-                psi, root, np.array(SIZES), np.full(len(SIZES), self.scale, float)
-            )
+            scales = np.full(len(SIZES), self.scale, float)
+            return ScaledCovariance(psi, root, np.array(SIZES), scales)
         share = search_isotropic_share(held_out, rng, self._risk)
-        mixed = [
-            problem._replace(root=toward_isotropic(problem.root, share)) for problem in held_out
-        ]
         root = toward_isotropic(root, share) if root.size else root
-        scales = search_scales(mixed, rng)
+        scales = search_scales([task.toward_isotropic(share) for task in held_out], rng)
         return ScaledCovariance(psi, root, np.array(SIZES), scales, isotropic_share=share)
 
     def _prior(self, belief: ScaledCovariance) -> Prior:
