@@ -36,10 +36,9 @@ def families_of(outcome: str) -> list[Family]:
 def family_for(outcome: str, parts: Collection[str], has_fractions: bool = False) -> Family:
     """The first with these parts. Unless an outcome is named, fractions are no classes."""
     named = families_of(outcome)
+    rules_out_classes = has_fractions and len(named) > 1
     for family in named:
-        if {*family.parts} == {*parts} and not (
-            len(named) > 1 and family.has_classes and has_fractions
-        ):
+        if {*family.parts} == {*parts} and not (rules_out_classes and family.has_classes):
             return family
     if lacking := [part for part in named[0].parts if part not in parts]:
         raise InputError(

@@ -110,11 +110,17 @@ def family_of(n_classes: int, of_prior: Family = YES_NO) -> Family:
     return of_prior if n_classes == 2 else Classes(n_classes)
 
 
+def centred_covariance(differences: np.ndarray) -> np.ndarray:
+    """Of scores about their mean, from the variance of the difference between each two."""
+    n_classes = differences.shape[-1]
+    centring = np.eye(n_classes) - 1 / n_classes
+    return centring @ differences @ centring / -2
+
+
 def _mean_softmax(centre: np.ndarray, differences: np.ndarray) -> np.ndarray:
     """Given the variance of the difference between each two scores."""
     n_classes = centre.shape[1]
-    centring = np.eye(n_classes) - 1 / n_classes
-    values, axes = np.linalg.eigh(centring @ differences @ centring / -2)
+    values, axes = np.linalg.eigh(centred_covariance(differences))
     roots = axes[..., 1:] * np.sqrt(values[:, None, 1:].clip(0)) @ axes[..., 1:].mT
     means = (
         special.softmax(centre[..., None] + roots @ points.T, axis=1).mean(axis=2)

@@ -86,9 +86,8 @@ class Count(LogLink):
         if not self.extra_zeros:
             return rng.poisson(rng.gamma(self.shape, mean / self.shape))
         shape, mean = self.shape_of_the_rest, mean / (1 - self.extra_zeros)
-        return rng.poisson(rng.gamma(shape, mean / shape)) * (
-            rng.random(mean.shape) >= self.extra_zeros
-        )
+        counts = rng.poisson(rng.gamma(shape, mean / shape))
+        return counts * (rng.random(mean.shape) >= self.extra_zeros)
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         return self._start(y, offset, weight, small=0.5)
@@ -99,12 +98,12 @@ class Count(LogLink):
 
         def cost(shape: float) -> float:
             family = replace(self, shape=shape)
-            narrowing = family.derivatives(centre, y)[1](variance[:, None])[:, 0]
-            return weight @ (family.loss(centre, y) + narrowing / 2)
+            _, hessian_times = family.derivatives(centre, y)
+            leverage = hessian_times(variance[:, None])[:, 0]
+            return weight @ (family.loss(centre, y) + leverage / 2)
 
-        return replace(
-            self, shape=likelier(cost, self.shape, _LEAST_SHAPE, _POISSON * max(y.max(), 10))
-        )
+        as_poisson = _POISSON * max(y.max(), 10)
+        return replace(self, shape=likelier(cost, self.shape, _LEAST_SHAPE, as_poisson))
 
     def finished(self, residuals: Residuals) -> "Count":
         return super().finished(residuals)._with_extra_zeros(residuals)

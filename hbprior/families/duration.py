@@ -113,16 +113,10 @@ class Duration(Value, Family):
     def mean_at(self, scores: np.ndarray) -> np.ndarray:
         """If the scores are certain: the area under the survival curve, piece by piece."""
         ratios, mean = _exp(scores), self.resolution / 2
-        pieces = zip(
-            self._at_knots(),
-            np.diff(self.knots, append=np.inf),
-            np.exp(self.log_hazards),
-            strict=True,
-        )
-        for cumulative, length, hazard in pieces:
-            mean = mean - np.exp(-ratios * cumulative) * np.expm1(-ratios * hazard * length) / (
-                ratios * hazard
-            )
+        lengths, hazards = np.diff(self.knots, append=np.inf), np.exp(self.log_hazards)
+        for cumulative, length, hazard in zip(self._at_knots(), lengths, hazards, strict=True):
+            reaching, ending = np.exp(-ratios * cumulative), -np.expm1(-ratios * hazard * length)
+            mean = mean + reaching * ending / (ratios * hazard)
         return np.asarray(mean)
 
     def draw_times(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -213,9 +207,8 @@ class Duration(Value, Family):
         """So that each piece expects its share of the events. Their total is left to the scores."""
         (piece, into), n_pieces = self._placed(self.times_at_risk(y)), len(self.knots)
         outlasting = np.bincount(piece, risk, n_pieces)[::-1].cumsum()[::-1][1:]
-        exposure = np.bincount(piece, risk * into, n_pieces) + np.append(
-            outlasting * np.diff(self.knots), 0
-        )
+        in_full = np.append(outlasting * np.diff(self.knots), 0)
+        exposure = np.bincount(piece, risk * into, n_pieces) + in_full
         expected = exposure * np.exp(self.log_hazards)
         seen = np.bincount(piece, weight * y[:, 1], n_pieces)
         if not (expected.sum() and seen.sum()):
@@ -257,15 +250,11 @@ def _exp(values: Values) -> Values:
 
 def _ratios_at_nodes(parts: Sequence[Scores]) -> np.ndarray:
     """Hazard ratios, as (components, rows, nodes)."""
-    deviations = (0 if part.variance is None else np.sqrt(part.variance) for part in parts)
-    return _exp(
-        np.array(
-            [
-                part.centre + deviation * _NODES
-                for part, deviation in zip(parts, deviations, strict=True)
-            ]
-        )
-    )
+
+    def at_nodes(part: Scores) -> np.ndarray:
+        return part.centre + (0 if part.variance is None else np.sqrt(part.variance)) * _NODES
+
+    return _exp(np.array([*map(at_nodes, parts)]))
 
 
 def _lasting(ratios: np.ndarray, cumulative: Values) -> np.ndarray:

@@ -237,9 +237,13 @@ def log_gamma(values: Values) -> Values:
     return special_functions(values).gammaln(values)
 
 
+def moments_of(parts: Sequence[Scores]) -> np.ndarray:
+    """Their centres and then their variances, each as (components, rows, scores)."""
+    return np.swapaxes([(part.centre, part.variance) for part in parts], 0, 1)
+
+
 def mixed(mixture_weights: np.ndarray, values: Values) -> np.ndarray:
     """The mean over components, which lie along axis 0. Each row may have shares of its own."""
     values = np.asarray(values)
-    return (
-        np.expand_dims(mixture_weights, tuple(range(mixture_weights.ndim, values.ndim))) * values
-    ).sum(axis=0)
+    other_axes = tuple(range(mixture_weights.ndim, values.ndim))
+    return (np.expand_dims(mixture_weights, other_axes) * values).sum(axis=0)

@@ -13,6 +13,7 @@ from hbprior.families.family import (
     Scores,
     Start,
     Values,
+    moments_of,
     namespace,
     rounded,
 )
@@ -83,7 +84,7 @@ class Measurement(Family):
         self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
     ) -> np.ndarray:
         """Of the true value, which an estimate with no error would show."""
-        centres, variances = np.swapaxes([(part.centre, part.variance) for part in parts], 0, 1)
+        centres, variances = moments_of(parts)
         return normal_quantile(centres, variances + self.noise**2, mixture_weights, level)[:, 0]
 
     def information(self, expected: np.ndarray) -> np.ndarray:

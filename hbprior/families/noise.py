@@ -79,11 +79,12 @@ class RobustWeights(NamedTuple):
             for part in (variances, variances - from_shared)
         )
         unexplained = np.maximum(unexplained, _LEAST_LEFT_BY_SHARED * given_shared)
-        left_out, doubt = errors / unexplained, variances / unexplained
+        left_out_error, left_out_variance = errors / unexplained, variances / unexplained
 
-        lacking = (weight * self._label_evidence(before, left_out, doubt)).sum(axis=-1)
+        by_label = self._label_evidence(before, left_out_error, left_out_variance)
+        lacking = (weight * by_label).sum(axis=-1)
         if before.suspects is not None:
-            inlier = self._inlier(left_out, doubt, before.noise.variance)
+            inlier = self._inlier(left_out_error, left_out_variance, before.noise.variance)
             return before._replace(inlier=np.where(before.suspects, inlier, 1.0)), lacking
 
         counted = weight * before.inlier
@@ -96,13 +97,16 @@ class RobustWeights(NamedTuple):
             degrees_of_freedom,
         )
         lacking += self._noise_evidence(before.noise.variance, noise, n_free, squares)[..., 0]
-        by_others = noise.variance - one * errors * left_out / degrees_of_freedom
-        return RowWeights(self._inlier(left_out, doubt, by_others), noise), lacking
+        by_others = noise.variance - one * errors * left_out_error / degrees_of_freedom
+        inlier = self._inlier(left_out_error, left_out_variance, by_others)
+        return RowWeights(inlier, noise), lacking
 
-    def _inlier(self, left_out: np.ndarray, doubt: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    def _inlier(
+        self, left_out_error: np.ndarray, left_out_variance: np.ndarray, noise: np.ndarray
+    ) -> np.ndarray:
         if not self.tail:
-            return np.ones_like(left_out)
-        surprise = left_out**2 / (doubt + np.maximum(noise, self.tail**2))
+            return np.ones_like(left_out_error)
+        surprise = left_out_error**2 / (left_out_variance + np.maximum(noise, self.tail**2))
         return special.expit((self.deviations**2 - surprise) / 2)
 
     def _noise_evidence(
@@ -112,18 +116,20 @@ class RobustWeights(NamedTuple):
         return (n_free * np.log(used) + squares / used) / 2 + log_ratio(self.usual, after)
 
     def _label_evidence(
-        self, before: RowWeights, left_out: np.ndarray, doubt: np.ndarray
+        self, before: RowWeights, left_out_error: np.ndarray, left_out_variance: np.ndarray
     ) -> np.ndarray:
         """Each label's density given the others, over what the weighted fit credited it with."""
-        spread, precision = doubt + before.noise.variance, before.inlier / before.noise.variance
-        density = -(np.log(2 * np.pi * spread) + left_out**2 / spread) / 2
+        spread = left_out_variance + before.noise.variance
+        precision = before.inlier / before.noise.variance
+        density = -(np.log(2 * np.pi * spread) + left_out_error**2 / spread) / 2
         if self.tail:
             scale = self.spread * self.tail
-            outlier = np.log(self.share * scale / np.pi / (scale**2 + left_out**2))
+            outlier = np.log(self.share * scale / np.pi / (scale**2 + left_out_error**2))
             density = np.logaddexp(np.log1p(-self.share) + density, outlier)
         constant = precision * self.usual.variance * np.log(2 * np.pi * self.usual.variance)
-        narrowing = 1 + precision * doubt
-        return density + (constant + np.log(narrowing) + precision * left_out**2 / narrowing) / 2
+        variance_ratio = 1 + precision * left_out_variance
+        misfit = precision * left_out_error**2 / variance_ratio
+        return density + (constant + np.log(variance_ratio) + misfit) / 2
 
 
 def log_ratio(before: Noise, after: Noise) -> np.ndarray:

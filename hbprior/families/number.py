@@ -218,17 +218,15 @@ def _tail(errors: np.ndarray, weight: np.ndarray, deviations: float) -> float:
 
 def _likeliest_noise(squares: np.ndarray, n_free: np.ndarray, pooled: float) -> Noise:
     """Over a grid of degrees of freedom, with a fixed-point iteration for the variance at each."""
-    degrees_of_freedom = np.geomspace(*DEGREES_RANGE, 16)[:, None]
-    variance = np.full_like(degrees_of_freedom, pooled)
+    degrees = np.geomspace(*DEGREES_RANGE, 16)[:, None]
+    variance, degrees_after = np.full_like(degrees, pooled), degrees + n_free
+
+    def given_errors(usual_variance: np.ndarray) -> Noise:
+        return Noise((degrees * usual_variance + squares) / degrees_after, degrees_after)
+
     for _ in range(12):
-        task_variance = (degrees_of_freedom * variance + squares) / (degrees_of_freedom + n_free)
-        variance = variance * (squares / (task_variance * (degrees_of_freedom + n_free))).sum(
-            axis=1, keepdims=True
-        )
-        variance /= (n_free / (degrees_of_freedom + n_free)).sum(axis=1, keepdims=True)
-    after = Noise(
-        (degrees_of_freedom * variance + squares) / (degrees_of_freedom + n_free),
-        degrees_of_freedom + n_free,
-    )
-    best = log_ratio(Noise(variance, degrees_of_freedom), after).sum(axis=1).argmax()
-    return Noise(variance[best, 0], degrees_of_freedom[best, 0])
+        seen = squares / (given_errors(variance).variance * degrees_after)
+        variance = variance * seen.sum(axis=1, keepdims=True)
+        variance /= (n_free / degrees_after).sum(axis=1, keepdims=True)
+    best = log_ratio(Noise(variance, degrees), given_errors(variance)).sum(axis=1).argmax()
+    return Noise(variance[best, 0], degrees[best, 0])

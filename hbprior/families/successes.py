@@ -22,6 +22,7 @@ from hbprior.families.family import (
     Start,
     Values,
     log_gamma,
+    moments_of,
     namespace,
     rounded,
     special_functions,
@@ -53,10 +54,9 @@ class Successes(Family):
     reflects: bool = field(default=False, metadata={"static": True})
 
     def faults(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        is_no_count = (y < 0) | (y % 1 > 0)
         return {
-            "a whole number of successes among a whole number of trials": (
-                (y < 0) | (y % 1 > 0)
-            ).any(axis=1),
+            "a whole number of successes among a whole number of trials": is_no_count.any(axis=1),
             "possible, with more successes than trials": y[:, 0] > y[:, 1],
         }
 
@@ -78,11 +78,8 @@ class Successes(Family):
         return expit(scores), expit(-scores), 1 / (self.overdispersion + 1e-20)
 
     def _log_ways(self, y: Values) -> Values:
-        return (
-            log_gamma(y[..., 1] + 1)
-            - log_gamma(y[..., 0] + 1)
-            - log_gamma(y[..., 1] - y[..., 0] + 1)
-        )
+        successes, trials = y[..., 0], y[..., 1]
+        return log_gamma(trials + 1) - log_gamma(successes + 1) - log_gamma(trials - successes + 1)
 
     def loss(self, scores: Values, y: Values) -> Values:
         successes, trials = y[..., 0], y[..., 1]
@@ -106,11 +103,8 @@ class Successes(Family):
     def deviance(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The binomial's, which does not depend on the overdispersion."""
         share = self.observed(y)
-        return (
-            2
-            * y[..., 1]
-            * (YES_NO.loss(scores, share) - special.entr(share) - special.entr(1 - share))
-        )
+        excess = YES_NO.loss(scores, share) - special.entr(share) - special.entr(1 - share)
+        return 2 * y[..., 1] * excess
 
     def expected(self, scores: Scores) -> np.ndarray:
         return YesNo(self.reflects).expected(scores)[:, 1]
@@ -124,7 +118,7 @@ class Successes(Family):
         """Of the row's own rate: its share of successes among very many trials."""
         if self._is_binomial:
             return YES_NO.quantile(parts, mixture_weights, level)
-        centres, variances = np.swapaxes([(part.centre, part.variance) for part in parts], 0, 1)
+        centres, variances = moments_of(parts)
         rest = np.minimum((1 - self.on_nodes) * variances, 2)
         p, q, size = self._shares(centres + np.sqrt(self.on_nodes * variances) * NODES)
         size = 1 / (1 / size + p * q * np.expm1(rest))
@@ -146,9 +140,8 @@ class Successes(Family):
 
     def start(self, y: np.ndarray, offset: np.ndarray, weight: np.ndarray) -> Start:
         successes, trials = weight @ y
-        centre = special.logit((successes + 0.5) / (trials + 1)) - np.average(
-            offset, weights=weight
-        )
+        usual_offset = np.average(offset, weights=weight)
+        centre = special.logit((successes + 0.5) / (trials + 1)) - usual_offset
         log_odds = special.logit((y[:, 0] + 0.5) / (y[:, 1] + 1)) - offset
         spread = np.sqrt(np.cov(log_odds, aweights=weight, ddof=0) + len(y) / (y[:, 1].sum() + 1))
         family = replace(self, typical_trials=float(rounded(max(np.median(y[:, 1]), 1))))

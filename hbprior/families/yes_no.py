@@ -11,6 +11,7 @@ from hbprior.families.family import (
     HessianVectorProduct,
     Scores,
     Values,
+    moments_of,
     namespace,
 )
 from hbprior.families.quantiles import normal_quantile
@@ -87,7 +88,7 @@ class YesNo(ClassFamily):
         self, parts: Sequence[Scores], mixture_weights: np.ndarray, level: float
     ) -> np.ndarray:
         """Of the probability of a yes."""
-        centres, variances = np.swapaxes([(part.centre, part.variance) for part in parts], 0, 1)
+        centres, variances = moments_of(parts)
         return special.expit(normal_quantile(centres, variances, mixture_weights, level))[:, 0]
 
     def information(self, expected: np.ndarray) -> np.ndarray:

@@ -95,9 +95,8 @@ def leave_one_out(idata: Any) -> tuple[np.ndarray, np.ndarray]:
             loo = az.loo(idata, pointwise=True, reff=1.0)
     except ValueError:  # 1.x refuses a short or stuck chain, where 0.23 does as below
         pointwise = np.concatenate(idata["log_likelihood"]["y"].values)
-        return np.log(len(pointwise)) - logsumexp(-pointwise, axis=0), np.full(
-            pointwise.shape[1], np.inf
-        )
+        elpd = np.log(len(pointwise)) - logsumexp(-pointwise, axis=0)
+        return elpd, np.full(len(elpd), np.inf)
     return (loo.loo_i if _IS_LEGACY else loo.elpd_i).values, loo.pareto_k.values
 
 

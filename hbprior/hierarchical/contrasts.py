@@ -29,7 +29,7 @@ def contrasts(
         draws = problem.stated({**values, "weights": problem.new_task(values, rng)})["weights"]
     prior, layout = problem.point, problem.point.layout
     by_score = prior.levelled(draws.reshape(len(draws), prior.family.n_scores, -1).mT).T
-    # The last weights, those of an offset and of groups, are fixed.
+    # The last weights, those of an offset, are fixed.
     padded = np.pad(by_score, ((0, 0), (0, layout.width - by_score.shape[1]), (0, 0)))
     contrasted = (contrast_matrix(layout) @ weights for weights in padded)
     effects = np.vstack([np.vstack(layout.in_own_units(weights)) for weights in contrasted])

@@ -48,8 +48,8 @@ class CorrelatedProblem(ModelSetup):
         width, setting = len(design.is_slope), "The number of weights (--features)"
         require(width <= MOST_CORRELATED, setting, width, f"at most {MOST_CORRELATED}")
         self._check_size(width)
-        is_own = ~(design.is_task_level & tasks.schema.shared)
-        design = replace(design, varies=design.varies & is_own[:, None])
+        may_vary = ~(design.is_task_level & tasks.schema.shared)
+        design = replace(design, varies=design.varies & may_vary[:, None])
         self._varies, self._groups = design.varies.T.ravel(), SampledGroups(design)
         self._unit = sampled(design.family).score_unit(design.start)
         self._design = replace(design, start=design.start._replace(unit=self._unit))
@@ -123,9 +123,8 @@ class CorrelatedProblem(ModelSetup):
         layout, family = self.point.layout, self.point.family
         # The last weights, those of an offset, are fixed.
         is_learned = np.tile(np.arange(layout.width) < self._design.layout.width, family.n_scores)
-        covariance = self.point.mixture(NO_LABELS).covariance_matrix()[
-            np.ix_(is_learned, is_learned)
-        ]
+        covariance = self.point.mixture(NO_LABELS).covariance_matrix()
+        covariance = covariance[np.ix_(is_learned, is_learned)]
         point = {name: value[is_learned] for name, value in super()._point_values().items()}
         point |= {name: parameter.value for name, parameter in sampled(family).parameters.items()}
         if effects := self.point.random_effects:

@@ -28,28 +28,28 @@ class SampledGroups:
             )
 
     @property
-    def _terms(self) -> list[Groups]:
+    def _blocks(self) -> list[Groups]:
         return [block for block in self.design.random_blocks if isinstance(block, Groups)]
 
     @cached_property
     def _group_of(self) -> np.ndarray:
-        return np.array([k for k, term in enumerate(self._terms) for _ in term.levels], int)
+        return np.array([k for k, block in enumerate(self._blocks) for _ in block.levels], int)
 
     @cached_property
     def _levels(self) -> np.ndarray:
-        firsts = self._group_of.searchsorted(np.arange(len(self._terms)))
+        firsts = self._group_of.searchsorted(np.arange(len(self._blocks)))
         assert self.design.index
-        levels = [self.design.index.levels[block.column] for block in self._terms]
+        levels = [self.design.index.levels[block.column] for block in self._blocks]
         return np.column_stack(levels) + firsts
 
     @property
     def arguments(self) -> dict[str, np.ndarray]:
-        return {"levels": self._levels, "group_of": self._group_of} if self._terms else {}
+        return {"levels": self._levels, "group_of": self._group_of} if self._blocks else {}
 
     @property
     def names(self) -> dict[str, list[str]]:
-        levels = [f"{term.column}={level}" for term in self._terms for level in term.levels]
-        return {"group": [term.column for term in self._terms], "level": levels}
+        levels = [f"{block.column}={level}" for block in self._blocks for level in block.levels]
+        return {"group": [block.column for block in self._blocks], "level": levels}
 
     def stated(self, sampled: Variables, unit: float) -> dict[str, np.ndarray]:
         """`group_effects` has a last axis of scores only if a row has several."""
@@ -69,15 +69,12 @@ class SampledGroups:
     def effects(self, stated: Variables, n_weights: int) -> RandomEffects | None:
         """Each level is the Gaussian with its draws' moments, and no wider than a new level."""
         blocks = []
-        for k, block in enumerate(self._terms):
+        for k, block in enumerate(self._blocks):
             spread, count = np.sqrt(np.mean(stated["group_sigma"][:, k] ** 2)), len(block.levels)
             states = stated["group_effects"][:, self._group_of == k] / spread
             states = states.reshape(len(states), count, -1)
-            precision = (1 / states.var(axis=0).clip(1e-9, 1) - 1)[..., None] * np.eye(
-                states.shape[2]
-            )
-            known = Nodes(
-                np.arange(count), np.zeros(count), precision, states.mean(axis=0)[..., None]
-            )
+            means, variances = states.mean(axis=0), states.var(axis=0).clip(1e-9, 1)
+            precision = (1 / variances - 1)[..., None] * np.eye(states.shape[2])
+            known = Nodes(np.arange(count), np.zeros(count), precision, means[..., None])
             blocks.append(replace(block, process=Process.of_levels(spread), known=known))
         return RandomEffects.of(blocks, n_weights) if blocks else None

@@ -109,7 +109,7 @@ class ModelSetup(ABC):
     def _to_own_units(self) -> np.ndarray:
         """A matrix from encoded weights to effects: slopes, contrasts, and the intercept at 0."""
         layout = self.point.layout
-        # The last weights, those of an offset and of groups, are fixed.
+        # The last weights, those of an offset, are fixed.
         contrasts = contrast_matrix(layout).toarray()[:, : self.X.shape[1]]
         for_one_score = np.vstack(layout.in_own_units(contrasts))
         return np.kron(np.eye(self.point.family.n_scores), for_one_score)

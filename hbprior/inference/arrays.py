@@ -27,9 +27,9 @@ def while_loop(
 def solve_positive(matrix: Values, right: Values) -> tuple[Values, Values]:
     """A⁻¹B and log det A, for a positive definite A."""
     if namespace(matrix) is not np:
-        from hbprior.inference import small_systems as elimination
+        from hbprior.inference import small_systems
 
-        return elimination.solve_positive(matrix, right)
+        return small_systems.solve_positive(matrix, right)
     if matrix.ndim > 2:
         return np.linalg.solve(matrix, right), np.linalg.slogdet(matrix)[1]
     factor = linalg.cho_factor(matrix)

@@ -109,9 +109,8 @@ class Draws:
                 if deviations is None:
                     scores[rows] = part.scores(chosen, shared.factors, rng)
                 else:
-                    scores[rows] = part.chosen(
-                        chosen, part.centres[..., None] + part.scale * deviations[:, rows]
-                    )
+                    by_component = part.centres[..., None] + part.scale * deviations[:, rows]
+                    scores[rows] = part.picked(chosen, by_component)
                 noise[rows] = part.noise(chosen, rng)
             yield Scores(scores, None, self._offset, Noise(noise, np.inf), self._peak)
 
@@ -131,15 +130,14 @@ class _DrawnPart:
         fit, rows = part.fit, part.rows
         _, self._first_rows, self._task = np.unique(task, return_index=True, return_inverse=True)
         self._places = np.broadcast_to(fit.places, len(task))[self._first_rows]
-        self._parts = fit.parts(rows, False)
+        self._parts = fit.parts(rows, with_variance=False)
         self.centres = np.array([scores.centre for scores in self._parts])
         self.scale = np.expand_dims(fit.deviation_scale, -1)
         self.offset, self.peak = self._parts[0].offset, self._parts[0].peak
 
         by_row = fit.mixture_weights.reshape(len(self._parts), -1)
-        self._mixture_weights = np.broadcast_to(by_row, (len(by_row), len(task)))[
-            :, self._first_rows
-        ]
+        by_row = np.broadcast_to(by_row, (len(by_row), len(task)))
+        self._mixture_weights = by_row[:, self._first_rows]
         self.n_values = fit.family.n_scores * max(len(task), len(self._places) * rows.shape[1])
 
     @property
@@ -158,7 +156,7 @@ class _DrawnPart:
             quantile = np.where(quantile < usual, usual * shared_quantile, quantile)
         return (quantile >= ends[:-1]).sum(axis=0)
 
-    def chosen(self, chosen: np.ndarray, by_component: np.ndarray) -> np.ndarray:
+    def picked(self, chosen: np.ndarray, by_component: np.ndarray) -> np.ndarray:
         """From values of (components, rows, columns, draws or 1)."""
         return np.take_along_axis(by_component, chosen[self._task][None, :, None], axis=0)[0]
 
@@ -175,9 +173,8 @@ class _DrawnPart:
                 deviations = posterior.deviations(prior, self._places, factors, n_scores, rng)
                 drawn = centre[self._places, ..., None] + self.scale * deviations
                 np.copyto(weights, drawn, where=is_chosen[:, None, None])
-        return (self._by_task @ weights.reshape(-1, n_scores * n_draws)).reshape(
-            -1, n_scores, n_draws
-        )
+        scores = self._by_task @ weights.reshape(-1, n_scores * n_draws)
+        return scores.reshape(-1, n_scores, n_draws)
 
     @cached_property
     def _by_task(self) -> Matrix:

@@ -123,11 +123,9 @@ class Elimination:
     def covariances(self) -> np.ndarray:
         """(tasks, rows, scores, scores): each row's part of C."""
         covariances = self.by_row(self.root)
-        return (
-            covariances + self.local.covariances.reshape(covariances.shape)
-            if self.local
-            else covariances
-        )
+        if not self.local:
+            return covariances
+        return covariances + self.local.covariances.reshape(covariances.shape)
 
     def by_row(self, root: np.ndarray) -> np.ndarray:
         """(tasks, rows, scores, scores): each row's part of `root` · `root`ᵀ."""
@@ -152,9 +150,8 @@ class Elimination:
     def perturbations(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Draws from N(0, V⁻¹), made by simulating labels from the prior."""
         scores = self._drawn(n_draws, rng, is_prior=True)
-        information = self.sites.weighted(scores) + self.sites.noise(
-            rng.standard_normal(scores.shape)
-        )
+        noise = self.sites.noise(rng.standard_normal(scores.shape))
+        information = self.sites.weighted(scores) + noise
         return information - self.sites.weighted(self.covariance_times(information))
 
     def _drawn(self, n_draws: int, rng: np.random.Generator, is_prior: bool) -> np.ndarray:

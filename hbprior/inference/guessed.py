@@ -77,11 +77,13 @@ def _kernel_ridge(prior: Prior, rows: Matrix, targets: np.ndarray) -> tuple[np.n
         rows = by_score(rows, n_scores)[:, 0]
     views, kernel = [], np.zeros((n_rows, n_rows))
     for gaussian in prior.mixture(targets.clip(0).sum(axis=0) + 1).components:
-        own = gram(whitened := gaussian.covariance.whiten(rows))
-        own = own - own.mean(axis=0) - own.mean(axis=1, keepdims=True) + own.mean()
-        if (spread := own.diagonal().mean()) > _SUREST:
+        whitened = gaussian.covariance.whiten(rows)
+        products = gram(whitened)
+        centred = products - products.mean(axis=0) - products.mean(axis=1, keepdims=True)
+        centred = centred + products.mean()
+        if (spread := centred.diagonal().mean()) > _SUREST:
             views.append(_View(gaussian, whitened, spread))
-            kernel += own / spread
+            kernel += centred / spread
     values, axes = np.linalg.eigh(kernel / max(len(views), 1))
     along, squares = axes.T @ targets, axes**2
 
@@ -135,20 +137,20 @@ def lean_on(guesses: Guesses, alone: Fitted) -> Lean:
     pairs = np.zeros((n_classes, n_classes))
     np.add.at(pairs, (said[said >= 0], y[said >= 0]), weight[said >= 0])
     meanings, reliability = _meanings(pairs)
-    theirs = guesses.scores_of_labels(rows) @ meanings
-    ours = np.log(left_out(alone) + _SUREST) if len(y) else theirs
+    by_guesses = guesses.scores_of_labels(rows) @ meanings
+    by_labels = np.log(left_out(alone) + _SUREST) if len(y) else by_guesses
     share = weight.sum() / (weight.sum() + _LABELS_A_GUESS * len(guesses.sample))
     deviations = np.array([_COEFFICIENT, _COEFFICIENT, *[_CLASS] * n_classes])
-    base = (1 - share) * theirs + share * ours
-    stack = recalibration(base, np.array([theirs, ours]), y, weight, deviations)
+    base = (1 - share) * by_guesses + share * by_labels
+    stack = recalibration(base, np.array([by_guesses, by_labels]), y, weight, deviations)
 
-    log_factor = stack.log_evidence - weight @ ours[np.arange(len(y)), y]
+    log_factor = stack.log_evidence - weight @ by_labels[np.arange(len(y)), y]
     trust = special.expit(np.log(_ODDS_OF_USEFUL_GUESSES) + log_factor)
     trust *= special.expit(2 * (guesses.gain - _CHANCE_GAIN))
-    on_theirs = trust * (1 - share + stack.mode[0])
+    on_guesses = trust * (1 - share + stack.mode[0])
     kept = 1 - trust * (1 - max(share + stack.mode[1], 0))
-    weights = on_theirs * guesses.weights @ meanings
-    unseen = on_theirs * theirs - rows @ weights
+    weights = on_guesses * guesses.weights @ meanings
+    unseen = on_guesses * by_guesses - rows @ weights
     weights[alone.prior.layout.slices[INTERCEPT]] += trust * stack.mode[2:]
     if alone.family.n_scores == 1:
         weights, unseen = np.diff(weights), np.diff(unseen)

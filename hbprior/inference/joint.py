@@ -54,10 +54,8 @@ def fit_jointly(
     prior: Prior, family: Family, before: RandomEffects, labelled: Labelled, owner: np.ndarray
 ) -> JointFit:
     """`before` is what was known without these rows, and row i is of the task `owner[i]`."""
-    if (
-        family.n_scores != prior.family.n_scores
-    ):  # what was known of one score says nothing of these
-        before = before.forgotten()
+    if family.n_scores != prior.family.n_scores:
+        before = before.forgotten()  # what was known of one score says nothing of these
     assert labelled.index
     steps = steps_under(
         before, family, labelled, owner, lambda _: labelled.rows @ prior.mixture(NO_LABELS).mean
@@ -79,10 +77,10 @@ def fit_jointly(
     divergence = system.whole_penalty - sum(batch.misfit for batch in batches)
     stacks = []
     sites = np.empty((len(owner), len(model.components), family.n_scores, family.n_scores + 1))
-    for batch, positions in zip(batches, rows.batches, strict=True):
+    for batch, rectangle in zip(batches, rows.batches, strict=True):
         posteriors = batch.posteriors(effects.mean_shift[:, 0], divergence / len(tasks), converged)
-        stacks.append(TaskStack(tasks[positions.tasks], posteriors))
-        sites[positions.positions[positions.real]] = batch.sites[positions.real]
+        stacks.append(TaskStack(tasks[rectangle.tasks], posteriors))
+        sites[rectangle.positions[rectangle.real]] = batch.sites[rectangle.real]
     effects = _with_log_variances(effects, [stack.tasks for stack in stacks], batches)
     return JointFit(stacks, effects, replace(labelled, sites=sites))
 
@@ -119,10 +117,11 @@ def _settled(
             move = max(move, *(batch.update_shares() for batch in batches))
         if np.isnan(move):
             break
+        has_settled = count >= n_exact_passes(family) if family.robust else move < _SETTLED
         if count <= n_moving:
             for batch in batches:
                 batch.step_dynamics()
-        elif count >= n_exact_passes(family) if family.robust else move < _SETTLED:
+        elif has_settled:
             return system, True
     return system, False
 
@@ -158,9 +157,9 @@ class _TaskBatch:
                 model.components, self._prior_scores, self._designs, strict=True
             )
         ]
-        self._own_dynamics = TaskDynamics(batch, steps)
+        self._task_dynamics = TaskDynamics(batch, steps)
         if dynamics := model.effects.dynamics:
-            self._marginals = [self._own_dynamics.opened(at, dynamics) for at in self._marginals]
+            self._marginals = [self._task_dynamics.opened(at, dynamics) for at in self._marginals]
         # A task is taken to be like the old ones until its labels say otherwise.
         usual = model.mixture.without_guard().mixture_weights
         self._shares = np.tile(np.pad(usual, (0, model.mixture.guarded)), (len(columns), 1))
@@ -176,16 +175,14 @@ class _TaskBatch:
         dynamics = self._model.effects.dynamics
         assert dynamics
         likeliest = self._shares.argmax(axis=1)
-        by_component = [
-            self._own_dynamics.slopes(self._passes[k], self._problem, dynamics).weighted(
-                likeliest == k
-            )
-            for k in np.unique(likeliest)
-        ]
+        by_component = []
+        for k in np.unique(likeliest):
+            slopes = self._task_dynamics.slopes(self._passes[k], self._problem, dynamics)
+            by_component.append(slopes.weighted(likeliest == k))
         slopes = Slopes(*(np.sum(part, axis=0) for part in zip(*by_component, strict=True)))
-        stepped = self._own_dynamics.stepped(dynamics, self.log_variances, slopes)
+        stepped = self._task_dynamics.stepped(dynamics, self.log_variances, slopes)
         self._marginals = [
-            self._own_dynamics.with_noise(at, dynamics, stepped) for at in self._marginals
+            self._task_dynamics.with_noise(at, dynamics, stepped) for at in self._marginals
         ]
 
     def eliminated(self) -> list[Eliminated]:
@@ -208,12 +205,18 @@ class _TaskBatch:
         for component, before, (elimination, scores, _) in zip(
             self._model.components, self._marginals, eliminated, strict=True
         ):
-            arguments = component.family, self._problem, before, elimination, scores + shared_scores
-            self._passes.append(last := finish_pass(*arguments, shared_changes=changes))
-            assert last.shared_root is not None
-            misfits.append(
-                np.einsum("tvc,tvc->t", elimination.sites.weighted(changes), last.shared_root) / 2
+            last = finish_pass(
+                component.family,
+                self._problem,
+                before,
+                elimination,
+                scores + shared_scores,
+                shared_changes=changes,
             )
+            assert last.shared_root is not None
+            weighted = elimination.sites.weighted(changes)
+            self._passes.append(last)
+            misfits.append(np.einsum("tvc,tvc->t", weighted, last.shared_root) / 2)
         self._marginals = [last.after for last in self._passes]
 
         # Doubt in the shared effects lowers the evidence that their mean would give.
@@ -241,12 +244,11 @@ class _TaskBatch:
     @property
     def sites(self) -> np.ndarray:
         """(tasks, rows, components, scores, scores + 1)"""
-        by_component = [
-            np.concatenate(
-                [sites.precision, sites.information.reshape(*sites.precision.shape[:3], 1)], 3
-            )
-            for sites in (last.elimination.sites for last in self._passes)
-        ]
+        by_component = []
+        for last in self._passes:
+            sites = last.elimination.sites
+            information = sites.information.reshape(*sites.precision.shape[:3], 1)
+            by_component.append(np.concatenate([sites.precision, information], axis=3))
         return np.stack(by_component, axis=2)
 
     def posteriors(

@@ -37,9 +37,9 @@ class JointModel:
             Component(
                 np.tile(gaussian.mean, n_copies),
                 np.kron(self._scale * np.eye(n_copies), gaussian.covariance.dense_root()),
-                noise,
+                component_family,
             )
-            for gaussian, noise in self.mixture.with_families(family)
+            for gaussian, component_family in self.mixture.with_families(family)
         ]
         n_weights = family.n_scores * prior.layout.width
         self.mean_shift = np.tile(effects.mean_shift, (n_weights // len(effects.mean_shift), 1))

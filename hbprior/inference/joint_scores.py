@@ -58,14 +58,11 @@ class JointScores:
 
         # Where each row that was asked about lies among the batches' rows.
         batches = self._rows.batches
-        positions = np.concatenate(
-            [np.where(b.real, b.positions, len(rows)).ravel() for b in batches]
-        )
-        self._places = np.argsort(positions, kind="stable")[: len(task)]
+        positions = [np.where(batch.real, batch.positions, len(rows)).ravel() for batch in batches]
+        self._places = np.argsort(np.concatenate(positions), kind="stable")[: len(task)]
         # They come first in their tasks.
-        self._most_asked = [
-            int(((b.positions < len(task)) & b.real).sum(axis=1).max()) for b in batches
-        ]
+        is_asked = (batch.real & (batch.positions < len(task)) for batch in batches)
+        self._most_asked = [int(in_batch.sum(axis=1).max()) for in_batch in is_asked]
 
     @property
     def n_values(self) -> int:
@@ -82,10 +79,8 @@ class JointScores:
         model, rows = self._model, self._rows
 
         def component(k: int, batch: int) -> tuple[Sites, np.ndarray]:
-            stored = (
-                rows.batches[batch].take(self._sites[:, k])
-                * rows.batches[batch].real[..., None, None]
-            )
+            rectangle = rows.batches[batch]
+            stored = rectangle.take(self._sites[:, k]) * rectangle.real[..., None, None]
             precision, information = stored[..., :-1], stored[..., -1]
             sites = Sites(0 * information, np.zeros(len(stored)), -information, precision)
             return sites, model.design(rows, batch, model.components[k])
@@ -127,30 +122,21 @@ class JointScores:
         components = self._model.components
         for rows in self._rows.blocks:
             effects = rows.loadings(rows.block.process) @ rows.nodes.flat_means[:, :1]
-            yield (
-                rows.block,
-                np.stack([self._at_rows(rows.members @ effects)[..., 0]] * len(components)),
-            )
+            means = self._at_rows(rows.members @ effects)[..., 0]
+            yield rows.block, np.stack([means] * len(components))
         if not (local := self._model.effects.local):
             return
 
-        def means(
-            elimination: Elimination, rows: np.ndarray, shared: np.ndarray, k: int
-        ) -> np.ndarray:
-            solution = elimination.solve(scores_of(rows, components[k].mean[:, None]) + shared)
-            return elimination.local_means(solution)
-
-        shared = self._rows.split(self._shared(slice(1)))
-        by_component = [
-            joined(
-                [
-                    means(*batch, k)
-                    for batch in zip(eliminations, self._rows.rows, shared, strict=True)
-                ]
-            )
-            for k, eliminations in enumerate(self._eliminations)
-        ]
-        yield local, np.array([self._at_rows(values)[..., 0] for values in by_component])
+        shared, by_component = self._rows.split(self._shared(slice(1))), []
+        for component, eliminations in zip(components, self._eliminations, strict=True):
+            by_batch = []
+            for elimination, columns, from_shared in zip(
+                eliminations, self._rows.rows, shared, strict=True
+            ):
+                prior_scores = scores_of(columns, component.mean[:, None]) + from_shared
+                by_batch.append(elimination.local_means(elimination.solve(prior_scores)))
+            by_component.append(self._at_rows(joined(by_batch))[..., 0])
+        yield local, np.array(by_component)
 
     def covariances(self) -> np.ndarray:
         """(components, rows, scores, scores): those of each row's own scores."""

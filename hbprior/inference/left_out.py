@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from hbprior.families.classes import centred_covariance
 from hbprior.families.family import Scores, mixed
 from hbprior.inference.fitted import Fitted
 from hbprior.latent.posterior import differences
@@ -19,15 +20,13 @@ def left_out(fit: Fitted) -> np.ndarray:
     """
     family, labelled, copies, probabilities = fit.family, fit.labelled, fit.copies, []
     weight = copies.summed(copies.leaving)
-    parts = fit.at(labelled.index).parts(labelled.rows, True)
+    is_variational = fit.prior.random_effects or (fit.prior.is_variational and family.n_scores == 1)
+    parts = fit.at(labelled.index).parts(labelled.rows, with_variance=True)
     for part, posterior, calibration in zip(
         parts, fit.posteriors, fit.blend.calibrations, strict=True
     ):
         assert part.variance is not None
         # The fit balanced the labels at its mode, or if it is variational, on average.
-        is_variational = fit.prior.random_effects or (
-            fit.prior.is_variational and family.n_scores == 1
-        )
         p = family.expected(part if is_variational else Scores(labelled.rows @ posterior.mode[0]))
         residual = p - np.eye(p.shape[1])[labelled.y]
         gradient = copies.summed(copies.leaving[:, None] * residual)
@@ -35,9 +34,8 @@ def left_out(fit: Fitted) -> np.ndarray:
             step, variance = _by_class(p, gradient, weight, part.variance)
         else:
             curvature = weight * family.information(p) / (p.shape[1] - 1)
-            variance = part.variance / np.maximum(
-                1 - curvature[:, None] * part.variance, _LEAST_KEPT
-            )
+            leverage = curvature[:, None] * part.variance
+            variance = part.variance / np.maximum(1 - leverage, _LEAST_KEPT)
             # Each of many classes has half the variance of a difference.
             step = gradient[:, 1:] * variance if family.n_scores == 1 else gradient * variance / 2
         centre = part.centre + calibration * step + (fit.hints.lean.unseen if fit.hints.lean else 0)
@@ -50,8 +48,7 @@ def _by_class(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same step where v and h are matrices, and the variances that it leaves."""
     identity = np.eye(p.shape[1])
-    centring = identity - 1 / len(identity)
-    covariance = centring @ of_differences @ centring / -2
+    covariance = centred_covariance(of_differences)
     curvature = weight[:, None, None] * p[:, None] * (identity - p[..., None])
     covariance = np.linalg.solve(identity - covariance @ curvature, covariance)
     return (covariance @ gradient[..., None])[..., 0], differences(covariance)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from hbprior.inference.sites import Sites
+from hbprior.inference.sites import Sites, semidefinite_root
 from hbprior.latent.blocks import Placement
 from hbprior.latent.markov import Chains, Process, distinct_pairs
 from hbprior.matrices import selection
@@ -215,10 +215,10 @@ class ShortPaths(LocalEffects):
 
     @cached_property
     def _root(self) -> np.ndarray:
-        return _root_of(self._solved[0])
+        return semidefinite_root(self._solved[0])
 
     def deviations(self, n_draws: int, rng: np.random.Generator, is_prior: bool) -> np.ndarray:
-        root = _root_of(self._kernel()) if is_prior else self._root
+        root = semidefinite_root(self._kernel()) if is_prior else self._root
         return root @ rng.standard_normal((*root.shape[:2], n_draws))
 
     def _prior_times(self, sets_of_parts: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -238,12 +238,6 @@ class ShortPaths(LocalEffects):
             by_row = precision * loadings - (lost * within) @ loadings
             counts[:, parts] = (loadings * by_row).sum(axis=1)
         return counts
-
-
-def _root_of(covariances: np.ndarray) -> np.ndarray:
-    """Rows at one time make them singular."""
-    eigenvalues, axes = np.linalg.eigh(covariances)
-    return axes * np.sqrt(eigenvalues.clip(0))[:, None]
 
 
 def state_design(

@@ -229,7 +229,8 @@ class ManyFitted(Value, Fit):
         """What `compute` says of each chunk, in the order of `owner`."""
         parts = self.in_chunks(owner, index, self.prior.rows_at_once)
         results, positions = zip(*((compute(fit, rows), rows) for fit, rows in parts), strict=True)
-        in_order = np.empty_like(values := np.concatenate(results))
+        values = np.concatenate(results)
+        in_order = np.empty_like(values)
         in_order[np.concatenate(positions)] = values
         return in_order
 
@@ -249,7 +250,8 @@ class ManyFitted(Value, Fit):
         is_first = np.arange(len(tasks)) % at_once == 0
         is_first[1:] |= (np.diff(fold[tasks]) != 0) | (np.diff(stack[tasks]) != 0)
         for rows in np.split(order, np.flatnonzero(is_first))[1:]:
-            fit = self._in_one_stack(task := owner[rows])
+            task = owner[rows]
+            fit = self._in_one_stack(task)
             if self.prior.random_effects:
                 labelled = self.rows_of(np.unique(task[task != NONE]))
                 held = self.labelled.take(labelled), self.owner[labelled]
@@ -257,7 +259,8 @@ class ManyFitted(Value, Fit):
             yield fit, rows
 
     def _in_one_stack(self, task: np.ndarray) -> UnderPosterior:
-        (_, stack, place), prior = self._homes, self.prior_of(first := task[0])
+        (_, stack, place), first = self._homes, task[0]
+        prior = self.prior_of(first)
         if stack[first] == NONE or len(self.stacks[stack[first]].tasks) == 1:
             return self._lasting(first, prior)
         posterior = self._posteriors[stack[first]]

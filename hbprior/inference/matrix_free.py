@@ -29,9 +29,8 @@ class SparseDesign(NamedTuple):
 
     def times(self, z: Array) -> Array:
         thin = (self.values * z[self.columns].T).T
-        return self.filled @ z[: self.filled.shape[1]] + jax.ops.segment_sum(
-            thin, self.rows, len(self.filled)
-        )
+        from_thin = jax.ops.segment_sum(thin, self.rows, len(self.filled))
+        return self.filled @ z[: self.filled.shape[1]] + from_thin
 
 
 def solve(family: Family, problem: Problem) -> Minimum:

@@ -89,9 +89,8 @@ def settle(family: Family, problem: Problem, with_mode: bool) -> tuple[Approxima
     if not with_mode:
         return posterior, None
     at_mode = _until_settled(family, problem, marginals, is_averaged=False)
-    return posterior._replace(
-        mode=at_mode.mean, converged=posterior.converged & at_mode.converged
-    ), None
+    converged = posterior.converged & at_mode.converged
+    return posterior._replace(mode=at_mode.mean, converged=converged), None
 
 
 def _alone(family: Family, problem: Problem, at: Marginals, relaxation: float = RELAXATION) -> Pass:

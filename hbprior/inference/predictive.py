@@ -59,7 +59,7 @@ class Predictive(ABC):
         """The scores that would give `expected` if they were certain."""
         if self.is_averaged or len(self.mixture_weights) > 1 or not self.family.has_classes:
             return self.prior.levelled(self.family.link(self.expected(rows)))
-        return self.prior.levelled(self.parts(rows, False)[0].centre)
+        return self.prior.levelled(self.parts(rows, with_variance=False)[0].centre)
 
     def compared_scores(self, rows: Matrix) -> np.ndarray:
         """`scores`, for the family `as_compared`."""
@@ -68,7 +68,7 @@ class Predictive(ABC):
 
     def interval(self, rows: Matrix, level: float) -> np.ndarray:
         """Its two ends lie along the last axis."""
-        parts = self.parts(rows, True)
+        parts = self.parts(rows, with_variance=True)
         return np.stack(
             [self.family.quantile(parts, self.mixture_weights, tail) for tail in tails(level)], -1
         )
@@ -201,7 +201,8 @@ class WithRandomEffects(UnderPosterior):
         # The shared effects' means are known already, and only local ones need the labels again.
         owner = self._owner if with_variance or self._model.effects.local else self._owner[:0]
         task = np.broadcast_to(self._task, rows.shape[0])
-        placements = self._model.placements(task, self._index, rows := as_dense(rows))
+        rows = as_dense(rows)
+        placements = self._model.placements(task, self._index, rows)
         return JointScores(self._model, self._labelled, owner, rows, task, placements)
 
     def block_effects(self, rows: Matrix) -> list[tuple[Block, np.ndarray]]:
@@ -234,9 +235,9 @@ class WithRandomEffects(UnderPosterior):
                 centres -= standstill.inflation(
                     self.family, self.widening**2 * covariances[..., 0], still[..., 0]
                 )
-        return [*centres], [*map(differences, covariances)] if n_scores > 1 else [
-            *covariances[..., 0]
-        ]
+        if n_scores > 1:
+            return [*centres], [*map(differences, covariances)]
+        return [*centres], [*covariances[..., 0]]
 
     def covariance(self, component: int, rows: Matrix, contrasts: np.ndarray | None) -> np.ndarray:
         """Between rows of any tasks."""

@@ -38,8 +38,8 @@ def recalibration(
         gradient = np.append((effects * residual).sum(axis=(1, 2)), residual.sum(axis=0))
         means = np.hstack([(effects * q).sum(axis=2).T, q])
         across = (effects * weighted).sum(axis=1)
-        own = np.einsum("ank,bnk->ab", effects * weighted, effects)
-        squares = np.block([[own, across], [across.T, np.diag(weighted.sum(axis=0))]])
+        among_effects = np.einsum("ank,bnk->ab", effects * weighted, effects)
+        squares = np.block([[among_effects, across], [across.T, np.diag(weighted.sum(axis=0))]])
         hessian = squares - (means.T * weight) @ means + np.diag(deviations**-2)
         return gradient + point / deviations**2, hessian
 
@@ -49,5 +49,5 @@ def recalibration(
 
     best = minimise(objective, newton_step, np.zeros(len(deviations)), tolerance=1e-8)
     covariance = np.linalg.inv(derivatives(best.point)[1])
-    narrowing = np.linalg.slogdet(covariance)[1] / 2 - np.log(deviations).sum()
-    return Recalibration(best.point, covariance, float(narrowing - best.value))
+    log_volume_ratio = np.linalg.slogdet(covariance)[1] / 2 - np.log(deviations).sum()
+    return Recalibration(best.point, covariance, float(log_volume_ratio - best.value))

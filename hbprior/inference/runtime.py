@@ -62,14 +62,13 @@ def _register(family: type) -> None:
     static = [field.name for field in fields(family) if field.metadata.get("static")]
     traced = [field.name for field in fields(family) if field.name not in static]
 
-    def flatten(each: Family) -> tuple[list[Any], tuple[Any, ...]]:
-        return [getattr(each, name) for name in traced], (
-            family,
-            *(getattr(each, name) for name in static),
-        )
+    def flatten(instance: Family) -> tuple[list[Any], tuple[Any, ...]]:
+        settings = (getattr(instance, name) for name in static)
+        return [getattr(instance, name) for name in traced], (family, *settings)
 
-    def unflatten(kept: tuple[Any, ...], leaves: Any) -> Family:
-        return family(**dict(zip([*static, *traced], [*kept[1:], *leaves], strict=True)))
+    def unflatten(structure: tuple[Any, ...], leaves: Any) -> Family:
+        _, *settings = structure
+        return family(**dict(zip([*static, *traced], [*settings, *leaves], strict=True)))
 
     with suppress(ValueError):  # another thread was first
         jax.tree_util.register_pytree_node(family, flatten, unflatten)

@@ -128,14 +128,16 @@ class SharedSystem:
     def _gradient(self, u: np.ndarray) -> np.ndarray:
         """The mean over each task's components, by its shares."""
         shared = self.rows.split(self._known_scores + self._times(u))
-        totals = self.rows.split(result := np.zeros((self.rows.n_values, u.shape[1])))
+        result = np.zeros((self.rows.n_values, u.shape[1]))
+        totals = self.rows.split(result)  # views
         for components, part, total in zip(self.tasks, shared, totals, strict=True):
             for elimination, prior_scores, share in components:
                 total += share[:, None, None] * elimination.solve(prior_scores + part).gradient
         return result
 
     def marginal_precision_times(self, change: np.ndarray) -> np.ndarray:
-        totals = self.rows.split(result := np.zeros(change.shape))
+        result = np.zeros(change.shape)
+        totals = self.rows.split(result)  # views
         for components, part, total in zip(
             self.tasks, self.rows.split(change), totals, strict=True
         ):
@@ -187,9 +189,8 @@ class SharedSystem:
         rows = self.rows.blocks[block]
         effects = rows.loadings(self.processes[block]) @ self.mean[self.slices[block]]
         gradient = rows.members.T @ self.gradient
-        return information * effects.reshape(information.shape) - gradient.reshape(
-            information.shape
-        )
+        shape = information.shape
+        return information * effects.reshape(shape) - gradient.reshape(shape)
 
     def information(self, block: int) -> np.ndarray:
         """(nodes, scores): the diagonal of AᵀV⁻¹A over one block's effects.
@@ -219,9 +220,8 @@ class SharedSystem:
         """AᵀV⁻¹A over these blocks' effects: AᵀHA, less what each task's own values absorb."""
         members, precision = self.rows.members(blocks), self._site_precision
         diagonal = np.arange(len(precision) + 1)
-        information = (
-            members.T @ sparse.bsr_array((precision, diagonal[:-1], diagonal)).tocsr() @ members
-        ).toarray("C")
+        site_precision = sparse.bsr_array((precision, diagonal[:-1], diagonal)).tocsr()
+        information = (members.T @ site_precision @ members).toarray("C")
         for touched, components in zip(self.rows.task_columns(blocks), self.tasks, strict=True):
             absorbed = np.zeros((*touched.columns.shape, touched.columns.shape[1]))
             by_local: dict[int, np.ndarray] = {}  # components may have the same local effects

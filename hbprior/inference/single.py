@@ -69,8 +69,8 @@ def fit(
     family, evened, route = family or prior.family, counted.evened(prior), Route.of(prior)
     mixture = prior.mixture(family.counts(counted.y, counted.weight))
     posteriors = tuple(
-        posterior_under(gaussian, evened, noise, route)
-        for gaussian, noise in mixture.with_families(family)
+        posterior_under(gaussian, evened, component_family, route)
+        for gaussian, component_family in mixture.with_families(family)
     )
     return Fitted(prior, family, posteriors, labelled, prior.schema)
 
@@ -200,16 +200,17 @@ def _by_conjugate_gradients(
     """The posterior if all scores had one curvature, the mode in z, and the directions kept."""
     from hbprior.inference import matrix_free  # it loads JAX
 
-    n_scores, root = family.n_scores, 1.0 if family.n_scores == 1 else OWN_CLASS_SCALE
-    minimum = matrix_free.solve(family, problem._replace(design=problem.design * root))
+    n_scores, scale = family.n_scores, 1.0 if family.n_scores == 1 else OWN_CLASS_SCALE
+    minimum = matrix_free.solve(family, problem._replace(design=problem.design * scale))
     z = np.asarray(minimum.point).reshape(-1, n_scores)
     if n_scores > 1:  # no label informs the classes' mean, so all that it holds is rounding error
         z = z - z.mean(axis=1, keepdims=True)
-    mode = prior.mean[:, None] + prior.covariance.colour(subspace.lift(root * z))
+    mode = prior.mean[:, None] + prior.covariance.colour(subspace.lift(scale * z))
 
-    scores, n_contrasts = problem.offset[:, None] + root * problem.design @ z, max(n_scores - 1, 1)
+    scores = problem.offset[:, None] + scale * problem.design @ z
+    n_contrasts = max(n_scores - 1, 1)
     each_score = family.diagonal_derivatives(scores if n_scores > 1 else scores[:, 0], problem.y)[1]
-    curvature = problem.weight * root**2 * each_score.sum(axis=1) / n_contrasts
+    curvature = problem.weight * scale**2 * each_score.sum(axis=1) / n_contrasts
     directions, strengths = _best_informed(problem.design, curvature)
     basis = directions if subspace.basis is None else subspace.basis @ directions
     explained = np.diag(strengths / (1 + strengths))

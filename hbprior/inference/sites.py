@@ -138,8 +138,13 @@ class Sites:
     def _precision_root(self) -> np.ndarray:
         if self.precision.shape[2] == 1:
             return np.sqrt(self.precision.clip(0))
-        eigenvalues, axes = np.linalg.eigh(self.precision)
-        return axes * np.sqrt(eigenvalues.clip(0))[..., None, :]
+        return semidefinite_root(self.precision)
+
+
+def semidefinite_root(matrices: np.ndarray) -> np.ndarray:
+    """L with LLᵀ = each of the `matrices`. Cholesky's would fail on a singular one."""
+    eigenvalues, axes = np.linalg.eigh(matrices)
+    return axes * np.sqrt(eigenvalues.clip(0))[..., None, :]
 
 
 def _tempered(weight: np.ndarray, curvature: np.ndarray | float) -> np.ndarray:

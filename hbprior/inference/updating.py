@@ -135,9 +135,8 @@ def _solved_apart(
     no_offset = np.zeros((len(labelled.y), n_scores) if n_scores > 1 else len(labelled.y))
     problem = Problem(labelled.rows, no_offset, labelled.y, labelled.weight)
     rows = many.rows_of(changed)
-    is_compiled = len(rows) >= _WORTH_COMPILING and not Route.of(many.prior).is_by_passes(
-        many.family
-    )
+    is_by_passes = Route.of(many.prior).is_by_passes(many.family)
+    is_compiled = len(rows) >= _WORTH_COMPILING and not is_by_passes
     jobs += [
         delayed(_stack)(many.prior, problem, batch, changed[batch.tasks])
         for batch in batches(

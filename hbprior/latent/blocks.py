@@ -296,18 +296,20 @@ class RandomEffects(Value):
         return index
 
     def knowing(self, X: pd.DataFrame) -> "RandomEffects":
-        return self._each(lambda block: block.knowing(X))
+        return self._with_each_block(lambda block: block.knowing(X))
 
     def anonymised(self) -> "RandomEffects":
-        anonymised = self._each(lambda block: block.anonymised())
+        anonymised = self._with_each_block(lambda block: block.anonymised())
         return self if anonymised.every_block == self.every_block else anonymised
 
     def forgotten(self) -> "RandomEffects":
         """As before any label."""
-        return replace(self._each(lambda block: block.forgotten()), mean_shift=self.hyperprior)
+        return replace(
+            self._with_each_block(lambda block: block.forgotten()), mean_shift=self.hyperprior
+        )
 
     def following(self, task: np.ndarray, index: Index, steps: np.ndarray) -> "RandomEffects":
-        return self._each(lambda block: block.following(task, index, steps))
+        return self._with_each_block(lambda block: block.following(task, index, steps))
 
     def with_drift(self, **changes: Any) -> "RandomEffects":
         assert self.drift
@@ -316,7 +318,7 @@ class RandomEffects(Value):
     def unfollowed(self) -> "RandomEffects":
         return replace(self, local=self.local and self.local.forgotten())
 
-    def _each(self, change: Callable[[Block], Block]) -> "RandomEffects":
+    def _with_each_block(self, change: Callable[[Block], Block]) -> "RandomEffects":
         local = self.local and change(self.local)
         return replace(self, blocks=tuple(map(change, self.blocks)), local=local)
 
@@ -327,8 +329,10 @@ class RandomEffects(Value):
         return replace(other, blocks=blocks, local=self.local)
 
     def of_task(self, task: int) -> "RandomEffects":
-        return self._each(lambda block: block.of_task(task))
+        return self._with_each_block(lambda block: block.of_task(task))
 
     def shared_only(self) -> "RandomEffects":
         """Without what is known of single tasks."""
-        return self._each(lambda block: block.forgotten() if block.is_per_task else block)
+        return self._with_each_block(
+            lambda block: block.forgotten() if block.is_per_task else block
+        )

@@ -91,18 +91,22 @@ class LowRank(Covariance):
         return self.diagonal + (self.factor**2).sum(axis=1)
 
     @cached_property
-    def _own(self) -> np.ndarray:
+    def _on_diagonal(self) -> np.ndarray:
         """The weights that have variance of their own. L leaves out the other, empty, columns."""
         return np.flatnonzero(self.diagonal)
 
     def whiten(self, rows: Matrix) -> Matrix:
-        on_diagonal = scale_columns(rows[:, self._own], np.sqrt(self.diagonal[self._own]))
+        on_diagonal = scale_columns(
+            rows[:, self._on_diagonal], np.sqrt(self.diagonal[self._on_diagonal])
+        )
         return side_by_side(on_diagonal, rows @ self.factor)
 
     def colour(self, z: np.ndarray) -> np.ndarray:
-        on_diagonal, shared = np.split(z, [len(self._own)])
+        on_diagonal, shared = np.split(z, [len(self._on_diagonal)])
         weights = self.factor @ shared
-        weights[self._own] += np.sqrt(self.diagonal[self._own])[:, None] * on_diagonal
+        weights[self._on_diagonal] += (
+            np.sqrt(self.diagonal[self._on_diagonal])[:, None] * on_diagonal
+        )
         return weights
 
 

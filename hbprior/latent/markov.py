@@ -74,7 +74,8 @@ class Process(Value):
         """The A in E[state after a gap] = A · state."""
         transitions = np.zeros((len(gaps), self.n_states, self.n_states))
         for part in np.flatnonzero(~self.is_lasting).tolist():
-            states = slice(first := self._first_states[part], first + self.orders[part])
+            first = self._first_states[part]
+            states = slice(first, first + self.orders[part])
             transitions[:, states, states] = np.moveaxis(self._transition(part, gaps), -1, 0)
         return transitions
 
@@ -85,10 +86,8 @@ class Process(Value):
     def _transition(self, part: int, gaps: np.ndarray) -> np.ndarray:
         """(states, states, *gaps)"""
         timescale = self.timescales[part]
-        x, quicker = (
-            (gaps / timescale).clip(max=_FORGOTTEN),
-            timescale / self._rate_timescales[part],
-        )
+        x = (gaps / timescale).clip(max=_FORGOTTEN)
+        quicker = timescale / self._rate_timescales[part]
         shape = [[1 + 0 * x]] if self.orders[part] == 1 else _trend(x, quicker)
         return np.exp(-x) * (x < _FORGOTTEN) * shape
 

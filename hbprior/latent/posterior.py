@@ -68,9 +68,9 @@ class GaussianPosterior(Value):
     inlier: np.ndarray | None = None
 
     @classmethod
-    def of_one(cls, *fields: Any, **named: Any) -> "GaussianPosterior":
+    def of_one(cls, *values: Any, **named: Any) -> "GaussianPosterior":
         """From one task's values, which have no axis of tasks."""
-        return cls(*fields, **named)._mapped(lambda array: np.asarray(array)[None])
+        return cls(*values, **named)._mapped(lambda array: np.asarray(array)[None])
 
     @classmethod
     def without_labels(cls, prior: Gaussian, shape: tuple[int, int]) -> "GaussianPosterior":
@@ -152,9 +152,8 @@ class GaussianPosterior(Value):
 
             explained, root = (matrices[places, None] for matrices in self._explained_and_root)
             flat = informed.reshape(len(places), -1, explained.shape[-1], z.shape[-1])
-            change = (root @ rng.standard_normal(flat.shape) - explained @ flat).reshape(
-                informed.shape
-            )
+            change = root @ rng.standard_normal(flat.shape) - explained @ flat
+            change = change.reshape(informed.shape)
             z[:, :, touched] += change if basis is None else basis @ change
 
         weights = prior.covariance.colour(np.moveaxis(z, 2, 0).reshape(z.shape[2], -1))
