@@ -56,7 +56,7 @@ def sample_weights(
         (4, 1000, 2)
     """
     fitted, sampler = model.as_fitted(), Sampler(chains, warmup, draws, target_accept)
-    labelled, layout = fitted.labelled, fitted.prior.layout
+    labelled, layout = fitted.labelled.evened(fitted.prior), fitted.prior.layout
     if fitted.family.n_scores > 1 or fitted.family.robust or len(labelled.y) > _MOST_LABELS:
         raise InputError(
             f"Only a fit on up to {_MOST_LABELS:,} labels can be sampled, with one score for each "
@@ -64,7 +64,7 @@ def sample_weights(
         )
     if chains * draws * layout.width > _MOST_STORED:
         raise InputError(f"{layout.width:,} weights are too many for so many draws. Lower draws.")
-    rows, components = _components(fitted)
+    rows, components = _components(fitted, labelled.rows)
     rng = np.random.default_rng(random_state)
     designs = [
         as_dense(subspace.project(prior.covariance.whiten(rows))) for prior, subspace in components
@@ -100,16 +100,15 @@ def sample_weights(
     )
 
 
-def _components(fitted: Fitted) -> tuple[Matrix, list[tuple[Gaussian, Subspace]]]:
+def _components(fitted: Fitted, evened: Matrix) -> tuple[Matrix, list[tuple[Gaussian, Subspace]]]:
     """Rows that give the labels' scores; and each Gaussian, with the directions that they inform.
 
-    With random effects, a Gaussian is over those scores themselves, and then the weights.
+    Those are the `evened` rows. With random effects, a Gaussian is instead over the scores
+    themselves, and then the weights.
     """
     labelled = fitted.labelled
     if not fitted.prior.random_effects:
-        return labelled.rows, [
-            (prior, posterior.subspace(prior)) for prior, posterior in fitted.posterior
-        ]
+        return evened, [(prior, posterior.subspace(prior)) for prior, posterior in fitted.posterior]
     gaussians = scores_and_weights(fitted.given_prior, labelled)
     rows = np.eye(len(labelled.y), len(gaussians[0].mean))
     bases = (linalg.orth(gaussian.covariance.whiten(rows).T) for gaussian in gaussians)

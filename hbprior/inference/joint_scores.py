@@ -217,13 +217,13 @@ class JointScores:
 
 
 def scores_and_weights(prior: Prior, labelled: Labelled) -> list[Gaussian]:
-    """Before any label, under each component: the `labelled` rows' scores, and then the weights."""
+    """Before any label, under each component: the evened rows' scores, and then the weights."""
     assert prior.random_effects
     model = JointModel(prior, prior.family, prior.random_effects)
     readouts = np.eye(prior.layout.width)
-    rows, n_labels = np.vstack([labelled.rows, readouts]), len(labelled.y)
+    rows, n_labels = np.vstack([labelled.evened(prior).rows, readouts]), len(labelled.y)
     task = np.zeros(len(rows), int)
-    of_labels = model.placements(task[:n_labels], labelled.index, rows[:n_labels])
+    of_labels = model.evened_placements(labelled, task[:n_labels])
     placements = map(Placement.joined, of_labels, model.placements(task[n_labels:], None, readouts))
     joint = JointScores(model, labelled, task[:0], rows, task, [*placements])
     from_blocks = np.sum([means[..., 0] for _, means in joint.block_means()], axis=0)

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import hbprior
 from hbprior import InputError, hierarchical
 from tests import simulated
+from tests.learning.test_shared_error import UNGUARDED, correlated_estimates
 
 SHORT = {"chains": 1, "warmup": 150, "draws": 200, "n_jobs": 1, "folds": 0}
 pytestmark = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
@@ -104,3 +106,11 @@ def test_nuts_on_a_new_tasks_counts_agrees_with_laplace():
     weights = hierarchical.sample_weights(model, chains=1, warmup=100).posterior["weights"][0]
     gaps = (weights.mean("draw") - np.r_[model.coef_, model.intercept_]) / weights.std("draw")
     assert np.abs(gaps).max() < 0.25
+
+
+def test_nuts_on_a_new_study_allows_for_the_error_that_its_estimates_share():
+    X, y = correlated_estimates(0.7)
+    prior = hbprior.learn_prior(X[["se"]], y, task=X["task"], standard_error="se", method=UNGUARDED)
+    model = hbprior.PriorRegressor(prior).fit(X[["se"]][:4], y[:4] + 2)
+    weights = hierarchical.sample_weights(model, chains=1, warmup=100).posterior["weights"][0]
+    assert abs((weights.mean() - model.intercept_) / weights.std()) < 0.25
