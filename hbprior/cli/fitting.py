@@ -229,7 +229,7 @@ def _from_scratch(source: Input, no_trees: bool, jobs: int | None) -> _Fit:
             "--outcome."
         )
     settings = source.roles | {"outcome": outcome, "random_state": source.seed, "n_jobs": jobs}
-    has_effects = settings.get("time") or settings.get("groups")
+    has_effects = source.column_roles.has_effects
     if no_trees and (has_effects or hbprior.EmpiricalBayes.suits(X)):  # wider tables get none
         settings["method"] = hbprior.EmpiricalBayes(trees=False)
     model: Any = hbprior.MultiTaskRegressor

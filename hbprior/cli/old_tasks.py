@@ -21,14 +21,14 @@ class Choice(NamedTuple):
     settings: dict[str, Any]
     background: str | None
 
-    def for_rows(self, given: dict[str, Any]) -> Any:
+    def for_rows(self, X: Any, source: Input) -> Any:
         from hbprior.estimators.methods import method_named
         from hbprior.features.inputs import as_features
 
         if not self.settings:
             return self.name
-        has_effects = bool(given.get("time") or given.get("groups"))
-        method: Any = method_named(self.name, as_features(given["X"]), has_effects=has_effects)
+        has_effects = source.column_roles.has_effects
+        method: Any = method_named(self.name, as_features(X), has_effects=has_effects)
         for setting in self.settings.keys() - {field.name for field in dataclasses.fields(method)}:
             flag = "no-trees" if setting == "trees" else setting.replace("_", "-")
             raise InputError(
@@ -76,7 +76,7 @@ def learn(
 
     check_output(output, [*source.sources, choice.background])
     given = source.read()
-    prior = hbprior.learn_prior(**given, method=choice.for_rows(given), n_jobs=jobs)
+    prior = hbprior.learn_prior(**given, method=choice.for_rows(given["X"], source), n_jobs=jobs)
     keep_labels(output, source.columns["label"])
     prior.save(output)
     say(f"Wrote {output}: {title(prior)}.")
@@ -110,7 +110,7 @@ def evaluate(
         "episodes": episodes,
         "n_jobs": jobs,
     }
-    result = hbprior.evaluate(**given, method=choice.for_rows(given), **design)
+    result = hbprior.evaluate(**given, method=choice.for_rows(given["X"], source), **design)
     show(result, result.to_dict if as_json else None)
     if report:
         keep_labels(report, source.columns["label"])

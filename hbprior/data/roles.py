@@ -34,6 +34,11 @@ class ColumnRoles:
     def label_parts(self) -> dict[str, str]:
         return {role: name for role in _LABEL_PARTS if (name := getattr(self, role)) is not None}
 
+    @property
+    def has_effects(self) -> bool:
+        """Whether there is a time or a kind of group, which a method needs random effects for."""
+        return self.time is not None or bool(self.groups)
+
     def without_column(self, position: int) -> "ColumnRoles":
         """For an array that has lost this column, so that the later ones have moved up."""
 

@@ -19,7 +19,7 @@ METHODS = {method.name: method for method in _METHODS}
 def choose_method(method: str | Method, tasks: Tasks) -> Method:
     if isinstance(method, Method):
         return method
-    return method_named(method, tasks.X, tasks.family.n_scores, bool(tasks.time or tasks.groups))()
+    return method_named(method, tasks.X, tasks.family.n_scores, tasks.roles.has_effects)()
 
 
 def method_named(

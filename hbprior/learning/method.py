@@ -54,7 +54,7 @@ class Method(ABC):
         require_kind(tasks, self.reads, f"The method {self.name!r}", "leave the method out")
         if not self.takes_any_outcome:
             require_yes_no(tasks, f"The method {self.name!r}", "for a table use the default method")
-        if (tasks.time or tasks.groups) and not self.takes_effects:
+        if tasks.roles.has_effects and not self.takes_effects:
             raise InputError(
                 f"The method {self.name!r} takes no time or groups. Leave those out, or for a "
                 "table use the method 'empirical-bayes'."
