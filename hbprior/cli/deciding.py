@@ -17,7 +17,7 @@ from hbprior.spelling import name_key
 if TYPE_CHECKING:
     import pandas as pd
 
-    from hbprior.files.new_rows import Rows
+    from hbprior.files.new_rows import NewRows
 
 _SEED = 0  # the library's default, so that both give the same numbers
 
@@ -67,7 +67,7 @@ def compare(
 
 
 def write_totals(
-    fitted: Any, read: "Rows", by: By, level: float, output: Path | None, as_json: bool
+    fitted: Any, read: "NewRows", by: By, level: float, output: Path | None, as_json: bool
 ) -> None:
     import numpy as np
 
@@ -78,7 +78,7 @@ def write_totals(
     _write(table, read, output, as_json)
 
 
-def _grouped(fitted: Any, read: "Rows", by: By) -> tuple[Any, "pd.DataFrame"]:
+def _grouped(fitted: Any, read: "NewRows", by: By) -> tuple[Any, "pd.DataFrame"]:
     """X less the columns that are only there to group by, and each row's keys.
 
     Cells that differ only in case or spacing have one key.
@@ -112,7 +112,7 @@ def _column_named(typed: str, cells: "pd.DataFrame") -> str:
     return typed if typed in cells else spelt_alike[0]
 
 
-def _write(table: "pd.DataFrame", read: "Rows", output: Path | None, as_json: bool) -> None:
+def _write(table: "pd.DataFrame", read: "NewRows", output: Path | None, as_json: bool) -> None:
     """JSON takes the place of CSV on standard output, but not in a file."""
     if not as_json or (output and str(output) != "-"):
         keep_labels(output, str(read.y.name))

@@ -25,7 +25,7 @@ class _Fit(NamedTuple):
     y: Any
 
 
-class _Rows(NamedTuple):
+class _NewInput(NamedTuple):
     """The files of rows, and the flags that say how to read them."""
 
     files: list[str]
@@ -140,7 +140,7 @@ def fit(
     if guesses and update:
         raise InputError("An update keeps the model's guesses. For new ones, fit with --prior.")
     check_output(output, [*new, prior])
-    rows = _Rows(new, task, label, text, weight, file_format, guesses, tags)
+    rows = _NewInput(new, task, label, text, weight, file_format, guesses, tags)
     # An update holds the model from reading it to writing it, so that no other run's rows are lost.
     with one_off(), locked(output, _LONGEST_WAIT) if update else nullcontext():
         if update:
@@ -161,7 +161,7 @@ def fit(
     say(f"Wrote {output}: {counted(y.count(), 'label')} among {counted(len(y), 'row')}{of_tasks}.")
 
 
-def _under(prior: Any, rows: _Rows, said: KnownClasses, jobs: int | None) -> _Fit:
+def _under(prior: Any, rows: _NewInput, said: KnownClasses, jobs: int | None) -> _Fit:
     from hbprior.data.roles import roles_of
 
     reader = rows.reader(prior, said.names(prior), rows.task)
@@ -196,7 +196,7 @@ def _to_fit(X: Any, y: Any, weights: Any, time: Any) -> tuple[Any, Any, Any]:
     return _labelled(X, y, weights) if time else (X, y, weights)
 
 
-def _updated(model: Any, rows: _Rows, replace: bool, jobs: int | None) -> _Fit:
+def _updated(model: Any, rows: _NewInput, replace: bool, jobs: int | None) -> _Fit:
     from hbprior.summaries.tagged import Tagged
 
     if isinstance(model, hbprior.Prior):

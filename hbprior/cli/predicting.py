@@ -149,7 +149,7 @@ def _survival(fitted: Any, X: Any, times: list[float]) -> "pd.DataFrame":
     return pd.DataFrame(fitted.survival_curves(X, times), columns=names)
 
 
-def _reasons(fitted: Any, X: Any, found: "pd.DataFrame") -> "pd.DataFrame":
+def _reasons(fitted: Any, X: Any, predicted: "pd.DataFrame") -> "pd.DataFrame":
     import numpy as np
     import pandas as pd
 
@@ -165,7 +165,7 @@ def _reasons(fitted: Any, X: Any, found: "pd.DataFrame") -> "pd.DataFrame":
             }
         )
     terms = (explain_each if isinstance(fitted, ManyFitted) else explain)(fitted, X, _REASONS)
-    return in_words(terms, found["prediction"].to_numpy())
+    return in_words(terms, predicted["prediction"].to_numpy())
 
 
 @flags(file_format=options.file_format)

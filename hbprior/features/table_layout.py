@@ -130,7 +130,7 @@ def plan_for(
     orders |= dated
     counts = {name: _counts(frame[name]) for name in others if name not in orders}
     categories = {
-        name: found for name, count in counts.items() if (found := _levels(frame[name], count))
+        name: levels for name, count in counts.items() if (levels := _levels(frame[name], count))
     }
     wide = tuple(name for name, count in counts.items() if _is_wide(count))
     readable = {name: order for name, order in orders.items() if order}

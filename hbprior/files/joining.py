@@ -14,16 +14,16 @@ from hbprior.spelling import name_key
 
 
 def each_once(sources: Iterable[Source]) -> list[Source]:
-    found: dict[Any, Source] = {}
+    by_identity: dict[Any, Source] = {}
     for source in sources:
         path = Path(source).expanduser()
         identity = (path.stat().st_dev, path.stat().st_ino or path) if path.exists() else path
-        if identity in found:
+        if identity in by_identity:
             logger.info("%s is given twice, and counts once.", source)
-        found.setdefault(identity, source)
-    if not found:
+        by_identity.setdefault(identity, source)
+    if not by_identity:
         raise InputError("No file was given. Name at least one.")
-    return list(found.values())
+    return list(by_identity.values())
 
 
 def respelt(sheet: Sheet, expected: Sequence[str]) -> Sheet:

@@ -31,7 +31,7 @@ from hbprior.summaries.tagged import Tagged
 _DEFAULT_FORMAT = FileFormat()
 
 
-class Rows(NamedTuple):
+class NewRows(NamedTuple):
     """`y` is None where a row has no label, and `cells` holds every column as it was typed."""
 
     X: pd.DataFrame | pd.Series
@@ -47,7 +47,7 @@ def read_rows(
     classes: Collection[Any] = (),
     tags: bool = False,
     file_format: FileFormat = _DEFAULT_FORMAT,
-) -> Rows:
+) -> NewRows:
     """Read a new task's rows as the commands do, by the columns that a model remembers.
 
     Args:
@@ -72,7 +72,7 @@ def read_rows(
     """
     reader = RowReader(model, file_format, label, text, classes, tags=tags)
     X, y, cells = reader.rows_as_typed([*map(reader.open, each_once(sources))])
-    return Rows(X, y.reset_index(drop=True), cells)
+    return NewRows(X, y.reset_index(drop=True), cells)
 
 
 class RowReader:
@@ -129,7 +129,7 @@ class RowReader:
         ]
         self._expected = Expected.of(self._names, documents=bool(self._text_names))
 
-    def read(self, sources: Sequence[Source]) -> Rows:
+    def read(self, sources: Sequence[Source]) -> NewRows:
         sheets = (respelt(self.open(source), self._names) for source in each_once(sources))
         return self.rows_of([to_learn_from(sheet, self._label_names) for sheet in sheets])
 
@@ -141,7 +141,7 @@ class RowReader:
     def open(self, source: Source) -> Sheet:
         return open_sheet(source, self._expected, self._form)
 
-    def stream(self, source: Source) -> Iterator[Rows]:
+    def stream(self, source: Source) -> Iterator[NewRows]:
         """For predicting, so the labels are not checked. X lacks the rows that are not examples."""
         parts = open_in_parts(source, self._expected, self._form)
         first = [*islice(parts, 2)]
@@ -149,14 +149,14 @@ class RowReader:
         for sheet in chain(first, parts):
             yield self._to_predict(sheet, whole)
 
-    def examples(self, source: Source) -> Rows:
+    def examples(self, source: Source) -> NewRows:
         """For adding up: a whole file, less any rows of units or totals. Labels go unchecked."""
         sheet = respelt(self.open(source), self._names)
         sheet = without(sheet, self._stray_lines(sheet))
         X, y, cells = self.rows_of([sheet], labelled=False)
         if parts := [name for name in self._parts if name in cells]:
             X[parts] = joined_features([sheet], parts, parts, (), self._form)
-        return Rows(X, y, cells)
+        return NewRows(X, y, cells)
 
     def _stray_lines(self, sheet: Sheet) -> pd.Index:
         """Where there are no labels, a total shows in the first column of numbers, if any."""
@@ -166,26 +166,28 @@ class RowReader:
         numbers = [name for name in self._table.numbers if name not in self._times]
         return stray_lines(sheet, label, self.task_column, [*numbers, *sheet.cells])
 
-    def _to_predict(self, sheet: Sheet, whole: pd.DataFrame | None) -> Rows:
+    def _to_predict(self, sheet: Sheet, whole: pd.DataFrame | None) -> NewRows:
         if not len(stray := self._stray_lines(respelt(sheet, self._names))):
             return self._with_dates(self.rows_as_typed([sheet], labelled=False), False, whole)
         examples = self.rows_as_typed([without(sheet, stray)], labelled=False)
         X, y, _ = self._with_dates(examples, False, whole)
         kept = (~sheet.cells.index.isin(stray)).nonzero()[0]
-        return Rows(X.set_axis(kept), y, sheet.cells.reset_index(drop=True))
+        return NewRows(X.set_axis(kept), y, sheet.cells.reset_index(drop=True))
 
     def _witnesses(self, source: Source) -> pd.DataFrame | None:
         """A first pass over a file in parts, for the cells that settle the order of its dates."""
         if not self._table or not self._table.dates:
             return None
-        found = []
+        by_part = []
         for sheet in open_in_parts(source, self._expected, self._form):
             named = _named_by_position(respelt(sheet, self._names), self._table.inputs, self._names)
             dates = named.cells.filter(self._table.dates)
-            found.append(pd.DataFrame({name: witnesses(dates[name]) for name in dates}))
-        return pd.concat(found, ignore_index=True)
+            by_part.append(pd.DataFrame({name: witnesses(dates[name]) for name in dates}))
+        return pd.concat(by_part, ignore_index=True)
 
-    def _with_dates(self, rows: Rows, labelled: bool, whole: pd.DataFrame | None = None) -> Rows:
+    def _with_dates(
+        self, rows: NewRows, labelled: bool, whole: pd.DataFrame | None = None
+    ) -> NewRows:
         if not self._table:
             return rows
         by_line = pd.DataFrame(rows.X).set_axis(rows.y.index)
@@ -193,10 +195,10 @@ class RowReader:
             check_given(by_line[time][rows.y.notna().to_numpy() | (not labelled)])
         return rows._replace(X=self._table.with_dates(by_line, whole).set_axis(rows.X.index))
 
-    def rows_of(self, typed: Sequence[Sheet], labelled: bool = True) -> Rows:
+    def rows_of(self, typed: Sequence[Sheet], labelled: bool = True) -> NewRows:
         return self._with_dates(self.rows_as_typed(typed, labelled), labelled)
 
-    def rows_as_typed(self, typed: Sequence[Sheet], labelled: bool = True) -> Rows:
+    def rows_as_typed(self, typed: Sequence[Sheet], labelled: bool = True) -> NewRows:
         table, task = self._table, self.task_column
         sheets = [respelt(sheet, self._names) for sheet in typed]
         if table and self._columns:
@@ -231,7 +233,7 @@ class RowReader:
             logger.info(
                 "The labelled rows name %s, but are treated as one.", counted(n_tasks, "task")
             )
-        return Rows(X, y, (whole if len(typed) > 1 else typed[0]).cells.reset_index(drop=True))
+        return NewRows(X, y, (whole if len(typed) > 1 else typed[0]).cells.reset_index(drop=True))
 
     def _features(
         self, sheets: Sequence[Sheet], whole: Sheet, names: list[str], needs_parts: bool

@@ -25,7 +25,7 @@ from hbprior.spelling import name_key
 _DEFAULT_FORMAT = FileFormat()
 
 
-class OldTasks(NamedTuple):
+class OldRows(NamedTuple):
     X: pd.DataFrame | pd.Series
     y: pd.Series
     task: pd.Series | None
@@ -62,7 +62,7 @@ def read_tasks(
     categories: Sequence[str] = (),
     outcome: str = AUTO,
     file_format: FileFormat = _DEFAULT_FORMAT,
-) -> OldTasks:
+) -> OldRows:
     """Read old tasks from files, folders or standard input ("-").
 
     Args:
@@ -92,12 +92,12 @@ def read_tasks(
     lists: Any = {"features": features, "ignore": ignore, "categories": categories}
     roles = Roles(task=task, label=label, text=text, outcome=outcome, **lists)
     (X, y, tasks), _ = tasks_by_line(sources, roles, file_format)
-    return OldTasks(X, y.reset_index(drop=True), tasks)
+    return OldRows(X, y.reset_index(drop=True), tasks)
 
 
 def tasks_by_line(
     sources: Sequence[Source], roles: Roles, file_format: FileFormat, order: str | None = None
-) -> tuple[OldTasks, pd.Series | None]:
+) -> tuple[OldRows, pd.Series | None]:
     """`read_tasks`, with y indexed by file and line so that messages can name them.
 
     The column `order` comes too, whether or not it is a feature.
@@ -154,7 +154,7 @@ def tasks_by_line(
         text = next(name for name in kept if name != "file")
     check_shared(sheets, kept if text is None else [text])
     if text is not None:
-        return OldTasks(documents_in(whole, text, kept), y, tasks), when
+        return OldRows(documents_in(whole, text, kept), y, tasks), when
     # As a number, the month 01.2021 would come before 02.2020.
     periods = [name for name in kept if name == roles.time and spells_periods(whole.cells[name])]
     unknown = [name for name in kept if name not in (*ids, *numbers, *texts, *periods)]
@@ -163,7 +163,7 @@ def tasks_by_line(
     )
     for name in (name for name in roles.groups if name in X):
         X[name] = _ids(whole.cells[name].reset_index(drop=True), name)
-    return OldTasks(X.astype({name: "category" for name in ids if name in X}), y, tasks), when
+    return OldRows(X.astype({name: "category" for name in ids if name in X}), y, tasks), when
 
 
 def read_documents(source: Source) -> pd.Series:

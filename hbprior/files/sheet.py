@@ -78,9 +78,9 @@ class Sheet(NamedTuple):
 
     def with_joined(self, names: Iterable[str]) -> "Sheet":
         """With a column for each name such as "title + abstract": those cells, one on each line."""
-        cells, own = self.cells, {name_key(name): name for name in self.cells}
+        cells, by_key = self.cells, {name_key(name): name for name in self.cells}
         for name in names:
-            parts = [own.get(name_key(part)) for part in str(name).split(AND)]
+            parts = [by_key.get(name_key(part)) for part in str(name).split(AND)]
             if name not in cells and len(parts) > 1 and all(parts):
                 joined = cells[parts[0]].str.cat(cells[parts[1:]], sep="\n")
                 cells = cells.assign(**{name: joined.str.strip()})
