@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from hbprior.cli import options
-from hbprior.cli.models import open_fit
+from hbprior.cli.models import announce_unknown_ids, open_fit
 from hbprior.cli.options import By, CsvOutput, Json, Label, Level, ModelFile, RowsFile, Text, flags
 from hbprior.cli.outputs import check_output, keep_labels, write_table
 from hbprior.cli.terminal import show
 from hbprior.messages import InputError, listing
-from hbprior.spelling import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,21 +94,20 @@ def _grouped(fitted: Any, read: "NewRows", by: By) -> tuple[Any, "pd.DataFrame"]
         name: X[name] if name == task else identifiers(read.cells[name], gaps=[""])
         for name in names
     }
-    fitted.announce_new_groups(X)
-    if task:
-        fitted.known.announce_predicted(fitted.known.unknown(X[task]))
+    announce_unknown_ids(fitted, X)
     if isinstance(table := fitted.prior.layout.reader, Table) and table.by_name:
         X = X.drop(columns=[*{*names} - {*table.inputs, task}], errors="ignore")
     return X, pd.DataFrame(keys, read.cells.index)
 
 
 def _column_named(typed: str, cells: "pd.DataFrame") -> str:
-    spelt_alike = [name for name in cells if name_key(name) == name_key(typed)]
-    if not spelt_alike:
+    from hbprior.files.sheet import spelt_like
+
+    if not (names := spelt_like(typed, cells)):
         raise InputError(
             f"--by names {typed!r}, which the rows lack. Choose from {listing(cells, 20)}."
         )
-    return typed if typed in cells else spelt_alike[0]
+    return typed if typed in cells else names[0]
 
 
 def _write(table: "pd.DataFrame", read: "NewRows", output: Path | None, as_json: bool) -> None:

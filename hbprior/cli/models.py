@@ -1,5 +1,6 @@
-"""The prior or the model that a command names."""
+"""The prior or the model that a command names, and the ids that it does not know."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -89,3 +90,17 @@ def open_fit(name: str) -> Any:
 
     loaded = open_value(name)
     return Fitted.from_old_tasks_alone(loaded) if isinstance(loaded, Prior) else loaded
+
+
+def unknown_tasks(fitted: Any, X: Any) -> Counter[str]:
+    from hbprior.inference.many import ManyFitted
+
+    is_many = isinstance(fitted, ManyFitted)
+    return fitted.known.unknown(X[str(fitted.column)]) if is_many else Counter()
+
+
+def announce_unknown_ids(fitted: Any, X: Any) -> None:
+    """Of tasks and of groups."""
+    if unknown := unknown_tasks(fitted, X):
+        fitted.known.announce_predicted(unknown)
+    fitted.announce_new_groups(X)

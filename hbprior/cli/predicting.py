@@ -10,12 +10,11 @@ from typer import Option
 
 from hbprior.cli import options
 from hbprior.cli.deciding import write_totals
-from hbprior.cli.models import open_fit
+from hbprior.cli.models import announce_unknown_ids, open_fit, unknown_tasks
 from hbprior.cli.options import CsvOutput, Json, Label, ModelFile, RowsFile, Text, Weight, flags
 from hbprior.cli.outputs import check_output, keep_labels, write_table
 from hbprior.cli.terminal import show
 from hbprior.messages import InputError, track
-from hbprior.spelling import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,6 +59,7 @@ def predict(
     """Write the rows as CSV, with a prediction and each class's probability or an interval."""
     from hbprior.files.new_rows import RowReader
     from hbprior.files.predictions import beside, predictions
+    from hbprior.files.sheet import spelt_like
 
     check_output(output, [model, rows])
     if total and (explain or at or threshold is not None or precision is not None):
@@ -90,7 +90,7 @@ def predict(
 
     def parts() -> Iterator["pd.DataFrame"]:
         for X, _, cells in chain([first], read):
-            unknown.update(_unknown_tasks(fitted, X))
+            unknown.update(unknown_tasks(fitted, X))
             fitted.announce_new_groups(X)
             starts = range(0, len(cells), _ROWS_AT_ONCE)
             for start in track(starts, "Predicting", len(starts)):
@@ -103,7 +103,7 @@ def predict(
                     added["prediction"] = router.route(chunk)
                 yield beside(kept, added.set_axis(chunk.index))
 
-    labels = [name for name in first.cells if name_key(name) == name_key(first.y.name)]
+    labels = spelt_like(first.y.name, first.cells)
     keep_labels(output, str(first.y.name), first.cells[labels[0]] if labels else ())
     write_table(parts(), output)
     if unknown:
@@ -116,13 +116,6 @@ def _router(fitted: Any, precision: float) -> Any:
     from hbprior.estimators.routing import Router
 
     return Router(fitted, precision)
-
-
-def _unknown_tasks(fitted: Any, X: Any) -> Counter[str]:
-    from hbprior.inference.many import ManyFitted
-
-    is_many = isinstance(fitted, ManyFitted)
-    return fitted.known.unknown(X[str(fitted.column)]) if is_many else Counter()
 
 
 def _has_tags(fitted: Any) -> bool:
@@ -188,6 +181,7 @@ def score(
     from hbprior.files.cells import identifiers
     from hbprior.files.labels import weights_in
     from hbprior.files.new_rows import RowReader
+    from hbprior.files.sheet import spelt_like
 
     check_output(output, [model, rows])
     fitted = open_fit(model)
@@ -195,11 +189,9 @@ def score(
     X, y, cells = reader.read([rows])
     if (weights := weights_in(cells, weight, y.index, file_format)) is not None:
         X = X.drop(columns=weights.name, errors="ignore")
-    named = [name for name in cells if name_key(name) == name_key(reader.task_column)]
+    named = spelt_like(reader.task_column, cells)
     tasks = identifiers(cells[named[0]], gaps=[""]) if named else None
-    if unknown := _unknown_tasks(fitted, X):
-        fitted.known.announce_predicted(unknown)
-    fitted.announce_new_groups(X)
+    announce_unknown_ids(fitted, X)
     summary = against_labels(fitted, X, y, tasks, weights)
     if output:
         keep_labels(output, str(y.name))

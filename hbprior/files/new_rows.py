@@ -20,7 +20,7 @@ from hbprior.files.labels import check_gaps, numeric_column
 from hbprior.files.opening import open_in_parts, open_sheet
 from hbprior.files.reading import documents_in
 from hbprior.files.references.fields import FIELDS
-from hbprior.files.sheet import FileFormat, Sheet, Source
+from hbprior.files.sheet import FileFormat, Sheet, Source, spelt_like
 from hbprior.files.stray_rows import blanked, stray_lines, without
 from hbprior.inference.many import ManyFitted
 from hbprior.latent.blocks import RandomEffects
@@ -135,7 +135,7 @@ class RowReader:
 
     def guesses_in(self, cells: pd.DataFrame) -> pd.Series:
         """From the cells of rows that were read to be fitted."""
-        column = next(name for name in cells if name_key(name) == name_key(self._guesses))
+        column = spelt_like(self._guesses, cells)[0]
         return identifiers(cells[column], self._classes)
 
     def open(self, source: Source) -> Sheet:
@@ -214,12 +214,11 @@ class RowReader:
                 blanked(sheet, stray_lines(sheet, label, task), label, table.numbers, self._times)
                 for sheet in sheets
             ]
-        roles = {label, task, self._guesses} - {*self._columns} | (
-            {self._label} if labelled else set()
-        )
-        X = self._features(
-            sheets, whole, [name for name in whole.cells if name not in roles], labelled
-        )
+        not_features = {label, task, self._guesses} - {*self._columns}
+        if labelled:
+            not_features.add(self._label)
+        features = [name for name in whole.cells if name not in not_features]
+        X = self._features(sheets, whole, features, labelled)
         y = self._labels(sheets, label, labelled)
         if self._keeps_tasks:
             if task not in whole.cells:

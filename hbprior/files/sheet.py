@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
@@ -13,6 +13,11 @@ from hbprior.spelling import name_key
 AND = " + "  # between the names of columns that make one text; the command line joins them so
 Source = str | os.PathLike[str]
 Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
+
+
+def spelt_like(name: object, columns: Iterable[Any]) -> list[str]:
+    """The columns that have this name, in any spelling."""
+    return [column for column in columns if name_key(column) == name_key(name)]
 
 
 @dataclass(frozen=True, kw_only=True)
