@@ -212,19 +212,16 @@ def _usual_prior(
     with silenced():
         expected = Expected.of([label], documents=True)._replace(together=HEADER_NAMES | {"text"})
         first = open_sheet(files[0], expected, form)
-        has_documents = "text" in map(name_key, first.cells) or any(
-            first.fields.get("abstract", ())
-        )
+        has_abstracts = any(first.fields.get("abstract", ()))
+        has_documents = has_abstracts or "text" in map(name_key, first.cells)
         if has_documents and not texts:
             return "generic", None, []
         sheets = [first, *(open_sheet(file, expected, form) for file in files[1:])]
         sheet = respelt(to_learn_from(merged(sheets, "The input"), []), [])
     roles = {*map(name_key, filter(None, [label, guesses]))}
     names = [name for name in sheet.cells if name_key(name) not in roles]
-    words = (
-        sheet.cells[names][:1000].map(lambda cell: len(cell.split()) or None).astype(float).mean()
-    )
-    prose = [name for name in names if words[name] >= _WORDS_OF_A_DOCUMENT]
+    n_words = sheet.cells[names][:1000].map(lambda cell: len(cell.split()) or None).astype(float)
+    prose = [name for name in names if n_words[name].mean() >= _WORDS_OF_A_DOCUMENT]
     if not texts and (len(names) < 2 or (prose and len(sheet.fields))):
         return "generic", None, []
     if not texts and len(names) - len(prose) < 2:  # one more column is likely an id

@@ -142,9 +142,8 @@ def _classes(
     if not is_shared(labels, values, codes, list(groups.values())):
         if labels == outcome == AUTO:
             check_own(values, codes)
-        return _Grouped(
-            *pair_classes(codes, values, groups, rng), Schema(False, (), grades), YES_NO
-        )
+        y, pairs = pair_classes(codes, values, groups, rng)
+        return _Grouped(y, pairs, Schema(False, (), grades), YES_NO)
     if len(values) > 2:
         check_many(values, outcome, kind_of(X).has_pool)
     return _Grouped(codes, groups, Schema(True, tuple(values), grades), family_of(len(values)))

@@ -67,8 +67,8 @@ def check_repeats(
     if not (disputed := [group for _, group in groups if group.nunique() > 1]):
         return
     cases = (
-        f"{listing(values[code] for code in codes.unique())} at {places(rows[codes.index])}"
-        for codes in disputed[:_MOST_NAMED]
+        f"{listing(values[code] for code in given.unique())} at {places(rows[given.index])}"
+        for given in disputed[:_MOST_NAMED]
     )
     more = f", as do {len(disputed) - _MOST_NAMED:,} more" if len(disputed) > _MOST_NAMED else ""
     warn(

@@ -84,13 +84,13 @@ NO_ROLES = ColumnRoles()
 def roles_of(prior: Prior) -> ColumnRoles:
     """Those that it was learned with, and found a use for."""
     layout, blocks = prior.layout, prior.random_effects.every_block if prior.random_effects else ()
+    texts = (term.column for term in layout.terms if isinstance(term, PrincipalComponents))
+    last_first = dict.fromkeys(block.column for block in blocks[::-1] if isinstance(block, Groups))
     return ColumnRoles(
-        getattr(layout.reader, "offset", None),
-        tuple(term.column for term in layout.terms if isinstance(term, PrincipalComponents)),
-        next((block.column for block in blocks if block.is_in_time), None),
-        tuple(dict.fromkeys(block.column for block in blocks[::-1] if isinstance(block, Groups)))[
-            ::-1
-        ],
+        offset=getattr(layout.reader, "offset", None),
+        text_features=tuple(texts),
+        time=next((block.column for block in blocks if block.is_in_time), None),
+        groups=tuple(reversed(last_first)),
         **prior.label_parts,
     )
 

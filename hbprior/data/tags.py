@@ -35,10 +35,9 @@ def has_tags(labels: np.ndarray) -> np.ndarray:
 
 
 def indicators(labels: Iterable[Set], tags: Collection[Any]) -> np.ndarray:
-    """(rows, tags)"""
-    return np.array([[tag in row_tags for tag in tags] for row_tags in labels], int).reshape(
-        -1, len(tags)
-    )
+    """(rows, tags): 1 where a row has a tag."""
+    has_tag = [[tag in row_tags for tag in tags] for row_tags in labels]
+    return np.array(has_tag, int).reshape(-1, len(tags))
 
 
 def split_tags(cell: Any) -> list[str]:

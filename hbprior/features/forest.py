@@ -66,10 +66,9 @@ class Forest(Value):
             at_most, above = np.full((2, len(thresholds) + 1, len(self.values)), 0xFFFF, np.uint16)
             np.bitwise_and.at(at_most, (place, self.tree[is_split_on]), ~self.right[is_split_on])
             np.bitwise_and.at(above, (place + 1, self.tree[is_split_on]), ~self.left[is_split_on])
-            table = np.bitwise_and.accumulate(at_most[::-1])[::-1] & np.bitwise_and.accumulate(
-                above
-            )
-            tables.append((column, thresholds, table))
+            by_higher_splits = np.bitwise_and.accumulate(at_most[::-1])[::-1]
+            by_lower_splits = np.bitwise_and.accumulate(above)
+            tables.append((column, thresholds, by_higher_splits & by_lower_splits))
         return tables
 
     def _leaves(self, rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -79,10 +79,7 @@ def was_converted(X: Features) -> bool:
 
 
 def named_by_position(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Give `frame` these names, if it has as many columns and none of its own names disagrees.
-
-    The first release matched Arrow and Polars tables by position, so programs may rely on that.
-    """
+    """Give `frame` these names, if it has as many columns and none of its own names disagrees."""
     given = list(frame.columns)
     if len(given) != len(names) or given == list(names):
         return frame

@@ -36,9 +36,8 @@ def offsets_in(X: Features, column: str) -> np.ndarray:
             f"The offset {column!r} is not among the columns. Every row needs it: add that column, "
             "or name the right one (offset=, --offset)."
         )
-    values = pd.to_numeric(in_days(X[column]), errors="coerce").to_numpy(
-        dtype=float, na_value=np.nan
-    )
+    numbers = pd.to_numeric(in_days(X[column]), errors="coerce")
+    values = numbers.to_numpy(dtype=float, na_value=np.nan)
     if len(bad := np.flatnonzero(~np.isfinite(values))):
         raise InputError(
             f"The offset {column!r} is {X[column].iloc[bad[0]]} at data row {bad[0] + 1}. Give "

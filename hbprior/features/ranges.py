@@ -33,7 +33,7 @@ class Ranges(Value):
         seen = np.nan_to_num([np.fmin.reduce(values), np.fmax.reduce(values)])
         sample = values[:: 1 + len(values) // _MOST_ROWS]
         filled = (column[np.abs(column) > 0] for column in sample.T)
-        usual = [np.percentile(values, _USUAL) if len(values) else np.zeros(2) for values in filled]
+        usual = [np.percentile(column, _USUAL) if len(column) else np.zeros(2) for column in filled]
         return cls(_rounded_outward(np.reshape(usual, (-1, 2)).T), _rounded_outward(seen))
 
     @classmethod

@@ -137,7 +137,6 @@ class Harmonics(Term):
         if self.column not in rows.read:
             return np.zeros((len(rows.read), len(self.names)))
         harmonics = np.arange(2, self.highest + 1)
-        angles = (
-            2 * np.pi / YEAR * np.nan_to_num(days_of(rows.read[self.column]))[:, None] * harmonics
-        )
+        days = np.nan_to_num(days_of(rows.read[self.column]))
+        angles = 2 * np.pi / YEAR * days[:, None] * harmonics
         return np.hstack([np.sin(angles), np.cos(angles)]) / np.tile(harmonics, 2)

@@ -67,9 +67,8 @@ class Table(Reader):
             return
         other = self.inputs if self.by_name else [*map(str, X.columns)]
         shared = {*fitted_on} & {*other}
-        if [name for name in fitted_on if name in shared] == [
-            name for name in other if name in shared
-        ]:
+        fitted_order = [name for name in fitted_on if name in shared]
+        if fitted_order == [name for name in other if name in shared]:
             return
         whose, remedy = (
             ("X has no names, so it is read in the prior's", "Give X as a DataFrame")

@@ -133,7 +133,8 @@ class Drift(SharedLevel):
         for k in range(MOST_STEPS):  # from the latest back
             times = np.nan_to_num(_latest(task, np.where(steps, index.times, np.nan)), nan=NEVER)
             taken = steps * (index.times == times[task])
-            step_time[:, k], step_size[:, k], steps = times, np.bincount(task, taken), steps - taken
+            step_time[:, k], step_size[:, k] = times, np.bincount(task, taken)
+            steps = steps - taken
         tasks = replace(
             FollowedTasks.without_labels(len(step_time), self.process),
             latest=np.nan_to_num(_latest(task, index.times), nan=NEVER),

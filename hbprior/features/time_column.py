@@ -178,13 +178,12 @@ def _likeliest_periods(cells: pd.Series) -> list[Period]:
     are_numbers = (_numbers(sample) % 1 == 0).all()
     # Text has no other reading, so a few slips in it must not hide what it is.
     fewest_read = len(sample) * (_MOSTLY if are_numbers else 0.5)
-    if not (
-        periods := [
-            period
-            for period in PERIODS.values()
-            if np.isfinite(_steps(sample, period)).sum() >= fewest_read > 0
-        ]
-    ):
+    periods = [
+        period
+        for period in PERIODS.values()
+        if np.isfinite(_steps(sample, period)).sum() >= fewest_read > 0
+    ]
+    if not periods:
         return []
     distinct = cells.drop_duplicates()
     breaks = {period: _breaks(_steps(distinct, period)) for period in periods}

@@ -95,10 +95,8 @@ def _sheets(
     expected = expected._replace(together=HEADER_NAMES) if wants_text else expected
     for sheet in _as_written(name, stream, start, expected, form, in_parts):
         if expected.documents and not len(sheet.fields) and is_export(sheet.cells):
-            has_its_column = expected.keys.intersection(map(name_key, sheet.cells)) - {
-                "label",
-                "task",
-            }
+            text_names = expected.keys - {"label", "task"}
+            has_its_column = not text_names.isdisjoint(map(name_key, sheet.cells))
             sheet = with_fields(sheet)
             sheet = with_text(sheet) if wants_text and not has_its_column else sheet
         yield sheet

@@ -122,10 +122,11 @@ def tasks_by_line(
     for source in each_once(files):
         expected = [*named, *(sheets[0].cells if sheets else ())]
         sheet = open_sheet(source, Expected.of(expected, documents=text is not None), file_format)
-        sheets.append(to_learn_from(respelt(sheet, expected), [label]))
-        require(sheet := sheets[-1], [label], "--label")
-        if texts or (text is None and "text" not in map(name_key, sheet.cells)):
-            sheets[-1] = without(sheet, stray_lines(sheet, label, task_column))
+        sheet = to_learn_from(respelt(sheet, expected), [label])
+        require(sheet, [label], "--label")
+        if _is_table(sheet, roles):
+            sheet = without(sheet, stray_lines(sheet, label, task_column))
+        sheets.append(sheet)
     whole = joined(sheets)
     for flag, names in by_flag.items():
         require(whole, names, f"--{flag}")
@@ -136,10 +137,8 @@ def tasks_by_line(
 
     tasks = _tasks(sheets, task_column)
     when = joined_features(sheets, [order], (), [order], file_format)[order] if order else None
-    is_table = texts or (text is None and "text" not in map(name_key, whole.cells))
-    if (is_table or roles.outcome != AUTO) and holds_numbers(
-        sheets, label, roles.outcome, tasks, roles.graded
-    ):
+    may_be_numbers = _is_table(whole, roles) or roles.outcome != AUTO
+    if may_be_numbers and holds_numbers(sheets, label, roles.outcome, tasks, roles.graded):
         y = numeric_column(sheets, label, whole.cells.index, file_format)
     else:
         check_gaps(y := identifiers(whole.cells[label]), whole.cells[label], "rename it")
@@ -170,14 +169,20 @@ def read_documents(source: Source) -> pd.Series:
     """The column "text" of a file or folder, or else its column with the most text."""
     sheet = open_sheet(source, Expected.of(["text"], documents=True), _DEFAULT_FORMAT)
     cells = respelt(sheet, ["text"]).cells
-    return cells[
-        "text" if "text" in cells else max(cells, key=lambda name: cells[name].str.len().sum())
-    ]
+    if "text" in cells:
+        return cells["text"]
+    return cells[max(cells, key=lambda name: cells[name].str.len().sum())]
 
 
 def _tables_in(source: Source) -> Sequence[Source]:
     inside: Sequence[Source] = separate_tables(Path(source).expanduser())
     return inside or [source]
+
+
+def _is_table(sheet: Sheet, roles: Roles) -> bool:
+    """As opposed to documents."""
+    has_documents = roles.text is not None or "text" in map(name_key, sheet.cells)
+    return bool(roles.texts) or not has_documents
 
 
 def _tasks(sheets: Sequence[Sheet], column: str) -> pd.Series | None:
