@@ -162,8 +162,6 @@ def fit(
 
 
 def _under(prior: Any, rows: _NewInput, said: KnownClasses, jobs: int | None) -> _Fit:
-    from hbprior.data.roles import roles_of
-
     reader = rows.reader(prior, said.names(prior), rows.task)
     if not (has_classes := prior.family.has_classes) and (rows.guesses or rows.tags):
         raise InputError(
@@ -175,9 +173,8 @@ def _under(prior: Any, rows: _NewInput, said: KnownClasses, jobs: int | None) ->
     if task := rows.task:
         if said.descriptions or said.prevalence:
             raise InputError("--describe and --prevalence are for one task. Leave --task out.")
-        kept = _to_fit(X, y, weights, roles_of(prior).time)
         many = hbprior.MultiTaskClassifier if has_classes else hbprior.MultiTaskRegressor
-        return _Fit(many(prior, task, n_jobs=jobs, **settings).fit(*kept), y)
+        return _Fit(many(prior, task, n_jobs=jobs, **settings).fit(X, y, weights), y)
     if guesses is not None:
         model = hbprior.PriorClassifier(prior.adapt(X), **settings)
         return _Fit(model.fit(X, y, weights, guesses=guesses), y)
@@ -189,11 +186,6 @@ def _under(prior: Any, rows: _NewInput, said: KnownClasses, jobs: int | None) ->
 def _labelled(X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
     used = y.notna().to_numpy()
     return X[used], y[used], None if weights is None else weights[used]
-
-
-def _to_fit(X: Any, y: Any, weights: Any, time: Any) -> tuple[Any, Any, Any]:
-    """A row with no label, such as one of units, may have no time either."""
-    return _labelled(X, y, weights) if time else (X, y, weights)
 
 
 def _updated(model: Any, rows: _NewInput, replace: bool, jobs: int | None) -> _Fit:
@@ -208,8 +200,7 @@ def _updated(model: Any, rows: _NewInput, replace: bool, jobs: int | None) -> _F
         raise InputError("This model was not fitted with --tags. Fit it again with --prior.")
     X, y, weights, _ = rows.read(reader)
     if is_many:
-        kept = _to_fit(X, y, weights, model.time)
-        return _Fit(model.set_params(n_jobs=jobs).partial_fit(*kept, replace=replace), y)
+        return _Fit(model.set_params(n_jobs=jobs).partial_fit(X, y, weights, replace=replace), y)
     X, labels, weights = _labelled(X, y, weights)
     return _Fit(model.partial_fit(X, labels, sample_weight=weights, replace=replace), y)
 
@@ -237,4 +228,4 @@ def _from_scratch(source: Input, no_trees: bool, jobs: int | None) -> _Fit:
         model = hbprior.MultiTaskClassifier
         del settings["outcome"]
     model, X = model(None, task.name, **settings), X.assign(**{task.name: task})
-    return _Fit(model.fit(*_to_fit(X, y, given["sample_weight"], settings.get("time"))), y)
+    return _Fit(model.fit(X, y, given["sample_weight"]), y)

@@ -204,16 +204,19 @@ class RowReader:
         if table and self._columns:
             sheets = [_named_by_position(sheet, table.inputs, self._names) for sheet in sheets]
         whole = joined(sheets)
+        cells = (whole if len(typed) > 1 else typed[0]).cells.reset_index(drop=True)
         require(whole, [self._label], "--label")
         require(whole, [self._guesses], "--guesses")
         label = _first_present(self._label_names, whole)
         if self._guesses == label:
             raise InputError(f"{label!r} is the column of labels. Give --guesses another one.")
         if table and labelled:
+            keys = [*self._times, *self._groups, *[task] * self._keeps_tasks]
             sheets = [
-                blanked(sheet, stray_lines(sheet, label, task), label, table.numbers, self._times)
+                blanked(sheet, stray_lines(sheet, label, task), label, table.numbers, keys)
                 for sheet in sheets
             ]
+            whole = joined(sheets)
         not_features = {label, task, self._guesses} - {*self._columns}
         if labelled:
             not_features.add(self._label)
@@ -232,7 +235,7 @@ class RowReader:
             logger.info(
                 "The labelled rows name %s, but are treated as one.", counted(n_tasks, "task")
             )
-        return NewRows(X, y, (whole if len(typed) > 1 else typed[0]).cells.reset_index(drop=True))
+        return NewRows(X, y, cells)
 
     def _features(
         self, sheets: Sequence[Sheet], whole: Sheet, names: list[str], needs_parts: bool

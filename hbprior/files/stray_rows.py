@@ -39,15 +39,18 @@ def without(sheet: Sheet, lines: pd.Index) -> Sheet:
 
 
 def blanked(
-    sheet: Sheet, lines: pd.Index, label: str, numbers: Sequence[str], times: Sequence[str]
+    sheet: Sheet, lines: pd.Index, label: str, numbers: Sequence[str], keys: Sequence[str]
 ) -> Sheet:
-    """For when every row must stay: those lines lose their label, time and words among numbers."""
+    """For when every row must stay: those lines lose their label and their words among numbers.
+
+    They lose their `keys` too, or "Total" would become a task, a group or a time.
+    """
     if not len(lines):
         return sheet
     cells = sheet.cells.copy()
     for name in cells.columns.intersection(list(numbers)):
         cells.loc[cells.index.isin(lines) & numbers_in(sheet, name)[1], name] = ""
-    cells.loc[lines, cells.columns.isin([label, *times])] = ""
+    cells.loc[lines, cells.columns.isin([label, *keys])] = ""
     stored = sheet.numbers.copy()
     if label in stored:
         stored.loc[lines, label] = np.nan

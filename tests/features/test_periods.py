@@ -164,3 +164,22 @@ def test_the_commands_read_periods_and_name_the_line_of_a_wrong_one(tmp_path, mo
         rows[:3].assign(week=[202107, time, 202108]).to_csv("wrong.csv", index=False)
         for line in ("predict model {}", "predict model {} --total", "fit {} --update model"):
             assert f"{said} line 3 of wrong.csv" in run(line.format("wrong.csv"), 2).stderr
+
+
+def test_a_row_with_no_label_needs_no_time(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, _, past = weekly()
+    X, y = rows.drop(columns="label"), rows["label"]
+    model = MultiTaskRegressor(time="week", method=LINEAR)
+    model.fit(X.assign(week=X["week"].where(past), task=X["task"].where(past, 99)), y.where(past))
+    assert 99 in model
+    model.save("model")
+
+    later = rows[~past].astype(object)
+    later.loc[len(rows), ["task", "label"]] = "Total", y[~past].sum()
+    later.to_csv("later.csv", index=False)
+    assert "taken to hold totals" in run("fit later.csv --update model").stderr
+    updated = hbprior.load("model")
+    assert [*updated.tasks_] == [*model.tasks_]
+    model.partial_fit(X.assign(week=X["week"].mask(past)), y.mask(past))
+    assert updated.predict(X[~past]) == pytest.approx(model.predict(X[~past]), abs=1e-4)
