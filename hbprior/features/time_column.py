@@ -24,6 +24,7 @@ from hbprior.messages import InputError, listing, places, warn
 
 NUMBERS, DATES = "numbers", DAYS.name
 _MOSTLY, _SAMPLED = 0.9, 200
+_SERIAL_DATES = 25_569, 54_789  # 1970 and 2050, as spreadsheets count days
 _EXAMPLE = date(2024, 3, 5)
 _END_OF_RANGE = r"(?<=\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$"  # as pandas writes a week
 
@@ -51,7 +52,10 @@ class TimeColumn:
                 _say_in_doubt(cells, periods)
             return cls(name, periods[0].name, order_of(cells) or UNKNOWN)
         if not holds_dates(_range_starts(cells)):
-            size = np.abs(_numbers(cells)).max()
+            numbers = _numbers(cells)
+            if len(numbers) and numbers.between(*_SERIAL_DATES).all():
+                _say_may_be_serial(cells)
+            size = np.abs(numbers).max()
             return cls(name, NUMBERS, largest=10.0 ** len(f"{size:.0f}"))
         if order := order_of(cells):
             return cls(name, DATES, order)
@@ -209,6 +213,14 @@ def _say_in_doubt(cells: pd.Series, periods: list[Period]) -> None:
         f"The time {cells.name!r} has values such as {listing(cells.iloc[:1])}, which could be "
         f"{first.name} or {second.name}. They are read as {first.name}. To settle it, write them "
         f"as in {first.written(_EXAMPLE)} or {second.written(_EXAMPLE)}."
+    )
+
+
+def _say_may_be_serial(cells: pd.Series) -> None:
+    warn(
+        f"The time {cells.name!r} has values such as {listing(cells.iloc[:1])}, which could be a "
+        "spreadsheet's serial dates. They are read as plain numbers, which have no season or "
+        "weekday. Format the column as dates, or if they are no dates, count them from 0."
     )
 
 

@@ -60,7 +60,7 @@ def test_a_period_is_its_first_day_also_in_a_later_row_alone(dates, cells):
 
 @pytest.mark.parametrize(
     "numbers",
-    [range(1990, 2020), range(200001, 200058), range(45292, 45400), np.arange(2020, 2022, 0.25)],
+    [range(1990, 2020), range(200001, 200058), range(12000, 12100), np.arange(2020, 2022, 0.25)],
 )
 def test_other_numbers_stay_numbers(numbers):
     assert read(list(numbers)) == list(numbers)
@@ -183,3 +183,9 @@ def test_a_row_with_no_label_needs_no_time(tmp_path, monkeypatch):
     assert [*updated.tasks_] == [*model.tasks_]
     model.partial_fit(X.assign(week=X["week"].mask(past)), y.mask(past))
     assert updated.predict(X[~past]) == pytest.approx(model.predict(X[~past]), abs=1e-4)
+
+
+def test_serial_dates_are_pointed_out():
+    serial = (DAYS - pd.Timestamp("1899-12-30")).dt.days
+    with pytest.warns(HbpriorWarning, match="such as 44104, which could be a spreadsheet's serial"):
+        assert read(serial) == serial.tolist()
