@@ -90,14 +90,18 @@ class TimeColumn:
                 + f". Write every time in that way{self._other_remedy(unfit)}."
             )
 
+    def read(self, cells: pd.Series) -> pd.Series:
+        """The rows that it was learned from, as numbers or dates. Anything else becomes a gap."""
+        if not self.is_dated:
+            return _numbers(cells)
+        return self.dates(cells, self.order, last_year_of(cells, self.order))
+
     def old_times(self, cells: pd.Series) -> np.ndarray:
         """As `times_in` counts them, for the rows that it was learned from."""
         check_given(cells)
-        if not self.is_dated:
-            self.check(cells)
-            return _numbers(cells).to_numpy()
-        self.check(cells, dates := self.dates(cells, self.order, last_year_of(cells, self.order)))
-        return days_of(dates)
+        times = self.read(cells)
+        self.check(cells, times if self.is_dated else None)
+        return days_of(times) if self.is_dated else times.to_numpy()
 
     def in_words(self, times: np.ndarray) -> list[str]:
         """Times as `times_in` counts them, with no more digits than they have."""

@@ -136,7 +136,12 @@ def tasks_by_line(
         raise InputError("The task, label and text must be different columns. Name one for each.")
 
     tasks = _tasks(sheets, task_column)
-    when = joined_features(sheets, [order], (), [order], file_format)[order] if order else None
+    # As a number, the month 01.2021 would come before 02.2020.
+    periods = [name for name in (roles.time, order) if name and spells_periods(whole.cells[name])]
+    when = None
+    if order:
+        maybe_numbers = [] if order in periods else [order]
+        when = joined_features(sheets, [order], (), maybe_numbers, file_format)[order]
     may_be_numbers = _is_table(whole, roles) or roles.outcome != AUTO
     if may_be_numbers and holds_numbers(sheets, label, roles.outcome, tasks, roles.graded):
         y = numeric_column(sheets, label, whole.cells.index, file_format)
@@ -154,9 +159,8 @@ def tasks_by_line(
     check_shared(sheets, kept if text is None else [text])
     if text is not None:
         return OldRows(documents_in(whole, text, kept), y, tasks), when
-    # As a number, the month 01.2021 would come before 02.2020.
-    periods = [name for name in kept if name == roles.time and spells_periods(whole.cells[name])]
-    unknown = [name for name in kept if name not in (*ids, *numbers, *texts, *periods)]
+    as_typed = *ids, *texts, *(name for name in periods if name == roles.time)
+    unknown = [name for name in kept if name not in (*as_typed, *numbers)]
     X = joined_features(
         sheets, kept, [name for name in numbers if name in kept], unknown, file_format
     )

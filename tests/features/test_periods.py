@@ -13,6 +13,7 @@ from hbprior.data.roles import ColumnRoles
 from hbprior.evaluation.calendar import on_a_calendar
 from hbprior.features.table_layout import plan_for
 from hbprior.files.new_rows import read_rows
+from hbprior.files.reading import Roles, tasks_by_line
 from tests.cli.running import run, table
 from tests.estimators.test_time import LINEAR, stores
 
@@ -189,3 +190,14 @@ def test_serial_dates_are_pointed_out():
     serial = (DAYS - pd.Timestamp("1899-12-30")).dt.days
     with pytest.warns(HbpriorWarning, match="such as 44104, which could be a spreadsheet's serial"):
         assert read(serial) == serial.tolist()
+
+
+@pytest.mark.parametrize("form", ["%m.%Y", "%b %Y", "%Y-%m", "%Y%m", "%d %b %Y"])
+def test_an_order_may_be_periods(form, tmp_path):
+    months = MONTHS.dt.strftime(form)[::-1]
+    rows = pd.DataFrame({"when": months, "task": [0] * 12 + [1] * 12, "label": np.arange(24) / 7})
+    rows.to_csv(file := tmp_path / "old.csv", index=False)
+    (X, y, task), from_file = tasks_by_line([file], Roles(), hbprior.FileFormat(), "when")
+    for order in (months, from_file):
+        tasks = gather_tasks(X, y, task, outcome="number", order=order)
+        assert tasks.when.tolist() == [*range(24, 0, -1)]
