@@ -92,10 +92,11 @@ class KnownIds:
     def check_spellings(self) -> None:
         if re.fullmatch("[0-9]*", "".join(self.keys)):  # whole numbers have one spelling
             return
-        if len(alike := self.keys[self.keys.map(value_key).duplicated(keep=False)]):
+        spelt = self.keys.map(lambda key: value_key(key).rstrip(".,;:"))
+        if len(alike := self.keys[spelt.duplicated(keep=False)]):
             warn(
-                f"{ids_of(self.column)} that differ only in case or spacing are kept apart: "
-                f"{listing(alike)}. Spell them alike if they are one."
+                f"{ids_of(self.column)} that differ only in case, spacing or closing punctuation "
+                f"are kept apart: {listing(alike)}. Spell them alike if they are one."
             )
 
 
