@@ -50,10 +50,8 @@ def write(content: Any, version: int, path: str | os.PathLike[str]) -> None:
     arrays: list[np.ndarray] = []
     manifest = {"format": FORMAT, "version": version, "content": _describe(content, arrays)}
     text = json.dumps(manifest, allow_nan=False).encode()
-    if (
-        len(text) > _MOST_MANIFEST_BYTES
-        or sum(array.nbytes for array in arrays) > 0.99 * MOST_BYTES
-    ):
+    array_bytes = sum(array.nbytes for array in arrays)
+    if len(text) > _MOST_MANIFEST_BYTES or array_bytes > 0.99 * MOST_BYTES:
         raise InputError("The model is too large to save (2 GiB). Fit it on fewer rows or columns.")
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(_entry(_MANIFEST), text)
@@ -109,9 +107,7 @@ def _read(
     archive: zipfile.ZipFile, builders: Mapping[int, Builder], path: str | os.PathLike[str]
 ) -> Any:
     entries = archive.infolist()
-    if any(
-        entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries
-    ):
+    if {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise ValueError("unknown compression")
     too_large = sum(entry.file_size for entry in entries) > MOST_BYTES
     if too_large or archive.getinfo(_MANIFEST).file_size > _MOST_MANIFEST_BYTES:

@@ -238,13 +238,12 @@ def record_of(value: Any) -> Any:
         return Record(
             _DOCUMENTS, {"json": np.frombuffer(json.dumps(list(value)).encode(), np.uint8)}
         )
-    if (name := next((_NAMES[cls] for cls in type(value).__mro__ if cls in _NAMES), None)) is None:
+    name = next((_NAMES[cls] for cls in type(value).__mro__ if cls in _NAMES), None)
+    if name is None:
         return value
     attributes = KINDS[name].attributes
-    return Record(
-        name,
-        {field: record_of(getattr(value, attribute)) for field, attribute in attributes.items()},
-    )
+    fields = {field: getattr(value, attribute) for field, attribute in attributes.items()}
+    return Record(name, record_of(fields))
 
 
 def build(record: Record) -> Any:

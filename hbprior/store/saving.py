@@ -24,7 +24,7 @@ def save(content: Content, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Content:
     builders: dict[int, archive.Builder] = {
         1: version_1.build,
-        2: version_2.Reader(),
+        2: version_2.Migration(),
         records.VERSION: records.build,
     }
     content = archive.read(path, builders)
@@ -53,8 +53,8 @@ def _verify(content: Content) -> None:
         for last in (n_tasks - 1, *(members[-1] for members in tasks[:_STACKS_TRIED])):
             _verify(content.task(last))
     elif isinstance(content, Tagged):
-        for fits in content.fits.values():
-            _verify(fits)
+        for fit in content.fits.values():
+            _verify(fit)
     elif isinstance(content, Fitted):
         row, lasting = np.zeros((1, prior.layout.width)), content.at(None)
         lasting.interval(row, 0.5)

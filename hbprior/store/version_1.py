@@ -61,17 +61,20 @@ def build(record: Record) -> Any:
     return _BUILDERS[record.kind](Fields(**record.fields))
 
 
-def _table(it: Fields) -> Layout:
-    n_numbers = len(it.numbers)
-    ranges = Ranges.around(it.centre[:n_numbers], it.scale[:n_numbers]) if it.fills_gaps else None
-    columns = Columns(it.numbers, it.categories, it.gaps, it.centre, it.scale, ranges)
-    reader = Table(it.inputs, it.by_name, it.numbers, tuple(it.categories), it.fills_gaps, False)
+def _table(old: Fields) -> Layout:
+    n_numbers = len(old.numbers)
+    centre, scale = old.centre[:n_numbers], old.scale[:n_numbers]
+    ranges = Ranges.around(centre, scale) if old.fills_gaps else None
+    columns = Columns(old.numbers, old.categories, old.gaps, old.centre, old.scale, ranges)
+    reader = Table(
+        old.inputs, old.by_name, old.numbers, tuple(old.categories), old.fills_gaps, False
+    )
     return Layout(reader, (columns, Intercept()))
 
 
-def _pool(it: Fields) -> Layout:
-    vectors = [Vectors(view, centre) for view, centre in enumerate(it.centres)]
-    geometry, over = it.geometry, tuple(term.name for term in vectors)
+def _pool(old: Fields) -> Layout:
+    vectors = [Vectors(view, centre) for view, centre in enumerate(old.centres)]
+    geometry, over = old.geometry, tuple(term.name for term in vectors)
     arrays = (
         geometry.anchor_words,
         geometry.anchor_vectors,
@@ -79,70 +82,73 @@ def _pool(it: Fields) -> Layout:
         geometry.modes,
         geometry.gains,
     )
-    pooled = [it.pooled] if it.pooled else []
-    terms = it.words, *vectors, Geometry(over, _FILTERS, _GRAPH, *arrays), *pooled, Intercept()
-    return Layout(Text(_LEXICON, it.encoders, bool(pooled), most_anchors=1500), terms, it.pool_size)
+    pooled = [old.pooled] if old.pooled else []
+    terms = old.words, *vectors, Geometry(over, _FILTERS, _GRAPH, *arrays), *pooled, Intercept()
+    reader = Text(_LEXICON, old.encoders, bool(pooled), most_anchors=1500)
+    return Layout(reader, terms, old.pool_size)
 
 
-def _tf_idf(it: Fields) -> TfIdf:
-    is_stop = _LEXICON.is_stop(it.vocabulary.words)
-    return TfIdf(it.vocabulary, it.weights, is_stop, it.unknown_weight, stop_weight=0.3)
+def _tf_idf(old: Fields) -> TfIdf:
+    is_stop = _LEXICON.is_stop(old.vocabulary.words)
+    return TfIdf(old.vocabulary, old.weights, is_stop, old.unknown_weight, stop_weight=0.3)
 
 
-def _prior(it: Fields, belief: Belief) -> Prior:
+def _prior(old: Fields, belief: Belief) -> Prior:
     return Prior(
-        it.encoding,
+        old.encoding,
         YesNo(),
         belief,
-        it.schema,
-        it.origin,
+        old.schema,
+        old.origin,
         largest_joint=0,
-        is_stated=was_stated(it.origin),
+        is_stated=was_stated(old.origin),
     )
 
 
-def _fixed(it: Fields) -> Prior:
-    return _prior(it, Fixed(it.mixture, it.averaged))
+def _fixed(old: Fields) -> Prior:
+    return _prior(old, Fixed(old.mixture, old.averaged))
 
 
-def _clustered(it: Fields) -> Prior:
-    mixture_weights = it.mixture.without_guard().mixture_weights
+def _clustered(old: Fields) -> Prior:
+    mixture_weights = old.mixture.without_guard().mixture_weights
     facts = {
         "clusters": len(mixture_weights),
         "cluster_shares": tuple(mixture_weights.tolist()),
-        "factors": it.rank,
-        "shrinkage_in_tasks": it.pull,
+        "factors": old.rank,
+        "shrinkage_in_tasks": old.pull,
     }
-    it.origin = replace(it.origin, facts=facts, tasks=it.tasks)
-    return _prior(it, Fixed(it.mixture, averaged=True))
+    old.origin = replace(old.origin, facts=facts, tasks=old.tasks)
+    return _prior(old, Fixed(old.mixture, averaged=True))
 
 
-def _pairs(it: Fields) -> Prior:
-    source = it.source and PairSource(
-        it.source, it.vocabulary_size, it.vectors, half_weight_pool=50, documents_for_logs=10_000
+def _pairs(old: Fields) -> Prior:
+    source = old.source and PairSource(
+        old.source, old.vocabulary_size, old.vectors, half_weight_pool=50, documents_for_logs=10_000
     )
-    it.encoding = replace(it.encoding, pool_size=it.pool_size)
-    belief = ScaledCovariance(it.psi, it.root, it.sizes, it.scales, source, intercept_variance=1.0)
-    return _prior(it, belief)
+    old.encoding = replace(old.encoding, pool_size=old.pool_size)
+    belief = ScaledCovariance(
+        old.psi, old.root, old.sizes, old.scales, source, intercept_variance=1.0
+    )
+    return _prior(old, belief)
 
 
-def _blocks(it: Fields) -> Prior:
-    learned = it.log_psi, it.log_calibration, it.trust, it.context_range
-    return _prior(it, BlockVariances.single(*learned, few_unlabelled=20))
+def _blocks(old: Fields) -> Prior:
+    learned = old.log_psi, old.log_calibration, old.trust, old.context_range
+    return _prior(old, BlockVariances.single(*learned, few_unlabelled=20))
 
 
-def _classifier(it: Fields) -> Fitted:
+def _classifier(old: Fields) -> Fitted:
     """Version 1 kept no posterior. The fit is convex, so solving it again gives the same one."""
     from hbprior.inference.single import fit
 
-    if not 2 <= len(it.classes) <= _MOST_CLASSES or (it.y >= len(it.classes)).any():
+    if not 2 <= len(old.classes) <= _MOST_CLASSES or (old.y >= len(old.classes)).any():
         raise ValueError("its labels do not match its classes")
-    if it.rows.shape != (len(it.y), it.prior.layout.width):
+    if old.rows.shape != (len(old.y), old.prior.layout.width):
         raise ValueError("its rows do not match its prior")
-    it.prior.layout.verify()
-    family = family_of(len(it.classes), it.prior.family)
-    fitted = fit(it.prior, Labelled(it.rows, it.y, it.weight), family)
-    return replace(fitted, schema=replace(fitted.schema, classes=it.classes))
+    old.prior.layout.verify()
+    family = family_of(len(old.classes), old.prior.family)
+    fitted = fit(old.prior, Labelled(old.rows, old.y, old.weight), family)
+    return replace(fitted, schema=replace(fitted.schema, classes=old.classes))
 
 
 _BUILDERS: dict[str, Callable[[Fields], Any]] = {

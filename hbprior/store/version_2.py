@@ -41,7 +41,7 @@ class _BlockAsTerm(NamedTuple):
     width: int
 
 
-class Reader:
+class Migration:
     """Builds one file's records. Its prior comes first, and says what the old columns were."""
 
     def __init__(self) -> None:
@@ -136,7 +136,7 @@ class Reader:
         prior = replace(fitted.prior, random_effects=replace(moved, blocks=tuple(blocks)))
         again = fit_one(prior, fitted.labelled, fitted.family)
 
-        def released(effects: Any) -> RandomEffects:
+        def unpinned(effects: Any) -> RandomEffects:
             pairs = zip(effects.blocks, moved.blocks, strict=True)
             return replace(
                 effects,
@@ -145,10 +145,10 @@ class Reader:
 
         return replace(
             fitted,
-            prior=again.prior.having(None, released(again.prior.random_effects)),
+            prior=again.prior.having(None, unpinned(again.prior.random_effects)),
             posteriors=again.posteriors,
             labelled=again.labelled,
-            before=released(again.before),
+            before=unpinned(again.before),
         )
 
     def _many(
@@ -178,7 +178,7 @@ def _one_task(
 
 
 def _block(
-    kind: Any,
+    cls: Any,
     owner: np.ndarray,
     times: np.ndarray,
     precision: np.ndarray,
@@ -186,7 +186,7 @@ def _block(
     **fields: Any,
 ) -> _BlockAsTerm:
     fields.pop("level_variance", None)  # it stood in for the coupling
-    block, process = kind(**fields), fields["process"]
+    block, process = cls(**fields), fields["process"]
     if len(owner) and not block.is_per_task:
         means = Chains.of(process, owner, times, precision).solve(pull.ravel())
         block = replace(block, known=Nodes(owner, times, precision, means.reshape(*pull.shape, 1)))
@@ -211,7 +211,6 @@ def _like(old: Block, new: Block) -> Block:
     """`old`, with no loading on any of the factors that `new` has."""
     if not (old.known and new.known):
         return new
-    more = new.known.means.shape[2] - 1
-    return replace(
-        old, known=replace(old.known, means=np.pad(old.known.means, [(0, 0), (0, 0), (0, more)]))
-    )
+    n_factors = new.known.means.shape[2] - 1
+    means = np.pad(old.known.means, [(0, 0), (0, 0), (0, n_factors)])
+    return replace(old, known=replace(old.known, means=means))
