@@ -81,3 +81,8 @@ def by_score(rows: Matrix, n_scores: int) -> np.ndarray:
     rows = as_dense(rows)
     spread = np.eye(n_scores)[:, :, None] * rows[..., None, None, :]
     return spread.reshape(*rows.shape[:-1], n_scores, n_scores * rows.shape[-1])
+
+
+def squeezed(scores: np.ndarray) -> np.ndarray:
+    """(…, scores) as a family takes them: with that last axis only if a row has several."""
+    return scores if scores.shape[-1] > 1 else scores[..., 0]

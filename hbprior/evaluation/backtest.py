@@ -18,7 +18,7 @@ from hbprior.evaluation.baselines import ALONE, POOLED, baseline_logits
 from hbprior.evaluation.calendar import Calendar, among, on_a_calendar
 from hbprior.evaluation.episodes import latest_first_folds
 from hbprior.evaluation.horizons import KNOWN, NEW, PRIOR, Backtest, tally
-from hbprior.evaluation.lags import Rules, flat
+from hbprior.evaluation.lags import Rules
 from hbprior.evaluation.metrics import scorer_for
 from hbprior.evaluation.own_series import OwnSeries
 from hbprior.evaluation.scoring import Results, joined, measure, score_prior
@@ -31,14 +31,14 @@ from hbprior.inference.updating import with_labels
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import take
 from hbprior.learning.method import Method, map_tasks
-from hbprior.matrices import as_dense
+from hbprior.matrices import as_dense, squeezed
 from hbprior.messages import InputError
 
 _MOST_INTERVALS = 3000  # at an origin
 _ORIGINS_A_PRIOR = 2
 
 
-class _Setting(NamedTuple):
+class _Study(NamedTuple):
     tasks: Tasks
     calendar: Calendar
     method: Method
@@ -60,7 +60,7 @@ def backtest(
             f"Fewer than three tasks have rows up to {calendar.facts['origins'][0]}, where the "
             "backtest starts. Add earlier rows, or leave the time out."
         )
-    setting = _Setting(tasks, calendar, method)
+    study = _Study(tasks, calendar, method)
     sizes, folds = latest_first_folds(tasks, calendar, sizes, n_folds, n_episodes, rng)
     runs = [
         calendar.origins[start : start + _ORIGINS_A_PRIOR]
@@ -69,8 +69,8 @@ def backtest(
 
     def work(job: int, rng: np.random.Generator) -> tuple[Any, pd.DataFrame]:
         if job < len(runs):
-            return None, pd.concat(_known_tasks(setting, runs[job], rng))
-        return _new_tasks(setting, *folds[job - len(runs)], sizes, rng)
+            return None, pd.concat(_known_tasks(study, runs[job], rng))
+        return _new_tasks(study, *folds[job - len(runs)], sizes, rng)
 
     parts = map_tasks(work, range(len(runs) + len(folds)), rng, n_jobs, "Forecasting from the past")
     results, tallies = zip(*parts, strict=True)
@@ -78,11 +78,9 @@ def backtest(
     return joined(results[len(runs) :]), tallied
 
 
-def _known_tasks(
-    setting: _Setting, origins: range, rng: np.random.Generator
-) -> Iterator[pd.DataFrame]:
+def _known_tasks(study: _Study, origins: range, rng: np.random.Generator) -> Iterator[pd.DataFrame]:
     """The prior is learned at the first origin, and at the others the tasks are only updated."""
-    tasks, calendar, method = setting
+    tasks, calendar, method = study
     past = np.flatnonzero(calendar.has_label(origins[0]))
     at_first = replace(tasks, y=calendar.labels_known(tasks, origins[0]))
     learned = method.learn_for_old_tasks(among(at_first, past), rng, None)
@@ -90,9 +88,7 @@ def _known_tasks(
     names, nothing = pd.Series(np.arange(len(tasks))), Labelled.none(prior.layout.width)
     empty = ManyFitted(prior, prior.family, prior.schema, "task", names, none, nothing, none)
     empty = replace(empty, **learned.placed(np.unique(tasks.index[past]), len(tasks)))
-    tasks = replace(
-        tasks, X=prior.layout.reader.read(tasks.X), family=prior.family.as_compared(tasks.y)
-    )
+    tasks = _as_read_by(prior, tasks)
     rules = Rules(_plain(tasks), calendar, _features(tasks, prior), np.ones(len(tasks.y), bool))
     series = OwnSeries.of(_plain(tasks), calendar, calendar.origins[0])
     for origin in origins:
@@ -111,8 +107,8 @@ def _known_tasks(
         )
         scores, inside = _forecast(many, tasks, rows, rng)
         yield tally(tasks, rows, lines.assign(model=PRIOR, setting=0), scores, inside)
-        for name, choice, scores in rules.forecasts(origin, rows, rules.trees(origin, rng)):
-            yield tally(tasks, rows, lines.assign(model=name, setting=choice), flat(scores))
+        for name, setting, scores in rules.forecasts(origin, rows, rules.trees(origin, rng)):
+            yield tally(tasks, rows, lines.assign(model=name, setting=setting), squeezed(scores))
         rows, lines = rows[is_known], lines[is_known]
         for name, scores in series.forecasts(origin, rows) if len(rows) else ():
             yield tally(tasks, rows, lines.assign(model=name, setting=0), scores)
@@ -129,13 +125,13 @@ def _forecast(
         interval = partial(Predictive.interval, level=CHECKED_LEVEL)
         ends = many.apply_accepted(interval, take(X, some), owner[some])
         inside[some] = is_inside(many.family, ends, tasks.y[rows[some]])
-    return flat(scores), inside
+    return squeezed(scores), inside
 
 
 def _new_tasks(
-    setting: _Setting, origin: int, trials: list, sizes: Sequence[int], rng: np.random.Generator
+    study: _Study, origin: int, trials: list, sizes: Sequence[int], rng: np.random.Generator
 ) -> tuple[Results, pd.DataFrame]:
-    whole, calendar, method = setting
+    whole, calendar, method = study
     is_held_out = np.isin(whole.index, [trial.task for trial in trials])
     kept = np.flatnonzero(is_held_out | calendar.has_label(origin))
     tasks, calendar, is_old = among(whole, kept), calendar.take(kept), ~is_held_out[kept]
@@ -144,16 +140,15 @@ def _new_tasks(
     trials = [trial._replace(task=place) for trial, place in zip(trials, places, strict=True)]
     old = np.unique(tasks.index[is_old])
     prior = method.learn(tasks.subset(old), rng, None)
-    tasks = replace(
-        tasks, X=prior.layout.reader.read(tasks.X), family=prior.family.as_compared(tasks.y)
-    )
+    tasks = _as_read_by(prior, tasks)
     times = survival_times(whole.family, whole.y)
     results, logits, inside = score_prior(tasks, trials, PRIOR, prior, sizes, times)
     survival = tuple((curves, kept[rows]) for curves, rows in results.survival)
     usual = baseline_logits(tasks, prior, old, trials, sizes)
+    alone_and_pooled = takewhile(lambda baseline: baseline[0] in (ALONE, POOLED), usual)
     scores = [
-        measure(tasks, trials, sizes, forecast).assign(model=name, setting=choice)
-        for name, choice, forecast in takewhile(lambda pair: pair[0] in (ALONE, POOLED), usual)
+        measure(tasks, trials, sizes, forecast).assign(model=name, setting=setting)
+        for name, setting, forecast in alone_and_pooled
     ]
 
     tested = [tasks.members[trial.task][trial.test[0]] for trial in trials]
@@ -165,12 +160,13 @@ def _new_tasks(
         is_known = is_old.copy()
         for trial in trials:
             is_known[tasks.members[trial.task][trial.train[0, :size]]] = True
-        for name, choice, found in replace(rules, is_known=is_known).forecasts(origin, rows, trees):
-            by_rule.setdefault((name, choice), []).append(flat(found))
-    for (name, choice), by_size in by_rule.items():
-        forecasts[name, choice] = np.array(by_size)
-        by_trial = np.split(forecasts[name, choice][None], ends, axis=2)
-        scores.append(measure(tasks, trials, sizes, by_trial).assign(model=name, setting=choice))
+        with_labels_known = replace(rules, is_known=is_known)
+        for name, setting, forecast in with_labels_known.forecasts(origin, rows, trees):
+            by_rule.setdefault((name, setting), []).append(squeezed(forecast))
+    for (name, setting), by_size in by_rule.items():
+        forecasts[name, setting] = np.array(by_size)
+        by_trial = np.split(forecasts[name, setting][None], ends, axis=2)
+        scores.append(measure(tasks, trials, sizes, by_trial).assign(model=name, setting=setting))
 
     lines = pd.DataFrame(
         {"tasks": NEW, "origin": origin, "horizon": calendar.period[rows] - origin}
@@ -179,15 +175,20 @@ def _new_tasks(
         tally(
             tasks,
             rows,
-            lines.assign(n_labels=size, model=name, setting=choice),
+            lines.assign(n_labels=size, model=name, setting=setting),
             forecast[column],
             np.hstack(inside)[column] if name == PRIOR else np.nan,
         )
-        for (name, choice), forecast in forecasts.items()
+        for (name, setting), forecast in forecasts.items()
         for column, size in enumerate(sizes)
     ]
     results = results._replace(tasks=pd.concat([results.tasks, *scores]), survival=survival)
     return results, pd.concat(tallies)
+
+
+def _as_read_by(prior: Prior, tasks: Tasks) -> Tasks:
+    X, family = prior.layout.reader.read(tasks.X), prior.family.as_compared(tasks.y)
+    return replace(tasks, X=X, family=family)
 
 
 def _plain(tasks: Tasks) -> Tasks:

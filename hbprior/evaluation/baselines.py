@@ -19,7 +19,7 @@ from hbprior.latent.prior import Prior
 from hbprior.latent.rows import take
 from hbprior.learning.empirical_bayes.boosting import boost, could_gain
 from hbprior.learning.empirical_bayes.residuals import WorkingResiduals, deal_folds
-from hbprior.matrices import Matrix, squared_lengths
+from hbprior.matrices import Matrix, squared_lengths, squeezed
 
 ALONE, POOLED, SHRUNK = "alone", "pooled", "shrunk"
 LINEAR, TREES = "pooled + intercept", "trees + intercept"
@@ -57,13 +57,11 @@ def baseline_logits(
         for train, size in product(trial.train, sizes)
     ]
 
-    def flat(scores: np.ndarray) -> np.ndarray:
-        return scores if n_scores > 1 else scores[..., 0]
-
     def tested(design: Matrix, offset: np.ndarray, variances: np.ndarray) -> list[np.ndarray]:
         """Of a fit on each episode's labels, under independent Gaussians about `offset`."""
         prior = Gaussian.diagonal(np.tile(variances, n_scores))
-        weights = fit_many(prior, Problem(design, flat(offset), y, weight), labelled, family)[0]
+        problem = Problem(design, squeezed(offset), y, weight)
+        weights = fit_many(prior, problem, labelled, family)[0]
         results = []
         for members, trial, task_weights in zip(
             held_out, trials, np.split(weights, len(trials)), strict=True
@@ -71,7 +69,8 @@ def baseline_logits(
             every = design[members] @ task_weights.reshape(-1, design.shape[1]).T
             every = every.reshape(len(members), len(trial.train), len(sizes), n_scores)
             every = np.moveaxis(every, 0, 2) + offset[members]
-            results.append(flat(np.take_along_axis(every, trial.test[:, None, :, None], axis=2)))
+            of_test_rows = np.take_along_axis(every, trial.test[:, None, :, None], axis=2)
+            results.append(squeezed(of_test_rows))
         return results
 
     spreads, intercepts = _GRIDS[tasks.kind]
@@ -85,9 +84,8 @@ def baseline_logits(
         np.tile(layout.filled(_POOLED_VARIANCE / typical_length, 100), n_scores)
     )
     known = Labelled(rows[old_rows], y[old_rows], weight[old_rows])
-    pooled = (
-        start + rows @ posterior_under(weak, known, family, offset=flat(start)[old_rows]).mode[0]
-    )
+    pooled_fit = posterior_under(weak, known, family, offset=squeezed(start)[old_rows])
+    pooled = start + rows @ pooled_fit.mode[0]
     ones = np.full((len(y), 1), unit)
     yield POOLED, 0, tested(ones, pooled, np.zeros(1))
     for setting, variance in enumerate(slopes):  # Chelba and Acero (2004)
@@ -110,8 +108,5 @@ def _tree_scores(
     residuals = WorkingResiduals(*labels, start[old_rows], known.index, folds).centred()
     level, inputs = residuals.scores[0] - start[old_rows[0]], features[old_rows]
     forests = boost(inputs, residuals, rng)[0] if could_gain(inputs, residuals, rng) else []
-    return (
-        start
-        + level
-        + sum(forest.scores(features, len(level)) / len(forests) for forest in forests)
-    )
+    from_trees = sum(forest.scores(features, len(level)) / len(forests) for forest in forests)
+    return start + level + from_trees

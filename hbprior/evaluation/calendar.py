@@ -78,9 +78,8 @@ class Calendar:
         if not self.column.is_dated:
             return f"{shown(length)} unit{'s' * (length != 1)} of {self.column.name}"
         for unit, days in _UNITS.items():
-            if (count := round(length / days)) and abs(
-                length / days - count
-            ) < 0.06:  # months differ
+            count = round(length / days)
+            if count and abs(length / days - count) < 0.06:  # months differ
                 return counted(count, unit)
         return f"{shown(length)} days"
 

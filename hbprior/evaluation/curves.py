@@ -29,9 +29,9 @@ def paired_tests(scores: pd.DataFrame, model: str) -> pd.DataFrame:
     long = scores.melt(keys, list(metrics_in(scores)), var_name="metric")
     of_model = long[long["model"] == model].drop(columns="model")
     pairs = long[long["model"] != model].merge(
-        of_model, on=[*keys[1:], "metric"], suffixes=("", "_own")
+        of_model, on=[*keys[1:], "metric"], suffixes=("_of_baseline", "")
     )
-    pairs = pairs.assign(difference=pairs["value_own"] - pairs["value"])
+    pairs = pairs.assign(difference=pairs["value"] - pairs["value_of_baseline"])
     grouped = pairs.rename(columns={"model": "baseline"}).groupby(
         ["baseline", "metric", "n_labels"], sort=False
     )["difference"]
@@ -39,7 +39,8 @@ def paired_tests(scores: pd.DataFrame, model: str) -> pd.DataFrame:
     error, count = grouped.sem(), grouped.count()
     tests["low"] = tests["difference"] - _margin(error, count)
     tests["high"] = tests["difference"] + _margin(error, count)
-    worse = np.where(tests.index.get_level_values("metric") == "auc", -1, 1) * tests["difference"]
+    is_higher_better = tests.index.get_level_values("metric") == "auc"
+    worse = np.where(is_higher_better, -1, 1) * tests["difference"]
     tests["p_value"] = stats.t.cdf(worse / error.clip(lower=1e-12), count - 1)
     return tests.reset_index()
 

@@ -85,20 +85,17 @@ def draw_trial(
     Rows that have an order give one episode: the first are drawn, and the later ones test.
     """
     y = tasks.y[tasks.members[task]]
-    is_timed = tasks.when is not None
-    rows = (
-        rng.permutation(len(y)) if tasks.when is None else tasks.when[tasks.members[task]].argsort()
-    )
+    when = None if tasks.when is None else tasks.when[tasks.members[task]]
+    rows = rng.permutation(len(y)) if when is None else when.argsort()
     pool = rows[: len(y) // 2] if tasks.kind.has_pool else rows
-    orders = np.array([pool] if is_timed else [rng.permutation(pool) for _ in range(repeats)])
+    orders = np.array([rng.permutation(pool) for _ in range(repeats)] if when is None else [pool])
     if not tasks.schema.shared:
         # Whoever names two new classes has an example of each.
         for order in orders:
             other = np.argmax(y[order] != y[order[0]]) or 1
             order[[1, other]] = order[[other, 1]]
-    test = (
-        np.tile(rows[len(pool) :], (len(orders), 1)) if tasks.kind.has_pool else orders[:, largest:]
-    )
+    outside_pool = np.tile(rows[len(pool) :], (len(orders), 1))
+    test = outside_pool if tasks.kind.has_pool else orders[:, largest:]
     return Trial(task, pool, orders[:, :largest], test[:, :_MOST_TEST_ROWS])
 
 
@@ -116,13 +113,12 @@ def latest_first_folds(
     Each is one episode, so past `n_episodes` no more tasks are held out.
     """
     origins = np.resize(calendar.origins, n_folds)
-    before, after = (
-        np.array([np.bincount(tasks.index[rows], minlength=len(tasks)) for rows in selections])
-        for selections in (
-            (calendar.has_label(origin) for origin in origins),
-            map(calendar.after, origins),
-        )
-    )
+
+    def by_task(rows: np.ndarray) -> np.ndarray:
+        return np.bincount(tasks.index[rows], minlength=len(tasks))
+
+    before = np.array([by_task(calendar.has_label(origin)) for origin in origins])  # folds, tasks
+    after = np.array([by_task(calendar.after(origin)) for origin in origins])
     spare = before * (after > 0)
     if sizes is None:
         typical = np.median(spare[spare > 0]) if spare.any() else 1
@@ -151,9 +147,5 @@ def _latest_first(
     order = rng.permutation(len(tasks.members[task]))
     order = order[np.argsort(-task_calendar.times[order], kind="stable")]
     train = order[task_calendar.has_label(origin)[order]][:largest]
-    return Trial(
-        task,
-        train,
-        train[None],
-        rng.permutation(task_calendar.after(origin))[None, :_MOST_TEST_ROWS],
-    )
+    test = rng.permutation(task_calendar.after(origin))[:_MOST_TEST_ROWS]
+    return Trial(task, train, train[None], test[None])

@@ -138,20 +138,20 @@ def evaluate(
     method = choose_method(method, tasks)
     rng, in_time = np.random.default_rng(random_state), None
     if tasks.time:
-        scores, in_time = backtest(tasks, method, sizes, folds, episodes, rng, n_jobs)
+        results, in_time = backtest(tasks, method, sizes, folds, episodes, rng, n_jobs)
     else:
         sizes = choose_sizes(tasks, sizes)
         drawn = draw_folds(tasks, max(sizes), folds, episodes, rng)
-        scores = score_folds(tasks, drawn, {PRIOR: method}, sizes, rng, n_jobs)
+        results = score_folds(tasks, drawn, {PRIOR: method}, sizes, rng, n_jobs)
     return Evaluation(
-        learning_curves(scores.tasks),
-        scores.tasks,
-        paired_tests(scores.tasks, PRIOR),
-        calibration(scores.bins).drop(columns="model"),
-        coverage(scores.intervals),
+        learning_curves(results.tasks),
+        results.tasks,
+        paired_tests(results.tasks, PRIOR),
+        calibration(results.bins).drop(columns="model"),
+        coverage(results.intervals),
         tasks,
         method,
         random_state,
-        scores.survival,
+        results.survival,
         in_time,
     )

@@ -11,11 +11,12 @@ from hbprior.data.outcomes import as_numbers
 from hbprior.evaluation.by_class import class_tables
 from hbprior.evaluation.known_tags import against_tags
 from hbprior.evaluation.metrics import metrics, scorer_for
-from hbprior.evaluation.scored import scored, total_over_real
+from hbprior.evaluation.scored import total_over_real, with_printout
 from hbprior.families.checks import CHECKED_LEVEL, is_inside, totals
 from hbprior.families.family import Family, Scores
 from hbprior.families.wording import total_name
 from hbprior.inference.predictive import Fit, Predictive
+from hbprior.matrices import squeezed
 from hbprior.messages import InputError, counted, listing, warn
 from hbprior.summaries.summary import Summary
 from hbprior.summaries.tagged import Tagged
@@ -29,14 +30,10 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
         raise InputError(f"No row has a label in a column {y.name!r}. Name it with --label.")
     if isinstance(fit, Tagged):
         return against_tags(fit, fit.probabilities(X[known]), y[known], weight[known])
-    family, X, labels, weight = (
-        fit.family.as_compared(),
-        X[known],
-        _encoded(fit, X[known], y[known]),
-        weight[known],
-    )
+    family, X, y, weight = fit.family.as_compared(), X[known], y[known], weight[known]
+    labels = _encoded(fit, X, y)
     offset, scores = np.hsplit(fit.apply(_offset_and_scores, X), [1])
-    scores = scores if family.n_scores > 1 else scores[:, 0]
+    scores = squeezed(scores)
     scorer, tables = scorer_for(family), {}
     if scorer.checks_intervals:
         is_scored = np.ones(len(labels), dtype=bool)
@@ -44,7 +41,7 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
     else:
         p = family.expected(Scores(scores.reshape(len(labels), -1)))
         is_scored = labels < p.shape[1]
-        tables = class_tables([*fit.classes.tolist(), *_unknown(fit, y[known])], labels, p, weight)
+        tables = class_tables([*fit.classes.tolist(), *_unknown(fit, y)], labels, p, weight)
 
     baseline = _baseline(
         family, *(part[is_scored] for part in (scores, offset[:, 0], labels, weight))
@@ -54,21 +51,18 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
 
     def measured(rows: np.ndarray) -> dict[str, Any]:
         measures = dict.fromkeys(scorer.names, np.nan)
-        if len(scored := rows[is_scored[rows]]):
-            values = metrics(
-                scores[None, scored], labels[None, scored], family, weight[None, scored]
-            )
+        if len(kept := rows[is_scored[rows]]):
+            values = metrics(scores[None, kept], labels[None, kept], family, weight[None, kept])
             measures = dict(zip(scorer.names, values.tolist(), strict=True))
-        if len(scored) < len(rows):
-            right = (1 - measures["error"]) * weight[scored].sum() if len(scored) else 0
+        if len(kept) < len(rows):  # a label that the model lacks is an error
+            right = (1 - measures["error"]) * weight[kept].sum() if len(kept) else 0
             measures["error"] = float(1 - right / weight[rows].sum())
         if scorer.checks_intervals:
             measures["inside_90%_interval"] = float(np.average(inside[rows], weights=weight[rows]))
         if has_total:
             measures["total_over_the_real_one"] = total_over_real(predicted[rows], real[rows])
-        return {"rows": len(rows)} | {
-            k: None if np.isnan(value) else value for k, value in measures.items()
-        }
+        with_gaps = {name: None if np.isnan(value) else value for name, value in measures.items()}
+        return {"rows": len(rows)} | with_gaps
 
     ids = pd.Series([""] * len(labels)) if task is None else task[known].fillna("")
     lines = [
@@ -80,7 +74,8 @@ def against_labels(fit: Fit, X: Any, y: pd.Series, task: pd.Series | None, weigh
     facts = measured(np.arange(len(labels))) | baseline
     if has_total:
         facts |= {"predicted_total": float(predicted.sum()), "real_total": float(real.sum())}
-    return scored(Summary(title, facts, {"by_task": table} | tables), fit, bool(offset.any()))
+    summary = Summary(title, facts, {"by_task": table} | tables)
+    return with_printout(summary, fit, has_offset=bool(offset.any()))
 
 
 def _offset_and_scores(fit: Predictive, rows: Any) -> np.ndarray:

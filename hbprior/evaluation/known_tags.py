@@ -6,7 +6,7 @@ from scipy import special
 
 from hbprior.data.tags import indicators
 from hbprior.evaluation.by_class import hit_rates
-from hbprior.evaluation.scored import scored, total_over_real
+from hbprior.evaluation.scored import total_over_real, with_printout
 from hbprior.families.yes_no import YES_NO
 from hbprior.messages import counted, listing, warn
 from hbprior.summaries.summary import Summary
@@ -36,4 +36,4 @@ def against_tags(fit: Tagged, p: np.ndarray, y: pd.Series, weight: np.ndarray) -
     facts |= {"predicted_total": float(predicted.sum()), "real_total": float(real.sum())}
     rates["total_over_the_real_one"] = total_over_real(predicted, real) if real.any() else None
     title = f"Scored on {counted(len(y), 'labelled row')}."
-    return scored(Summary(title, facts | rates, {"by_tag": table}), fit)
+    return with_printout(Summary(title, facts | rates, {"by_tag": table}), fit)

@@ -6,6 +6,7 @@ offset. For plain numbers that score is their weighted mean.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from hbprior.data.tasks import Tasks
 from hbprior.evaluation.calendar import Calendar
 from hbprior.learning.empirical_bayes.boosting import SHAPES, boost, could_gain
 from hbprior.learning.empirical_bayes.residuals import WorkingResiduals
-from hbprior.matrices import selection
+from hbprior.matrices import selection, squeezed
 
 LAST, AVERAGE, LAG_TREES = "last value", "moving average", "trees on lags"
 
@@ -63,12 +64,12 @@ class Rules:
         """Learned on forecasts from earlier origins, of rows that are known by this one."""
         tasks, period, parts = self.tasks, self.calendar.period, []
         recent = range(max(origin - _ORIGINS_TRAINED, 0), origin)
-        earlier = [start for start in recent if self.calendar.has_label(start)[self.is_known].any()]
-        for each in earlier:
-            rows = self.calendar.after(each)
+        earlier = [past for past in recent if self.calendar.has_label(past)[self.is_known].any()]
+        for past_origin in earlier:
+            rows = self.calendar.after(past_origin)
             rows = rows[self.is_known[rows] & (period[rows] <= origin)]
             rows = rng.permutation(rows)[: _MOST_TRAINED // len(earlier)]
-            parts.append((rows, *self._inputs(each, rows)))
+            parts.append((rows, *self._inputs(past_origin, rows)))
         if not any(len(part[0]) for part in parts):
             return LagTrees(-1, [])
         rows, inputs, starts = map(np.concatenate, zip(*parts, strict=True))
@@ -76,12 +77,12 @@ class Rules:
         blocks = period[rows] if len(earlier) >= _FOLDS else tasks.index[rows]
         folds = pd.factorize(blocks, sort=True)[0] % _FOLDS
         labels = tasks.family, self.calendar.labels_known(tasks, origin)[rows], tasks.weight[rows]
-        from_each = [
+        by_start = [
             WorkingResiduals(*labels, start, folds, folds) for start in starts.swapaxes(0, 1)
         ]
-        best = int(np.argmin([start.loss(0) for start in from_each]))
-        gains = folds.any() and could_gain(inputs, from_each[best], rng)
-        return LagTrees(best, boost(inputs, from_each[best], rng, SHAPES[:1])[0] if gains else [])
+        best = int(np.argmin([residuals.loss(0) for residuals in by_start]))
+        gains = folds.any() and could_gain(inputs, by_start[best], rng)
+        return LagTrees(best, boost(inputs, by_start[best], rng, SHAPES[:1])[0] if gains else [])
 
     def _inputs(self, origin: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What trees split on, and as (rows, averages, scores) what they may start from."""
@@ -125,16 +126,10 @@ class Rules:
         for life in _HALF_LIVES:
             decay = 0.5 ** ((last_seen[task] - period) / life) if life else times == last_time[task]
             kept = decay > _SETTLED
-            counted = y, rows[kept], decay[kept], task[kept]
-            averages.append(
-                [
-                    self._best_scores(*counted, everyone, shrinkage, n_tasks)
-                    for shrinkage in shrinkages
-                ]
-            )
-        return History(
-            np.array(averages), everyone, np.bincount(task, minlength=n_tasks), last_seen
-        )
+            average = partial(self._best_scores, y, rows[kept], decay[kept], task[kept], everyone)
+            averages.append([average(shrinkage, n_tasks) for shrinkage in shrinkages])
+        n_rows = np.bincount(task, minlength=n_tasks)
+        return History(np.array(averages), everyone, n_rows, last_seen)
 
     def _best_scores(
         self,
@@ -152,7 +147,7 @@ class Rules:
         weight = (decay * tasks.weight[rows] / tasks.weight[rows].mean())[:, None]
         by_owner, ridge = selection(owner, n_owners).T, None
         for _ in range(_NEWTON_STEPS if family.is_curved else 1):
-            gradient, curvature = family.diagonal_derivatives(flat(offset + scores[owner]), y)
+            gradient, curvature = family.diagonal_derivatives(squeezed(offset + scores[owner]), y)
             ridge = shrinkage * min(np.median(curvature), 1) + 1e-300 if ridge is None else ridge
             step = by_owner @ (weight * gradient) + ridge * (scores - centre)
             step /= by_owner @ (weight * curvature) + ridge
@@ -176,8 +171,3 @@ class LagTrees(NamedTuple):
             forest.scores(inputs, starts.shape[2]) / len(self.forests) for forest in self.forests
         )
         return starts[:, self.start] + sum(by_forest)
-
-
-def flat(scores: np.ndarray) -> np.ndarray:
-    """As a family takes them: with a last axis only if a row has several."""
-    return scores if scores.shape[-1] > 1 else scores[..., 0]

@@ -12,11 +12,11 @@ import pandas as pd
 
 from hbprior.data.tasks import Tasks
 from hbprior.evaluation.calendar import Calendar
-from hbprior.evaluation.lags import flat
 from hbprior.evaluation.metrics import scorer_for
 from hbprior.evaluation.smoothing import Series, seasonal_naive, smoothed
 from hbprior.families.checks import expected_at, totals
 from hbprior.features.dates import YEAR
+from hbprior.matrices import squeezed
 
 SEASONAL_NAIVE, EACH_ALONE = "seasonal naive", "each task alone"
 
@@ -61,7 +61,7 @@ class OwnSeries:
             forecast = by_series.reshape(len(ahead), len(tasks), -1)[place, tasks.index[rows]]
             if family.is_curved:
                 average = expected_at(family, self._average_scores(rows, centre))
-                yield name, flat(scorer_for(family).scores_for(average * flat(forecast)))
+                yield name, squeezed(scorer_for(family).scores_for(average * squeezed(forecast)))
             else:
                 yield name, tasks.offsets[rows] + forecast[:, 0]
 
@@ -71,7 +71,7 @@ class OwnSeries:
 
     def _average_scores(self, rows: np.ndarray, centre: float) -> np.ndarray:
         offsets = self.tasks.offsets[rows, None]
-        return flat(offsets + np.full(self.tasks.family.n_scores, centre))
+        return squeezed(offsets + np.full(self.tasks.family.n_scores, centre))
 
     def _series(self, origin: int) -> tuple[Series, float]:
         """One for each task, or for each of its classes; and the score of an average row."""

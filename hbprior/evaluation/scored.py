@@ -21,7 +21,7 @@ def total_over_real(predicted: np.ndarray, real: np.ndarray) -> float:
     return float(predicted.sum() / real.sum()) if real.any() and real.min() >= 0 else np.nan
 
 
-def scored(summary: Summary, fit: Fit, has_offset: bool = False) -> Summary:
+def with_printout(summary: Summary, fit: Fit, has_offset: bool = False) -> Summary:
     facts = summary.facts
     names = [name for name in (*_MEASURES, *_MEASURES_WITHOUT_BASELINE) if name in facts]
     measures = pd.DataFrame(

@@ -21,6 +21,7 @@ from hbprior.inference.updating import fit_one
 from hbprior.latent.prior import Prior
 from hbprior.latent.rows import take
 from hbprior.learning.method import Method, map_tasks
+from hbprior.matrices import squeezed
 
 _BINS = 10
 _TRIALS_WITH_INTERVALS, _ROWS_WITH_INTERVALS = 50, 100
@@ -105,7 +106,7 @@ def score_prior(
     sizes: Sequence[int],
     times: np.ndarray,
 ) -> tuple[Results, list[np.ndarray], list[np.ndarray]]:
-    """With each trial's `prior_logits`, and its first episode's `held_by_intervals` at each size.
+    """With each trial's `prior_logits`, and at each size which test labels its intervals held.
 
     Intervals are slow, so only some rows of some trials have one. Survival is taken at `times`.
     """
@@ -119,9 +120,9 @@ def score_prior(
         if scorer_for(tasks.family).checks_intervals and not number % stride:
             some = slice(None, None, -(-len(rows) // _ROWS_WITH_INTERVALS))
             weight = tasks.weight[rows[some]]
-            for size, ends, (fitted, tested) in zip(sizes, inside[-1], first, strict=True):
-                ends[some] = held_by_intervals(fitted, tested.take(some))
-                intervals.append((size, weight.sum(), weight @ ends[some]))
+            for size, is_held, (fitted, tested) in zip(sizes, inside[-1], first, strict=True):
+                is_held[some] = _held_by_intervals(fitted, tested.take(some))
+                intervals.append((size, weight.sum(), weight @ is_held[some]))
         if len(times):
             fitted, tested = first[-1]
             survival.append((fitted.at(tested.index).survival(tested.rows, times), rows))
@@ -130,11 +131,10 @@ def score_prior(
     return Results(scores, bins, tuple(survival), tuple(intervals)), logits, inside
 
 
-def held_by_intervals(fit: Fitted, tested: Labelled) -> np.ndarray:
+def _held_by_intervals(fit: Fitted, tested: Labelled) -> np.ndarray:
     """Whether each label is in its 90% interval."""
-    return is_inside(
-        fit.family, fit.at(tested.index).interval(tested.rows, CHECKED_LEVEL), tested.y
-    )
+    ends = fit.at(tested.index).interval(tested.rows, CHECKED_LEVEL)
+    return is_inside(fit.family, ends, tested.y)
 
 
 def prior_logits(prior: Prior, tasks: Tasks, trial: Trial, sizes: Sequence[int]) -> np.ndarray:
@@ -146,8 +146,7 @@ def _scores(fits: Iterable[tuple[Fitted, Labelled]], trial: Trial) -> np.ndarray
     scores = np.array(
         [fitted.at(tested.index).compared_scores(tested.rows) for fitted, tested in fits]
     )
-    scores = scores.reshape(len(trial.train), -1, *scores.shape[1:])
-    return scores if scores.shape[-1] > 1 else scores[..., 0]
+    return squeezed(scores.reshape(len(trial.train), -1, *scores.shape[1:]))
 
 
 def _fits(
@@ -194,17 +193,12 @@ def _calibration_sums(
     edges = scorer.bin_edges(tasks.y, np.arange(1, _BINS) / _BINS)
     parts = []
     for column, size in enumerate(sizes):
-        by_trial = [
-            [
-                sums.ravel()
-                for sums in scorer.calibration(
-                    trial_logits[:, column], _test_labels(tasks, trial)[:, 0]
-                )
-            ]
-            for trial, trial_logits in zip(trials, logits, strict=True)
-        ]
-        p, predicted, observed = np.hstack(by_trial)
+        by_trial = (
+            scorer.calibration(scores[:, column], _test_labels(tasks, trial)[:, 0])
+            for trial, scores in zip(trials, logits, strict=True)
+        )
+        binned_by, predicted, observed = np.hstack([[*map(np.ravel, three)] for three in by_trial])
         rows = pd.DataFrame({"predicted": predicted, "observed": observed, "count": 1})
-        sums = rows.groupby(edges.searchsorted(p, side="right")).sum()
+        sums = rows.groupby(edges.searchsorted(binned_by, side="right")).sum()
         parts.append(sums.reset_index(names="bin").assign(n_labels=size))
     return pd.concat(parts)
