@@ -167,7 +167,10 @@ def are_one_work(one: Citation, other: Citation) -> bool:
     """A title is never enough: a talk and its paper share one, and so do all "Editorial"s."""
     if contradict(one, other) or not one.title or not other.title:
         return False
-    year, volume, issue, page, last_page, doi = map(_agree, one[3:9], other[3:9])
+    year, volume, issue, page, last_page, doi = (
+        _agree(getattr(one, field), getattr(other, field))
+        for field in ("year", "volume", "issue", "page", "last_page", "doi")
+    )
     if volume is False and not doi:
         return False
     authors, journal = _same_authors(one, other), _same_journal(one.journal, other.journal)
@@ -201,7 +204,8 @@ def _holds_the_other(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
     """As when a database adds a section's name, or the citation that a letter is about."""
     short, long = sorted((one, other), key=lambda words: len("".join(words)))
     letters, ends = "".join(short), {0, *accumulate(map(len, long))}
-    is_within = {start := "".join(long).find(letters), start + len(letters)} <= ends
+    start = "".join(long).find(letters)
+    is_within = {start, start + len(letters)} <= ends  # as whole words
     return is_within and len(letters) >= _DISTINCTIVE and _sequels(one) == _sequels(other)
 
 

@@ -89,7 +89,7 @@ class _Solved(NamedTuple):
 
 
 class Learner:
-    """Only `open` rows are asked about.
+    """Only `is_open` rows are asked about.
 
     The slow work takes turns, in any thread. `tell`, `pick` and `chances` never wait.
     """
@@ -102,7 +102,8 @@ class Learner:
         seed: int,
         guesses: Coded | None = None,
     ) -> None:
-        self.prior, self._X = (prior := prior.knowing(X)), X
+        prior = prior.knowing(X)
+        self.prior, self._X = prior, X
         self._index = prior.index_of(X)
         self.guesses = guesses
         self._guessed: tuple[list[Any], Guesses | None] = [], None
@@ -239,9 +240,8 @@ class Learner:
     def _recent(self) -> _Solved | None:
         """A fit to describe, once anything is known of two classes."""
         with self._working:
-            if (last := self._solved) is None or not last.state.is_within(
-                last.state.lag, self._told
-            ):
+            last = self._solved
+            if last is None or not last.state.is_within(last.state.lag, self._told):
                 self._caught_up()
                 if np.count_nonzero(self._given.counts) > 1:
                     self._fit()
@@ -262,9 +262,8 @@ class Learner:
         if not (solved := self._tested()):
             return []
         then, now = solved.state.labels, self._told.labels
-        return [
-            row for row in self._once(solved, _doubted, list(then)) if now.get(row) == then[row]
-        ]
+        doubted = self._once(solved, _doubted, list(then))
+        return [row for row in doubted if now.get(row) == then[row]]
 
     def _once(self, solved: _Solved, work: Callable[[Fitted, Any], Any], given: Any) -> Any:
         if (known := self._known.get(work)) is None or known[0] is not solved:

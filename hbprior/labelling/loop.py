@@ -72,8 +72,8 @@ class Labelling:
     """The loop for one or several people, each at a `seat`.
 
     It resumes from `store`, which other loops may share, and saves every change there at once.
-    Only `open` rows are asked about, and one row of each of `works`. `given` labels count but never
-    change. `find` is the class to look for, if any, `said` holds the descriptions and the
+    Only `is_open` rows are asked about, and one row of each of `works`. `given` labels count but
+    never change. `find` is the class to look for, if any, `said` holds the descriptions and the
     prevalence, and `double` is the share of rows that two people answer. `guesses` are another
     model's, for each row. With `tags`, a label is any number of the classes, as in "a;b".
     `sources` names the input's files.
@@ -379,11 +379,10 @@ class Labelling:
 
     def adopt_answers(self, who: str, labels: dict[int, Any]) -> None:
         """Another tool's answers, for the works that have none yet."""
+        by_work = {self.copies.get(row, row): label for row, label in labels.items()}
         steps = [
             Step(row, label, who=who, stamp=self._new_stamp())
-            for row, label in {
-                self.copies.get(row, row): label for row, label in labels.items()
-            }.items()
+            for row, label in by_work.items()
             if self.is_unread[row]
         ]
 
@@ -414,15 +413,11 @@ class Labelling:
         """The rows that are due a second answer, which `who` could give."""
         if not self.decisions.double or who == "":
             return []
-        chosen = (
-            answered
-            for answered in self.steps.items()
-            if self._lots[answered[0]] < self.decisions.double
-        )
         return [
             row
-            for row, steps in chosen
-            if steps[0].who != who
+            for row, steps in self.steps.items()
+            if self._lots[row] < self.decisions.double
+            and steps[0].who != who
             and all(step.is_blind and step.who == steps[0].who for step in steps)
         ]
 
@@ -438,11 +433,10 @@ class Labelling:
 
     def is_found(self) -> tuple[np.ndarray, int]:
         """For each label in order, and how many at the start were not drawn by this search."""
-        labels = self.labels.copy()
-        run = [labels.pop(row) for row in self._run()]
-        return np.array([label == self.find for label in (*labels.values(), *run)], bool), len(
-            labels
-        )
+        undrawn = self.labels.copy()
+        drawn = [undrawn.pop(row) for row in self._run()]
+        is_found = np.array([label == self.find for label in (*undrawn.values(), *drawn)], bool)
+        return is_found, len(undrawn)
 
     def progress(self) -> Progress:
         """Of a search. A conflict or a second answer may yet give a find, so they forbid a stop."""

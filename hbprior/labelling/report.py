@@ -90,18 +90,17 @@ def flow_of(session: Session) -> Flow:
         assert test.p_value is not None
         stopping = Stopping(loop.find, RECALL, test.stop, test.p_value, is_found, unordered)
     people = Counter(step.who for steps in loop.steps.values() for step in steps if step.who)
+    by_class, agreed = {name: counts[name] for name in loop.classes}, agreement(loop.decisions)
     return Flow(
-        session.references is not None or str(loop.find).casefold() in _INCLUDING,
-        _by_source(session),
-        Counter(loop.labels.values())
-        if loop.tags
-        else {name: counts[name] for name in loop.classes},
-        len(loop.conflicts()),
-        int(loop.is_unread.sum()),
-        len(loop.awaiting()),
-        stopping,
-        dict(people),
-        str(agreed) if (agreed := agreement(loop.decisions)) else None,
+        is_screening=session.references is not None or str(loop.find).casefold() in _INCLUDING,
+        sources=_by_source(session),
+        labels=Counter(loop.labels.values()) if loop.tags else by_class,
+        conflicts=len(loop.conflicts()),
+        unread=int(loop.is_unread.sum()),
+        awaiting=len(loop.awaiting()),
+        stopping=stopping,
+        people=dict(people),
+        agreement=str(agreed) if agreed else None,
     )
 
 
@@ -174,12 +173,9 @@ def _table(counts: dict[str, int], *names: str) -> pd.DataFrame:
 def _stopping(flow: Flow) -> Section:
     if (rule := flow.stopping) is None:
         return Section("Stopping rule", "None was used, since no class was sought (--find).")
-    met = (
-        f"was met (p = {rule.p_value:.2g})"
-        if rule.stop
-        else f"was not met (p = {rule.p_value:.2g})"
-    )
-    result = f"The rule {met}." if flow.unread else "Every record was read, so none was missed."
+    result = "Every record was read, so none was missed."
+    if flow.unread:
+        result = f"The rule was {'met' if rule.stop else 'not met'} (p = {rule.p_value:.2g})."
     text = (
         "Records were shown in the order of a model that was refitted as decisions came. The rule "
         "is the hypergeometric test of Callaghan and Müller-Hansen (2020): stop once it rules out "

@@ -70,11 +70,8 @@ def resume(
     used = to_learn_from(source, [])
     if len(source.fields) and text == "text":  # its other columns are shown, and not ignored
         source = with_text(source)
-        used = source._replace(
-            cells=source.cells.loc[
-                :, source.cells.columns.map(name_key).isin([*map(name_key, columns)])
-            ]
-        )
+        is_used = source.cells.columns.map(name_key).isin([*map(name_key, columns)])
+        used = source._replace(cells=source.cells.loc[:, is_used])
     X, y, cells = reader.rows_of([used])
     references = references_in(sheets) if _are_references(source, X) else None
     names = {str(label): str(label) for label in (*named, *y.dropna())}
@@ -115,10 +112,10 @@ def resume(
     if not earlier and not tags and len(classes) > 1:
         hints_for(prior.layout, classes, said_of.get("descriptions"), said_of.get("prevalence"))
     repeats = repeats_in(file.rows, {*given, *saved}) if document and references is None else {}
-    sources = pd.Series(sources_of(sheets))
+    X, sources = X.reset_index(drop=True), pd.Series(sources_of(sheets))
     loop = Labelling(
         prior,
-        prior.layout.accept(X := X.reset_index(drop=True)),
+        prior.layout.accept(X),
         file,
         is_open=~X.index.isin(repeats),
         given=given,

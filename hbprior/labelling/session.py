@@ -87,9 +87,9 @@ class Session:
             return self._model_of_tags(labels)
         if len(classes) < 2 or not labels:
             raise InputError("A model needs two classes and a label. Label some rows first.")
-        value = {name: name for name in classes} | {
-            str(label): label for label in prior.schema.classes
-        }
+        # In the loop a class is its name, while the prior's may be a number.
+        value = {name: name for name in classes}
+        value |= {str(label): label for label in prior.schema.classes}
         settings = {
             kind: {value[name]: stated for name, stated in said.items()}
             for kind, said in self.loop.said.items()

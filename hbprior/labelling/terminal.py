@@ -245,9 +245,8 @@ class Dialogue:
         if (pages := -(-len(lines) // size)) <= 1:
             return lines
         self._page = page = min(max(self._page, 0), pages - 1)
-        ways = [f"{MORE} or space for more"] * (page + 1 < pages) + [f"{BACK} to go back"] * (
-            page > 0
-        )
+        ways = [f"{MORE} or space for more"] * (page + 1 < pages)
+        ways += [f"{BACK} to go back"] * (page > 0)
         return [*lines[page * size :][:size], f"[page {page + 1} of {pages}: {', '.join(ways)}]"]
 
     def _lines(self, row: int) -> list[str]:

@@ -28,10 +28,10 @@ def traces(draws: Mapping[str, np.ndarray]) -> Figure:
     figure, axes = panels(len(draws), 2, 10, 0.5 + 1.35 * len(draws))
     for (name, chains), (left, right) in zip(draws.items(), axes.reshape(-1, 2), strict=True):
         ranks = stats.rankdata(chains).reshape(chains.shape) / chains.size
-        for number, (chain, own) in enumerate(zip(chains, ranks, strict=True)):
+        for number, (chain, chain_ranks) in enumerate(zip(chains, ranks, strict=True)):
             colour = COLOURS[number % len(COLOURS)]
             left.plot(chain, color=colour, lw=0.4, alpha=0.7)
-            density, edges = np.histogram(own, _RANK_BINS, (0, 1), density=True)
+            density, edges = np.histogram(chain_ranks, _RANK_BINS, (0, 1), density=True)
             right.stairs(density, edges, color=colour, baseline=None)
         left.set_title(literal(name), fontsize=10, loc="left")
         right.axhline(1, color=GREY, lw=1, ls=":")

@@ -35,7 +35,7 @@ _MOST_NAMED = 25
 
 
 def learning_curves(curves: pd.DataFrame, metric: str, *, ax: Axes | None = None) -> Figure:
-    may_have_title = ax is not None
+    may_have_title = ax is not None  # the caller's axes, where the legend must stay inside
     figure, ax = canvas(ax)
     sizes = np.sort(curves["n_labels"].unique())
     # A log scale, with room for zero one step to the left.
@@ -87,16 +87,14 @@ def task_changes(scores: pd.DataFrame, loss: str, *, ax: Axes | None = None) -> 
     figure, ax = canvas(ax, 6.4, 1.4 + 0.22 * len(changes) if named else 3.7)
     label = f"Change in {loss.replace('_', ' ')} from the prior (below zero, it helped)"
     if named:
-        ax.barh(
-            range(len(changes)), changes["change"], color=np.where(changes["change"] < 0, BLUE, RED)
-        )
+        colours = np.where(changes["change"] < 0, BLUE, RED)
+        ax.barh(range(len(changes)), changes["change"], color=colours)
         name_rows(ax, changes["task"])
     else:
         width = np.ptp(np.append(changes["change"], 0)) / 40 or 1
         steps, counts = np.unique(np.floor(changes["change"] / width), return_counts=True)
-        ax.bar(
-            steps * width, counts, 0.92 * width, align="edge", color=np.where(steps < 0, BLUE, RED)
-        )
+        colours = np.where(steps < 0, BLUE, RED)
+        ax.bar(steps * width, counts, 0.92 * width, align="edge", color=colours)
         ax.set_ylabel("Tasks")
     ax.axvline(0, color=GREY, lw=1)
     ax.set_xlabel(label)

@@ -44,11 +44,16 @@ def write_report(many: ManyFitted, path: str | os.PathLike[str], tasks: Sequence
     """The `tasks` are drawn whatever else is."""
     summary, asked = task_tables.summary(many), _positions(many, tasks)
     tables = dict(summary.listed_tables)
-    # Each part takes its tables, and the last those that are left.
-    in_time = _paths(many, tables, asked), _season(many, tables)
-    parts = *in_time, _differences(many, tables, asked), _groups(many, tables)
     standings, ranking = ranking_part(many, asked)
-    sections = [ranking, *(section for part in (*parts, _shared(many, tables)) for section in part)]
+    # Each part takes its tables, and the last those that are left.
+    sections = [
+        ranking,
+        *_paths(many, tables, asked),
+        *_season(many, tables),
+        *_differences(many, tables, asked),
+        *_groups(many, tables),
+        *_shared(many, tables),
+    ]
     if len(times := survival_times(many.family, many.labelled.y)):
         rows, y, weight = many.labelled.rows, many.labelled.y, many.labelled.weight
         predicted = many.over(
@@ -64,7 +69,8 @@ def _positions(many: ManyFitted, tasks: Sequence[Any]) -> np.ndarray:
     keys = as_keys(tasks if pd.api.types.is_list_like(tasks) else [tasks]).unique()
     if len(keys) > _MOST_ASKED:
         raise InputError(f"A page draws up to {_MOST_ASKED} tasks by name. Name fewer.")
-    if (unknown := keys[(positions := many.positions(keys)) == NONE]).size:
+    positions = many.positions(keys)
+    if len(unknown := keys[positions == NONE]):
         raise InputError(f"There is no task {listing(unknown)}. Choose from {listing(many.names)}.")
     return positions
 
@@ -130,11 +136,9 @@ def _season(many: ManyFitted, tables: dict) -> Iterator[Section]:
 
 def _differences(many: ManyFitted, tables: dict, asked: np.ndarray) -> Iterator[Section]:
     names, matrix = readouts = task_tables.as_summarised(many)
-    variety = task_tables.effects(many, readouts, None).groupby("feature")["effect"].var()[names]
-    variety = (
-        variety.fillna(0).to_numpy() * np.append(1, many.prior.layout.scales)[: len(names)] ** 2
-    )
-    drawn = np.argsort(-variety, kind="stable")
+    variances = task_tables.effects(many, readouts, None).groupby("feature")["effect"].var()[names]
+    scales = np.append(1, many.prior.layout.scales)[: len(names)]
+    drawn = np.argsort(-variances.fillna(0).to_numpy() * scales**2, kind="stable")
     if many.prior.origin.estimates:
         varying = tables["effects"].query("pattern != 'shared'")["feature"]
         drawn = drawn[np.isin(names, [task_tables.LEVEL, *varying])[drawn]]
@@ -196,9 +200,8 @@ def _shared(many: ManyFitted, tables: dict) -> Iterator[Section]:
             "within tasks has a mean effect alone."
         )
     explained = {name: tables.pop(name) for name in _EXPLAINED if name in tables}
-    yield Section(
-        "What the tasks share", text, {}, {heading(k): table for k, table in tables.items()}
-    )
+    captioned = {heading(name): table for name, table in tables.items()}
+    yield Section("What the tasks share", text, tables=captioned)
     for name, table in explained.items():
         yield Section(*_EXPLAINED[name], tables={heading(name): table})
 

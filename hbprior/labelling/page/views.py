@@ -117,11 +117,8 @@ def listed(session: Session, kind: str, seat: str, query: str, count: int) -> Js
             for record, row in work_of.items()
             if kind != "duplicates"
         }
-        rows = [
-            *dict.fromkeys(
-                work_of[record] for record in session.holding(query, [*work_of], answers)
-            )
-        ]
+        matches = session.holding(query, [*work_of], answers)
+        rows = [*dict.fromkeys(work_of[record] for record in matches)]
 
     def entry(row: int) -> Json:
         if kind == "duplicates":
