@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hbprior
+from hbprior.store import archive, records
 from tests.fixtures import make, panels, real_size, real_size_2
 
 FOLDER = Path(__file__).parents[1] / "fixtures"
@@ -21,20 +22,44 @@ def stored(pattern):
 
 def as_it_is_and_saved_again(path, tmp_path):
     model = hbprior.load(path)
-    assert json.dumps(model.summary().to_dict(), allow_nan=False)
+    assert json.dumps(summary := model.summary().to_dict(), allow_nan=False)
     model.save(tmp_path / "again")
+    if (tmp_path / "again").read_bytes() == path.read_bytes():
+        return [model]
     again = hbprior.load(tmp_path / "again")
-    assert again.summary().to_dict() == model.summary().to_dict()
-    return model, again
+    assert again.summary().to_dict() == summary
+    return [model, again]
+
+
+def tolerance_for(path, request):
+    """It also asks for what the file needs, and so may skip the test."""
+    for word, fixture in {"encoder": "encoder", "pair": "with_wordnet"}.items():
+        if word in path.stem:
+            request.getfixturevalue(fixture)
+    # An encoder runs in single precision, and its last digits depend on the processor.
+    return 1e-4 if "encoder" in path.stem else 1e-6
+
+
+def test_every_record_and_field_of_the_format_is_in_a_file():
+    """If not, add a case to `make.MODELS`, and run python -m tests.fixtures.make."""
+    unpinned = {(name, field) for name, kind in records.KINDS.items() for field in kind.attributes}
+    unpinned |= {(name, None) for name in records.KINDS}
+
+    def strike_off(record):
+        unpinned.difference_update((record.kind, field) for field in (None, *record.fields))
+
+    paths = [*FOLDER.glob(f"version-{records.VERSION}/*.hbp")]
+    for path in paths:
+        archive.read(path, {records.VERSION: strike_off})
+    assert not unpinned and {*make.MODELS} <= {path.stem for path in paths}
 
 
 @stored("version-*/*.hbp")
 def test_a_file_of_each_kind(path, tmp_path, request):
-    if "pair" in path.stem:
-        request.getfixturevalue("with_wordnet")
+    tolerance = tolerance_for(path, request)
     expected = np.array(json.loads(path.with_suffix(".json").read_text()))
     for model in as_it_is_and_saved_again(path, tmp_path):
-        assert make.probe(path.stem, model) == pytest.approx(expected, abs=1e-6)
+        assert make.probe(path.stem, model) == pytest.approx(expected, abs=tolerance)
 
 
 @pytest.mark.parametrize("name", CORRECTED)
@@ -63,13 +88,9 @@ def test_version_2_models_with_groups_or_time_keep_their_means_and_lose_excess_w
 
 @stored("version-*/real-size/*.hbp")
 def test_files_of_real_sizes(path, tmp_path, request):
-    for word, fixture in {"encoder": "encoder", "pairs": "with_wordnet"}.items():
-        if word in path.stem:
-            request.getfixturevalue(fixture)
-    # An encoder runs in single precision, and its last digits depend on the processor.
-    tolerance = 1e-4 if "encoder" in path.stem else 1e-6
+    tolerance = tolerance_for(path, request)
     expected = json.loads(path.with_suffix(".json").read_text())
     maker = real_size_2 if path.stem in real_size_2.MODELS else real_size
     for model in as_it_is_and_saved_again(path, tmp_path):
-        for name, found in maker.probe(path.stem, model).items():
-            assert found == pytest.approx(np.array(expected[name]), abs=tolerance), name
+        for name, values in maker.probe(path.stem, model).items():
+            assert values == pytest.approx(np.array(expected[name]), abs=tolerance), name
