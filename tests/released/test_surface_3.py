@@ -66,13 +66,15 @@ def test_time_and_groups():
     assert {"variance", "effects_of_item"} <= {*summary.tables}
     for model, y in ((hbprior.MultiTaskRegressor, Y), (hbprior.MultiTaskClassifier, Y > 0)):
         model(**roles).fit(X.assign(task=TASK), y).report(path="page.html", tasks=[0])
-    result = hbprior.evaluate(X, Y, task=TASK, sizes=[2], folds=2, episodes=4, **roles)
+    early = WEEK < 8  # a backtest learns anew at every other origin, and eight weeks have two
+    design = {"sizes": [2], "folds": 2, "episodes": 4}
+    result = hbprior.evaluate(X[early], Y[early], task=TASK[early], **design, **roles)
     assert "horizon" in result.horizons and len(result.coverage) and result.plot("horizons").axes
     short = {"draws": 20, "warmup": 20, "chains": 1, "folds": 0, "n_jobs": 1}
     drawn = hierarchical.sample(X[["x", "item"]], Y, task=TASK, groups=["item"], **short)
     assert len(drawn.contrasts())
 
-    X.assign(task=TASK, label=Y).to_csv("rows.csv", index=False)
+    X.assign(task=TASK, label=Y)[early].to_csv("rows.csv", index=False)
     flags = "--time week --group item --no-trees"
     run(f"learn rows.csv {flags} -o prior --jobs -1")
     run(f"fit rows.csv --task task {flags} -o model")
