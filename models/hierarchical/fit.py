@@ -10,7 +10,7 @@ from hbprior import hierarchical
 rows = hbprior.simulate_meetings(researchers=9, military=0, invitations=50)
 X, y, new = rows.drop(columns=["task", "label"]), rows["label"], rows["task"] == "researcher-01"
 
-posterior = hierarchical.sample(X[~new], y[~new], task=rows["task"][~new], n_jobs=1)
+posterior = hierarchical.sample(X[~new], y[~new], task=rows["task"][~new], draws=1000, n_jobs=1)
 model = hbprior.PriorClassifier(posterior.to_prior()).fit(X[new][:8], y[new][:8])
 exact = az.summary(hierarchical.sample_weights(model))
 print(exact[["mean", "sd"]].assign(laplace=[*model.coef_[0], *model.intercept_]))
