@@ -68,9 +68,10 @@ def test_the_trial_agrees_with_statsmodels_and_decides_as_the_page_says():
 
 def test_the_screening_stops_early_and_with_its_recall(data):
     names = run_page(EXAMPLES / "screening.md")
-    found = names["is_included"][names["read"]]
-    assert len({*names["read"]}) == len(found) < 1150 and found.sum() >= 95
-    assert found[:400].sum() > 75
+    read, found = names["read"], names["found"]
+    assert len({*read}) == len(read) == 1102 and found[-1] == 100
+    assert (found < 95).sum() + 1 == pytest.approx(610, abs=30)
+    assert found[len(names["text"]) // 3] == pytest.approx(80, abs=3)
 
 
 @pytest.mark.parametrize(
