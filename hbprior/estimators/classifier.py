@@ -59,7 +59,7 @@ class PriorClassifier(ClassPredictor, PriorEstimator):
         feature_names_in_, n_features_in_: The columns that `fit` was given.
         prior_: The prior that was used: `prior`, adapted if it had to be.
         converged_: Whether the solver reached the optimum.
-        log_evidence_: The Laplace approximation to log p(y | X).
+        log_evidence_: log p(y | X) under the prior, by a variational bound or Laplace's method.
         conflict_: The probability that this task is unlike the old ones, if the prior allows it.
 
     Examples:

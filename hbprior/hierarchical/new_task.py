@@ -35,7 +35,7 @@ def sample_weights(
     target_accept: float = Sampler.target_accept,
     random_state: int | None = 0,
 ) -> Any:
-    """Sample a new task's weights by NUTS, to check the Laplace approximation of its fit.
+    """Sample a new task's weights by NUTS, to check its fit's Gaussian posterior.
 
     Args:
         model: A fit on up to 1,000 labels, with one score for each row, such as one of two classes.
