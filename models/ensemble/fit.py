@@ -1,4 +1,4 @@
-"""The MAP fit under the ensemble's prior, with seven simulated people in turn as the new task."""
+"""The MAP fit under the ensemble's prior, with each simulated person in turn as the new task."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ rows = hbprior.simulate_meetings()
 X, y, task = rows.drop(columns=["task", "label"]), rows["label"], rows["task"]
 
 scaled, accuracies = scale(pd.get_dummies(X)), []
-for person in task.unique()[::3]:
+for person in task.unique():
     new = task == person
     prior = hbprior.learn_prior(X[~new], y[~new], task=task[~new], method="ensemble")
     model = hbprior.PriorClassifier(prior).fit(X[new][:8], y[new][:8])
