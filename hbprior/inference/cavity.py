@@ -43,9 +43,7 @@ def _counted_again(fitted: Fitted, effects: RandomEffects) -> SharedSystem:
     by_component = []
     for k, component in enumerate(model.components):
         stored = batch.take(labelled.sites[:, k]) * batch.real[..., None, None]
-        precision, information = stored[..., :-1], stored[..., -1]
-        sites = Sites(0 * information, np.zeros(1), -information, precision)
-        by_component.append((sites, model.design(rows, 0, component)))
+        by_component.append((Sites.from_stored(stored), model.design(rows, 0, component)))
     eliminations = rows.eliminations(0, by_component, model.local_process)
     prior_scores = (scores_of(columns, component.mean[:, None]) for component in model.components)
     task = [*map(Eliminated, eliminations, prior_scores, fitted.posterior.mixture_weights)]

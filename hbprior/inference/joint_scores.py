@@ -81,9 +81,7 @@ class JointScores:
         def component(k: int, batch: int) -> tuple[Sites, np.ndarray]:
             rectangle = rows.batches[batch]
             stored = rectangle.take(self._sites[:, k]) * rectangle.real[..., None, None]
-            precision, information = stored[..., :-1], stored[..., -1]
-            sites = Sites(0 * information, np.zeros(len(stored)), -information, precision)
-            return sites, model.design(rows, batch, model.components[k])
+            return Sites.from_stored(stored), model.design(rows, batch, model.components[k])
 
         by_batch = (
             rows.eliminations(

@@ -121,6 +121,12 @@ class Sites:
         value = np.vecdot(weight, loss) - np.einsum("trsu,trsu->t", precision, covariance) / 2
         return cls(mean, value, gradient, precision)
 
+    @classmethod
+    def from_stored(cls, stored: np.ndarray) -> "Sites":
+        """From each row's precision, with its information vector as a last column."""
+        precision, information = stored[..., :-1], stored[..., -1]
+        return cls(0 * information, np.zeros(len(stored)), -information, precision)
+
     @property
     def information(self) -> np.ndarray:
         """The precision times the score that each label alone points to."""
