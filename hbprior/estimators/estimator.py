@@ -47,7 +47,7 @@ class PriorEstimator(Predictor, ABC):
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Prior, Features, np.ndarray, np.ndarray]:
         if self.prior is None:
-            X, y = self._validated(in_days(as_pandas(X)), in_days(y))
+            X, y = self._validated(_only_numbers(in_days(as_pandas(X))), in_days(y))
             prior = self._default_prior(X, y)
         else:
             prior = self.prior
@@ -231,3 +231,16 @@ def with_column_names(schema: Schema, X: Any, y: Any) -> Schema:
 def column_names(X: Any) -> tuple[str, ...]:
     names = X.columns if isinstance(X, pd.DataFrame) else ()
     return tuple(str(name) if isinstance(name, str) else "" for name in names)
+
+
+def _only_numbers(X: Any) -> Any:
+    """Only a prior can say how to read a category or a document."""
+    for name, column in X.items() if isinstance(X, pd.DataFrame) else ():
+        try:
+            column.dropna().astype(float)
+        except ValueError as error:
+            raise InputError(
+                f"The column {name!r} holds text, and with no prior every column must be a number. "
+                "Give a prior from `learn_prior`, or for documents `generic_prior()`."
+            ) from error
+    return X

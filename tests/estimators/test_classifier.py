@@ -2,6 +2,7 @@ import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.base import clone
@@ -28,6 +29,13 @@ def test_without_a_prior_it_is_l2_logistic_regression():
     )
     assert ours.coef_ == pytest.approx(peer.coef_, abs=1e-6)
     assert ours.intercept_ == pytest.approx(peer.intercept_, abs=1e-6)
+
+
+def test_without_a_prior_a_column_of_text_is_named_with_the_remedy():
+    X = pd.DataFrame({"age": ["31", "45"], "city": ["Oslo", "Lima"]})
+    with pytest.raises(InputError, match=r"'city' holds text.*learn_prior"):
+        PriorClassifier().fit(X, [0, 1])
+    assert PriorClassifier().fit(X[["age"]], [0, 1]).n_features_in_ == 1
 
 
 def test_grid_search_clone_and_pickle(table_prior, person):
