@@ -100,7 +100,7 @@ def test_trying_the_log_does_not_repeat_a_warning_about_groups():
     X["zone"] = np.array(["north", "North", "south"])[task % 3]
     with pytest.warns(HbpriorWarning) as caught:
         fitted(X, 10 + noise().ravel(), groups=["zone"])
-    assert sum("case or spacing" in str(warning.message) for warning in caught) == 1
+    assert sum("kept apart" in str(warning.message) for warning in caught) == 1
 
 
 def test_positive_numbers_move_in_proportion_and_draws_agree_with_the_mean(tmp_path):
