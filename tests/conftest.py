@@ -1,6 +1,5 @@
 import gc
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -9,18 +8,6 @@ import pytest
 import hbprior
 from hbprior.papers.raina import wordnet
 from tests import simulated
-
-# Most of the samplers' tests, the manual's pages, and some that start other processes.
-_SLOW = re.compile(
-    r"hierarchical/test_(correlated|groups|models|own_family|textbook)"
-    r"|the_sampler_agrees|test_full_bayes"
-    r"|surface_1.py::test_the_commands_on|surface_3.py::test_time_and_groups"
-    r"|a_pages_examples_run\[(?!README)|models_script|dask|test_other_outcomes_with_dates"
-    r"|learns_of_an_event_after"
-    r"|test_text_point_estimates|test_evaluation_shows_that|a_killed_server|test_compiled_code"
-    r"|test_it_is_sampled|test_grid_search|test_a_text_page_shows"
-    r"|test_page.py::test_slips|the_counts_add_up\[1|inference/test_calibration"
-)
 
 
 def pytest_configure(config):
@@ -33,7 +20,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--slow"):
-        for item in (it for it in items if _SLOW.search(it.nodeid)):
+        for item in (item for item in items if item.get_closest_marker("slow")):
             item.add_marker(pytest.mark.skip(reason="slow; add --slow"))
 
 

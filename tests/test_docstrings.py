@@ -32,7 +32,13 @@ def unexplained(function):
     return {*missing, *["Returns"] * (gives and "Returns:" not in text)} - {"self"}
 
 
-@pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in hierarchical.__all__))
+        for name in PUBLIC
+    ],
+)
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)

@@ -26,6 +26,7 @@ def test_every_public_name_exists_and_is_in_the_reference():
     assert all(getattr(hbprior, name).__doc__ and name in reference for name in hbprior.__all__)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if FENCE.search(page.read_text("utf-8"))],
@@ -66,6 +67,7 @@ def test_the_trial_agrees_with_statsmodels_and_decides_as_the_page_says():
     np.testing.assert_allclose(names["behind"]["rank_low"].iloc[[-3, -1]], [69, 74], atol=1)
 
 
+@pytest.mark.slow
 def test_the_screening_stops_early_and_with_its_recall(data):
     names = run_page(EXAMPLES / "screening.md")
     read, found = names["read"], names["found"]
@@ -74,6 +76,7 @@ def test_the_screening_stops_early_and_with_its_recall(data):
     assert found[len(names["text"]) // 3] == pytest.approx(80, abs=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "script",
     sorted([*ROOT.glob("models/*/fit.py"), *ROOT.glob("models/*/tune.py")]),

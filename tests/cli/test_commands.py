@@ -90,6 +90,7 @@ def test_bad_input_exits_2_with_a_remedy_and_keeps_the_output(line, message):
     assert Path("out").read_text() == "earlier"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["many", "label"])
 def test_a_demo_shows_a_gain_on_a_narrow_page_and_can_be_run_again(kind):
     first, again = (run(f"demo {kind}") for _ in range(2))

@@ -6,6 +6,8 @@ import pytest
 
 import hbprior
 
+pytestmark = pytest.mark.slow
+
 
 def learn_in(folder):
     """What the command says."""

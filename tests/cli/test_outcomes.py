@@ -85,6 +85,7 @@ def test_whole_numbers_ask_for_the_outcome():
     assert "--outcome" in run("learn old.csv -o prior.hbp", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outcome", "loss"),
     [("number", "squared_error"), ("count", "deviance"), ("classes", "log_loss")],

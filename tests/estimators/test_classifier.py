@@ -38,6 +38,7 @@ def test_without_a_prior_a_column_of_text_is_named_with_the_remedy():
     assert PriorClassifier().fit(X[["age"]], [0, 1]).n_features_in_ == 1
 
 
+@pytest.mark.slow
 def test_grid_search_clone_and_pickle(table_prior, person):
     pipeline = make_pipeline(FunctionTransformer(), PriorClassifier())
     ensemble = learn(meetings(), method="ensemble")

@@ -146,6 +146,7 @@ def test_a_new_task_takes_its_groups_season():
     assert model.predict(X[new]) == pytest.approx(season[new], abs=1)
 
 
+@pytest.mark.slow
 def test_a_day_of_the_year_that_recurs_is_learned():
     X, _, period, normal = panel(4, 900, "D")
     is_holiday = (X["date"].dt.strftime("%m-%d") == "05-12").to_numpy()
@@ -203,6 +204,7 @@ def test_a_label_of_no_weight_does_not_vouch_for_a_slip():
     assert model.predict(later[3:4]) == pytest.approx(mean[3], rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::hbprior.HbpriorWarning")
 def test_a_backtest_judges_a_model_of_logs_in_the_labels_own_units():
     X, task, _, normal = panel(8, 16, "YS")

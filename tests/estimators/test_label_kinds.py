@@ -97,6 +97,7 @@ def test_one_task_and_many_are_fitted_updated_and_saved_alike(kind, tmp_path):
     assert len(set(hbprior.suggest(one, new, n=3))) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["estimate", "duration"])
 def test_evaluation_shows_that_the_prior_helps(kind, tmp_path):
     X, y, _ = simulated(kind)
@@ -107,6 +108,7 @@ def test_evaluation_shows_that_the_prior_helps(kind, tmp_path):
     assert ("Kaplan" in (tmp_path / "page.html").read_text("utf-8")) == (kind == "duration")
 
 
+@pytest.mark.slow
 @every_kind
 @pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
 def test_the_sampler_agrees_with_the_point_estimate(kind):

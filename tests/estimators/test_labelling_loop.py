@@ -83,6 +83,7 @@ def test_doubts_name_the_flipped_rows_among_all_that_were_given(prior, tmp_path)
     assert found.set_index("row")["alternative"].to_dict() == {10: "space", 101: "cooking"}
 
 
+@pytest.mark.slow
 def test_assess_holds_the_truth_whether_labels_are_random_or_the_likeliest():
     rng, held = np.random.default_rng(0), []
     for rows in (rng.permutation(3000)[:60] for _ in range(120)):
@@ -126,6 +127,7 @@ def test_the_p_value_is_the_least_over_every_run():
         assert recall_reached(order, 80, 0.9, 190).p_value == pytest.approx(every[:10].min())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("easy", "hard", "runs"), [(100, 12, 1000), (0, 41, 200)])
 def test_looking_after_every_label_seldom_stops_short(easy, hard, runs):
     """Between hits p only falls, so the looks that matter are those just before each."""

@@ -78,6 +78,7 @@ def test_so_it_does_for_text(review_prior, tmp_path):
     assert model.summary().facts["tasks"] == 2
 
 
+@pytest.mark.slow
 def test_so_it_does_on_a_dask_cluster():
     from distributed import Client
 

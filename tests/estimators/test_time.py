@@ -142,6 +142,7 @@ def test_one_task_follows_itself_and_its_explanation_adds_up():
         assert {"week", "week: own drift"} <= set(parts["feature"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["yes/no", "classes", "count"])
 def test_every_outcome_drifts(outcome):
     X, score, rng = stores(20, 25)

@@ -124,6 +124,7 @@ def test_no_rule_sees_past_its_origin_and_trees_find_what_averages_miss():
     assert best[LAG_TREES] < best[AVERAGE] / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["classes", "successes", "duration"])
 def test_other_outcomes_with_dates_and_a_task_that_opens_late(outcome):
     X, score, rng = stores(8, 5)
@@ -181,6 +182,7 @@ def test_each_task_alone_follows_its_own_growth_and_season_and_sees_nothing_late
     assert np.abs(forecast / mean[kept][rows] - 1).mean() < 0.04
 
 
+@pytest.mark.slow
 def test_no_prior_fit_or_rule_learns_of_an_event_after_its_origin(monkeypatch):
     X, score, rng = stores(6, 8)
     X, score = X.loc[X.index.repeat(3)].reset_index(drop=True), score.repeat(3)

@@ -8,7 +8,10 @@ from tests import simulated
 from tests.learning.test_shared_error import UNGUARDED, correlated_estimates
 
 SHORT = {"chains": 1, "warmup": 150, "draws": 200, "n_jobs": 1, "folds": 0}
-pytestmark = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning"),
+]
 
 
 def sample(outcome, **options):

@@ -9,7 +9,10 @@ import hbprior
 from hbprior import InputError, hierarchical
 
 SHORT = {"chains": 1, "warmup": 200, "draws": 600, "n_jobs": 1, "folds": 0}
-pytestmark = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning"),
+]
 
 
 def crossed():

@@ -9,6 +9,8 @@ from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.projection import soft_root
 from tests.simulated import logistic_tasks
 
+pytestmark = pytest.mark.slow
+
 SHORT = Sampler(chains=1, warmup=200, draws=300)
 
 

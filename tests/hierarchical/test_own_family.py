@@ -18,6 +18,8 @@ from hbprior.hierarchical.outcomes import Parameter, Sampled, sampled
 from hbprior.hierarchical.request import Request
 from tests import simulated
 
+pytestmark = pytest.mark.slow
+
 
 @dataclass(frozen=True)
 class LogNormalByArm(Family):

@@ -58,6 +58,7 @@ def test_the_predictive_prior_adds_uncertainty_to_spread(posterior):
     assert np.roll(variances, -1) == pytest.approx(mu.var(axis=0) + (sigma**2).mean(axis=0))
 
 
+@pytest.mark.slow
 def test_saving_writes_all_four_files(posterior, tmp_path):
     posterior.save(tmp_path)
     assert xr.open_dataset(tmp_path / "posterior.nc", group="posterior")["mu"].shape == (2, 100, 4)
@@ -70,6 +71,7 @@ def test_saving_writes_all_four_files(posterior, tmp_path):
     assert "without fold 2" in page and "Point estimate, averaged" in page
 
 
+@pytest.mark.slow
 def test_text_point_estimates_are_on_the_posteriors_scale(topic_task):
     old = simulated.old_documents()
     found = sample((old["text"], old["label"], None), words=12, pool=topic_task[0], folds=0)

@@ -9,7 +9,10 @@ from hbprior import InputError, hierarchical
 from tests import simulated
 
 SHORT = {"chains": 1, "warmup": 150, "draws": 200, "n_jobs": 1, "folds": 0}
-pytestmark = pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning"),
+]
 
 
 def test_the_eight_schools_agree_with_a_grid():

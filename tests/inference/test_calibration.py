@@ -1,8 +1,11 @@
 """A seeded slice of the calibration grid: 90% intervals against a simulated truth."""
 
 import pandas as pd
+import pytest
 
 from experiments.calibration import coverages
+
+pytestmark = pytest.mark.slow
 
 CELLS = ("number", "nested"), ("estimate", "crossed"), ("successes", "none"), ("number", "time")
 

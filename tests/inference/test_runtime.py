@@ -18,6 +18,7 @@ from hbprior.inference.workers import in_parallel
 from tests import simulated
 
 
+@pytest.mark.slow
 def test_every_label_count_to_100_compiles_at_most_8_times(monkeypatch):
     traces = []
     counting = compiled(lambda *each: traces.append(1) or objective.laplace(*each))

@@ -143,6 +143,7 @@ class Review:
         assert written >= {*self.answers}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "output"), [(0, "labels.csv"), (1, "labels.ris")])
 def test_no_answer_is_lost_and_the_counts_add_up(seed, output, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -147,6 +147,7 @@ def write_search():
     pd.concat([search, search[:1].assign(journal="Simul")]).to_csv("search.csv", index=False)
 
 
+@pytest.mark.slow
 def test_a_whole_screening_by_keyboard_with_undo_and_a_reload(serve, visit):
     write_search()
     server = serve("search.csv --who Ann --report report.html")
@@ -187,6 +188,7 @@ def test_a_whole_screening_by_keyboard_with_undo_and_a_reload(serve, visit):
     assert stop(server)["Sought for retrieval"] == 4
 
 
+@pytest.mark.slow
 def test_two_people_settle_a_conflict_and_a_killed_server_loses_nothing(serve, visit):
     write_search()
     server = serve("search.csv --who Ann --double 1")
@@ -241,6 +243,7 @@ def test_markup_stays_text_and_an_answer_can_be_found_and_changed(serve, visit):
     assert page.locator("main img, main script, aside img").count() == 0 and page.title() != "run"
 
 
+@pytest.mark.slow
 def test_a_table_shows_its_cells_and_the_accuracy(serve, visit, person):
     person[0].to_csv("rows.csv", index=False)
     page = visit(serve("rows.csv --classes no,yes"))
@@ -283,6 +286,7 @@ def test_the_server_wants_its_secret_and_its_origin_and_sound_requests(serve):
     assert send(server, "api/look", answer)[0] == 200 and len(read()) == 2
 
 
+@pytest.mark.slow
 def test_four_people_at_once_keep_all_their_answers(serve):
     rows = pd.DataFrame({"id": range(300), "x": [k % 7 for k in range(300)]})
     rows.to_csv("rows.csv", index=False)
@@ -305,6 +309,7 @@ def test_four_people_at_once_keep_all_their_answers(serve):
     assert len(given) == 160 and kept == given
 
 
+@pytest.mark.slow
 def test_tags_are_turned_on_and_off_and_then_saved(serve, visit):
     ROWS[["text"]].to_csv("rows.csv", index=False)
     page = visit(serve("rows.csv --tags --classes space,cooking"))
@@ -330,6 +335,7 @@ def test_tags_are_turned_on_and_off_and_then_saved(serve, visit):
     assert {"p_space", "p_cooking"} < {*pd.read_csv(download.value.path())}
 
 
+@pytest.mark.slow
 def test_slips_of_one_screener_with_the_classes(serve, visit):
     write_search()
     server = serve(line := "search.csv --who Ann --report report.html")
@@ -385,6 +391,7 @@ def test_slips_of_one_screener_with_the_classes(serve, visit):
     assert stop(server)["Marked exlude"] == 1
 
 
+@pytest.mark.slow
 def test_slips_between_two_people(serve, visit):
     write_search()
     server = serve(line := "search.csv --who Ann --double 1 --report report.html")
@@ -423,6 +430,7 @@ def test_slips_between_two_people(serve, visit):
     assert {"Ann": 6, "Bo": 2, "Records screened": 5}.items() <= stop(server).items()
 
 
+@pytest.mark.slow
 def test_slips_with_duplicates(serve, visit):
     """Two talks with one title are each in two databases, and a third work is misspelt in one."""
     talks = pd.DataFrame({"title": "Two talks", "abstract": ROWS["text"][:2], "doi": "10.1/a"})
@@ -467,6 +475,7 @@ def test_slips_with_duplicates(serve, visit):
     assert re.search(r"0\.csv\D+1\D+1\D", Path("report.html").read_text())
 
 
+@pytest.mark.slow
 def test_slips_among_many_classes_and_in_a_long_text(serve, visit):
     names = [f"department-of-{word}" for word in ROWS["text"].str.split().explode().unique()[:23]]
     rows = simulated.documents("space", "cooking", per_topic=8)

@@ -165,6 +165,7 @@ def test_decisions_go_back_into_ris():
     assert "Only references" in run("label docs.csv -o other.ris", 2).stderr
 
 
+@pytest.mark.slow
 def test_a_terminal_takes_single_keys_and_closing_it_writes_the_report():
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "hbprior", *LABEL.split(), "--classes", "up,down"]

@@ -92,6 +92,7 @@ def test_it_is_evaluated_by_its_own_deviance(waits):
     assert 0.5 < losses["prior"] < min(losses["alone"], losses["pooled"])  # ½ is the noise's own
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::hbprior.messages.HbpriorWarning")
 def test_it_is_sampled(waits):
     posterior = hierarchical.sample(**waits, chains=1, warmup=100, draws=100, folds=0, n_jobs=1)

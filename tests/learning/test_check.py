@@ -51,6 +51,7 @@ WEIGHTS = {
 }
 
 
+@pytest.mark.slow
 @seeded(20)
 @example("skewed", "tiny", "none", 0)
 @given(*map(st.sampled_from, map(list, (LABELS, SIZES, WEIGHTS))), st.integers(0, 99))

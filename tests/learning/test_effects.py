@@ -18,6 +18,7 @@ def sites(spread, seed=0, n_tasks=25, n_rows=40):
     return X, score, task, rng
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_truth_and_no_spread_is_not_called_varying():
     def effect(spread, seed):
         X, score, task, rng = sites(spread, seed)

@@ -155,6 +155,7 @@ def test_own_labels_give_a_mean_of_zero():
         prior.predict_proba(meetings()[0])
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_result():
     from distributed import Client
 

@@ -112,6 +112,7 @@ def test_the_papers_alternation_reaches_the_same_point_and_lambda_0_is_least_squ
     )
 
 
+@pytest.mark.slow
 def test_no_target_label_reaches_psi_or_q():
     priors = []
 
@@ -162,6 +163,7 @@ def test_the_diagonal_setting_and_a_background_change_sigma(prior):
     assert "moon" not in prior.effects()["feature"][:5].tolist()
 
 
+@pytest.mark.slow
 def test_own_pair_features_find_which_binary_features_move_together():
     rng, group = np.random.default_rng(0), np.arange(12) // 3
     task, X = np.repeat(np.arange(8), 200), rng.random((1600, 12)) < 0.5

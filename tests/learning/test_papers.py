@@ -50,6 +50,7 @@ def test_the_weights_derivatives_equal_finite_differences(shape):
     check_grads(lambda *prior: papers.map_weights(X, y, *prior), (mean, root), 1, eps=1e-6)
 
 
+@pytest.mark.slow
 def test_second_derivatives_do_too():
     X, y, mean, root = task(3, 5, 5)
     check_grads(lambda q: papers.map_weights(X, y, mean, q * root), (1.5,), 2, ["rev"], eps=1e-5)
@@ -101,6 +102,7 @@ def test_fit_covariance_equals_cvxpy(weight):
     np.testing.assert_allclose(single, ours, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_fit_covariance_maps_and_differentiates():
     features, estimates, observed = estimated()
     estimates, weights = np.nan_to_num(estimates), np.array([0.5, 2.0])
@@ -114,6 +116,7 @@ def test_fit_covariance_maps_and_differentiates():
     check_grads(fit, (estimates, 0.5), 1, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_objective_is_smooth_at_equal_eigenvalues():
     psi, (features, estimates, observed) = np.array([-1.0, 0, 0, 0]), estimated()
     check_grads(lambda at: papers.psi_objective(at, features, estimates, observed, 1.0), (psi,), 2)

@@ -153,6 +153,7 @@ def test_evaluation():
     assert result.to_dict()["verdict"] == result.verdict == result.summary().title
 
 
+@pytest.mark.slow
 def test_full_bayes(prior):
     size = {"model": "ensemble", "words": 10, "rows_per_task": 20}
     posterior = hierarchical.sample(
@@ -227,6 +228,7 @@ TABLE = (
 SAMPLER = "--chains 1 --warmup 20 --draws 20 --target-accept 0.8 --folds 0 --rows-per-task 20"
 
 
+@pytest.mark.slow
 def test_the_commands_on_a_table():
     ROWS.rename(columns={"task": "who", "label": "said"}).to_excel(
         "old.xlsx", sheet_name="rows", index=False
@@ -249,6 +251,7 @@ def test_the_commands_on_a_table():
     assert "hierarchical" in run("inspect drawn/prior.hbp")
 
 
+@pytest.mark.slow
 def test_the_commands_on_text():
     simulated.old_documents().rename(columns={"text": "body"}).to_csv("old.csv", index=False)
     NEW.rename(columns={"text": "title"}).assign(id=1).to_csv("new.csv", index=False)
@@ -268,6 +271,7 @@ def test_the_encoder_flag(encoder):
     assert json.loads(run("inspect prior --json"))["encoder"] == encoder
 
 
+@pytest.mark.slow
 def test_help_and_the_demo():
     assert hbprior.__version__ in run("--version") and "learn" in run("-h")
     flags = run("evaluate --help")

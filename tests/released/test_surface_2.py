@@ -97,6 +97,7 @@ def test_evaluation_in_order():
     assert "deviance" in hbprior.evaluate(X, Y, method=METHOD, **design, **RELATION).curves
 
 
+@pytest.mark.slow
 def test_full_bayes():
     scales = {"mu_scale": 2.0, "sigma_scale": 2.0, "concentration": 1.0}
     short = {"chains": 1, "warmup": 20, "draws": 20, "folds": 0, "n_jobs": 1}

@@ -60,6 +60,7 @@ def test_the_outcomes(outcome):
         assert "survival_at_2" in table(run("predict model rows.csv --at 1 --at 2"))
 
 
+@pytest.mark.slow
 def test_time_and_groups():
     roles = {"time": "week", "groups": ["item"], "method": LINEAR}
     summary = hbprior.learn_prior(X, Y, task=TASK, **roles).summary()

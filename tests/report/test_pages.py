@@ -45,6 +45,7 @@ def test_the_legend_is_clear_of_the_curves(result):
     assert ax.bbox.y1 <= ax.get_legend().get_window_extent().y0 < figure.bbox.y1
 
 
+@pytest.mark.slow
 def test_a_text_page_shows_related_words(tmp_path):
     old = simulated.old_documents()
     hbprior.evaluate(old["text"], old["label"], sizes=[2], folds=2, episodes=8).report(

@@ -49,6 +49,7 @@ def test_the_page_draws_the_tasks_that_are_asked_for(dated, tmp_path):
         write_report(many, tmp_path / "page.html", [99])
 
 
+@pytest.mark.slow
 def test_many_classes_have_paths_and_groups(tmp_path):
     X, score, rng = stores(12, 15)
     X, score = X.loc[X.index.repeat(3)], score.repeat(3)
