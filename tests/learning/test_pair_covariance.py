@@ -5,7 +5,6 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import hbprior
-from experiments.oracles import joint_objective_by_cvxpy
 from hbprior import HbpriorWarning, InputError, PairCovariance, PriorClassifier
 from hbprior.data.gathering import gather_tasks
 from hbprior.evaluation.episodes import draw_folds
@@ -14,6 +13,7 @@ from hbprior.inference.runtime import compiled
 from hbprior.papers.raina import algorithm_1, equation_4, scale, vocabularies, wordnet
 from hbprior.papers.raina.features import projected_root, table_2
 from tests import simulated
+from tests.learning.cvxpy_oracle import joint_objective_by_cvxpy
 
 pytestmark = pytest.mark.filterwarnings("ignore:WordNet is not installed")
 OLD = simulated.old_documents()

@@ -1,4 +1,4 @@
-"""Equation (4) as the paper writes it, for CVXPY: a peer in benchmarks and an oracle in tests."""
+"""Equation (4) as the paper writes it, for CVXPY: an oracle."""
 
 import cvxpy as cp
 import numpy as np
