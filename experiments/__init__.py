@@ -1,1 +1,1 @@
-"""The papers' figures and the benchmarks. Run each as `python -m experiments.NAME`."""
+"""The papers' figures and the benchmarks. `python -m experiments --help` says how to run them."""

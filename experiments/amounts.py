@@ -16,7 +16,7 @@ from sklearn.metrics import mean_tweedie_deviance
 from sklearn.model_selection import KFold, cross_val_predict
 
 import hbprior
-from experiments.common import publish, run, table
+from experiments.common import publish, table
 
 OFFSETS = {"claims": "log_payroll", "hunting": None}
 POWER, SPLITS = 1.5, 6
@@ -97,7 +97,3 @@ def rare_amounts() -> None:
         lines.append((name, np.mean(y == 0), np.sum(y > 0), *totals))
     columns = ["table", "zeros", "others", "training total", "held-out total"]
     publish("rare-amounts", pd.DataFrame(lines, columns=columns))
-
-
-if __name__ == "__main__":
-    run(__doc__, amounts, rare_amounts)

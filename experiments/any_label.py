@@ -3,29 +3,23 @@
 import json
 import warnings
 from collections.abc import Iterator
-from functools import cache
 from importlib.resources import files
 
 import numpy as np
 import pandas as pd
-from joblib import Memory, Parallel, delayed
+from joblib import Parallel, delayed
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from experiments.common import (
-    CACHE,
-    RESULTS,
     corpus,
     logistic_regression,
     publish,
-    run,
+    remembered,
     sentence_vectors,
 )
 from experiments.gate import (
-    INPUTS,
     OFFLINE,
-    learn_gate,
-    prior_and_rows,
-    rehearsals,
+    held_out_gates,
     with_gate,
 )
 from experiments.label_kinds import (
@@ -38,6 +32,7 @@ from experiments.label_kinds import (
     some_classes,
     task,
 )
+from experiments.paths import RESULTS
 from hbprior import PriorClassifier, generic_prior
 from hbprior.families.classes import family_of
 from hbprior.inference.labelled import Labelled
@@ -46,43 +41,11 @@ from hbprior.inference.single import fit
 from hbprior.latent.prior import Prior
 from hbprior.learning.text.belief import BlockVariances
 from hbprior.learning.text.gate import Gate
-from hbprior.text.language import MULTILINGUAL
-from hbprior.text.sentence_encoder import sentence_encoder
 from hbprior.text.vocabulary import ENGLISH
 
 DRAWS = 12
 STRENGTHS = 0.3, 1, 3, 10, 30, 100, 1000
-FOLDS = (
-    ("sms", "tweets", "banking77"),
-    ("questions", "screening", "newsgroups"),
-    ("chinese", "reviews"),
-    ("assistant", "dmoz"),
-)
 BASE, TOPICS_ONLY = "base rate", "clusters alone"
-_remembered = Memory(CACHE, verbose=0).cache
-
-
-def learn() -> None:
-    """Write the gate that hbprior ships, from all the corpora."""
-    gate, tasks = learn_gate(rehearsals()), all_tasks()
-    learned = {"n_tasks": len(tasks), "n_rows": sum(len(each.y) for each in tasks)}
-    learned |= {"hedge": gate.hedge}
-    learned |= {"weights": dict(zip(gate.features, gate.weights.round(3).tolist(), strict=True))}
-    learned |= {"learned_on": gate.learned_on.round(3).tolist()}
-    lines = json.dumps(learned).replace("]], ", "]],\n  ")
-    files("hbprior.learning.generic").joinpath("gate.json").write_text(lines + "\n")
-
-
-@_remembered
-def _gate_without(fold: tuple[str, ...], inputs: tuple[str, ...]) -> Gate:
-    return learn_gate([fit for fit in rehearsals(inputs) if fit.corpus not in fold])
-
-
-@cache
-def gates_without(inputs: tuple[str, ...] = (OFFLINE,)) -> dict[str, Gate]:
-    """For each corpus, a gate that was learned without it."""
-    gates = [_gate_without(fold, inputs) for fold in FOLDS]
-    return {name: gate for fold, gate in zip(FOLDS, gates, strict=True) for name in fold}
 
 
 def _scored(each: Task, model: str, rows: np.ndarray, p: np.ndarray, setting: float = 0) -> dict:
@@ -94,8 +57,8 @@ def _scored(each: Task, model: str, rows: np.ndarray, p: np.ndarray, setting: fl
     return cell | {"model": model, "setting": setting} | losses
 
 
-def _under(prior: Prior, each: Task, X: object, model: str) -> Iterator[dict]:
-    pool, test = prior.layout.encode(X[each.pool]), prior.layout.encode(X[each.test])
+def _under(prior: Prior, each: Task, model: str) -> Iterator[dict]:
+    pool, test = (prior.layout.encode(each.text[rows]) for rows in (each.pool, each.test))
     for rows in each.draws(DRAWS, seed=1):
         labelled = Labelled.of(pool[rows], each.y[rows])
         with one_off():
@@ -103,16 +66,10 @@ def _under(prior: Prior, each: Task, X: object, model: str) -> Iterator[dict]:
         yield _scored(each, model, rows, fitted.expected(test))
 
 
-def _ours(each: Task, given: str, gate: Gate) -> list[dict]:
+def _ours(each: Task, gate: Gate) -> list[dict]:
     with warnings.catch_warnings(action="ignore"):
-        prior, X = prior_and_rows(each, given)
-        prior = with_gate(prior, gate).adapt(X[each.pool])
-    scores = [*_under(prior, each, X, given)]
-    return (
-        [*scores, *_under(_topics_only(prior), each, X, TOPICS_ONLY)]
-        if given == OFFLINE
-        else scores
-    )
+        prior = with_gate(generic_prior(), gate).adapt(each.text[each.pool])
+    return [*_under(prior, each, OFFLINE), *_under(_topics_only(prior), each, TOPICS_ONLY)]
 
 
 def _topics_only(prior: Prior) -> Prior:
@@ -138,7 +95,7 @@ def _regressions(each: Task, model: str, X: object) -> Iterator[dict]:
             yield _scored(each, model, rows, p, strength)
 
 
-@_remembered
+@remembered
 def _peer(number: int, model: str) -> list[dict]:
     task = all_tasks()[number]
     if model == "MiniLM":
@@ -171,11 +128,9 @@ def _geometric_mean(ratios: pd.Series) -> float:
     return float(np.exp(np.log(ratios).mean()))
 
 
-def any_label(inputs: tuple[str, ...] = (OFFLINE,)) -> None:
-    gates, tasks = gates_without(inputs), _judged().values()
-    for judged in tasks if {*inputs} - {OFFLINE} else ():
-        sentence_vectors(judged.text)  # once, before the workers want them
-    jobs = [delayed(_ours)(task, given, gates[task.corpus]) for task in tasks for given in inputs]
+def any_label() -> None:
+    gates = held_out_gates()
+    jobs = [delayed(_ours)(task, gates[task.corpus]) for task in _judged().values()]
     parts = Parallel(-1)([*jobs, *(delayed(_peer)(number, "TF-IDF") for number in _judged())])
     cells = _cells([line for part in parts for line in part])
     cells = cells.join(pd.read_csv(RESULTS / "any-label-minilm.csv", index_col=cells.index.names))
@@ -189,20 +144,15 @@ def any_label(inputs: tuple[str, ...] = (OFFLINE,)) -> None:
             "worst cell to the base rate": (cells[model] / base)[ANY].max(),
             "the same across topics": (cells[model] / base)[ACROSS].max(),
         }
-        for model in (TOPICS_ONLY, *inputs)
+        for model in (TOPICS_ONLY, OFFLINE)
     ]
     publish("any-label-ratios", pd.DataFrame(lines))
 
 
-def with_encoders() -> None:
-    """The same, and also with MiniLM and on its embeddings alone."""
-    any_label(INPUTS)
-
-
 def topic_pairs() -> None:
     """What the caution costs. The clusters alone were learned on newsgroups and banking77."""
-    gates, pairs = gates_without(), [it for it in all_tasks() if it.kind in (PAIR, RARE_PAIR)]
-    parts = Parallel(-1)(delayed(_ours)(it, OFFLINE, gates[it.corpus]) for it in pairs)
+    gates, pairs = held_out_gates(), [it for it in all_tasks() if it.kind in (PAIR, RARE_PAIR)]
+    parts = Parallel(-1)(delayed(_ours)(it, gates[it.corpus]) for it in pairs)
     scores = pd.DataFrame([line for part in parts for line in part])
     means = scores.groupby(["kind", "labels", "model"])[["error", "log_loss"]].mean().unstack()
     ratios = means.xs(OFFLINE, axis=1, level=1) / means.xs(TOPICS_ONLY, axis=1, level=1)
@@ -210,9 +160,9 @@ def topic_pairs() -> None:
     publish("any-label-pairs", ours.reset_index())
 
 
-def _described(each: Task, given: str, gate: Gate) -> dict:
-    names, (prior, X) = each.names, prior_and_rows(each, given)
-    prior = with_gate(prior, gate).adapt(X[each.pool])
+def _described(each: Task, gate: Gate) -> dict:
+    names, X = each.names, each.text
+    prior = with_gate(generic_prior(), gate).adapt(X[each.pool])
     test, y, classes = X[each.test], each.y[each.test], range(len(names))
     vectors = [prior.layout.reader.read(texts).vectors[-1] for texts in (test, names)]
     model = PriorClassifier(prior, descriptions=dict(enumerate(names)))
@@ -227,7 +177,6 @@ def _described(each: Task, given: str, gate: Gate) -> dict:
     without = log_loss()
     return {
         "task": each.name,
-        "input": given,
         "error": error,
         "nearest name": np.mean((vectors[0] @ vectors[1].T).argmax(axis=1) != y),
         "true at 30 labels": log_loss(descriptions=dict(enumerate(names))) / without,
@@ -254,22 +203,5 @@ def descriptions() -> None:
         )
     )
     with warnings.catch_warnings(action="ignore"):
-        table = pd.DataFrame(
-            _described(each, OFFLINE, gates_without()[each.corpus]) for each in tasks
-        )
+        table = pd.DataFrame(_described(each, held_out_gates()[each.corpus]) for each in tasks)
     publish("any-label-descriptions", table.assign(ratio=table["error"] / table["nearest name"]))
-
-
-def chinese() -> None:
-    """With a multilingual encoder, which needs the extra 'sentence-transformers'."""
-    [each] = (it for it in all_tasks() if it.name == "chinese")
-    prior = with_gate(generic_prior(MULTILINGUAL), gates_without()["chinese"])
-    ours = _under(prior.adapt(each.text[each.pool]), each, each.text, "hbprior")
-    vectors = sentence_encoder(MULTILINGUAL).encode(list(each.text))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        cells = _cells([*ours, *_regressions(each, "logistic regression", vectors)])
-    publish("any-label-chinese", cells.reset_index())
-
-
-if __name__ == "__main__":
-    run(__doc__, learn, minilm_peer, any_label, with_encoders, topic_pairs, descriptions, chinese)

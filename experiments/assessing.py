@@ -6,11 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from joblib import Memory, Parallel, delayed
+from joblib import Parallel, delayed
 
-from experiments.any_label import gates_without
-from experiments.common import CACHE, publish, run
-from experiments.gate import with_gate
+from experiments.common import publish, remembered
+from experiments.gate import held_out_gates, with_gate
 from experiments.label_kinds import ANY, PAIR, Task, all_tasks
 from hbprior import PriorClassifier, generic_prior
 from hbprior.estimators.assessing import assess
@@ -52,7 +51,7 @@ class Trial:
         """Text is under the generic prior, with a gate that has not seen it. A table has none."""
         if task.corpus == TABLE:
             return cls(task, PriorClassifier().fit(task.text, task.y).prior_)
-        prior = with_gate(generic_prior(), gate or gates_without()[task.corpus])
+        prior = with_gate(generic_prior(), gate or held_out_gates()[task.corpus])
         with warnings.catch_warnings(action="ignore"):
             return cls(task, prior.adapt(task.text[task.pool]))
 
@@ -73,7 +72,7 @@ class Trial:
         return -np.log(p[np.arange(len(y)), y]).mean()
 
 
-@Memory(CACHE, verbose=0).cache
+@remembered
 def _suggested(number: int, gate: Gate) -> list[np.ndarray]:
     trial, runs = Trial.of(all_tasks()[number], gate), []
     for rng in np.random.default_rng(number).spawn(RUNS):
@@ -106,7 +105,7 @@ def _intervals(number: int, gate: Gate) -> list[dict]:
 
 
 def _over_tasks(work: object) -> pd.DataFrame:
-    gates, tasks = gates_without(), enumerate(all_tasks())
+    gates, tasks = held_out_gates(), enumerate(all_tasks())
     parts = Parallel(-1)(delayed(work)(k, gates[it.corpus]) for k, it in tasks if it.kind == ANY)
     return pd.DataFrame([line for part in parts for line in part])
 
@@ -231,11 +230,4 @@ def _gains(number: int, gate: Gate) -> list[dict]:
 
 
 def gains() -> None:
-    table = _over_tasks(_gains)
-    publish("progress", table)
-    print(table.groupby("labels")[["forecast", "real"]].mean())
-    print("Rank correlation:", table["forecast"].corr(table["real"], method="spearman"))
-
-
-if __name__ == "__main__":
-    run(__doc__, intervals, shifts, repeats, flipped, gains)
+    publish("progress", _over_tasks(_gains))

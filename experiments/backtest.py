@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import hbprior
-from experiments.common import data_file, publish, run, table
+from experiments.common import data_file, publish, table
 from hbprior.evaluation.smoothing import Series, seasonal_naive, smoothed
 
 CYCLES = {"retail": 12, "trips": 4, "m3-yearly": 1, "m3-quarterly": 4, "m3-monthly": 12}
@@ -50,7 +50,3 @@ def alone_against_ets() -> None:
     errors = pd.concat(lines).groupby("panel", sort=False).mean()
     errors["ratio"] = errors["each task alone"] / errors["AutoETS"]
     publish("backtest-alone", errors.reset_index())
-
-
-if __name__ == "__main__":
-    run(__doc__, against_real_fits, alone_against_ets)

@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 from scipy import special
 
 import hbprior
-from experiments.common import publish, run
+from experiments.common import publish
 
 OUTCOMES = "number", "yes/no", "classes", "count", "amount", "successes", "estimate", "duration"
 CONTINUOUS = "number", "estimate", "duration"
@@ -185,7 +185,3 @@ def grid() -> None:
     shares = pd.DataFrame(Parallel(2)(delayed(coverages)(*case) for case in cases))
     cells = pd.DataFrame(cases, columns=["outcome", "structure", "seed"]).drop(columns="seed")
     publish("calibration", cells.join(shares).groupby([*cells], sort=False).mean().reset_index())
-
-
-if __name__ == "__main__":
-    run(__doc__, grid)

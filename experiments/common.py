@@ -1,6 +1,5 @@
 """Finding the data, timing, and writing results."""
 
-import argparse
 import json
 import os
 import resource
@@ -11,31 +10,22 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Memory
 from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 
+from experiments.paths import CACHE, RESULTS
+from hbprior import EmpiricalBayes
 from hbprior.store.replacing import replacing
 from hbprior.summaries.summary import shown
 from hbprior.text.sentence_encoder import SentenceEncoder, sentence_encoder
 
-RESULTS = Path(__file__).parent / "results"
-CACHE = Path(__file__).parent / ".cache"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TABLES = ("speeddating", "computers", "landmine", "heart")
+PLAIN = EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
 
-
-def run(description: str | None, *parts: Callable[[], None]) -> None:
-    """An experiment's command line: run all of `parts`, or those named by `--only`."""
-    by_name = {part.__name__: part for part in parts}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", help="the folder with tables/ and text/ (or set HBPRIOR_DATA)")
-    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
-    parsed = parser.parse_args()
-    if parsed.data:
-        os.environ["HBPRIOR_DATA"] = parsed.data
-    RESULTS.mkdir(exist_ok=True)
-    for name in parsed.only:
-        by_name[name]()
+# For slow work that several parts share. It is kept until a whole run has finished.
+remembered = Memory(CACHE, verbose=0).cache
 
 
 def peak_gb(of: int = resource.RUSAGE_SELF) -> float:
@@ -45,7 +35,7 @@ def peak_gb(of: int = resource.RUSAGE_SELF) -> float:
 def data_file(name: str) -> Path:
     path = Path(os.environ.get("HBPRIOR_DATA", "data"), name)
     if not path.exists():
-        raise FileNotFoundError(f"{path} is missing. Give the data folder with --data.")
+        raise FileNotFoundError(f"{path} is missing. Set HBPRIOR_DATA to the data folder.")
     return path
 
 

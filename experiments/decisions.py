@@ -10,14 +10,14 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import hbprior
-from experiments.common import data_file, publish, run, table
+from experiments.common import PLAIN, data_file, publish, table
 from experiments.many_tasks import OUTCOMES, halves, model_for
+from experiments.speed import report
 from hbprior import hierarchical
 
 SURE = 0.95
 # With the reading score centred, a school's intercept is its effect on an average pupil. lme4's own
 # deviations take the fixed effects as known. Henderson's equations, at its estimates, do not.
-PLAIN = hbprior.EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
 LME4 = """
 suppressMessages(library(lme4))
 rows <- transform(read.csv(commandArgs(TRUE)), standLRT = standLRT - mean(standLRT))
@@ -120,10 +120,6 @@ def speed() -> None:
     ours = time.process_time() - started
     hierarchical.sample(X, y, task=task, chains=1, draws=1000, folds=0, n_jobs=1)
     theirs = time.process_time() - started - ours
-    publish(
-        "decisions-speed", pd.DataFrame([{"totals": ours, "NUTS": theirs, "ratio": theirs / ours}])
+    report(
+        "totals", [("`totals` from 1,000 draws on exam", ours, "NUTS, with its warm-up", theirs)]
     )
-
-
-if __name__ == "__main__":
-    run(__doc__, totals, schools, cheese, speed)

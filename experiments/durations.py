@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import optimize, stats
 
 import hbprior
-from experiments.common import publish, run, table
+from experiments.common import publish, table
 from experiments.grouped import EPISODES, FOLDS
 from experiments.grouped_peers import SIZES, Episode
 
@@ -162,7 +162,3 @@ def events() -> None:
             }
         )
     publish("durations-events", pd.DataFrame(lines))
-
-
-if __name__ == "__main__":
-    run(__doc__, new_tasks, events)

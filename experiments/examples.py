@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import pandas as pd
 
-from experiments.common import corpus, run
+from experiments.common import corpus
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 # A fence marked `sh` is not run: it installs software, or needs the reader's own files.
@@ -51,4 +51,4 @@ def figures() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, figures)
+    figures()

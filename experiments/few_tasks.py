@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from scipy import special, stats
 
 import hbprior
-from experiments.common import data_file, publish, run
+from experiments.common import data_file, publish
 from hbprior import hierarchical
 
 N_TABLES = 200
@@ -95,7 +95,3 @@ def sampler() -> None:
             lines.append([name, of, *ends, *exact, np.abs(ends - exact).max() / np.ptp(exact)])
     columns = ["table", "of", "low", "high", "sampled low", "sampled high", "gap over width"]
     publish("few-tasks-sampled", pd.DataFrame(lines, columns=columns))
-
-
-if __name__ == "__main__":
-    run(__doc__, studies, slopes, sampler)

@@ -5,29 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from joblib import Memory, Parallel, delayed
+from joblib import Parallel, delayed
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from experiments.common import (
-    CACHE,
-    MINILM,
-    corpus,
-    minilm,
-    publish,
-    run,
-    sentence_vectors,
-)
+from experiments.common import corpus, publish
 from hbprior import generic_prior
 from hbprior.estimators.finder import Finder
 from hbprior.estimators.progress import recall_reached
 from hbprior.inference.fitted import Fitted
 from hbprior.inference.labelled import Labelled
-from hbprior.latent.belief import Ridge
-from hbprior.latent.prior import Prior
-from hbprior.learning.text.belief import block_layout
-from hbprior.learning.text.pooled import fit_pooled
-from hbprior.text.reader import Text
 
 REVIEWS = (
     "Kitchenham",
@@ -36,9 +23,9 @@ REVIEWS = (
     "CalciumChannelBlockers",
     "Triptans",
     "Estrogens",
+    "Antihistamines",
+    "UrinaryIncontinence",
 )
-FURTHER = ["Antihistamines", "UrinaryIncontinence"]
-PEER, ALONE, OLD, ENCODER = "ASReview", "no old reviews", "old reviews", "and MiniLM"
 STARTS, BATCH, BUDGET, RECALL = 5, 10, 200, 0.95
 # From the rows read so far and their labels, a score for every row.
 Ranker = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -60,9 +47,10 @@ def asreview(texts: pd.Series) -> Ranker:
     return ranker
 
 
-def under(prior: Prior, texts: pd.Series) -> Ranker:
+def ours(texts: pd.Series) -> Ranker:
     """As `suggest` ranks, with the pool read only once."""
-    finder = Finder((prior := prior.adapt(texts)).layout, texts)
+    prior = generic_prior().adapt(texts)
+    finder = Finder(prior.layout, texts)
     rows, unfitted = prior.layout.encode(texts), Fitted.without_labels(prior)
 
     def ranker(read: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -72,25 +60,7 @@ def under(prior: Prior, texts: pd.Series) -> Ranker:
     return ranker
 
 
-@Memory(CACHE, verbose=0).cache
-def from_other_reviews(name: str, encoder: str | None) -> Prior:
-    """With the pooled model that `learn_prior` makes. A search uses nothing else that it learns."""
-    old, generic = corpus("screening").query("task != @name"), generic_prior(encoder)
-    encoders = generic.layout.reader.encoders
-    documents = Text(encoders=encoders, with_phrases=True).read(old["text"])
-    layout = block_layout(
-        encoders, fit_pooled(documents, (old["label"] == "include").to_numpy(int))
-    )
-    return replace(generic, layout=layout, belief=Ridge())
-
-
-def ranker_for(model: str, name: str) -> Ranker:
-    texts, encoder = review(name)[0], MINILM if model == ENCODER else None
-    if model == PEER:
-        return asreview(texts)
-    if encoder:
-        minilm()
-    return under(generic_prior() if model == ALONE else from_other_reviews(name, encoder), texts)
+RANKERS = {"ASReview": asreview, "hbprior": ours}
 
 
 def screened(
@@ -107,30 +77,21 @@ def screened(
 
 
 def _unfound(model: str, name: str) -> dict:
-    ranker, y = ranker_for(model, name), review(name)[1]
+    texts, y = review(name)
+    ranker = RANKERS[model](texts)
     runs = [screened(ranker, y, k, lambda seen: len(seen) < BUDGET)[:BUDGET] for k in range(STARTS)]
     return {"review": name, "model": model, "unfound": 1 - np.cumsum(runs, axis=1).mean() / y.sum()}
 
 
-def finding(models: tuple[str, ...] = (PEER, ALONE)) -> None:
-    names = [*REVIEWS, *FURTHER]
-    lines = Parallel(-1)(delayed(_unfound)(it, name) for it in models for name in names)
-    table = pd.DataFrame(lines).pivot_table("unfound", "model", "review", sort=False)
-    ratios = table / table.loc[PEER]
-    table["further ratio"] = np.exp(np.log(ratios[FURTHER]).mean(axis=1))
-    ratios = ratios.drop(columns=FURTHER)
-    table = table.assign(ratio=np.exp(np.log(ratios).mean(axis=1)), worst=ratios.max(axis=1))
-    publish("finding", table.reset_index())
-
-
-def with_more_help() -> None:
-    """The same, and also with the other reviews' labels and with MiniLM."""
-    sentence_vectors(corpus("screening")["text"])
-    finding((PEER, ALONE, OLD, ENCODER))
+def finding() -> None:
+    lines = Parallel(-1)(delayed(_unfound)(model, name) for model in RANKERS for name in REVIEWS)
+    table = pd.DataFrame(lines).pivot_table("unfound", "review", "model", sort=False)
+    publish("finding", table.assign(ratio=table["hbprior"] / table["ASReview"]).reset_index())
 
 
 def _stops(name: str) -> list[dict]:
-    ranker, y = ranker_for(ALONE, name), review(name)[1]
+    texts, y = review(name)
+    ranker = ours(texts)
 
     def go_on(seen: np.ndarray) -> bool:
         return not recall_reached(seen == 1, len(y) - len(seen), RECALL).stop
@@ -168,7 +129,3 @@ def looks() -> None:
     """How often a simulated search stops short when the test is asked after every label."""
     cases = (100, 12, 900), (0, 10, 1000), (0, 41, 1000), (270, 31, 1000)
     publish("finding-looks", pd.DataFrame([_stops_short(*case) for case in cases]))
-
-
-if __name__ == "__main__":
-    run(__doc__, finding, with_more_help, stopping, looks)

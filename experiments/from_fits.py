@@ -15,9 +15,8 @@ from scipy import linalg
 from sklearn.metrics import log_loss, mean_squared_error
 
 import hbprior
-from experiments.common import publish, run, table
+from experiments.common import PLAIN, publish, table
 
-PLAIN = hbprior.EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
 INTERCEPT, FOLDS, DRAWS, SIZES = "(intercept)", 5, 4, (2, 8, 32)
 RMA_MV = """
 d <- read.csv("estimates.csv"); V <- as.matrix(read.table("errors.txt"))
@@ -100,7 +99,3 @@ def new_tasks() -> None:
     scores = pd.DataFrame(lines, columns=["table", "prior", "labels", "loss"])
     means = scores.pivot_table("loss", ["table", "labels"], "prior")
     publish("from-fits", means.assign(ratio=means["fits"] / means["rows"]).reset_index())
-
-
-if __name__ == "__main__":
-    run(__doc__, metafor, new_tasks)

@@ -5,6 +5,7 @@ It needs R with lme4.
 
 import subprocess
 import tempfile
+import time
 import warnings
 from io import StringIO
 from pathlib import Path
@@ -15,9 +16,8 @@ from joblib import Parallel, delayed
 from scipy import special
 
 import hbprior
-from experiments.common import publish, run, seconds, table
+from experiments.common import PLAIN, publish, table
 
-PLAIN = hbprior.EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
 GROUPS = {
     "chemistry": ["lea"],
     "star": ["tch", "sch"],
@@ -32,20 +32,20 @@ FORMULAS = {
 }
 LME4 = """
 suppressMessages(library(lme4)); rows <- read.csv("{path}"); known <- rows[rows$known == 1, ]
-taken <- sapply(1:{repeats}, function(k) system.time(fit <<- {call})[["elapsed"]])
+taken <- system.time(fit <- {call})[["elapsed"]]
 spread <- subset(as.data.frame(VarCorr(fit)), is.na(var2))
 later <- rows[rows$known == 0, ]
 errors <- if (nrow(later)) predict(fit, later, allow.new.levels = TRUE) - later$label else NA
-value <- c(taken[1], min(taken), mean(errors^2), spread$vcov)
-write.csv(data.frame(name = c("cold", "warm", "loss", spread$grp), value), row.names = FALSE)
+value <- c(taken, mean(errors^2), spread$vcov)
+write.csv(data.frame(name = c("seconds", "loss", spread$grp), value), row.names = FALSE)
 """
 
 
-def lme4(rows: pd.DataFrame, call: str, known: np.ndarray | int = 1, repeats: int = 1) -> pd.Series:
+def lme4(rows: pd.DataFrame, call: str, known: np.ndarray | int = 1) -> pd.Series:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         rows.assign(known=1 * known).to_csv(path, index=False)
-        script = LME4.format(path=path, call=call, repeats=repeats)
+        script = LME4.format(path=path, call=call)
         done = subprocess.run(["Rscript", "-e", script], capture_output=True, text=True, check=True)
     return pd.read_csv(StringIO(done.stdout)).drop_duplicates("name").set_index("name")["value"]
 
@@ -84,67 +84,19 @@ def variances() -> None:
     """With random intercepts only, on all the rows."""
     lines, _ = [], _plain(_rows("exam"), [], outcome="number")  # so that imports are not timed
     for name, groups in GROUPS.items():
-        rows, found = _rows(name), []
+        rows = _rows(name)
         terms = " + ".join(f"(1 | {each})" for each in ["task", *groups])
         theirs = lme4(rows, f"lmer(label ~ {terms}, known)").rename(
             {"task": "tasks", "Residual": "noise"}
         )
-        taken = seconds(
-            lambda it=(rows, groups, found): it[2].append(
-                _plain(it[0], it[1], groups=it[1], outcome="number")
-            )
-        )
-        ours = found[0].summary().tables["variance"].set_index("source")["variance"]
+        started = time.perf_counter()
+        prior = _plain(rows, groups, groups=groups, outcome="number")
+        taken = time.perf_counter() - started
+        ours = prior.summary().tables["variance"].set_index("source")["variance"]
         lines += [(name, source, theirs[source], each) for source, each in ours.items()]
-        lines.append((name, "seconds", theirs["warm"], taken))
+        lines.append((name, "seconds", theirs["seconds"], taken))
     found = pd.DataFrame(lines, columns=["table", "what", "lme4", "hbprior"])
     publish("further-groups-variances", found.assign(ratio=found["hbprior"] / found["lme4"]))
-
-
-def speed() -> None:
-    """With the same correlated random slopes, and then at ten times the rows and levels."""
-    slopes = {
-        "exam": (["standLRT"], "number", "lmer(label ~ {0} + ({0} | task), known)"),
-        "computers": (None, "classes", "glmer(label ~ {0} + ({0} | task), known, binomial)"),
-        "stays": (None, "count", "glmer.nb(label ~ {0} + ({0} | task), known)"),
-    }
-    lines = []
-    for name, (columns, outcome, call) in slopes.items():
-        rows = _rows(name)
-        columns = (
-            columns
-            or list(rows.select_dtypes("number").drop(columns=["task", "label"], errors="ignore"))[
-                :2
-            ]
-        )
-        rows["label"] = (
-            pd.factorize(rows["label"], sort=True)[0] if outcome == "classes" else rows["label"]
-        )
-        theirs = lme4(rows, call.format(" + ".join(columns)), repeats=2)
-        cold, warm = (
-            seconds(lambda it=(rows, columns, outcome): _plain(it[0], it[1], outcome=it[2]), n)
-            for n in (1, 3)
-        )
-        lines += [
-            (f"{name}, first fit", cold, theirs["cold"]),
-            (f"{name}, warm", warm, theirs["warm"]),
-        ]
-    small, large = (
-        seconds(lambda n=n: _plain(_crossed(n), ["item"], groups=["item"])) for n in (3000, 30_000)
-    )
-    lines.append(("600,000 rows of 30,000 crossed items, against a tenth", large, small))
-    found = pd.DataFrame(lines, columns=["case", "seconds", "peer"])
-    publish("speed-mixed-models", found.assign(ratio=found["seconds"] / found["peer"]))
-
-
-def _crossed(n_levels: int) -> pd.DataFrame:
-    rng = np.random.default_rng(0)
-    (task, item), effects = (
-        rng.integers(n_levels, size=(2, 20 * n_levels)),
-        rng.normal(size=(2, n_levels)),
-    )
-    label = effects[0, task] + effects[1, item] + rng.normal(size=len(task))
-    return pd.DataFrame({"task": task, "item": item, "label": label})
 
 
 def _effect(outcome: str, spread: float, seed: int) -> dict:
@@ -178,7 +130,3 @@ def intervals() -> None:
     ]
     found = pd.DataFrame(Parallel(2)(delayed(_effect)(*case) for case in cases))
     publish("effect-intervals", found.groupby(["outcome", "true spread"]).mean().reset_index())
-
-
-if __name__ == "__main__":
-    run(__doc__, losses, variances, speed, intervals)

@@ -1,17 +1,19 @@
-"""Learning the generic prior's gate, from rehearsals on every kind of label."""
+"""Learn the generic prior's gate from rehearsals on every kind of label, and write it."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from importlib.resources import files
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from joblib import Memory, Parallel, delayed
+from joblib import Parallel, delayed
 from scipy.optimize import minimize
 
-from experiments.common import CACHE, MINILM, minilm, sentence_vectors
+from experiments.common import MINILM, minilm, remembered, sentence_vectors
 from experiments.label_kinds import ANY, OTHER, PAIR, RARE_PAIR, Task, all_tasks
 from hbprior import generic_prior
 from hbprior.data.tasks import draw_labels
@@ -42,6 +44,12 @@ _BEHIND = 4  # the extra penalty on a cell that is worse than the base rate
 _NEGLIGIBLE_LOSS = 0.02
 # It is for corpora unlike these, so it comes after the learning, which would undo it.
 _HEDGE = 50.0
+_FOLDS = (
+    ("sms", "tweets", "banking77"),
+    ("questions", "screening", "newsgroups"),
+    ("chinese", "reviews"),
+    ("assistant", "dmoz"),
+)
 
 
 class Rehearsal(NamedTuple):
@@ -137,7 +145,7 @@ def _test_rows(task: Task) -> np.ndarray:
     return np.resize(task.test, _TEST_ROWS)
 
 
-@Memory(CACHE, verbose=0).cache
+@remembered
 def _rehearse(number: int, given: str) -> list[Rehearsal]:
     real, rng = all_tasks()[number], np.random.default_rng([number, INPUTS.index(given)])
     unadapted, X = prior_and_rows(real, given)
@@ -229,3 +237,28 @@ def learn_gate(given: Sequence[Rehearsal]) -> Gate:
     start, options = np.zeros(np.prod(shape)), {"maxiter": 100}
     best = minimize(as_scipy_wants, start, jac=True, method="L-BFGS-B", options=options).x
     return Gate(np.tensordot(standardise, best.reshape(shape), 1), learned_on, hedge=_HEDGE)
+
+
+@remembered
+def held_out_gates() -> dict[str, Gate]:
+    """For each corpus, a gate that was learned without it, and without an encoder."""
+    offline, gates = rehearsals([OFFLINE]), {}
+    for fold in _FOLDS:
+        others = [rehearsal for rehearsal in offline if rehearsal.corpus not in fold]
+        gates |= dict.fromkeys(fold, learn_gate(others))
+    return gates
+
+
+def shipped() -> None:
+    """From all the corpora."""
+    gate, tasks = learn_gate(rehearsals()), all_tasks()
+    learned = {"n_tasks": len(tasks), "n_rows": sum(len(task.y) for task in tasks)}
+    learned |= {"hedge": gate.hedge}
+    learned |= {"weights": dict(zip(gate.features, gate.weights.round(3).tolist(), strict=True))}
+    learned |= {"learned_on": gate.learned_on.round(3).tolist()}
+    lines = json.dumps(learned).replace("]], ", "]],\n  ")
+    files("hbprior.learning.generic").joinpath("gate.json").write_text(lines + "\n")
+
+
+if __name__ == "__main__":
+    shipped()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import hbprior
-from experiments.common import corpus, run
+from experiments.common import corpus
 
 CLUSTERS = Path(hbprior.__file__).parent / "learning" / "generic" / "clusters.json"
 
@@ -35,4 +35,4 @@ def learn() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, learn)
+    learn()

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Memory, Parallel, delayed
+from joblib import Parallel, delayed
 from scipy import stats
 
 import hbprior
 from experiments import grouped_peers
-from experiments.common import CACHE, publish, run, table
+from experiments.common import publish, remembered, table
 from experiments.grouped_peers import SIZES, Episode, loss_of
 from hbprior.inference.labelled import Labelled
 from hbprior.inference.predictive import Predictive
@@ -28,8 +28,6 @@ OUTCOMES = dict.fromkeys((*YES_NO, "cracker"), "classes")
 OUTCOMES |= dict.fromkeys(("exam", "ames", "remifentanil", "hotel"), "number")
 OUTCOMES |= dict.fromkeys(("stays", "homeruns"), "count")
 FOLDS, EPISODES = 3, 400
-
-remembered = Memory(CACHE, verbose=0).cache
 
 
 class Fold(NamedTuple):
@@ -108,7 +106,3 @@ def new_tasks() -> None:
     is_yes_no = found["table"].isin(YES_NO).map({True: "yes/no tables", False: "the others"})
     means = found.groupby(is_yes_no)["ratio"].agg(stats.gmean).reset_index()
     publish("grouped", pd.concat([found.drop(columns="seconds"), means]))
-
-
-if __name__ == "__main__":
-    run(__doc__, new_tasks)

@@ -11,8 +11,7 @@ from jax.random import key
 from numpyro.infer import Predictive
 from scipy import stats
 
-from experiments.common import publish, run
-from experiments.mcmc import THINNING, first_of_each
+from experiments.common import publish
 from hbprior.families.amount import Amount
 from hbprior.families.duration import Duration
 from hbprior.families.family import Family
@@ -23,7 +22,7 @@ from hbprior.hierarchical.models import correlated_model, scale_of
 from hbprior.hierarchical.nuts import Sampler, run_nuts
 from hbprior.hierarchical.outcomes import sampled
 
-SIMULATIONS, RANKS, UNIT = 100, 5, 0.3
+SIMULATIONS, RANKS, THINNING, UNIT = 100, 5, 5, 0.3
 TASK = np.repeat(np.arange(6), 5)
 GIVEN = np.resize(np.arange(1.0, 8), len(TASK))
 # Each with labels whose given parts the simulated ones keep: trials, errors or censoring times.
@@ -46,11 +45,12 @@ def ranks_of_truth(family: Family, given: np.ndarray) -> pd.DataFrame:
     sampler, ranks = Sampler(1, 120, THINNING * (3 * RANKS - 1), 0.8), []
 
     def compared(values: dict) -> dict[str, np.ndarray]:
-        own = {
-            name: values[name].reshape(len(values["mu"]), -1)[:, 0]
-            for name in sampled(family).parameters
-        }
-        return first_of_each(values) | own
+        """One number of each hyperparameter, from values whose first axis is the draws."""
+        signed = values["signed"]
+        stated = {name: values[name] for name in ("mu", *sampled(family).parameters)}
+        stated["sigma"] = np.abs(signed)
+        stated["correlation"] = np.sign(signed[:, 0] * signed[:, 1]) * values["root"][:, 1, 0]
+        return {name: draws.reshape(len(draws), -1)[:, 0] for name, draws in stated.items()}
 
     for seed in range(SIMULATIONS):
         truth, rng = (
@@ -74,17 +74,9 @@ def ranks_of_truth(family: Family, given: np.ndarray) -> pd.DataFrame:
 
 
 def calibration() -> None:
-    """Published after each family, since the last ones take minutes."""
-    lines = []
-    for outcome, case in CASES.items():
-        for name, ranks in ranks_of_truth(*case).items():
-            lines.append(
-                (outcome, name, stats.chisquare(np.bincount(ranks, minlength=RANKS)).pvalue)
-            )
-        publish(
-            "label-calibration", pd.DataFrame(lines, columns=["family", "name", "chi_square_p"])
-        )
-
-
-if __name__ == "__main__":
-    run(__doc__, calibration)
+    lines = [
+        (outcome, name, stats.chisquare(np.bincount(ranks, minlength=RANKS)).pvalue)
+        for outcome, case in CASES.items()
+        for name, ranks in ranks_of_truth(*case).items()
+    ]
+    publish("label-calibration", pd.DataFrame(lines, columns=["family", "name", "chi_square_p"]))

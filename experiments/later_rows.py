@@ -11,9 +11,9 @@ from joblib import Parallel, delayed
 from scipy import special, stats
 
 import hbprior
-from experiments.common import publish, run, seconds, table
-from experiments.grouped import remembered
+from experiments.common import publish, remembered, seconds, table
 from experiments.grouped_peers import expected_of, for_linear, linear_scores, loss_of, tree_settings
+from experiments.speed import report
 
 HALF_LIVES, ROUNDS = (0.1, 1, 3, 1000), (40, 80, 150, 300)
 
@@ -113,8 +113,11 @@ def _peers(name: str, now: int) -> Iterator[tuple[str, str, np.ndarray]]:
     old, new, X = (period < now) & (period > 0), period == now, X.join(history)
     for column in averages:
         yield "moving average", column, averages[[column]].to_numpy()[new]
-    for alpha, scores in linear_scores(outcome, for_linear(X, old), y, old):
-        yield "linear on lags", str(alpha), scores[new]
+    # From two or three periods, a slope on what only time moves is extrapolated wildly.
+    for left_out in ([], [time, "everyone", "rows"]):
+        rows = for_linear(X.drop(columns=left_out), old)
+        for alpha, scores in linear_scores(outcome, rows, y, old):
+            yield "linear on lags", f"{alpha} without {left_out}", scores[new]
     for column in (None, *averages.filter(like="average")):
         start = averages[column].to_numpy() if column else np.zeros(len(y))
         data = lightgbm.Dataset(X[old], y[old], init_score=start[old] if column else None)
@@ -172,12 +175,7 @@ def speed() -> None:
     first = seconds(lambda: model.fit(X[past], y[past]))
     update = seconds(lambda: model.partial_fit(X[~past], y[~past]))
     lines = [
-        ("100 tasks of 500 periods", long, "of 50 periods", short),
-        ("a period more for 10,000 tasks of 50", update, "learning and fitting those 50", first),
+        ("Learn and fit 100 tasks of 500 periods", long, "50 periods", short),
+        ("Add a period to 10,000 tasks of 50", update, "learning and fitting those", first),
     ]
-    found = pd.DataFrame(lines, columns=["case", "seconds", "against", "its seconds"])
-    publish("speed-later-rows", found.assign(ratio=found["seconds"] / found["its seconds"]))
-
-
-if __name__ == "__main__":
-    run(__doc__, real_panels, speed)
+    report("later-rows", lines)

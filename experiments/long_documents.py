@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from experiments.common import MINILM, corpus, publish, run
+from experiments.common import MINILM, corpus, publish
 from experiments.label_kinds import ANY, Task, some_classes, task
 from hbprior import PriorClassifier, generic_prior
 from hbprior.latent.prior import Prior
@@ -51,7 +51,3 @@ def boilerplate() -> None:
         for reads, prior in priors.items()
     ]
     publish("long-documents", pd.DataFrame(lines))
-
-
-if __name__ == "__main__":
-    run(__doc__, boilerplate)

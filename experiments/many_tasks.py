@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import hbprior
 from experiments import grouped, grouped_peers
-from experiments.common import TABLES, logistic_regression, peak_gb, publish, run, table
+from experiments.common import TABLES, logistic_regression, peak_gb, publish, remembered, table
 from experiments.grouped_peers import ROUNDS, expected_of, loss_of, tree_settings
 from experiments.speed import apart, in_turns, report
 
@@ -58,7 +58,7 @@ def _peers(name: str) -> Iterator[tuple[str, float]]:
                 yield "GPBoost", scale**2 * loss_of(outcome, expected, y[~known])
 
 
-@grouped.remembered
+@remembered
 def peers_on_halves(name: str) -> pd.Series:
     return pd.DataFrame(_peers(name)).groupby(0)[1].min()
 
@@ -129,16 +129,15 @@ def speed() -> None:
     tiny, huge = np.full(5000, 3), np.array([100_000])
     both, *parts = (_fit_and_predict(model, it) for it in (np.append(tiny, huge), tiny, huge))
     lines = [
+        ("Fit and predict 10,000 tasks of 10 rows", small, "a scikit-learn loop", loop),
+        ("The same, with compilation", first, "a scikit-learn loop", loop),
+        ("A task of 100,000 rows among 5,000 of 3", both, "the two apart", sum(parts)),
         (
-            "fit and predict 10,000 tasks × 10 rows × 10 features, s",
-            small,
-            "scikit-learn loop",
-            loop,
+            f"Predict a million rows of 10,000 tasks, in {peak:.1f} GB",
+            mixed_rows,
+            "one task",
+            one_task,
         ),
-        ("the same with compilation, s", first, "scikit-learn loop", loop),
-        ("a task of 100,000 rows among 5,000 of 3, s", both, "the two apart", sum(parts)),
-        ("predict a million rows of 10,000 tasks, s", mixed_rows, "of one task", one_task),
-        ("its peak memory, GB", peak, None, None),
     ]
     report("many-tasks", lines)
 
@@ -158,9 +157,8 @@ def _a_million_tasks() -> tuple[float, float, float, float]:
 def a_million_tasks() -> None:
     small, medium, large, peak = apart(_a_million_tasks)
     lines = [
-        ("fit 100,000 tasks × 5 rows × 10 features, s", medium, "10,000 tasks", small),
-        ("a million such tasks, with compilation, s", large, "100,000 tasks", medium),
-        ("its peak memory with the data, GB", peak, None, None),
+        ("Fit 100,000 tasks of 5 rows", medium, "10,000 tasks", small),
+        (f"Fit a million, in {peak:.1f} GB with the data", large, "100,000 tasks", medium),
     ]
     report("a-million-tasks", lines)
 
@@ -169,17 +167,13 @@ def explaining() -> None:
     warnings.simplefilter("ignore", hbprior.HbpriorWarning)
     X, y, task = table("churn")
     cases = {
-        "10,000 tasks × 10 rows": (_model(), *simulated(np.full(10_000, 10))),
+        "10,000 tasks of 10 rows": (_model(), *simulated(np.full(10_000, 10))),
         "churn, with trees": (hbprior.MultiTaskClassifier(), X.assign(task=task), y),
     }
     lines = []
     for name, (model, X, y) in cases.items():
         methods = model.fit(X, y).predict_proba, model.predict_interval, model.explain
         plain, interval, explained = in_turns(5, *(partial(each, X) for each in methods))
-        lines.append((f"predict_interval on {name}, s", interval, "predict_proba", plain))
-        lines.append(("explain on the same, s", explained, "predict_interval", interval))
+        lines.append((f"`predict_interval` on {name}", interval, "`predict_proba`", plain))
+        lines.append(("`explain` on the same", explained, "`predict_interval`", interval))
     report("explaining", lines)
-
-
-if __name__ == "__main__":
-    run(__doc__, real_tables, speed, a_million_tasks, explaining)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from experiments.common import TABLES, is_foliated, publish, run, table
+from experiments.common import TABLES, is_foliated, publish, table
 from hbprior import Ensemble, simulate_meetings
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.tasks import Tasks
@@ -75,7 +75,3 @@ def real() -> None:
         "landmine: desert to foliated": (tasks["landmine"], ~foliated),
     }
     draw("marx-real", settings, 3)
-
-
-if __name__ == "__main__":
-    run(__doc__, simulated, real)

@@ -3,14 +3,13 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from experiments.common import corpus, publish, run
+from experiments.common import corpus, publish
 from experiments.label_kinds import ANY, Task, all_tasks, task
-from hbprior import PriorClassifier, generic_prior
+from hbprior import HbpriorWarning, PriorClassifier, generic_prior
 from hbprior.estimators.assessing import assess
 from hbprior.estimators.routing import Router
 from hbprior.families.classes import family_of
@@ -25,14 +24,13 @@ from hbprior.matrices import Matrix
 DRAWS, SIZES, PRECISIONS = 4, (10, 30, 100), (0.8, 0.9)
 
 
-def _tasks() -> dict[str, Task]:
-    return {each.name: each for each in all_tasks() if each.kind == ANY}
+def _tasks() -> list[Task]:
+    return [task for task in all_tasks() if task.kind == ANY]
 
 
-@cache
-def _fits(name: str) -> tuple[Prior, Matrix, list[tuple[np.ndarray, Fitted]]]:
+def _fits(each: Task) -> tuple[Prior, Matrix, list[tuple[np.ndarray, Fitted]]]:
     """The adapted prior, the test rows, and the fit to each draw of labels."""
-    each, rng = _tasks()[name], np.random.default_rng(2)
+    rng = np.random.default_rng(2)
     prior, family = generic_prior().adapt(each.text[each.pool]), family_of(len(each.classes))
     pool, test = (prior.layout.encode(each.text[it]) for it in (each.pool, each.test))
     draws = [rng.permutation(each.pool)[:size] for size in SIZES for _ in range(DRAWS)]
@@ -59,7 +57,7 @@ def _guessers(each: Task) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _guessed(each: Task) -> Iterator[dict]:
-    (prior, test, fits), y = _fits(each.name), each.y[each.test]
+    (prior, test, fits), y = _fits(each), each.y[each.test]
     for guesser, codes in _guessers(each):
         guesses = learn_guesses(prior, each.text[each.pool], codes, len(each.classes))
         accuracy = np.mean(codes == each.y[each.pool])
@@ -80,7 +78,8 @@ def _guessed(each: Task) -> Iterator[dict]:
 
 
 def guesses() -> None:
-    lines = pd.DataFrame([line for each in _tasks().values() for line in _guessed(each)])
+    warnings.simplefilter("ignore", HbpriorWarning)
+    lines = pd.DataFrame([line for each in _tasks() for line in _guessed(each)])
     cells = lines.groupby(["guesses", "labels", "task"]).mean()
     cells["ratio"] = cells["with"] / cells["without"]
     groups = cells.groupby(["guesses", "labels"])
@@ -90,7 +89,7 @@ def guesses() -> None:
 
 
 def _routed(each: Task) -> Iterator[dict]:
-    (_, test, fits), y = _fits(each.name), each.y[each.test]
+    (_, test, fits), y = _fits(each), each.y[each.test]
     for _, fitted in fits[-DRAWS:]:
         p = fitted.expected(test)
         is_right = p.argmax(axis=1) == y
@@ -105,7 +104,8 @@ def _routed(each: Task) -> Iterator[dict]:
 
 
 def routing() -> None:
-    runs = pd.DataFrame([line for each in _tasks().values() for line in _routed(each)])
+    warnings.simplefilter("ignore", HbpriorWarning)
+    runs = pd.DataFrame([line for each in _tasks() for line in _routed(each)])
     cells = runs.astype({"reached": float}).groupby(["precision", "task"]).mean()
     to_best = (cells["routed"] / cells["best"])[cells["accuracy"] > 0.8].groupby("precision")
     table = runs.groupby("precision")["reached"].agg(routing="count", reached="mean")
@@ -125,11 +125,7 @@ def _with_two_kept_out(seed: int) -> Iterator[dict]:
 
 def new_kinds() -> None:
     """The share routed of assistant's documents, when two scenarios were not in the pool."""
+    warnings.simplefilter("ignore", HbpriorWarning)
     runs = pd.DataFrame([line for seed in range(10) for line in _with_two_kept_out(seed)])
     groups = runs.groupby("precision")
     publish("routing-new-kinds", groups.mean().assign(worst=groups["new"].max()).reset_index())
-
-
-if __name__ == "__main__":
-    with warnings.catch_warnings(action="ignore"):
-        run(__doc__, new_kinds, routing, guesses)

@@ -4,7 +4,6 @@ The paper's vocabulary, 250 words from each group, is chosen with the target's l
 of the target reaches ψ or q, and none of its text is in the co-occurrence counts.
 """
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, product
@@ -15,7 +14,8 @@ from joblib import Parallel, delayed
 from scipy import sparse
 from sklearn.datasets import load_digits
 
-from experiments.common import RESULTS, corpus, paired, peak_gb, publish, run
+from experiments.common import corpus, paired, publish
+from experiments.paths import RESULTS
 from hbprior import PairCovariance
 from hbprior.data.gathering import gather_tasks
 from hbprior.data.tasks import Tasks, draw_labels
@@ -117,14 +117,13 @@ def hold_out(tasks: Tasks, target: int, kind: str) -> pd.DataFrame:
 
 
 def newsgroups() -> None:
-    started, tasks = time.perf_counter(), newsgroup_tasks()
+    tasks = newsgroup_tasks()
     jobs = [
-        delayed(measured)(tasks, target, kind)
+        delayed(hold_out)(tasks, target, kind)
         for kind in (BY_GROUP, FREQUENT)
         for target in range(len(tasks))
     ]
-    parts, peaks = zip(*Parallel(2)(jobs), strict=True)
-    scores = pd.concat(parts)
+    scores = pd.concat(Parallel(2)(jobs))
     scores.to_csv(RESULTS / "raina-by-task.csv", index=False, float_format="%.4g")
     means = scores.pivot_table("error", ["vocabulary", "labels"], "prior")
     publish("raina-newsgroups", with_reduction(means))
@@ -134,12 +133,6 @@ def newsgroups() -> None:
         with_reduction(papers.pivot_table("error", "task", "prior")).sort_values("reduction_%"),
     )
     figure_1(papers)
-    cost = {"minutes": (time.perf_counter() - started) / 60, "peak_gb": 2 * max(peaks) + peak_gb()}
-    publish("raina-cost", pd.DataFrame([cost]))
-
-
-def measured(tasks: Tasks, target: int, kind: str) -> tuple[pd.DataFrame, float]:
-    return hold_out(tasks, target, kind), peak_gb()
 
 
 def with_reduction(means: pd.DataFrame) -> pd.DataFrame:
@@ -267,7 +260,7 @@ def digits() -> None:
         priors, _ = three_priors(by_nearness(), old, np.random.default_rng(target))
         scores += [errors(prior, X, y).assign(prior=name) for name, prior in priors.items()]
         shares.append(priors["SDP"].belief.isotropic_share)
-    print("Shares of the identity:", shares)
+    publish("raina-digits-fallback", pd.DataFrame({"share of the identity": shares}))
     means = pd.concat(scores).pivot_table("error", "labels", "prior")
     publish("raina-digits", with_reduction(means))
 
@@ -296,7 +289,3 @@ def idf() -> None:
             prior = Prior(plain_layout(len(root)), YES_NO, belief, Schema(False), Origin("idf"))
             scores.append(errors(prior, presence, y).assign(text=name))
     publish("raina-idf", pd.concat(scores).pivot_table("error", "labels", "text").reset_index())
-
-
-if __name__ == "__main__":
-    run(__doc__, newsgroups, idf, dmoz, digits)

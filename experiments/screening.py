@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 import hbprior
-from experiments.common import corpus, data_file, publish, run, seconds
+from experiments.common import corpus, data_file, publish, seconds
 from experiments.finding import asreview
 
 RECORDS, PEOPLE, ANSWERS = 50_000, 4, 1000
@@ -146,7 +146,3 @@ def crowd() -> None:
     found = {"answers": len(given), "rows": len({row for row, *_ in given})}
     found |= {"kept": len(saved.intersection(given)), "seconds": taken}
     publish("screening-crowd", pd.DataFrame([found]))
-
-
-if __name__ == "__main__":
-    run(__doc__, duplicates, wait, crowd)

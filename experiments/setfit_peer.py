@@ -1,44 +1,36 @@
-"""The generic prior against SetFit, with the same encoder and the same labels.
+"""The generic prior against SetFit, with the same encoder and the same 30 labels."""
 
-Set SETFIT_PYTHON to the interpreter of an environment that has SetFit.
-"""
-
-import json
-import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from itertools import product
-from pathlib import Path
+from contextlib import chdir
 
 import numpy as np
 import pandas as pd
-from joblib import Memory
+from datasets import Dataset
+from setfit import SetFitModel, Trainer
 
-from experiments.any_label import STRENGTHS, gates_without
-from experiments.common import CACHE, MINILM, logistic_regression, publish, run
-from experiments.gate import OFFLINE, with_gate
+from experiments.any_label import STRENGTHS
+from experiments.common import MINILM, logistic_regression, publish, remembered
+from experiments.gate import held_out_gates, with_gate
 from experiments.label_kinds import Task, all_tasks
 from hbprior import PriorClassifier, generic_prior
 from hbprior.text.sentence_encoder import sentence_encoder
 
 TASKS = "questions", "assistant", "tweets, emotion", "banking77, ten"
-DRAWS = 2
+LABELS = 30  # SetFit trains on pairs, so its time grows with their square
 
 
-@Memory(CACHE, verbose=0).cache
+@remembered
 def _trained(texts: list[str], labels: list[int], test: list[str]) -> dict[str, np.ndarray]:
-    script = Path(__file__).with_name("setfit_training.py")
-    with tempfile.TemporaryDirectory() as folder:
-        request, answer = Path(folder, "request.json"), Path(folder, "answer.npz")
-        request.write_text(
-            json.dumps({"encoder": MINILM, "texts": texts, "labels": labels, "test": test})
-        )
-        python = os.environ["SETFIT_PYTHON"]
-        subprocess.run([python, "-I", script, request, answer], cwd=folder, check=True)
-        with np.load(answer) as found:
-            return dict(found)
+    """With its defaults. `vectors` has the tuned encoder's: the labelled first, then the test."""
+    model = SetFitModel.from_pretrained(MINILM, device="cpu")
+    started = time.process_time()
+    with tempfile.TemporaryDirectory() as checkpoints, chdir(checkpoints):
+        Trainer(model, train_dataset=Dataset.from_dict({"text": texts, "label": labels})).train()
+    vectors = model.encode([*texts, *test])
+    p = model.model_head.predict_proba(vectors[len(texts) :])
+    return {"seconds": time.process_time() - started, "p": np.asarray(p), "vectors": vectors}
 
 
 def _scores(each: Task, p: np.ndarray) -> dict[str, float]:
@@ -69,7 +61,7 @@ def _setfit(each: Task, rows: np.ndarray) -> Iterator[dict]:
 
 def _ours(each: Task, rows: np.ndarray) -> dict:
     """The shipped gate has seen this corpus, so another stands in. All encoding is timed."""
-    prior = with_gate(generic_prior(MINILM), gates_without((OFFLINE,))[each.corpus])
+    prior = with_gate(generic_prior(MINILM), held_out_gates()[each.corpus])
     sentence_encoder(MINILM, True).remembered.clear()
     started = time.process_time()
     model = PriorClassifier(prior.adapt(each.text[each.pool]), classes=range(len(each.classes)))
@@ -78,25 +70,10 @@ def _ours(each: Task, rows: np.ndarray) -> dict:
     return line | _scores(each, p)
 
 
-def _compare(name: str, sizes: tuple[int, ...], n_draws: int) -> None:
-    lines = []
-    for each, size in product((it for it in all_tasks() if it.name in TASKS), sizes):
-        for rows in [it for it in each.draws(DRAWS, seed=1) if len(it) == size][:n_draws]:
-            cell = {"task": each.name, "labels": size}
-            lines += [cell | it for it in (_ours(each, rows), *_setfit(each, rows))]
-    means = pd.DataFrame(lines).groupby(["task", "labels", "model", "setting"]).mean()
-    best = {"accuracy": "max", "log_loss": "min", "cpu_seconds": "mean"}
-    publish(name, means.groupby(["task", "labels", "model"]).agg(best).reset_index())
-
-
 def one_draw() -> None:
-    _compare("setfit-one-draw", (30,), 1)
-
-
-def full() -> None:
-    """SetFit trains on pairs, so 100 labels take about eleven times as long as 30."""
-    _compare("setfit", (30, 100), DRAWS)
-
-
-if __name__ == "__main__":
-    run(__doc__, one_draw, full)
+    lines = []
+    for task in (task for task in all_tasks() if task.name in TASKS):
+        rows = next(rows for rows in task.draws(2, seed=1) if len(rows) == LABELS)
+        lines += [{"task": task.name} | line for line in (_ours(task, rows), *_setfit(task, rows))]
+    best = {"accuracy": "max", "log_loss": "min", "cpu_seconds": "mean"}
+    publish("setfit", pd.DataFrame(lines).groupby(["task", "model"]).agg(best).reset_index())

@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
-from experiments.common import corpus, logistic_regression, paired, publish, run
+from experiments.common import corpus, logistic_regression, paired, publish
 from hbprior import Prior, PriorClassifier, generic_prior, learn_prior
 from hbprior.data.tasks import draw_labels
 from hbprior.inference.runtime import one_off
@@ -47,11 +47,6 @@ def small_words() -> None:
     old = paired(corpus("banking77"))
     blocks = learn_prior(old["text"], old["label"], task=old["task"])
     priors = {"generic": generic_prior(), "Blocks, from banking77": blocks}
-    with one_off():
+    with one_off(), warnings.catch_warnings(action="ignore"):
         runs = pd.DataFrame([line for pair in PAIRS for line in _accuracies(pair, priors)])
     publish("small-words", runs.groupby("pair", sort=False).mean().reset_index())
-
-
-if __name__ == "__main__":
-    with warnings.catch_warnings(action="ignore"):
-        run(__doc__, small_words)

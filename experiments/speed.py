@@ -1,44 +1,32 @@
 """Time and memory, each beside a peer in the same run. Run it on an otherwise idle machine."""
 
 import resource
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from importlib.resources import files
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
 
 import hbprior
-from experiments import oracles
 from experiments.common import (
-    corpus,
     logistic_regression,
-    paired,
     peak_gb,
     publish,
-    run,
     seconds,
     table,
-    topics,
 )
 from hbprior.data.gathering import gather_tasks
 from hbprior.features.table_layout import learn_layout
 from hbprior.inference.objective import Problem
 from hbprior.inference.separate_tasks import fit_many
 from hbprior.latent.distributions import Gaussian
-from hbprior.papers.raina import equation_4
-from hbprior.papers.raina.algorithm_1 import Sampling
-from hbprior.papers.raina.study import Study
 
 Line = tuple[str, float, str | None, float | None]
 
@@ -89,10 +77,10 @@ def core() -> None:
         3,
     )
     lines = [
-        ("fit 10 labels × 400 features, s", one, "scikit-learn", peer),
-        ("the same with compilation, s", first, None, None),
-        ("fit 551 speeddating tasks, s", batch, "scikit-learn loop", loop),
-        ("the same with compilation, s", first_batch, None, None),
+        ("Fit 10 labels with 400 features", one, "scikit-learn", peer),
+        ("The same, with compilation", first, None, None),
+        ("Fit all 551 tasks of speeddating", batch, "a scikit-learn loop", loop),
+        ("The same, with compilation", first_batch, None, None),
     ]
     report("core", lines)
 
@@ -115,147 +103,34 @@ def one_row() -> None:
         lambda: peer.fit(array, codes).predict_proba(array[:1]),
     )
     lines = [
-        ("fit 10 rows of churn and predict one, s", both, "scikit-learn on arrays", theirs),
-        ("predict one, s", *in_turns(500, lambda: model.predict_proba(row)), None, None),
+        (
+            "Fit 10 rows of churn under trees, and predict one",
+            both,
+            "scikit-learn on arrays",
+            theirs,
+        ),
+        ("Predict that one", *in_turns(500, lambda: model.predict_proba(row)), None, None),
     ]
     report("one-row", lines)
 
 
-def pair_covariance() -> None:
-    rows = paired(topics("newsgroups"))
-    tasks = gather_tasks(rows["text"], rows["label"], rows["task"])
-    rng = np.random.default_rng(0)
-    study = Study.of_text(tasks, None)
-    target, auxiliary = (
-        study.frequent_words(0, 400),
-        {task: study.class_words(task, 400) for task in range(1, 10)},
-    )
-    found = study.estimate(target, auxiliary, Sampling(), rng)
-    algorithm_1 = seconds(lambda: study.estimate(target, auxiliary, Sampling(), rng), 3)
-    presence, y = study.documents(1)
-    presence = presence[:, auxiliary[1]].toarray()
-
-    def one_fit() -> None:
-        drawn = rng.integers(len(y), size=len(y))
-        logistic_regression(1).fit(presence[np.ix_(drawn, rng.integers(400, size=5))], y[drawn])
-
-    loop = seconds(lambda: [one_fit() for _ in range(1000)]) / 1000 * 16 * len(found.values)
-    features = study.features(target, as_target=0)
-    _, value = equation_4.solve([(features, found)], 1.0)
-    solving, theirs = seconds(lambda: equation_4.solve([(features, found)], 1.0), 3), []
-    peer = seconds(
-        lambda: theirs.append(oracles.joint_objective_by_cvxpy(features, found, 1.0, solver="SCS"))
-    )
-    lines = [
-        (f"Algorithm 1, {len(found.values):,} entries, s", algorithm_1, "scikit-learn loop", loop),
-        ("equation (4), 400 words, s", solving, "CVXPY with SCS", peer),
-        ("its objective", value, "CVXPY with SCS", theirs[0]),
-    ]
-    report("pair-covariance", lines)
-
-
-def _large_vocabulary() -> tuple[float, float]:
-    rows = paired(topics("newsgroups"))
-    method = hbprior.PairCovariance(vocabulary_size=4000)
-    return seconds(
-        lambda: hbprior.learn_prior(rows["text"], rows["label"], task=rows["task"], method=method)
-    ), peak_gb()
-
-
-def large_vocabulary() -> None:
-    taken, peak = apart(_large_vocabulary)
-    report(
-        "large-vocabulary",
-        [
-            ("learn over 4,000 words, s", taken, None, None),
-            ("its peak memory, GB", peak, None, None),
-        ],
-    )
-
-
-def _many_tasks(n_tasks: int) -> tuple[float, float, float]:
-    """With a curve, so that the trees have work to do."""
-    import lightgbm
-
-    rng, task = np.random.default_rng(0), np.repeat(np.arange(n_tasks), 100)
-    weights = rng.normal(0, 0.3, 30) + rng.normal(0, 0.2, (n_tasks, 30))
-    X = rng.normal(size=(len(task), 30))
-    y = rng.random(len(task)) < expit(np.einsum("ij,ij->i", X, weights[task]) + X[:, 0] * X[:, 1])
-    ours, peak = seconds(lambda: hbprior.learn_prior(X, y, task=task)), peak_gb()
-    return (
-        ours,
-        peak,
-        seconds(lambda: lightgbm.LGBMClassifier(n_estimators=400, verbose=-1).fit(X, y)),
-    )
-
-
-def empirical_bayes() -> None:
+def learning() -> None:
+    """GPBoost's model is the default's without trees, clusters or correlations."""
     from experiments.tables import mixed_models
 
     X, y, task = table("speeddating")
-    first, warm = (
-        seconds(lambda: hbprior.learn_prior(X, y, task=task), repeats) for repeats in (1, 3)
+    rows, linear = learn_layout(X).encode(X), hbprior.EmpiricalBayes(trees=False)
+    default, no_trees, peer = in_turns(
+        1,
+        lambda: hbprior.learn_prior(X, y, task=task),
+        lambda: hbprior.learn_prior(X, y, task=task, method=linear),
+        lambda: next(mixed_models(rows, y.to_numpy(), task.to_numpy())),
     )
-    linear = hbprior.EmpiricalBayes(trees=False)
-    no_trees = seconds(lambda: hbprior.learn_prior(X, y, task=task, method=linear), 3)
-    rows = learn_layout(X).encode(X)
-    peer = seconds(lambda: next(mixed_models(rows, y.to_numpy(), task.to_numpy())))
-    (small, peak, trees), (large, large_peak, _) = (apart(_many_tasks, n) for n in (1000, 10_000))
     lines = [
-        ("learn on speeddating, s", warm, "GPBoost", peer),
-        ("the same with compilation, s", first, "GPBoost", peer),
-        ("the same without trees, s", no_trees, "GPBoost", peer),
-        ("1,000 simulated tasks × 100 rows × 30 features, s", small, "LightGBM, 400 rounds", trees),
-        ("its peak memory, GB", peak, None, None),
-        ("10,000 such tasks, s", large, "1,000 tasks", small),
-        ("its peak memory, GB", large_peak, None, None),
+        ("Learn a prior on speeddating", default, "GPBoost with random slopes", peer),
+        ("The same without trees", no_trees, "GPBoost with random slopes", peer),
     ]
-    report("empirical-bayes", lines)
-
-
-def documents(count: int) -> list[str]:
-    """Distinct documents, each made of two dmoz entries."""
-    texts = corpus("dmoz")["text"].to_numpy()
-    return [" ".join(pair) for pair in np.random.default_rng(0).choice(texts, (count, 2))]
-
-
-def _large_pool(count: int) -> dict[str, float]:
-    texts, labels, found = documents(count), np.arange(50) % 2, {}
-    hbprior.PriorClassifier(hbprior.generic_prior()).fit(texts[:10], labels[:10])
-    model = hbprior.PriorClassifier()
-    found["adapt"] = seconds(lambda: model.set_params(prior=hbprior.generic_prior().adapt(texts)))
-    model.fit(texts[:10], labels[:10])
-    found["predict"] = seconds(lambda: model.predict_proba(texts))
-    found["peak"] = peak_gb()
-    found["suggest"] = seconds(lambda: hbprior.suggest(model, texts))
-    found["refit"] = seconds(lambda: model.fit(texts[:11], labels[:11]), 20)
-    return found
-
-
-def blocks() -> None:
-    from wordllama import WordLlama
-
-    small, large, texts = (
-        apart(_large_pool, 10_000),
-        apart(_large_pool, 100_000),
-        documents(100_000),
-    )
-    # It ships with its tokenizer, but looks for it only in its cache.
-    cache = WordLlama.get_cache_dir(is_tokenizer_config=True)
-    shutil.copytree(str(files("wordllama") / "tokenizers"), cache, dirs_exist_ok=True)
-    static = WordLlama.load(disable_download=True)
-    # It pads all that it is given to one length, so it gets a little at a time.
-    batches = [texts[first : first + 64] for first in range(0, len(texts), 64)]
-    peer = seconds(lambda: (TfidfVectorizer().fit_transform(texts), [*map(static.embed, batches)]))
-    whole = large["adapt"] + large["predict"]
-    lines = [
-        ("adapt to 100,000 documents and predict them, s", whole, "TF-IDF and WordLlama", peer),
-        ("the same, s", whole, "10,000 documents", small["adapt"] + small["predict"]),
-        ("its peak memory, GB", large["peak"], None, None),
-        ("refit with one more label, s", large["refit"], None, None),
-        ("suggest 10 of 100,000, s", large["suggest"], "predicting them", large["predict"]),
-    ]
-    report("blocks", lines)
+    report("learning", lines)
 
 
 def _command(line: str) -> tuple[float, float]:
@@ -281,32 +156,20 @@ def commands() -> None:
         rows.head(10).to_csv(new, index=False)
         rows.sample(1_000_000, replace=True, random_state=0).to_csv(million, index=False)
         lines = [
-            ("hbprior --help, s", _command("--help")[0], None, None),
+            ("`hbprior --help`", _command("--help")[0], None, None),
             (
-                "hbprior fit, s",
+                "`hbprior fit` on ten rows",
                 _command(f"fit {new} --prior {prior} -o {model}")[0],
                 "importing scikit-learn and pandas",
                 imports,
             ),
             (
-                "hbprior predict, s",
+                "`hbprior predict` on ten rows",
                 _command(f"predict {model} {new}")[0],
                 "importing pandas",
                 seconds(lambda: subprocess.run([*baseline[:2], "import pandas"], check=True), 5),
             ),
         ]
         taken, peak = apart(_command, f"predict {model} {million} -o {output}")
-    report(
-        "commands",
-        [
-            *lines,
-            ("predict a million rows, s", taken, None, None),
-            ("its peak memory, GB", peak, None, None),
-        ],
-    )
-
-
-if __name__ == "__main__":
-    run(
-        __doc__, core, one_row, pair_covariance, large_vocabulary, empirical_bayes, blocks, commands
-    )
+    a_million = (f"`hbprior predict` on a million rows, in {peak:.1f} GB", taken, None, None)
+    report("commands", [*lines, a_million])

@@ -7,7 +7,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy import stats
 
-from experiments.common import publish, run, table
+from experiments.common import publish, table
 from experiments.text_protocol import folds
 from hbprior import Blocks, EmpiricalBayes, Prior, suggest
 from hbprior.data.gathering import gather_tasks
@@ -85,7 +85,3 @@ def choices() -> None:
         .join([margin, found.add_prefix("% with a positive: ")])
         .reset_index(),
     )
-
-
-if __name__ == "__main__":
-    run(__doc__, choices)

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 import hbprior
-from experiments.common import data_file, publish, run
+from experiments.common import PLAIN, data_file, publish
 
-PLAIN = hbprior.EmpiricalBayes(noise="plain", trees=False, most_clusters=1, guard=0)
 TRIALS = {"BCG": ["BCGTB", "BCGVacc", "NoVaccTB", "NoVacc"], "smoking": ["qt", "tt", "qc", "tc"]}
 
 
@@ -38,7 +37,3 @@ def summaries() -> None:
     found["errors apart"] = (found["hbprior"] - found["theirs"]).abs() / found["error"]
     worst = found.groupby(["data", "what"], sort=False)["errors apart"].idxmax()
     publish("summaries", found.loc[worst])
-
-
-if __name__ == "__main__":
-    run(__doc__, summaries)

@@ -13,13 +13,11 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 from experiments.common import (
-    RESULTS,
     TABLES,
     data_file,
     is_foliated,
     logistic_regression,
     publish,
-    run,
     table,
 )
 from hbprior import EmpiricalBayes, Ensemble, evaluate, learn_prior, simulate_meetings
@@ -79,7 +77,7 @@ def score_fold(tasks: Tasks, old: np.ndarray, trials: list[Trial]) -> Results:
 
 
 def peers() -> None:
-    curves, lines = [], []
+    lines = []
     for name in TABLES:
         tasks = gather_tasks(*table(name))
         folds = draw_folds(tasks, max(SIZES), 5, EPISODES, np.random.default_rng(0))
@@ -90,15 +88,15 @@ def peers() -> None:
             .groupby(["model", "n_labels", "bin"], as_index=False)
             .sum()
         )
-        curves.append(learning_curves(scores).assign(table=name))
+        curves = learning_curves(scores)
         tests = (
             paired_tests(scores, OURS)
             .query("metric == 'log_loss'")
             .set_index(["n_labels", "baseline"])
         )
-        for size, losses in (
-            curves[-1].pivot(index="n_labels", columns="model", values="log_loss").iterrows()
-        ):
+        for size, losses in curves.pivot(
+            index="n_labels", columns="model", values="log_loss"
+        ).iterrows():
             best = losses[PEERS].idxmin()
             interval = 1 + tests.loc[(size, best), ["low", "high"]].astype(float) / losses[best]
             ratios = {"ratio": losses[OURS] / losses[best], **interval}
@@ -112,7 +110,6 @@ def peers() -> None:
                     "ECE": ece,
                 }
             )
-    pd.concat(curves).to_csv(RESULTS / "tables-curves.csv", index=False, float_format="%.4g")
     mean = {"table": "geometric mean", "ratio": stats.gmean([line["ratio"] for line in lines])}
     publish("tables", pd.DataFrame([*lines, mean]))
 
@@ -223,11 +220,7 @@ def clusters() -> None:
     )
 
 
-def headline() -> None:
+def curve() -> None:
     """The README's figure."""
     X, y, task = table("speeddating")
     publish("learning-curve", evaluate(X, y, task=task, sizes=(2, 4, 8, 12), episodes=1000).plot())
-
-
-if __name__ == "__main__":
-    run(__doc__, peers, guard, ranges, clusters, headline)

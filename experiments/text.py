@@ -11,14 +11,13 @@ from sklearn.metrics import log_loss
 from experiments import text_protocol as protocol
 from experiments.common import (
     MINILM,
-    RESULTS,
     logistic_regression,
     minilm,
     publish,
-    run,
     sentence_vectors,
     topics,
 )
+from experiments.paths import RESULTS
 from hbprior import Blocks, PairCovariance, PriorClassifier, learn_prior
 from hbprior.data.tasks import Tasks
 from hbprior.learning.text.tuning import untuned
@@ -149,7 +148,3 @@ def many_classes() -> None:
         "text-many-classes",
         table.groupby(["model", "setting"]).mean().groupby("model").min().reset_index(),
     )
-
-
-if __name__ == "__main__":
-    run(__doc__, peers, many_classes)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from experiments.common import publish, run
+from experiments.common import publish
 from experiments.raina import errors, newsgroup_tasks
 from hbprior import PairCovariance, papers
 from hbprior.data.tasks import Tasks, draw_labels
@@ -96,7 +96,3 @@ def newsgroups() -> None:
                 scores.append(error.assign(psi=name, task=tasks.names[target]))
     table = pd.concat(scores).pivot_table("error", "task", "psi", margins=True, margins_name="mean")
     publish("raina-tuned-psi", table.drop(columns="mean").reset_index())
-
-
-if __name__ == "__main__":
-    run(__doc__, newsgroups)
