@@ -91,7 +91,7 @@ def price_rise() -> pd.DataFrame:
 
 def schools() -> pd.DataFrame:
     lines = read("decisions-schools")
-    lines["extra"] = [len(str(schools).split()) for schools in lines["only hbprior"].fillna("")]
+    lines["extra"] = lines["only hbprior"].astype("string").str.count(r"\S+").fillna(0)
     columns = {
         "Schools called": ("side", "{} the average".format),
         "lme4's intervals": ("against", str),
