@@ -13,8 +13,9 @@ from unittest.mock import patch
 import pandas as pd
 
 from experiments.common import corpus
+from experiments.paths import ROOT
 
-EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+EXAMPLES = ROOT / "docs" / "examples"
 # A fence marked `sh` is not run: it installs software, or needs the reader's own files.
 FENCE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _read_csv = pd.read_csv
